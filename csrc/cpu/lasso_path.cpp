@@ -1,0 +1,146 @@
+#include "lasso_path.h"
+
+#include <algorithm>
+#include <limits>
+#include <vector>
+
+#include "active_set.h"
+
+namespace torchlingam {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// Paths have about one knot a predictor. The cap only ends a cycle among exact ties.
+constexpr int64_t kKnotsPerPredictor = 50;
+
+// Between knots, coefficients are fit - penalty * shrink and the residual is
+// residual + penalty * drift. All four are solved afresh at each knot, so no error builds up, and
+// no Gram matrix is formed, so columns may be collinear to within rounding.
+class LassoPath {
+ public:
+  explicit LassoPath(const LassoProblem& problem)
+      : problem_(problem),
+        length_(std::min(problem.predictors, problem.rank)),
+        model_(length_),
+        waiting_(problem.predictors, false) {
+    for (int64_t j = 0; j < problem.predictors; ++j) {
+      if (problem.weights[j] == 0)
+        enter(j, 0);
+      else
+        waiting_[j] = problem.weights[j] < kInfinity;
+    }
+    solve_segment();
+  }
+
+  // The penalty at the lower end of the current segment.
+  double knot() const { return knot_.penalty; }
+  int64_t nonzero_at_knot() const { return model_.size() - (knot_.leaves ? 1 : 0); }
+
+  // Over the least-squares fit on every predictor, which leaves only the target's own coordinate.
+  double excess_square_at_knot() const {
+    return vector_.dot(residual_.data(), residual_.data(), length_) +
+           knot() * knot() * vector_.dot(drift_.data(), drift_.data(), length_);
+  }
+
+  void write(double penalty, double* coefficients) const {
+    std::fill_n(coefficients, problem_.predictors, 0);
+    for (int64_t k = 0; k < model_.size(); ++k)
+      coefficients[members_[k]] = fit_[k] - penalty * shrink_[k];
+    if (knot_.leaves && penalty == knot()) coefficients[members_[knot_.index]] = 0;
+  }
+
+  // Moves to the next segment. Returns false at the end of the path.
+  bool advance() {
+    if (knot() == 0 || ++knots_ > kKnotsPerPredictor * problem_.predictors) return false;
+    if (knot_.leaves) {
+      waiting_[members_[knot_.index]] = true;
+      members_.erase(members_.begin() + knot_.index);
+      pull_.erase(pull_.begin() + knot_.index);
+      model_.remove(knot_.index);
+    } else {
+      waiting_[knot_.index] = false;
+      enter(knot_.index, knot_.sign * problem_.weights[knot_.index]);
+    }
+    solve_segment();
+    return true;
+  }
+
+ private:
+  struct Knot {
+    double penalty;
+    bool leaves;
+    int64_t index;  // a place in the model if `leaves`, otherwise a predictor
+    double sign;
+  };
+
+  const double* row(int64_t j) const { return problem_.factor + j * problem_.rank; }
+  int64_t filled(int64_t j) const { return std::min(j + 1, length_); }
+
+  void enter(int64_t j, double pull) {
+    if (!model_.add(row(j), filled(j))) return;
+    members_.push_back(j);
+    pull_.push_back(pull);
+  }
+
+  void solve_segment() {
+    residual_.assign(row(problem_.predictors), row(problem_.predictors) + length_);
+    fit_ = model_.solve(model_.project_out(residual_.data()));
+    const std::vector<double> along = model_.solve_transposed(pull_);
+    shrink_ = model_.solve(along);
+    drift_.assign(length_, 0);
+    for (int64_t k = 0; k < model_.size(); ++k)
+      vector_.add_scaled(drift_.data(), model_.basis(k), along[k], length_);
+    find_knot();
+  }
+
+  // Only motion towards a boundary counts, so the predictor that has just moved cannot move back.
+  void find_knot() {
+    const double start = knot();
+    knot_ = {0, false, 0, 0};
+    for (int64_t k = 0; k < model_.size(); ++k)
+      if (pull_[k] * shrink_[k] < 0 && fit_[k] / shrink_[k] > knot())
+        knot_ = {fit_[k] / shrink_[k], true, k, 0};
+    for (int64_t j = 0; j < problem_.predictors && model_.size() < length_; ++j) {
+      if (!waiting_[j]) continue;
+      double with[2];
+      vector_.dot_two(row(j), residual_.data(), drift_.data(), filled(j), with);
+      const double sign = with[0] < 0 ? -1 : 1;
+      const double slack = problem_.weights[j] - sign * with[1];
+      if (slack > 0 && sign * with[0] > knot() * slack)
+        knot_ = {sign * with[0] / slack, false, j, sign};
+    }
+    knot_.penalty = std::min(knot(), start);
+  }
+
+  const LassoProblem& problem_;
+  const VectorKernels& vector_ = *kernels().vector;
+  int64_t length_, knots_ = 0;
+  ActiveSet model_;
+  std::vector<char> waiting_;
+  std::vector<int64_t> members_;
+  std::vector<double> pull_;  // each member's sign times its weight
+  std::vector<double> fit_, shrink_, residual_, drift_;
+  Knot knot_{kInfinity, false, 0, 0};
+};
+
+}  // namespace
+
+void lasso_select(const LassoProblem& problem, double edge_cost, double* coefficients,
+                  const Team& team) {
+  LassoPath path(problem);
+  double best = kInfinity;
+  do {
+    team.poll();
+    const double size_cost = edge_cost * path.nonzero_at_knot();
+    // Not even a perfect fit of this size could win.
+    if (size_cost >= best) break;
+    const double criterion = path.excess_square_at_knot() + size_cost;
+    if (criterion < best) {
+      best = criterion;
+      path.write(path.knot(), coefficients);
+    }
+  } while (path.advance());
+}
+
+}  // namespace torchlingam

@@ -1,0 +1,175 @@
+#include "pruned_scores.h"
+
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <vector>
+
+namespace torchlingam {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// One round of the order. Variables are numbered by their place among those that remain.
+class Contest {
+ public:
+  Contest(const Residuals& residuals, const double* entropies, const bool* remaining,
+          float* memory, const Team& team)
+      : residuals_(residuals), entropies_(entropies), memory_(memory), team_(team) {
+    for (int64_t i = 0; i < residuals.variables; ++i)
+      if (remaining[i]) variable_.push_back(i);
+    size_ = variable_.size();
+    queued_.assign(size_ * size_, false);
+    for (int64_t i = 0; i < size_; ++i) queued_[i * size_ + i] = true;
+    score_.assign(size_, 0);
+    rivals_left_.assign(size_, size_ - 1);
+    ranking_.resize(size_);
+  }
+
+  int64_t size() const { return size_; }
+  int64_t variable(int64_t i) const { return variable_[i]; }
+  int64_t evaluated() const { return evaluated_; }
+  double score(int64_t i) const { return score_[i]; }
+  bool finished(int64_t i) const { return rivals_left_[i] == 0; }
+
+  // Queues the worst remembered rival, and returns the remembered penalties of all the others.
+  double queue_worst(int64_t i) {
+    const float* remembered = memory_ + variable_[i] * residuals_.variables;
+    int64_t worst = -1;
+    float most = -1, total = 0;
+    for (int64_t j = 0; j < size_; ++j) {
+      if (j == i) continue;
+      const float penalty = remembered[variable_[j]];
+      total += penalty;
+      if (penalty > most) most = penalty, worst = j;
+    }
+    if (worst >= 0) queue(i, worst);
+    return total - most;
+  }
+
+  void queue_all(int64_t i) {
+    for (int64_t j = 0; j < size_; ++j) queue(i, j);
+  }
+
+  // Queues rivals, worst first: `least` of them, then more until their remembered penalties add up
+  // to `deficit`, and no more than `most`.
+  void queue_block(int64_t i, int64_t least, int64_t most, double deficit) {
+    std::vector<uint64_t>& heap = ranking_[i];
+    if (heap.empty()) rank_rivals(i);
+    for (int64_t taken = 0; !heap.empty() && taken < most && (taken < least || deficit > 0);) {
+      std::pop_heap(heap.begin(), heap.end());
+      const int64_t j = static_cast<uint32_t>(heap.back());
+      heap.pop_back();
+      if (!queue(i, j)) continue;
+      deficit -= remembered(i, j);
+      ++taken;
+    }
+  }
+
+  // One evaluation serves both variables: the loser of the likelihood ratio pays its square.
+  void evaluate_queue() {
+    const int64_t count = places_.size() / 2;
+    std::vector<int64_t> pairs(2 * count);
+    for (int64_t k = 0; k < 2 * count; ++k) pairs[k] = variable_[places_[k]];
+    std::vector<double> residual(2 * count);
+    pair_entropy(residuals_, pairs.data(), count, residual.data(), team_);
+    for (int64_t k = 0; k < 2 * count; k += 2) {
+      const double ratio =
+          (entropies_[pairs[k + 1]] + residual[k]) - (entropies_[pairs[k]] + residual[k + 1]);
+      charge(places_[k], places_[k + 1], ratio < 0 ? ratio * ratio : 0);
+      charge(places_[k + 1], places_[k], ratio > 0 ? ratio * ratio : 0);
+    }
+    evaluated_ += count;
+    places_.clear();
+  }
+
+ private:
+  float& remembered(int64_t i, int64_t j) {
+    return memory_[variable_[i] * residuals_.variables + variable_[j]];
+  }
+
+  bool queue(int64_t i, int64_t j) {
+    if (queued_[i * size_ + j]) return false;
+    queued_[i * size_ + j] = queued_[j * size_ + i] = true;
+    places_.push_back(i);
+    places_.push_back(j);
+    return true;
+  }
+
+  // Non-negative floats sort as their bits do, so penalty and rival share one integer key.
+  void rank_rivals(int64_t i) {
+    ranking_[i].reserve(size_);
+    for (int64_t j = 0; j < size_; ++j) {
+      if (queued_[i * size_ + j]) continue;
+      uint32_t bits;
+      std::memcpy(&bits, &remembered(i, j), sizeof bits);
+      ranking_[i].push_back(uint64_t{bits} << 32 | j);
+    }
+    std::make_heap(ranking_[i].begin(), ranking_[i].end());
+  }
+
+  void charge(int64_t i, int64_t j, double penalty) {
+    score_[i] += penalty;
+    remembered(i, j) = static_cast<float>(penalty);
+    --rivals_left_[i];
+  }
+
+  const Residuals& residuals_;
+  const double* entropies_;
+  float* memory_;
+  const Team& team_;
+  int64_t size_, evaluated_ = 0;
+  std::vector<int64_t> variable_, rivals_left_, places_;
+  std::vector<char> queued_;
+  std::vector<double> score_;
+  std::vector<std::vector<uint64_t>> ranking_;
+};
+
+// Meets every candidate's worst rival, then all the rivals of the likeliest winner.
+void open_contest(Contest& contest, const std::vector<int64_t>& alive) {
+  std::vector<double> expected(contest.size());
+  for (int64_t i : alive) expected[i] = contest.queue_worst(i);
+  contest.evaluate_queue();
+  contest.queue_all(*std::min_element(alive.begin(), alive.end(), [&](int64_t a, int64_t b) {
+    return contest.score(a) + expected[a] < contest.score(b) + expected[b];
+  }));
+  contest.evaluate_queue();
+}
+
+// Drops the candidates that are past the best finished one, and returns that limit.
+double drop_beaten(const Contest& contest, double margin, std::vector<int64_t>& alive) {
+  double best = kInfinity;
+  for (int64_t i : alive)
+    if (contest.finished(i)) best = std::min(best, contest.score(i));
+  const double limit = std::max(best, (std::sqrt(best) + margin) * (std::sqrt(best) + margin));
+  const auto beaten = [&](int64_t i) { return contest.score(i) > limit; };
+  alive.erase(std::remove_if(alive.begin(), alive.end(), beaten), alive.end());
+  return limit;
+}
+
+}  // namespace
+
+int64_t pruned_scores(const Residuals& residuals, const double* entropies, const bool* remaining,
+                      const bool* candidates, float* memory, double margin, double* scores,
+                      const Team& team) {
+  std::fill_n(scores, residuals.variables, kInfinity);
+  Contest contest(residuals, entropies, remaining, memory, team);
+  std::vector<int64_t> alive;
+  for (int64_t i = 0; i < contest.size(); ++i)
+    if (candidates[contest.variable(i)]) alive.push_back(i);
+  if (alive.empty()) return 0;
+
+  open_contest(contest, alive);
+  const auto finished = [&](int64_t i) { return contest.finished(i); };
+  for (int64_t block = 4;; block *= 2) {
+    const double limit = drop_beaten(contest, margin, alive);
+    if (std::all_of(alive.begin(), alive.end(), finished)) break;
+    for (int64_t i : alive)
+      if (!finished(i)) contest.queue_block(i, block / 4, block, limit - contest.score(i));
+    contest.evaluate_queue();
+  }
+  for (int64_t i : alive) scores[contest.variable(i)] = contest.score(i);
+  return contest.evaluated();
+}
+
+}  // namespace torchlingam

@@ -1,0 +1,115 @@
+// Residual, both contrasts and their sums in one pass over rows.
+#include "../kernels.h"
+#include "vector.h"
+
+namespace torchlingam::TORCHLINGAM_ISA {
+namespace {
+
+// Inputs are scaled to v = 2 u / ln 2, so that exp(-2|u|) is 2^-|v|.
+constexpr double kInputScale = 2 / kLn2;
+
+// A lane's product of factors up to 2 stays finite in float, and its sums stay accurate.
+constexpr int kVectorsPerBlock = 64;
+
+// log cosh u = |u| + log(1 + exp(-2|u|)) - log 2. The factors are multiplied up and their exponent
+// set aside after each block, so a whole call takes one logarithm.
+template <class Real>
+class ContrastSum {
+ public:
+  TORCHLINGAM_INLINE void add(Vector<Real> v) {
+    const Vector<Real> negative = negative_magnitude<Real>(v);
+    block_magnitude_ -= negative;
+    product_ += product_ * exp2_negative<Real>(negative);
+    block_odd_ += v * exp2_negative<Real>(v * Real(-kLn2 / 8) * v);
+  }
+
+  TORCHLINGAM_INLINE void end_block() {
+    using F = Format<Real>;
+    const Bits<Real> exponent = ((Bits<Real>)product_ >> F::kMantissaBits) - F::kBias;
+    exponent_ += exponent;
+    product_ = (Vector<Real>)((Bits<Real>)product_ - (exponent << F::kMantissaBits));
+    magnitude_ += sum_lanes<Real>(block_magnitude_);
+    odd_ += sum_lanes<Real>(block_odd_);
+    block_magnitude_ = block_odd_ = Vector<Real>{};
+  }
+
+  // The zeros that pad the last vector add nothing once their own log 2 is taken off.
+  TORCHLINGAM_INLINE Contrasts total(int64_t rows) const {
+    int64_t doublings = -((rows + kLanes<Real> - 1) / kLanes<Real> * kLanes<Real>);
+    double mantissa = 1;
+    for (int lane = 0; lane < kLanes<Real>; ++lane) {
+      doublings += exponent_[lane];
+      mantissa *= product_[lane];
+    }
+    return {magnitude_ / kInputScale + doublings * kLn2 + __builtin_log(mantissa),
+            odd_ / kInputScale};
+  }
+
+ private:
+  Vector<Real> product_ = broadcast(Real(1));
+  Vector<Real> block_magnitude_{}, block_odd_{};
+  Bits<Real> exponent_{};
+  double magnitude_ = 0, odd_ = 0;
+};
+
+template <class Real, class Block>
+TORCHLINGAM_INLINE void for_each_block(int64_t rows, Block block) {
+  constexpr int64_t kBlock = kVectorsPerBlock * kLanes<Real>;
+  for (int64_t begin = 0; begin < rows; begin += kBlock)
+    block(begin, begin + kBlock < rows ? begin + kBlock : rows);
+}
+
+template <class Real>
+TORCHLINGAM_INLINE void add_block(ContrastSum<Real>& sum, const Real* x, int64_t begin,
+                                  int64_t end) {
+  for_each_vector<Real>(begin, end, [&](int64_t at, int64_t count) {
+    sum.add(load(x + at, count) * Real(kInputScale));
+  });
+  sum.end_block();
+}
+
+template <class Real>
+__attribute__((flatten)) void column(const Real* x, int64_t rows, Contrasts* out) {
+  ContrastSum<Real> sum;
+  for_each_block<Real>(rows, [&](int64_t begin, int64_t end) { add_block(sum, x, begin, end); });
+  *out = sum.total(rows);
+}
+
+template <class Real>
+__attribute__((flatten)) void pair(const Real* x, const Real* y, int64_t rows,
+                                   Projection projection, Contrasts* out) {
+  const Real slope = Real(projection.slope), scale = Real(projection.rescale * kInputScale);
+  ContrastSum<Real> x_on_y, y_on_x;
+  for_each_block<Real>(rows, [&](int64_t begin, int64_t end) {
+    for_each_vector<Real>(begin, end, [&](int64_t at, int64_t count) {
+      const Vector<Real> xs = load(x + at, count), ys = load(y + at, count);
+      x_on_y.add((xs - slope * ys) * scale);
+      y_on_x.add((ys - slope * xs) * scale);
+    });
+    x_on_y.end_block();
+    y_on_x.end_block();
+  });
+  out[0] = x_on_y.total(rows);
+  out[1] = y_on_x.total(rows);
+}
+
+__attribute__((flatten)) void deflate(double* __restrict x, float* __restrict rounded,
+                                      const double* __restrict y, int64_t rows,
+                                      Projection projection, Contrasts* out) {
+  ContrastSum<float> sum;
+  for_each_block<float>(rows, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      x[row] = (x[row] - projection.slope * y[row]) * projection.rescale;
+      rounded[row] = static_cast<float>(x[row]);
+    }
+    add_block<float>(sum, rounded, begin, end);
+  });
+  *out = sum.total(rows);
+}
+
+}  // namespace
+
+extern const EntropyKernels entropy_kernels{column<float>, column<double>, pair<float>,
+                                            pair<double>, deflate};
+
+}  // namespace torchlingam::TORCHLINGAM_ISA

@@ -1,0 +1,146 @@
+// Vector types and elementary functions for the instruction set that this file is compiled for.
+//
+// Everything in this folder has internal linkage and uses no standard container: the linker would
+// otherwise keep one copy of each inline function, perhaps one that the processor cannot run.
+#pragma once
+
+#include <cstdint>
+
+#if defined(__AVX512F__)
+#include <immintrin.h>
+#endif
+
+namespace torchlingam::TORCHLINGAM_ISA {
+namespace {
+
+#if defined(__AVX512F__)
+constexpr int kVectorBytes = 64;
+#elif defined(__AVX2__)
+constexpr int kVectorBytes = 32;
+#else
+constexpr int kVectorBytes = 16;
+#endif
+
+#define TORCHLINGAM_INLINE inline __attribute__((always_inline))
+
+constexpr double kLn2 = 0.6931471805599453;
+
+template <class Real>
+struct Format;
+
+// kPower: near-minimax coefficients of 2^f on [-1/2, 1/2]; relative error 8e-8 and 2e-16.
+template <>
+struct Format<float> {
+  typedef float Vector __attribute__((vector_size(kVectorBytes)));
+  typedef uint32_t Bits __attribute__((vector_size(kVectorBytes)));
+  static constexpr uint32_t kMantissaBits = 23, kBias = 127, kSign = 1u << 31;
+  static constexpr float kRounder = 0x1.8p23f;
+  static constexpr int kDegree = 5;
+  static constexpr float kPower[] = {1.00000007332f,  0.69314696823f,   0.240221143378f,
+                                     0.055507095981f, 0.0096757576408f, 0.00132779389033f};
+};
+
+template <>
+struct Format<double> {
+  typedef double Vector __attribute__((vector_size(kVectorBytes)));
+  typedef uint64_t Bits __attribute__((vector_size(kVectorBytes)));
+  static constexpr uint64_t kMantissaBits = 52, kBias = 1023, kSign = 1ull << 63;
+  static constexpr double kRounder = 0x1.8p52;
+  static constexpr int kDegree = 10;
+  static constexpr double kPower[] = {1.0,
+                                      0.6931471805599498,
+                                      0.24022650695908773,
+                                      0.05550410866445364,
+                                      0.009618129108031122,
+                                      0.0013333558229311983,
+                                      0.00015403529966153483,
+                                      1.525265771529905e-05,
+                                      1.3215660148485666e-06,
+                                      1.0208609370917465e-07,
+                                      7.037757413068679e-09};
+};
+
+template <class Real>
+using Vector = typename Format<Real>::Vector;
+template <class Real>
+using Bits = typename Format<Real>::Bits;
+template <class Real>
+constexpr int kLanes = kVectorBytes / sizeof(Real);
+
+template <class Real>
+TORCHLINGAM_INLINE Vector<Real> broadcast(Real value) {
+  return value - Vector<Real>{};
+}
+
+// Reads `count` values; the lanes past them are zero.
+template <class Real>
+TORCHLINGAM_INLINE Vector<Real> load(const Real* from, int64_t count = kLanes<Real>) {
+  Vector<Real> value{};
+  if (count == kLanes<Real>) {
+    __builtin_memcpy(&value, from, sizeof value);
+  } else {
+#if defined(__AVX512F__)
+    const unsigned mask = (1u << (count * (sizeof(Real) / 4))) - 1;
+    value = (Vector<Real>)_mm512_maskz_loadu_ps(static_cast<__mmask16>(mask), from);
+#else
+    for (int lane = 0; lane < kLanes<Real>; ++lane) value[lane] = lane < count ? from[lane] : 0;
+#endif
+  }
+  return value;
+}
+
+// Calls step(offset, count) for each vector of [begin, end); only the last can be short.
+template <class Real, class Step>
+TORCHLINGAM_INLINE void for_each_vector(int64_t begin, int64_t end, Step step) {
+  for (; begin + kLanes<Real> <= end; begin += kLanes<Real>) step(begin, kLanes<Real>);
+  if (begin < end) step(begin, end - begin);
+}
+
+template <class Real>
+TORCHLINGAM_INLINE double sum_lanes(Vector<Real> value) {
+  double folded[kLanes<Real>];
+  for (int lane = 0; lane < kLanes<Real>; ++lane) folded[lane] = value[lane];
+#pragma GCC unroll 4
+  for (int half = kLanes<Real> / 2; half > 0; half /= 2)
+    for (int lane = 0; lane < half; ++lane) folded[lane] += folded[lane + half];
+  return folded[0];
+}
+
+template <class Real>
+TORCHLINGAM_INLINE Vector<Real> negative_magnitude(Vector<Real> value) {
+  return (Vector<Real>)((Bits<Real>)value | Format<Real>::kSign);
+}
+
+template <class Real>
+TORCHLINGAM_INLINE Vector<Real> exp2_fraction(Vector<Real> fraction) {
+  using F = Format<Real>;
+  Vector<Real> power = broadcast(F::kPower[F::kDegree]);
+#pragma GCC unroll 16
+  for (int k = F::kDegree - 1; k >= 0; --k) power = power * fraction + F::kPower[k];
+  return power;
+}
+
+// 2^y for y <= 0. Results too small for Real come out as zero or as a tiny normal number.
+template <class Real>
+TORCHLINGAM_INLINE Vector<Real> exp2_negative(Vector<Real> y) {
+#if defined(__AVX512F__)
+  if constexpr (sizeof(Real) == 4) {
+    const Vector<Real> fraction = _mm512_maskz_reduce_ps(0xffff, y, _MM_FROUND_NO_EXC);
+    return _mm512_maskz_scalef_ps(0xffff, exp2_fraction<Real>(fraction), y - fraction);
+  } else {
+    const Vector<Real> fraction = _mm512_maskz_reduce_pd(0xff, y, _MM_FROUND_NO_EXC);
+    return _mm512_maskz_scalef_pd(0xff, exp2_fraction<Real>(fraction), y - fraction);
+  }
+#else
+  using F = Format<Real>;
+  const Vector<Real> lowest = broadcast(Real(2) - Real(F::kBias));
+  y = lowest > y ? lowest : y;
+  // Adding kRounder leaves round(y) in the low bits, from where it shifts into the exponent.
+  const Vector<Real> shifted = y + F::kRounder;
+  const Vector<Real> power = exp2_fraction<Real>(y - (shifted - F::kRounder));
+  return (Vector<Real>)((Bits<Real>)power + ((Bits<Real>)shifted << F::kMantissaBits));
+#endif
+}
+
+}  // namespace
+}  // namespace torchlingam::TORCHLINGAM_ISA

@@ -1,0 +1,18 @@
+"""Simulated data with known graphs. Every generator is seeded and returns a `Dataset`."""
+
+from torchlingam.datasets.dataset import NOISES, Dataset
+from torchlingam.datasets.random_graphs import barabasi_albert, layered_graph, random_graph
+from torchlingam.datasets.samples import hard_sample, large_sample, paradox, sample_6, sample_10
+
+__all__ = [
+    "NOISES",
+    "Dataset",
+    "barabasi_albert",
+    "hard_sample",
+    "large_sample",
+    "layered_graph",
+    "paradox",
+    "random_graph",
+    "sample_6",
+    "sample_10",
+]

@@ -1,0 +1,25 @@
+"""The errors and warnings that users can catch."""
+
+from collections.abc import Collection, Sequence
+
+
+class DataError(ValueError):
+    """The data cannot be fitted as they are. The message names the cause and the remedy."""
+
+
+class AssumptionWarning(UserWarning):
+    """The data lie outside the model, so the graph may be wrong."""
+
+
+def check_option(name: str, value: object, valid: Collection[object]) -> None:
+    """Raise a ValueError that lists the valid values, unless `value` is one."""
+    if not any(type(value) is type(option) and value == option for option in valid):
+        raise ValueError(f"{name}={value!r} is not one of: {', '.join(map(repr, valid))}.")
+
+
+def listing(names: Sequence[str], most: int = 8) -> str:
+    """Quote names for a message: 'a', 'b' and 3 more."""
+    quoted = [repr(name) for name in names[:most]]
+    if len(names) > most:
+        quoted.append(f"{len(names) - most} more")
+    return quoted[0] if len(quoted) == 1 else f"{', '.join(quoted[:-1])} and {quoted[-1]}"

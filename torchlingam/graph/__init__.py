@@ -1,0 +1,5 @@
+"""The result of every estimator."""
+
+from torchlingam.graph.causal_graph import CausalGraph
+
+__all__ = ["CausalGraph"]

@@ -1,0 +1,59 @@
+"""`deflate(columns, rounded, factor, entropies, remaining, chosen)`: one regression step, in place.
+
+Takes each member's `chosen` variable out of the mask `remaining`, replaces those that remain by
+their standardised residuals on it, and renews their `entropies`.
+"""
+
+import torch
+from torch import Tensor
+
+from torchlingam import _C
+from torchlingam.ops.entropy import entropy
+from torchlingam.ops.native import address, launch, register
+from torchlingam.ops.residuals import native_arguments, project
+
+
+def reference(
+    columns: Tensor,
+    rounded: Tensor,
+    factor: Tensor,
+    entropies: Tensor,
+    remaining: Tensor,
+    chosen: Tensor,
+) -> None:
+    remaining.scatter_(1, chosen[:, None], False)
+    index = chosen[:, None, None]
+    slope, rescale = project(factor, factor.take_along_dim(index, 1))
+    slope, rescale = slope * remaining[..., None], rescale.where(remaining[..., None], 1)
+    for values in (columns, factor):
+        values.addcmul_(slope, values.take_along_dim(index, 1), value=-1).mul_(rescale)
+    rounded.copy_(columns)
+    entropies.copy_(entropy(rounded).where(remaining, entropies))
+
+
+def _cpu(
+    columns: Tensor,
+    rounded: Tensor,
+    factor: Tensor,
+    entropies: Tensor,
+    remaining: Tensor,
+    chosen: Tensor,
+) -> None:
+    shape = columns.shape[:2]
+    chosen = chosen.contiguous()
+    launch(
+        _C.deflate,
+        *native_arguments(columns, rounded, factor),
+        address(entropies, torch.float64, shape),
+        address(remaining, torch.bool, shape),
+        address(chosen, torch.int64, shape[:1]),
+    )
+
+
+deflate = register(
+    "deflate(Tensor(a!) columns, Tensor(b!) rounded, Tensor(c!) factor, Tensor(d!) entropies, "
+    "Tensor(e!) remaining, Tensor chosen) -> ()",
+    cpu=_cpu,
+    elsewhere=reference,
+    fake=lambda *tensors: None,
+)

@@ -1,0 +1,1 @@
+"""Searches for a causal order, as plain tensor functions."""

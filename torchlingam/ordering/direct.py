@@ -1,0 +1,58 @@
+"""DirectLiNGAM's order (Shimizu et al., 2011), by Hyvarinen and Smith's (2013) likelihood ratio."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from torchlingam.ops.pruned_scores import pruned_scores
+from torchlingam.ordering.residuals import Residuals
+
+# Root scores that float32 puts closer than this are scored again in float64.
+TIE_MARGIN = 4e-6
+
+# An untried pair's penalty is guessed as this times its squared correlation.
+_GUESSED_PENALTY = 1e-3
+
+
+class Ordering(NamedTuple):
+    order: Tensor  # (members, variables), causes first
+    entropies: Tensor  # of each variable's residual on its predecessors
+
+
+def direct_order(
+    columns: Tensor, factor: Tensor, on_step: Callable[[], object] = lambda: None
+) -> Ordering:
+    """The exact order of each member of a batch. See `Residuals` for the arguments."""
+    state = Residuals(columns, factor)
+    memory = (factor @ factor.mT).square_().mul_(_GUESSED_PENALTY).float()
+    order = []
+    for _ in range(columns.shape[1] - 1):
+        order.append(most_exogenous(state, state.remaining, memory))
+        state.remove(order[-1])
+        on_step()
+    order.append(state.remaining.byte().argmax(-1))
+    on_step()
+    return Ordering(torch.stack(order, 1), state.entropies)
+
+
+def most_exogenous(state: Residuals, candidates: Tensor, memory: Tensor) -> Tensor:
+    """Each member's candidate with the least score. Exact ties go to the lowest index."""
+    scores, _ = pruned_scores(
+        state.columns,
+        state.rounded,
+        state.factor,
+        state.entropies,
+        state.remaining,
+        candidates,
+        memory,
+        TIE_MARGIN,
+    )
+    chosen: Tensor = scores.argmin(-1)
+    finalists = scores != torch.inf
+    if int(finalists.count_nonzero()) > len(scores):
+        for member in (finalists.sum(-1) > 1).nonzero()[:, 0].tolist():
+            tied = finalists[member].nonzero()[:, 0]
+            chosen[member] = tied[state.precise_scores(member, tied).argmin()]
+    return chosen

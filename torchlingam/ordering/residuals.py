@@ -1,0 +1,36 @@
+"""The working copy of the data that an ordering regresses variables out of."""
+
+import torch
+from torch import Tensor
+
+from torchlingam.ops.deflate import deflate
+from torchlingam.ops.entropy import entropy
+from torchlingam.ops.native import allocate
+from torchlingam.ops.pair_entropy import likelihood_ratios
+
+
+class Residuals:
+    """Each unordered variable's standardised residual on the ordered ones.
+
+    `columns` is (members, variables, rows) and `factor` is (members, variables, rank), as
+    `torchlingam.ops.residuals` describes. Neither is changed.
+    """
+
+    def __init__(self, columns: Tensor, factor: Tensor) -> None:
+        self.columns = allocate(columns.shape, torch.float64, columns.device).copy_(columns)
+        self.rounded = allocate(columns.shape, torch.float32, columns.device).copy_(columns)
+        self.factor = factor.clone(memory_format=torch.contiguous_format)
+        self.entropies: Tensor = entropy(self.rounded)
+        self.remaining = torch.ones_like(self.entropies, dtype=torch.bool)
+
+    def remove(self, chosen: Tensor) -> None:
+        """Order each member's `chosen` variable, and regress it out of the rest."""
+        deflate(self.columns, self.rounded, self.factor, self.entropies, self.remaining, chosen)
+
+    def precise_scores(self, member: int, candidates: Tensor) -> Tensor:
+        """The scores of one member's `candidates` (indices), wholly in float64."""
+        columns, factor = self.columns[member, None], self.factor[member, None]
+        pairs = torch.cartesian_prod(candidates, self.remaining[member].nonzero()[:, 0])
+        ratios = likelihood_ratios(columns, None, factor, entropy(columns), pairs)
+        ratios = ratios.where(pairs[:, 0] != pairs[:, 1], 0).view(len(candidates), -1)
+        return ratios.clamp(max=0).square().sum(-1)
