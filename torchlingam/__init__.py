@@ -1,4 +1,4 @@
-"""Fast causal discovery for PyTorch. `B[i, j]` is the effect of j on i; orders list causes first."""
+"""Fast causal discovery for PyTorch. `B[i, j]` is the effect of j on i."""
 
 from importlib.metadata import version
 

@@ -15,7 +15,9 @@ _AUTO_DELAY_SECONDS = 1.0
 
 
 @contextmanager
-def progress_bar(setting: Progress, steps: int | None, label: str) -> Iterator[Callable[[], object]]:
+def progress_bar(
+    setting: Progress, steps: int | None, label: str
+) -> Iterator[Callable[[], object]]:
     """Yield a function to call after each step. "auto" shows only slow work, to a person."""
     check_option("progress", setting, ("auto", True, False))
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())

@@ -1,5 +1,6 @@
 """The boundary with the extension: registration, checked addresses and instruction sets."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -11,6 +12,7 @@ from torch import Tensor
 from torchlingam import _C
 
 _LIBRARY = torch.library.Library("torchlingam", "DEF")
+_HUGE_PAGE = 1 << 21
 
 instruction_sets = _C.instruction_sets
 instruction_set = _C.instruction_set
@@ -51,10 +53,12 @@ def launch(kernel: Callable[..., None], *arguments: float) -> None:
 
 def allocate(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> Tensor:
     """An empty tensor for whole columns. NumPy asks Linux for huge pages, which fault far less."""
-    size = int(np.prod(shape)) * dtype.itemsize
-    if device.type != "cpu" or size < 1 << 22:
+    size = math.prod(shape) * dtype.itemsize
+    if device.type != "cpu" or size < _HUGE_PAGE // 2:
         return torch.empty(tuple(shape), dtype=dtype, device=device)
-    return torch.from_numpy(np.empty(size, np.uint8)).view(dtype).view(*shape)
+    block = np.empty(size + 2 * _HUGE_PAGE, np.uint8)
+    start = -block.ctypes.data % _HUGE_PAGE
+    return torch.from_numpy(block[start : start + size]).view(dtype).view(*shape)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """DirectLiNGAM's order (Shimizu et al., 2011), by Hyvarinen and Smith's (2013) likelihood ratio."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -8,9 +9,6 @@ from torch import Tensor
 
 from torchlingam.ops.pruned_scores import pruned_scores
 from torchlingam.ordering.residuals import Residuals
-
-# Root scores that float32 puts closer than this are scored again in float64.
-TIE_MARGIN = 4e-6
 
 # An untried pair's penalty is guessed as this times its squared correlation.
 _GUESSED_PENALTY = 1e-3
@@ -37,6 +35,15 @@ def direct_order(
     return Ordering(torch.stack(order, 1), state.entropies)
 
 
+def tie_margin(rows: int, rivals: int) -> float:
+    """Root scores that float32 puts closer than this are scored again in float64.
+
+    A small ratio is off by 1e-6 to 1e-5 over sqrt(rows), more for heavier tails. A candidate's own
+    entropy is in all its ratios, so their errors can add up over its rivals.
+    """
+    return 1e-5 * math.sqrt((rivals + 16) / rows)
+
+
 def most_exogenous(state: Residuals, candidates: Tensor, memory: Tensor) -> Tensor:
     """Each member's candidate with the least score. Exact ties go to the lowest index."""
     scores, _ = pruned_scores(
@@ -47,7 +54,7 @@ def most_exogenous(state: Residuals, candidates: Tensor, memory: Tensor) -> Tens
         state.remaining,
         candidates,
         memory,
-        TIE_MARGIN,
+        tie_margin(state.columns.shape[-1], state.unordered),
     )
     chosen: Tensor = scores.argmin(-1)
     finalists = scores != torch.inf

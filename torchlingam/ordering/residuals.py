@@ -22,10 +22,12 @@ class Residuals:
         self.factor = factor.clone(memory_format=torch.contiguous_format)
         self.entropies: Tensor = entropy(self.rounded)
         self.remaining = torch.ones_like(self.entropies, dtype=torch.bool)
+        self.unordered = columns.shape[1]
 
     def remove(self, chosen: Tensor) -> None:
         """Order each member's `chosen` variable, and regress it out of the rest."""
         deflate(self.columns, self.rounded, self.factor, self.entropies, self.remaining, chosen)
+        self.unordered -= 1
 
     def precise_scores(self, member: int, candidates: Tensor) -> Tensor:
         """The scores of one member's `candidates` (indices), wholly in float64."""

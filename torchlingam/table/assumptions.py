@@ -1,11 +1,11 @@
 """Warnings that the data lie outside the model."""
 
 import math
+import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from types import FrameType
-import sys
 
 import torch
 from torch import Tensor
@@ -18,6 +18,7 @@ _PACKAGE = str(Path(__file__).parents[1] / "_")[:-1]
 
 _WILD_DEVIATIONS = 6.0
 _TAIL_LENGTH = 50
+_PEAK_BLOCK = 64
 _WILD_LEVEL = 1e-3
 _GAUSSIAN_LEVEL = 0.05
 
@@ -54,10 +55,8 @@ def warn_of_wild_cells(columns: Tensor, reach: Tensor, source: Source) -> None:
     suspects = (reach > limit).nonzero()[:, 0]
     if length < 5 or len(suspects) == 0:
         return
-    tails = [
-        columns[group].abs_().topk(length + 1) for group in suspects.split((1 << 20) // rows + 1)
-    ]
-    tail = torch.cat([values for values, _ in tails])
+    groups = suspects.split((1 << 16) // rows + 1)
+    tail = torch.cat([_largest(columns[group].abs_(), length + 1) for group in groups])
     ratios = tail[:, :-1] / tail[:, 1:]
     gaps = ratios.log() * torch.arange(1, length + 1, device=columns.device)
 
@@ -81,6 +80,16 @@ def warn_of_wild_cells(columns: Tensor, reach: Tensor, source: Source) -> None:
             + (f"; so are values in {listing(also)}" if also else "")
             + ". One wild value can reverse edges: check it, and correct or drop it if it is wrong."
         )
+
+
+def _largest(values: Tensor, count: int) -> Tensor:
+    """`topk` along rows, but quicker: they all lie in the `count` blocks with the highest peaks."""
+    whole = values.shape[1] // _PEAK_BLOCK * _PEAK_BLOCK
+    if whole > 4 * count * _PEAK_BLOCK:
+        blocks = values[:, :whole].unflatten(1, (-1, _PEAK_BLOCK))
+        highest = blocks.take_along_dim(blocks.amax(-1).topk(count).indices[..., None], 1)
+        values = torch.cat([highest.flatten(1), values[:, whole:]], 1)
+    return values.topk(count).values
 
 
 def warn_of_gaussian_residuals(entropies: Tensor, rows: int, names: Sequence[str]) -> None:

@@ -46,7 +46,7 @@ class Source:
 
 
 def read_source(data: TableLike, names: Sequence[str] | None = None) -> Source:
-    """Check types and shape. Given `names`, a DataFrame's columns are picked and ordered by them."""
+    """Check types and shape. `names` picks and orders a DataFrame's columns."""
     if isinstance(data, pd.DataFrame):
         return _from_frame(data, names)
     values = data.detach() if isinstance(data, Tensor) else _as_array(data)

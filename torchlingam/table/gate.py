@@ -123,7 +123,7 @@ def _check_not_collinear(table: Table) -> None:
     floor = max(1e-6, 30 * float(factor[last, last].abs()) / math.sqrt(table.rows))
     others = [table.names[index] for index in (shares > floor).nonzero()[:, 0].tolist()]
     name = table.names[last]
-    if not others:
+    if rounding[last] >= 1 or not others:
         raise DataError(f"Column {name!r} is constant but for rounding error. Drop it.")
     if len(others) == 1:
         raise DataError(

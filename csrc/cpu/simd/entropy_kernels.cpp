@@ -8,6 +8,26 @@ namespace {
 // Inputs are scaled to v = 2 u / ln 2, so that exp(-2|u|) is 2^-|v|.
 constexpr double kInputScale = 2 / kLn2;
 
+// Sums of |v| are taken about this value; a small running sum loses less to rounding.
+constexpr double kTypicalMagnitude = 2.25;
+
+// A factor as the sum of two numbers. Rounded to one float it would bias every row the same way.
+template <class Real>
+class Scale {
+ public:
+  explicit Scale(double factor) : high_(Real(factor)), low_(Real(factor - high_)) {}
+
+  TORCHLINGAM_INLINE Vector<Real> operator()(Vector<Real> x) const {
+    if constexpr (sizeof(Real) == sizeof(double))
+      return x * high_;
+    else
+      return multiply_add(x, broadcast(high_), x * low_);
+  }
+
+ private:
+  Real high_, low_;
+};
+
 // A lane's product of factors up to 2 stays finite in float, and its sums stay accurate.
 constexpr int kVectorsPerBlock = 64;
 
@@ -18,7 +38,7 @@ class ContrastSum {
  public:
   TORCHLINGAM_INLINE void add(Vector<Real> v) {
     const Vector<Real> negative = negative_magnitude<Real>(v);
-    block_magnitude_ -= negative;
+    block_magnitude_ -= negative + Real(kTypicalMagnitude);
     product_ += product_ * exp2_negative<Real>(negative);
     block_odd_ += v * exp2_negative<Real>(v * Real(-kLn2 / 8) * v);
   }
@@ -35,14 +55,15 @@ class ContrastSum {
 
   // The zeros that pad the last vector add nothing once their own log 2 is taken off.
   TORCHLINGAM_INLINE Contrasts total(int64_t rows) const {
-    int64_t doublings = -((rows + kLanes<Real> - 1) / kLanes<Real> * kLanes<Real>);
+    const int64_t padded = (rows + kLanes<Real> - 1) / kLanes<Real> * kLanes<Real>;
+    int64_t doublings = -padded;
     double mantissa = 1;
     for (int lane = 0; lane < kLanes<Real>; ++lane) {
       doublings += exponent_[lane];
       mantissa *= product_[lane];
     }
-    return {magnitude_ / kInputScale + doublings * kLn2 + __builtin_log(mantissa),
-            odd_ / kInputScale};
+    const double magnitude = (magnitude_ + padded * kTypicalMagnitude) / kInputScale;
+    return {magnitude + doublings * kLn2 + __builtin_log(mantissa), odd_ / kInputScale};
   }
 
  private:
@@ -62,9 +83,9 @@ TORCHLINGAM_INLINE void for_each_block(int64_t rows, Block block) {
 template <class Real>
 TORCHLINGAM_INLINE void add_block(ContrastSum<Real>& sum, const Real* x, int64_t begin,
                                   int64_t end) {
-  for_each_vector<Real>(begin, end, [&](int64_t at, int64_t count) {
-    sum.add(load(x + at, count) * Real(kInputScale));
-  });
+  const Scale<Real> scale(kInputScale);
+  for_each_vector<Real>(begin, end,
+                        [&](int64_t at, int64_t count) { sum.add(scale(load(x + at, count))); });
   sum.end_block();
 }
 
@@ -78,13 +99,14 @@ __attribute__((flatten)) void column(const Real* x, int64_t rows, Contrasts* out
 template <class Real>
 __attribute__((flatten)) void pair(const Real* x, const Real* y, int64_t rows,
                                    Projection projection, Contrasts* out) {
-  const Real slope = Real(projection.slope), scale = Real(projection.rescale * kInputScale);
+  const Real slope = Real(projection.slope);
+  const Scale<Real> scale(projection.rescale * kInputScale);
   ContrastSum<Real> x_on_y, y_on_x;
   for_each_block<Real>(rows, [&](int64_t begin, int64_t end) {
     for_each_vector<Real>(begin, end, [&](int64_t at, int64_t count) {
       const Vector<Real> xs = load(x + at, count), ys = load(y + at, count);
-      x_on_y.add((xs - slope * ys) * scale);
-      y_on_x.add((ys - slope * xs) * scale);
+      x_on_y.add(scale(xs - slope * ys));
+      y_on_x.add(scale(ys - slope * xs));
     });
     x_on_y.end_block();
     y_on_x.end_block();

@@ -6,8 +6,10 @@
 
 #include <cstdint>
 
-#if defined(__AVX512F__)
+#if defined(__AVX2__)
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 namespace torchlingam::TORCHLINGAM_ISA {
@@ -104,6 +106,20 @@ TORCHLINGAM_INLINE double sum_lanes(Vector<Real> value) {
   for (int half = kLanes<Real> / 2; half > 0; half /= 2)
     for (int lane = 0; lane < half; ++lane) folded[lane] += folded[lane + half];
   return folded[0];
+}
+
+// a * b + c, with a * b unrounded where the processor can. Left to itself, the compiler might fuse
+// a product inside c instead.
+TORCHLINGAM_INLINE Vector<float> multiply_add(Vector<float> a, Vector<float> b, Vector<float> c) {
+#if defined(__AVX512F__)
+  return _mm512_fmadd_ps(a, b, c);
+#elif defined(__AVX2__)
+  return _mm256_fmadd_ps(a, b, c);
+#elif defined(__aarch64__)
+  return vfmaq_f32(c, a, b);
+#else
+  return a * b + c;
+#endif
 }
 
 template <class Real>
