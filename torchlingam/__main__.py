@@ -1,0 +1,5 @@
+import sys
+
+from torchlingam.cli.main import main
+
+sys.exit(main())
