@@ -60,13 +60,17 @@ class NinjaBuild(build_ext):
         link = command(*compiler, *LINK, *OPENMP, *shlex.split(os.environ.get("LDFLAGS", "")))
         with (folder / "build.ninja").open("w") as file:
             plan = Writer(file)
-            plan.rule("compile", f"{compile_} $flags -MMD -MF $out.d -c $in -o $out", depfile="$out.d")
+            plan.rule(
+                "compile", f"{compile_} $flags -MMD -MF $out.d -c $in -o $out", depfile="$out.d"
+            )
             plan.rule("link", f"{link} $in -o $out")
             objects = []
             for source in map(Path, ext.sources):
                 for name, flags in variants(source).items():
                     variables = {"flags": command(*flags)}
-                    objects += plan.build(name, "compile", str(source.resolve()), variables=variables)
+                    objects += plan.build(
+                        name, "compile", str(source.resolve()), variables=variables
+                    )
             plan.build(str(Path(self.get_ext_fullpath(ext.name)).resolve()), "link", objects)
         # In an isolated build the program is on PATH rather than in ninja.BIN_DIR.
         path = os.pathsep.join([ninja.BIN_DIR, os.environ["PATH"]])

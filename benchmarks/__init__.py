@@ -1,0 +1,1 @@
+"""Seeded benchmarks, side by side with the peers. Run `python -m benchmarks --help`."""

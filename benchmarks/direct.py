@@ -1,0 +1,122 @@
+"""DirectLiNGAM against lingam and andrey-core."""
+
+from functools import partial
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+import torch
+
+import torchlingam as tl
+from benchmarks.measure import extra_bytes, timed
+from torchlingam import datasets, metrics
+from torchlingam.ops import entropy, native, pruned_scores
+from torchlingam.ops.pair_entropy import pair_entropy
+from torchlingam.ordering.residuals import Residuals
+from torchlingam.table.gate import read_table
+
+
+def ours(sample: datasets.Dataset) -> Any:
+    return tl.DirectLiNGAM(progress=False).fit(sample.data).adjacency_matrix_
+
+
+def ours_in_torch_waves(sample: datasets.Dataset) -> Any:
+    with mock.patch("torchlingam.ordering.direct.pruned_scores", pruned_scores.in_waves):
+        return ours(sample)
+
+
+def lingam(sample: datasets.Dataset) -> Any:
+    import lingam
+
+    return lingam.DirectLiNGAM().fit(sample.data).adjacency_matrix_
+
+
+def andrey(sample: datasets.Dataset) -> Any:
+    import andrey
+
+    return np.asarray(andrey.direct_lingam(sample.data).weighted_adjacency).T
+
+
+def whole_fits() -> pd.DataFrame:
+    """Whole fits on RG4."""
+    plan = {
+        (6, 1000): [ours, lingam, andrey],
+        (40, 5000): [ours, lingam, andrey],
+        (100, 5000): [ours, ours_in_torch_waves, lingam, andrey],
+        (500, 5000): [ours, ours_in_torch_waves],
+    }
+    for method in (ours, lingam, andrey):
+        method(datasets.sample_6())  # imports are not timed
+    rows = []
+    for size, methods in plan.items():
+        sample = datasets.random_graph(*size)
+        results = [timed(method, sample) for method in methods]
+        for method, (seconds, graph) in zip(methods, results, strict=True):
+            f1 = metrics.f1(graph, sample.graph)
+            rows.append((*size, method.__name__, seconds, seconds / results[0][0], f1))
+    return pd.DataFrame(rows, columns=["variables", "rows", "method", "seconds", "ratio", "F1"])
+
+
+def kernel() -> pd.DataFrame:
+    """Pair entropies on one thread, 5000 rows, against eager float32 torch at its best batch."""
+    table = read_table(datasets.random_graph(40).data)
+    state = Residuals(table.columns[None], table.factor[None])
+    pairs = torch.combinations(torch.arange(40))
+    correlation = (table.factor @ table.factor.T).float()
+
+    def eager(batch: int) -> torch.Tensor:
+        results = []
+        for chunk in pairs.split(batch):
+            both, slope = state.rounded[0, chunk], correlation[chunk, chunk.flip(1), None]
+            results.append(
+                entropy.reference((both - slope * both.flip(1)) * (1 - slope**2).rsqrt())
+            )
+        return torch.cat(results)
+
+    exact = pair_entropy(state.columns, None, state.factor, pairs)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    tried = [timed(eager, batch, budget=1) for batch in (1, 4, 16, 64)]
+    results = {"eager torch": min(tried, key=lambda result: result[0])}
+    for name in native.instruction_sets():
+        with native.using_instruction_set(name):
+            results[name] = timed(pair_entropy, state.columns, state.rounded, state.factor, pairs)
+    torch.set_num_threads(threads)
+    elements, slowest = pairs.numel() * table.rows, results["eager torch"][0]
+    return pd.DataFrame(
+        [
+            (name, 1e9 * seconds / elements, slowest / seconds, float((out - exact).abs().max()))
+            for name, (seconds, out) in results.items()
+        ],
+        columns=["kernel", "ns per element", "speed-up", "largest error"],
+    )
+
+
+def many_rows() -> pd.DataFrame:
+    """RG4 with 50 variables; means over three seeds, memory on the first."""
+    rows = []
+    for count in (100_000, 1_000_000):
+        runs = []
+        for seed in range(3):
+            sample = datasets.random_graph(50, count, seed=seed)
+            seconds, graph = timed(ours, sample, budget=5)
+            runs.append((seconds, metrics.f1(graph, sample.graph)))
+        extra = extra_bytes(partial(datasets.random_graph, 50, count), ours)
+        rows.append((count, *np.mean(runs, 0), extra / (8 * 50 * count)))
+    return pd.DataFrame(rows, columns=["rows", "seconds", "F1", "extra memory / input"])
+
+
+def deep_graphs() -> pd.DataFrame:
+    """LA128 at 5000 rows, over twenty seeds."""
+    rows = []
+    for layers in (64, 128):
+        samples = [datasets.layered_graph(layers, seed=seed) for seed in range(20)]
+        fits = [(tl.DirectLiNGAM(progress=False).fit(s.data), s.graph) for s in samples]
+        against = np.array([metrics.edges_against_order(m.causal_order_, g) for m, g in fits])
+        f1 = np.array([metrics.f1(model.graph_, graph) for model, graph in fits])
+        rows.append((layers, (against == 0).sum(), (f1 >= 0.95).sum(), f1.mean(), f1.min()))
+    return pd.DataFrame(rows, columns=["layers", "valid orders", "F1 >= 0.95", "mean F1", "least"])
+
+
+BENCHMARKS = {run.__name__: run for run in (whole_fits, kernel, many_rows, deep_graphs)}

@@ -1,0 +1,56 @@
+"""Time, peak memory and the machine that they were measured on."""
+
+import multiprocessing
+import platform
+import re
+import statistics
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+
+from torchlingam.ops import native
+
+Result = TypeVar("Result")
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+
+
+def describe_machine() -> str:
+    info = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return (
+        f"{model[1] if model else platform.machine()}, {native.instruction_set()}, "
+        f"{torch.get_num_threads()} threads, torch {torch.__version__}"
+    )
+
+
+def timed(run: Callable[..., Result], *arguments: Any, budget: float = 3) -> tuple[float, Result]:
+    """The median seconds of as many runs as start within `budget` seconds, and the result."""
+    times: list[float] = []
+    while not times or sum(times) < budget:
+        start = time.perf_counter()
+        result = run(*arguments)
+        times.append(time.perf_counter() - start)
+    return statistics.median(times), result
+
+
+def extra_bytes(prepare: Callable[[], Any], run: Callable[[Any], object]) -> int:
+    """How far `run(prepare())` lifts a fresh process's resident memory above `prepare()`. Linux."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_extra_bytes, prepare, run).result()
+
+
+def _extra_bytes(prepare: Callable[[], Any], run: Callable[[Any], object]) -> int:
+    data = prepare()
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = _status("VmRSS")
+    run(data)
+    return _status("VmHWM") - before
+
+
+def _status(field: str) -> int:
+    return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
