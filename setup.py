@@ -28,10 +28,13 @@ OPENMP = [] if sys.platform == "darwin" else ["-fopenmp"]
 LINK = ["-bundle", "-undefined", "dynamic_lookup"] if sys.platform == "darwin" else ["-shared"]
 
 
-def compile_flags() -> list[str]:
+def compile_flags(compiler: list[str]) -> list[str]:
+    version = subprocess.run([*compiler, "--version"], capture_output=True, text=True, check=True)
+    # Unlike Clang, GCC does not interleave the kernels' long dependency chains unless asked.
+    schedule = [] if "clang" in version.stdout else ["-fschedule-insns", "-fsched-pressure"]
     return [
         *("-std=c++17", "-O3", "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra"),
-        *("-ffp-contract=fast", "-fno-math-errno", *OPENMP),
+        *("-ffp-contract=fast", "-fno-math-errno", *schedule, *OPENMP),
         *("-isystem", pybind11.get_include(), "-isystem", sysconfig.get_path("include")),
         *shlex.split(os.environ.get("CXXFLAGS", "")),
     ]
@@ -56,7 +59,7 @@ class NinjaBuild(build_ext):
         folder = Path(self.build_temp)
         folder.mkdir(parents=True, exist_ok=True)
         compiler = shlex.split(os.environ.get("CXX", "c++"))
-        compile_ = command(*compiler, *compile_flags())
+        compile_ = command(*compiler, *compile_flags(compiler))
         link = command(*compiler, *LINK, *OPENMP, *shlex.split(os.environ.get("LDFLAGS", "")))
         with (folder / "build.ninja").open("w") as file:
             plan = Writer(file)

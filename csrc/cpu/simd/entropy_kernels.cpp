@@ -11,6 +11,10 @@ constexpr double kInputScale = 2 / kLn2;
 // Sums of |v| are taken about this value; a small running sum loses less to rounding.
 constexpr double kTypicalMagnitude = 2.25;
 
+// Past this both exponentials are lost to rounding, so one limit on |v| serves the two.
+template <class Real>
+constexpr Real kFlatMagnitude = sizeof(Real) == sizeof(float) ? 32 : 64;
+
 // A factor as the sum of two numbers. Rounded to one float it would bias every row the same way.
 template <class Real>
 class Scale {
@@ -39,8 +43,9 @@ class ContrastSum {
   TORCHLINGAM_INLINE void add(Vector<Real> v) {
     const Vector<Real> negative = negative_magnitude<Real>(v);
     block_magnitude_ -= negative + Real(kTypicalMagnitude);
-    product_ += product_ * exp2_negative<Real>(negative);
-    block_odd_ += v * exp2_negative<Real>(v * Real(-kLn2 / 8) * v);
+    const Vector<Real> bounded = at_least<Real>(-kFlatMagnitude<Real>, negative);
+    product_ += product_ * exp2_negative<Real>(bounded);
+    block_odd_ += v * exp2_negative<Real>(bounded * Real(-kLn2 / 8) * bounded);
   }
 
   TORCHLINGAM_INLINE void end_block() {

@@ -91,6 +91,16 @@ TORCHLINGAM_INLINE Vector<Real> load(const Real* from, int64_t count = kLanes<Re
   return value;
 }
 
+template <class Real>
+TORCHLINGAM_INLINE void store(Real* to, Vector<Real> value, int64_t count = kLanes<Real>) {
+  if (count == kLanes<Real>) {
+    __builtin_memcpy(to, &value, sizeof value);
+  } else {
+    for (int lane = 0; lane < kLanes<Real>; ++lane)
+      if (lane < count) to[lane] = value[lane];
+  }
+}
+
 // Calls step(offset, count) for each vector of [begin, end); only the last can be short.
 template <class Real, class Step>
 TORCHLINGAM_INLINE void for_each_vector(int64_t begin, int64_t end, Step step) {
@@ -136,7 +146,17 @@ TORCHLINGAM_INLINE Vector<Real> exp2_fraction(Vector<Real> fraction) {
   return power;
 }
 
-// 2^y for y <= 0. Results too small for Real come out as zero or as a tiny normal number.
+// Keeps an argument of exp2_negative in range. AVX-512 underflows by itself.
+template <class Real>
+TORCHLINGAM_INLINE Vector<Real> at_least([[maybe_unused]] Real least, Vector<Real> value) {
+#if defined(__AVX512F__)
+  return value;
+#else
+  return broadcast(least) > value ? broadcast(least) : value;
+#endif
+}
+
+// 2^y for y <= 0, where the result is a normal number.
 template <class Real>
 TORCHLINGAM_INLINE Vector<Real> exp2_negative(Vector<Real> y) {
 #if defined(__AVX512F__)
@@ -149,8 +169,6 @@ TORCHLINGAM_INLINE Vector<Real> exp2_negative(Vector<Real> y) {
   }
 #else
   using F = Format<Real>;
-  const Vector<Real> lowest = broadcast(Real(2) - Real(F::kBias));
-  y = lowest > y ? lowest : y;
   // Adding kRounder leaves round(y) in the low bits, from where it shifts into the exponent.
   const Vector<Real> shifted = y + F::kRounder;
   const Vector<Real> power = exp2_fraction<Real>(y - (shifted - F::kRounder));
