@@ -1,10 +1,10 @@
 import argparse
 import warnings
 
-from benchmarks import direct
+from benchmarks import direct, nonlinear
 from benchmarks.measure import describe_machine
 
-BENCHMARKS = direct.BENCHMARKS
+BENCHMARKS = direct.BENCHMARKS | nonlinear.BENCHMARKS
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(BENCHMARKS)}")

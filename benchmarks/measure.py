@@ -12,6 +12,8 @@ from typing import Any, TypeVar
 
 import torch
 
+from torchlingam import metrics
+from torchlingam.datasets import Dataset
 from torchlingam.ops import native
 
 Result = TypeVar("Result")
@@ -36,6 +38,17 @@ def timed(run: Callable[..., Result], *arguments: Any, budget: float = 3) -> tup
         result = run(*arguments)
         times.append(time.perf_counter() - start)
     return statistics.median(times), result
+
+
+def over_seeds(
+    method: Callable[[Dataset], Any], make: Callable[..., Dataset], seeds: int
+) -> tuple[float, float]:
+    """The mean seconds and mean F1 of a method that returns a graph."""
+    runs = []
+    for sample in (make(seed=seed) for seed in range(seeds)):
+        seconds, graph = timed(method, sample, budget=0.3)
+        runs.append((seconds, metrics.f1(graph, sample.graph)))
+    return statistics.mean(run[0] for run in runs), statistics.mean(run[1] for run in runs)
 
 
 def extra_bytes(prepare: Callable[[], Any], run: Callable[[Any], object]) -> int:

@@ -4,6 +4,8 @@
 
 #include "cpu/dispatch.h"
 #include "cpu/entropy.h"
+#include "cpu/gram.h"
+#include "cpu/gram_factor.h"
 #include "cpu/kernels.h"
 #include "cpu/lasso_path.h"
 #include "cpu/pruned_scores.h"
@@ -90,6 +92,43 @@ void lasso_select_op(const Team& team, const double* factor, int64_t members, in
   });
 }
 
+template <class Real>
+Points<Real> member_points(const Real* values, int64_t member, int64_t columns, int64_t rows) {
+  return {values + member * columns * rows, columns, rows};
+}
+
+void gram_sums_op(const Team& team, const double* x, const double* y, int64_t members,
+                  int64_t x_columns, int64_t y_columns, int64_t rows, double* row_sums,
+                  double* products) {
+  team.for_each_member(members, rows * rows, [&](int64_t member, const Team& inner) {
+    gram_sums(member_points(x, member, x_columns, rows), member_points(y, member, y_columns, rows),
+              row_sums + member * 2 * rows, products + member * 3, inner);
+  });
+}
+
+void gram_gradient_op(const Team& team, const double* x, const double* y, int64_t members,
+                      int64_t x_columns, int64_t y_columns, int64_t rows, const double* offsets,
+                      double* gradient) {
+  team.for_each_member(members, rows * rows, [&](int64_t member, const Team& inner) {
+    gram_gradient(member_points(x, member, x_columns, rows),
+                  member_points(y, member, y_columns, rows), offsets + member * rows,
+                  gradient + member * x_columns * rows, inner);
+  });
+}
+
+// Short columns leave too little work between pivots to share, so their members run side by side.
+template <class Real>
+void gram_factor_op(const Team& team, const Real* points, int64_t members, int64_t columns,
+                    int64_t rows, int64_t max_rank, double tolerance, Real* factor, int64_t* ranks,
+                    double* remainders) {
+  const auto job = [&](int64_t member, const Team& inner) {
+    ranks[member] = gram_factor(member_points(points, member, columns, rows), max_rank, tolerance,
+                                factor + member * max_rank * rows, remainders + member, inner);
+  };
+  if (members == 1 || rows > 32 * kGramTile) return team.for_each_member(members, rows, job);
+  team.for_each(members, rows * max_rank, [&](int64_t member) { job(member, team.alone()); });
+}
+
 }  // namespace
 }  // namespace torchlingam
 
@@ -104,4 +143,8 @@ PYBIND11_MODULE(_C, module) {
   define(module, "deflate", deflate_op);
   define(module, "pruned_scores", pruned_scores_op);
   define(module, "lasso_select", lasso_select_op);
+  define(module, "gram_sums", gram_sums_op);
+  define(module, "gram_gradient", gram_gradient_op);
+  define(module, "gram_factor_float", gram_factor_op<float>);
+  define(module, "gram_factor_double", gram_factor_op<double>);
 }

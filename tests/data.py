@@ -43,3 +43,11 @@ def standardised(*tables):
     columns = columns - columns.mean(-1, keepdim=True)
     columns = (columns / columns.std(-1, keepdim=True, correction=0)).contiguous()
     return columns, triangular_factor(columns)
+
+
+def edge_set(graph, kind="directed"):
+    return {(e.cause, e.effect) for e in graph.edges().itertuples() if e.kind == kind}
+
+
+def normal(*shape, seed=0):
+    return torch.tensor(np.random.default_rng(seed).normal(size=shape))

@@ -2,11 +2,30 @@
 
 from importlib.metadata import version
 
-from torchlingam import datasets, metrics
-from torchlingam.errors import AssumptionWarning, DataError
+from torchlingam import datasets, functional, metrics, nn
+from torchlingam.errors import AssumptionWarning, DataError, PriorKnowledgeError
+from torchlingam.estimators.cam import CAM
+from torchlingam.estimators.camuv import CAMUV
 from torchlingam.estimators.direct_lingam import DirectLiNGAM
+from torchlingam.estimators.resit import RESIT
 from torchlingam.graph import CausalGraph
+from torchlingam.graph.knowledge import PriorKnowledge, make_prior_knowledge
 
 __version__ = version("torchlingam")
 
-__all__ = ["AssumptionWarning", "CausalGraph", "DataError", "DirectLiNGAM", "datasets", "metrics"]
+__all__ = [
+    "CAM",
+    "CAMUV",
+    "RESIT",
+    "AssumptionWarning",
+    "CausalGraph",
+    "DataError",
+    "DirectLiNGAM",
+    "PriorKnowledge",
+    "PriorKnowledgeError",
+    "datasets",
+    "functional",
+    "make_prior_knowledge",
+    "metrics",
+    "nn",
+]

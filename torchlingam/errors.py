@@ -1,10 +1,15 @@
 """The errors and warnings that users can catch."""
 
 from collections.abc import Collection, Sequence
+from numbers import Integral, Real
 
 
 class DataError(ValueError):
     """The data cannot be fitted as they are. The message names the cause and the remedy."""
+
+
+class PriorKnowledgeError(ValueError):
+    """The prior knowledge contradicts itself or does not fit the table. The message shows how."""
 
 
 class AssumptionWarning(UserWarning):
@@ -15,6 +20,16 @@ def check_option(name: str, value: object, valid: Collection[object]) -> None:
     """Raise a ValueError that lists the valid values, unless `value` is one."""
     if not any(type(value) is type(option) and value == option for option in valid):
         raise ValueError(f"{name}={value!r} is not one of: {', '.join(map(repr, valid))}.")
+
+
+def check_range(name: str, value: object, low: float, high: float) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
+        raise ValueError(f"{name}={value!r} must be a number from {low} to {high}.")
+
+
+def check_count(name: str, value: object, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name}={value!r} must be a whole number, {least} or more.")
 
 
 def listing(names: Sequence[str], most: int = 8) -> str:

@@ -1,7 +1,8 @@
 """How close an estimated graph is to a true one.
 
 A graph is a `CausalGraph` or an adjacency matrix with [i, j] the effect of j on i. Two
-`CausalGraph`s are matched by name. Only the presence and direction of edges count.
+`CausalGraph`s are matched by name. Only the presence, kind and direction of edges count: an
+undirected edge or a confounded pair is one edge, and matches only its own kind.
 """
 
 from collections.abc import Sequence
@@ -17,8 +18,8 @@ __all__ = ["edges_against_order", "f1", "precision", "recall", "structural_hammi
 
 def precision(estimate: Any, truth: Any) -> float:
     """The share of estimated edges that are true; 1 if none was estimated."""
-    found, true = _directed_edges(estimate, truth)
-    return _share((found & true).sum(), found.sum())
+    found, true = _matched_kinds(estimate, truth)
+    return _share(_count(found * (found == true)), _count(found))
 
 
 def recall(estimate: Any, truth: Any) -> float:
@@ -28,13 +29,13 @@ def recall(estimate: Any, truth: Any) -> float:
 
 def f1(estimate: Any, truth: Any) -> float:
     """The harmonic mean of precision and recall. A reversed edge is both extra and missed."""
-    found, true = _directed_edges(estimate, truth)
-    return _share(2 * (found & true).sum(), found.sum() + true.sum())
+    found, true = _matched_kinds(estimate, truth)
+    return _share(2 * _count(found * (found == true)), _count(found) + _count(true))
 
 
 def structural_hamming_distance(estimate: Any, truth: Any) -> int:
-    """The number of pairs of variables whose edge is missing, extra or reversed."""
-    found, true = _directed_edges(estimate, truth)
+    """The number of pairs whose edge is missing, extra, reversed or of another kind."""
+    found, true = _matched_kinds(estimate, truth)
     differs = found != true
     return int(np.triu(differs | differs.T).sum())
 
@@ -47,19 +48,19 @@ def edges_against_order(order: Any, truth: Any) -> int:
     indices = [number.get(item, -1) if isinstance(item, str) else item for item in items]
     if sorted(indices) != list(range(len(graph.names))):
         raise ValueError(f"The order must list each of the {len(graph.names)} variables once.")
-    return int(np.triu(_present(graph)[np.ix_(indices, indices)]).sum())
+    return int(np.triu(graph.kinds()[np.ix_(indices, indices)] == 1).sum())
 
 
 def _as_graph(graph: Any) -> CausalGraph:
     return graph if isinstance(graph, CausalGraph) else CausalGraph(graph)
 
 
-def _present(graph: CausalGraph) -> NDArray[np.bool_]:
-    return np.abs(graph.adjacency_matrix) > 0
+def _count(kinds: NDArray[np.int8]) -> int:
+    return int((kinds == 1).sum() + (kinds > 1).sum() // 2)
 
 
-def _directed_edges(estimate: Any, truth: Any) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    found, true = _present(_as_graph(estimate)), _present(_as_graph(truth))
+def _matched_kinds(estimate: Any, truth: Any) -> tuple[NDArray[np.int8], NDArray[np.int8]]:
+    found, true = _as_graph(estimate).kinds(), _as_graph(truth).kinds()
     if found.shape != true.shape:
         raise ValueError(f"The graphs have {len(found)} and {len(true)} variables.")
     if isinstance(estimate, CausalGraph) and isinstance(truth, CausalGraph):

@@ -7,11 +7,12 @@
 
 namespace torchlingam {
 
-#define TORCHLINGAM_DECLARE_TABLE(isa)                          \
-  namespace isa {                                               \
-  extern const EntropyKernels entropy_kernels;                  \
-  extern const VectorKernels vector_kernels;                    \
-  const Kernels table{#isa, &entropy_kernels, &vector_kernels}; \
+#define TORCHLINGAM_DECLARE_TABLE(isa)                                         \
+  namespace isa {                                                              \
+  extern const EntropyKernels entropy_kernels;                                 \
+  extern const VectorKernels vector_kernels;                                   \
+  extern const GramKernels gram_kernels;                                       \
+  const Kernels table{#isa, &entropy_kernels, &vector_kernels, &gram_kernels}; \
   }
 
 TORCHLINGAM_DECLARE_TABLE(baseline)

@@ -35,10 +35,42 @@ struct VectorKernels {
   void (*add_scaled)(double* y, const double* x, double factor, int64_t size);
 };
 
+// (columns, rows), scaled so that the kernel between two rows is exp(-|difference|^2 / 2).
+template <class Real>
+struct Points {
+  const Real* values;
+  int64_t columns, rows;
+};
+
+// One more row of a pivoted Cholesky factor, (rank, rows).
+template <class Real>
+struct FactorStep {
+  Points<Real> points;
+  Real* factor;
+  Real* diagonal;        // of the Gram matrix, less what the factor explains
+  const Real* at_pivot;  // the factor's column at the pivot
+  int64_t rank, pivot;
+  Real scale;
+};
+
+inline constexpr int64_t kGramTile = 512;
+
+// Each takes rows [begin, begin + count) of one tile, against a single row or the pivot.
+struct GramKernels {
+  void (*sums)(const Points<double>& x, const Points<double>& y, int64_t row, int64_t begin,
+               int64_t count, double* x_sums, double* y_sums, double* products);
+  void (*gradient)(const Points<double>& x, const Points<double>& y, const double* offsets,
+                   int64_t row, int64_t begin, int64_t count, double* gradient);
+  // These return the tile's largest remaining diagonal entry.
+  float (*factor_float)(const FactorStep<float>&, int64_t begin, int64_t count);
+  double (*factor_double)(const FactorStep<double>&, int64_t begin, int64_t count);
+};
+
 struct Kernels {
   const char* name;
   const EntropyKernels* entropy;
   const VectorKernels* vector;
+  const GramKernels* gram;
 };
 
 const Kernels& kernels();

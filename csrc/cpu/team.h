@@ -52,6 +52,7 @@ class Team {
   Team(int threads, StopSignal& stop) : threads_(threads), stop_(stop) {}
 
   int threads() const { return threads_; }
+  Team alone() const { return Team(1, stop_); }
   void poll() const { stop_.poll(); }
 
   // Runs task(0) to task(count - 1). `task_size` is roughly the elements that one task touches.
@@ -83,7 +84,7 @@ class Team {
   template <class Job>
   void for_each_member(int64_t members, int64_t member_size, Job job) const {
     if (members >= 4 * threads_) {
-      for_each(members, member_size, [&](int64_t member) { job(member, Team(1, stop_)); });
+      for_each(members, member_size, [&](int64_t member) { job(member, alone()); });
     } else {
       for (int64_t member = 0; member < members; ++member) job(member, *this);
     }

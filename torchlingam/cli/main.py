@@ -14,7 +14,12 @@ import torchlingam
 from torchlingam.cli.reading import read_file
 from torchlingam.errors import AssumptionWarning
 
-METHODS = {"direct": torchlingam.DirectLiNGAM}
+METHODS = {
+    "direct": torchlingam.DirectLiNGAM,
+    "resit": torchlingam.RESIT,
+    "camuv": torchlingam.CAMUV,
+    "cam": torchlingam.CAM,
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

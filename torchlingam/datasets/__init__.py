@@ -1,6 +1,7 @@
 """Simulated data with known graphs. Every generator is seeded and returns a `Dataset`."""
 
 from torchlingam.datasets.dataset import NOISES, Dataset
+from torchlingam.datasets.nonlinear import camuv_sample, random_additive, resit_sample
 from torchlingam.datasets.random_graphs import barabasi_albert, layered_graph, random_graph
 from torchlingam.datasets.samples import hard_sample, large_sample, paradox, sample_6, sample_10
 
@@ -8,11 +9,14 @@ __all__ = [
     "NOISES",
     "Dataset",
     "barabasi_albert",
+    "camuv_sample",
     "hard_sample",
     "large_sample",
     "layered_graph",
     "paradox",
+    "random_additive",
     "random_graph",
+    "resit_sample",
     "sample_6",
     "sample_10",
 ]

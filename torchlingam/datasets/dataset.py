@@ -31,8 +31,8 @@ class Dataset:
     graph: CausalGraph
 
     @classmethod
-    def from_columns(cls, columns: Array, adjacency: Array) -> "Dataset":
-        graph = CausalGraph(adjacency)
+    def from_columns(cls, columns: Array, adjacency: Array, weighted: bool = True) -> "Dataset":
+        graph = CausalGraph(adjacency, weighted=weighted)
         return cls(pd.DataFrame(columns.T, columns=graph.names, copy=False), graph)
 
     @property

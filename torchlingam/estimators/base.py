@@ -1,5 +1,6 @@
 """What all estimators share: names, results, and answers in the type of the question."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,19 +10,39 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from torchlingam.errors import DataError
+from torchlingam.errors import DataError, listing
 from torchlingam.graph import CausalGraph
+from torchlingam.graph.knowledge import read_knowledge
+from torchlingam.ordering.constraints import Constraints, reachable
+from torchlingam.table.assumptions import warn
 from torchlingam.table.convert import TableLike, read_source
 from torchlingam.table.device import resolve_device
 from torchlingam.table.gate import Table, checked_extremes
 
 
 class CausalEstimator(BaseEstimator):
-    def _store_graph(self, table: Table, adjacency: Tensor) -> None:
+    def _check_options(self) -> None:
+        """Raise for a bad parameter, before the data are read."""
+
+    def _constraints(self, names: Sequence[str]) -> Constraints:
+        return read_knowledge(getattr(self, "prior_knowledge", None), names)
+
+    def _warn_of_missing_paths(self, constraints: Constraints) -> None:
+        if not constraints.required_paths.any():
+            return
+        names = self.graph_.names
+        missing = constraints.required_paths & ~reachable(self.graph_.kinds() == 1)
+        if paths := [f"{names[j]} -> {names[i]}" for i, j in np.argwhere(missing)]:
+            warn(
+                f"The prior knowledge requires a path {listing(paths)}, but the data show none. "
+                "To keep an edge however weak, give it as one of PriorKnowledge's required_edges."
+            )
+
+    def _store_graph(self, table: Table, adjacency: Tensor, weighted: bool = True) -> None:
         self.n_features_in_ = len(table.names)
         self.feature_names_in_ = np.array(table.names, dtype=object)
         self.adjacency_matrix_ = like_input(adjacency, table.source.values)
-        self.graph_ = CausalGraph(adjacency, table.names)
+        self.graph_ = CausalGraph(adjacency, table.names, weighted=weighted)
         self._fitted_on_names = table.source.named
 
     def _later_columns(self, X: TableLike) -> Tensor:

@@ -5,7 +5,7 @@ from torch import Tensor
 from torchlingam.errors import check_option
 from torchlingam.estimators.linear import LinearEstimator
 from torchlingam.estimators.progress import Progress, progress_bar
-from torchlingam.ordering.direct import direct_order
+from torchlingam.ordering.direct import MEASURES, direct_order
 from torchlingam.table.assumptions import warn_of_gaussian_residuals
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
@@ -21,8 +21,9 @@ class DirectLiNGAM(LinearEstimator):
     ----------
     random_state : int, optional
         Seeds anything random. The default fit is deterministic.
-    measure : {"pwling"}
-        The likelihood ratio of Hyvarinen and Smith (2013).
+    measure : {"pwling", "kernel"}
+        The likelihood ratio of Hyvarinen and Smith (2013), or the slower kernel mutual information
+        of Bach and Jordan (2002).
     criterion : {"bic", "ebic", "aic"}
         How strongly edges are pruned. "ebic" keeps the fewest and "aic" the most.
     device : str or torch.device, optional
@@ -58,10 +59,12 @@ class DirectLiNGAM(LinearEstimator):
         self.progress = progress
 
     def _check_options(self) -> None:
-        check_option("measure", self.measure, ("pwling",))
+        check_option("measure", self.measure, MEASURES)
 
     def _order(self, table: Table) -> Tensor:
         with progress_bar(self.progress, len(table.names), "Ordering") as step:
-            order, entropies = direct_order(table.columns[None], table.factor[None], step)
+            order, entropies = direct_order(
+                table.columns[None], table.factor[None], step, self.measure
+            )
         warn_of_gaussian_residuals(entropies[0], table.rows, table.names)
         return order[0]

@@ -19,9 +19,6 @@ class LinearEstimator(CausalEstimator, ABC):
     device: Device
 
     @abstractmethod
-    def _check_options(self) -> None: ...
-
-    @abstractmethod
     def _order(self, table: Table) -> Tensor: ...
 
     def fit(self, X: TableLike, y: None = None) -> Self:

@@ -8,7 +8,10 @@ import torch
 from torch import Tensor
 
 from torchlingam.ops.pruned_scores import pruned_scores
+from torchlingam.ordering.kernel import least_dependent
 from torchlingam.ordering.residuals import Residuals
+
+MEASURES = ("pwling", "kernel")
 
 # An untried pair's penalty is guessed as this times its squared correlation.
 _GUESSED_PENALTY = 1e-3
@@ -20,14 +23,18 @@ class Ordering(NamedTuple):
 
 
 def direct_order(
-    columns: Tensor, factor: Tensor, on_step: Callable[[], object] = lambda: None
+    columns: Tensor,
+    factor: Tensor,
+    on_step: Callable[[], object] = lambda: None,
+    measure: str = "pwling",
 ) -> Ordering:
     """The exact order of each member of a batch. See `Residuals` for the arguments."""
     state = Residuals(columns, factor)
     memory = (factor @ factor.mT).square_().mul_(_GUESSED_PENALTY).float()
+    choose = most_exogenous if measure == "pwling" else least_dependent
     order = []
     for _ in range(columns.shape[1] - 1):
-        order.append(most_exogenous(state, state.remaining, memory))
+        order.append(choose(state, state.remaining, memory))
         state.remove(order[-1])
         on_step()
     order.append(state.remaining.byte().argmax(-1))

@@ -1,0 +1,1 @@
+"""The searches of the nonlinear additive-noise methods, over any regressor."""

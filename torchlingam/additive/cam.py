@@ -1,0 +1,92 @@
+"""Causal additive models (Buhlmann, Peters and Ernest, 2014)."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from torchlingam.additive.residuals import NOISE_FLOOR
+from torchlingam.independence.gamma import log_gamma_tail
+from torchlingam.ordering.constraints import Constraints
+from torchlingam.regression.nonlinear.base import Regressor, Task
+from torchlingam.regression.nonlinear.gam import Splines
+
+# An edge that gains less log likelihood than this would not outlast the pruning.
+_LEAST_GAIN = 2.0
+
+# A term that explains under 1 / _MISFIT_ROWS of the noise may only be mending another's misfit.
+_MISFIT_ROWS = 5000
+
+
+def cam(
+    regressor: Regressor,
+    neighbours: int | None,
+    alpha: float,
+    constraints: Constraints,
+    on_step: Callable[[], object],
+) -> NDArray[np.bool_]:
+    """Edges as [effect, cause]. Splines preselect and prune; `regressor` scores the edges."""
+    splines = regressor if isinstance(regressor, Splines) else Splines(regressor.columns)
+    candidates = constraints.addable(constraints.required_edges)
+    if neighbours is not None and len(candidates) > neighbours + 1:
+        tasks = [Task.of(i, np.flatnonzero(row).tolist()) for i, row in enumerate(candidates)]
+        candidates[:] = False
+        for task in splines.screened(tasks, min(neighbours, 4), neighbours):
+            candidates[task.target, list(task.predictors)] = True
+        # A cause can look weak beside its effect's other neighbours, and the other way round.
+        candidates |= candidates.T
+    edges = _add_greedily(regressor, candidates, constraints, on_step)
+    for child, row in enumerate(edges):
+        _prune(splines, child, row, constraints.required_edges[child], alpha)
+    return edges
+
+
+def _add_greedily(
+    regressor: Regressor,
+    candidates: NDArray[np.bool_],
+    constraints: Constraints,
+    on_step: Callable[[], object],
+) -> NDArray[np.bool_]:
+    """Add the edge that most raises the Gaussian likelihood; only its child is then refitted."""
+    edges = constraints.required_edges.copy()
+    gains = np.full(edges.shape, -np.inf)
+    rows = regressor.columns.shape[1]
+    changed = list(range(len(edges)))
+    while True:
+        open_ = candidates & constraints.addable(edges)
+        for child in changed:
+            if causes := np.flatnonzero(open_[child]).tolist():
+                parents = np.flatnonzero(edges[child]).tolist()
+                tasks = [Task.of(child, parents), *(Task.of(child, [*parents, j]) for j in causes)]
+                costs = (regressor.variances(tasks) + NOISE_FLOOR**4).log().cpu().numpy()
+                gains[child, causes] = rows / 2 * (costs[0] - costs[1:])
+        gains[~open_] = -np.inf
+        child, cause = divmod(int(gains.argmax()), len(edges))
+        if gains[child, cause] < _LEAST_GAIN:
+            return edges
+        edges[child, cause] = True
+        changed = [child]
+        on_step()
+
+
+def _prune(
+    splines: Splines, child: int, parents: NDArray[np.bool_], kept: NDArray[np.bool_], alpha: float
+) -> None:
+    """Drop the least significant term until all are significant.
+
+    A term is tested on its 1, 3, 7, ... smoothest functions, so a simple shape loses no power.
+    """
+    while (parents & ~kept).any():
+        causes = np.flatnonzero(parents)
+        gains, variance, freedom = splines.term_gains(Task.of(child, causes.tolist()))
+        sizes = sorted({min(2**k - 1, gains.shape[1]) for k in range(1, 6)})
+        explained = gains.cumsum(-1)[:, [size - 1 for size in sizes]].cpu()
+        ratios = freedom * torch.log1p(explained / (variance + NOISE_FLOOR**2))
+        ratios = (ratios.sqrt() - math.sqrt(splines.rows / _MISFIT_ROWS)).clamp(min=0).square()
+        log_p = log_gamma_tail(ratios.new_tensor(sizes) / 2, ratios / 2).amin(-1).numpy()
+        log_p[kept[causes]] = -np.inf
+        if min(1, math.exp(log_p.max()) * len(sizes)) <= alpha:
+            return
+        parents[causes[log_p.argmax()]] = False

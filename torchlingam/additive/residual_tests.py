@@ -1,0 +1,91 @@
+"""Whether residuals are independent of one another, asked in batches and remembered."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from torchlingam.additive.residuals import NoisyResiduals
+from torchlingam.independence.canonical import Smoothers
+from torchlingam.independence.dependence import (
+    Witnesses,
+    bounded,
+    least_log_p,
+    misfit_allowance,
+    single_features,
+)
+from torchlingam.regression.nonlinear.base import Regressor, Task
+
+_ELEMENTS_AT_ONCE = 1 << 18
+
+
+class Question(NamedTuple):
+    residual: Task
+    others: tuple[Task, ...]
+
+
+class ResidualTests(ABC):
+    def __init__(self, regressor: Regressor) -> None:
+        self.residuals = NoisyResiduals(regressor)
+        self._answers: dict[Question, float] = {}
+
+    @abstractmethod
+    def _pairs(self, values: Tensor, first: list[int], second: list[int]) -> Tensor: ...
+
+    @abstractmethod
+    def _several(self, values: Tensor) -> float:
+        """The margin of the first residual against all the others."""
+
+    def margins(self, questions: Sequence[Question]) -> NDArray[np.float64]:
+        """How far each answer lies on the side of independence; zero or less is dependence."""
+        new = [question for question in dict.fromkeys(questions) if question not in self._answers]
+        pairs = [question for question in new if len(question.others) == 1]
+        step = _ELEMENTS_AT_ONCE // self.residuals.rows + 2
+        for block in (pairs[start : start + step] for start in range(0, len(pairs), step)):
+            places: dict[Task, int] = {}
+            first = [places.setdefault(question.residual, len(places)) for question in block]
+            second = [places.setdefault(question.others[0], len(places)) for question in block]
+            margins = self._pairs(self.residuals(list(places)), first, second)
+            self._answers.update(zip(block, margins.tolist(), strict=True))
+        for question in new:
+            if len(question.others) > 1:
+                values = self.residuals([question.residual, *question.others])
+                self._answers[question] = self._several(values)
+        return np.array([self._answers[question] for question in questions])
+
+
+class HsicTests(ResidualTests):
+    def __init__(self, regressor: Regressor, alpha: float) -> None:
+        super().__init__(regressor)
+        self.log_alpha = math.log(alpha) if alpha > 0 else -1e300
+
+    def _pairs(self, values: Tensor, first: list[int], second: list[int]) -> Tensor:
+        features = single_features(bounded(values))
+        evidence = features[first].paired_with(features[second])
+        return evidence.log_p(misfit_allowance(evidence, features.rows)) - self.log_alpha
+
+    def _several(self, values: Tensor) -> float:
+        evidence = Witnesses(bounded(values[1:])).evidence(values[:1])
+        log_p = evidence.log_p(misfit_allowance(evidence, values.shape[1]))
+        return float(least_log_p(log_p)) - self.log_alpha
+
+
+class CorrelationTests(ResidualTests):
+    """The F-correlation, which is defined for pairs only: against several, the largest counts."""
+
+    def __init__(self, regressor: Regressor, threshold: float) -> None:
+        super().__init__(regressor)
+        self.threshold = threshold
+
+    def _pairs(self, values: Tensor, first: list[int], second: list[int]) -> Tensor:
+        values = values - values.mean(-1, keepdim=True)
+        smoothers = Smoothers.of(values / values.std(-1, correction=0, keepdim=True))
+        return self.threshold - smoothers[first].f_correlation(smoothers[second])
+
+    def _several(self, values: Tensor) -> float:
+        others = list(range(1, len(values)))
+        return float(self._pairs(values, [0] * len(others), others).min())

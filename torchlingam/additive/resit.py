@@ -1,0 +1,115 @@
+"""Regression with subsequent independence test (Peters et al., 2014)."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from torchlingam.additive.residuals import NoisyResiduals
+from torchlingam.independence.dependence import Witnesses, bounded, least_log_p, misfit_allowance
+from torchlingam.ordering.constraints import Constraints
+from torchlingam.regression.nonlinear.base import Regressor, Task
+
+
+class ResitResult(NamedTuple):
+    order: list[int]
+    edges: NDArray[np.bool_]  # [effect, cause]
+    fit_log_p: list[float]  # that each residual is independent of the variables before it
+
+
+def resit(
+    regressor: Regressor, alpha: float, constraints: Constraints, on_step: Callable[[], object]
+) -> ResitResult:
+    residuals = NoisyResiduals(regressor)
+    witnesses = Witnesses(bounded(regressor.columns))
+    order = _order(residuals, witnesses, constraints, on_step)
+    edges = np.zeros((len(order), len(order)), bool)
+    fit_log_p = [0.0] * len(order)
+    for place, child in enumerate(order):
+        if earlier := constraints.possible_parents(child, order[:place], edges):
+            pruning = _Pruning(residuals, witnesses.subset(earlier), child, earlier, alpha)
+            parents = pruning.parents(constraints.required_edges[child])
+            edges[child, parents] = True
+            fit_log_p[child] = pruning.fit_log_p(parents)
+        on_step()
+    return ResitResult(order, edges, fit_log_p)
+
+
+def _order(
+    residuals: NoisyResiduals,
+    witnesses: Witnesses,
+    constraints: Constraints,
+    on_step: Callable[[], object],
+) -> list[int]:
+    """Repeatedly take off the variable whose residual depends least on the others."""
+    remaining = list(range(residuals.variables))
+    order: list[int] = []
+    while remaining:
+        sinks = [k for k in remaining if not constraints.required_paths[remaining, k].any()]
+        sink = sinks[0]
+        if len(sinks) > 1:
+            tasks = [Task.of(k, constraints.possible_parents(k, remaining)) for k in sinks]
+            log_p = witnesses.subset(remaining).evidence(residuals(tasks), jointly=False).log_p()
+            log_p[range(len(sinks)), [remaining.index(k) for k in sinks]] = 0
+            sink = sinks[int(log_p.sum(-1).argmax())]
+        remaining.remove(sink)
+        order.insert(0, sink)
+        on_step()
+    return order
+
+
+class _Pruning:
+    """One child's parents among the variables before it.
+
+    A parent goes if the residual without it is independent of them all, or at least no more
+    dependent than with it. The published rule lacks the second part, so that one imperfect fit
+    keeps every variable as a parent.
+    """
+
+    def __init__(
+        self,
+        residuals: NoisyResiduals,
+        witnesses: Witnesses,
+        child: int,
+        earlier: Sequence[int],
+        alpha: float,
+    ) -> None:
+        self.residuals, self.witnesses = residuals, witnesses
+        self.child, self.earlier = child, earlier
+        self.log_alpha = math.log(alpha) if alpha > 0 else -math.inf
+
+    def parents(self, required: NDArray[np.bool_]) -> list[int]:
+        singly = [Task.of(self.child, set(self.earlier) - {j}) for j in self.earlier]
+        weakest_first = (
+            self.residuals.regressor.variances(singly).round(decimals=12).argsort(stable=True)
+        )
+        waiting = [j for j in (self.earlier[i] for i in weakest_first.tolist()) if not required[j]]
+        kept = [j for j in self.earlier if required[j]]
+        while waiting:
+            place = self._first_needed(kept, waiting)
+            kept += waiting[place : place + 1]
+            waiting = waiting[place + 1 :]
+        return kept
+
+    def fit_log_p(self, parents: Sequence[int]) -> float:
+        evidence = self.witnesses.evidence(self.residuals([Task.of(self.child, parents)]))
+        return float(least_log_p(evidence.log_p(misfit_allowance(evidence, self.residuals.rows))))
+
+    def _first_needed(self, kept: list[int], waiting: list[int]) -> int:
+        """Drop the first, the first two, ... of `waiting` in one batch; where does that fail?"""
+        tasks = [Task.of(self.child, kept + waiting[i:]) for i in range(len(waiting) + 1)]
+        evidence = self.witnesses.evidence(self.residuals(tasks))
+        misfit = misfit_allowance(evidence, self.residuals.rows)
+        already: Tensor = (evidence.statistic[0] - evidence.null_mean[0]).clamp(min=0).sqrt()
+        worse = least_log_p(evidence.log_p(misfit.maximum(already)))[1:] <= self.log_alpha
+
+        # A cause that acts on the spread alone is not helped by any regression.
+        log_p = evidence.log_p(misfit)[1:]
+        places = torch.tensor([self.earlier.index(j) for j in waiting], device=log_p.device)
+        blamed = log_p[:, : len(self.earlier)].argmin(-1) == places
+        needed = worse | (blamed & (least_log_p(log_p) <= self.log_alpha))
+        return [*needed.tolist(), True].index(True)

@@ -1,0 +1,31 @@
+"""What the tensor functions do with their arguments: float64 inside, the caller's dtype outside."""
+
+from functools import reduce
+
+import torch
+from torch import Tensor
+
+
+def real_tensor(value: object, name: str) -> Tensor:
+    if not isinstance(value, Tensor):
+        raise TypeError(f"{name} must be a Tensor, not {type(value).__name__}.")
+    if value.is_complex():
+        raise TypeError(f"{name} must hold real numbers, not {value.dtype}.")
+    return value
+
+
+def result_dtype(*tensors: Tensor) -> torch.dtype:
+    dtype = reduce(torch.promote_types, [tensor.dtype for tensor in tensors])
+    return dtype if dtype.is_floating_point else torch.get_default_dtype()
+
+
+def standardised(columns: Tensor) -> tuple[Tensor, Tensor]:
+    """(..., rows) with zero mean and unit variance, and the scale. Constants become zeros."""
+    # Taking off one row leaves a constant column exactly zero, and a large offset out of the sums.
+    columns = columns - columns[..., :1].detach()
+    reach = columns.detach().abs().amax(-1, keepdim=True)
+    varies = reach != 0
+    columns = columns / reach.where(varies, 1)
+    columns = columns - columns.mean(-1, keepdim=True)
+    spread = columns.square().mean(-1, keepdim=True).where(varies, 1).sqrt()
+    return columns / spread, (spread * reach)[..., 0]

@@ -1,0 +1,168 @@
+"""Prior knowledge as users state it, and its translation into constraints on a search."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+
+from torchlingam.errors import PriorKnowledgeError, listing
+from torchlingam.graph.causal_graph import variable_index
+from torchlingam.ordering.constraints import Constraints, Mask, acyclic_order, compose, reachable
+
+Variable = str | int
+Pairs = Sequence[tuple[Variable, Variable]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PriorKnowledge:
+    """What is known before the fit. Variables are names or column indices; pairs are (from, to).
+
+    Parameters
+    ----------
+    exogenous, sinks : sequence of variables
+        Those with no causes, and those with no effects.
+    tiers : sequence of sequences of variables
+        Nothing in a tier affects an earlier tier. Variables in no tier are free.
+    required_edges, forbidden_edges : sequence of pairs
+        Direct effects. A required edge is in the result however weak it looks.
+    required_paths, forbidden_paths : sequence of pairs
+        Effects, direct or through other variables.
+    """
+
+    exogenous: Sequence[Variable] = ()
+    sinks: Sequence[Variable] = ()
+    tiers: Sequence[Sequence[Variable]] = ()
+    required_edges: Pairs = ()
+    forbidden_edges: Pairs = ()
+    required_paths: Pairs = ()
+    forbidden_paths: Pairs = ()
+
+
+def make_prior_knowledge(
+    n_variables: int,
+    exogenous_variables: Sequence[Variable] | None = None,
+    sink_variables: Sequence[Variable] | None = None,
+    paths: Pairs | None = None,
+    no_paths: Pairs | None = None,
+    *,
+    labels: Sequence[str] | None = None,
+) -> NDArray[np.int64]:
+    """lingam's matrix: [i, j] is 1 if a path leads from j to i, 0 if none does, -1 if unknown.
+
+    Pairs are (from, to). With `labels`, variables may be given by name.
+    """
+    names = [f"x{i}" for i in range(n_variables)] if labels is None else list(map(str, labels))
+    if len(names) != n_variables:
+        raise PriorKnowledgeError(f"There are {len(names)} labels for {n_variables} variables.")
+    given = (exogenous_variables, sink_variables, paths, no_paths)
+    fields = ("exogenous", "sinks", "required_paths", "forbidden_paths")
+    stated: dict[str, Any] = {f: v for f, v in zip(fields, given, strict=True) if v is not None}
+    masks = _stated(PriorKnowledge(**stated), names)
+    _closed(masks, names)
+    return np.select([masks.required_paths, masks.forbidden_paths], [1, 0], -1)
+
+
+def read_knowledge(knowledge: Any, names: Sequence[str]) -> Constraints:
+    """From None, a `PriorKnowledge` or lingam's matrix."""
+    if knowledge is None:
+        return Constraints.none(len(names))
+    if isinstance(knowledge, PriorKnowledge):
+        return _closed(_stated(knowledge, names), names)
+    return _closed(_from_matrix(knowledge, names), names)
+
+
+def _from_matrix(knowledge: Any, names: Sequence[str]) -> Constraints:
+    if isinstance(knowledge, pd.DataFrame):
+        labelled = knowledge.rename(index=str, columns=str)
+        if set(labelled.index) == set(labelled.columns) == set(names):
+            knowledge = labelled.loc[list(names), list(names)]
+    size = len(names)
+    try:
+        matrix = np.asarray(knowledge.cpu() if torch.is_tensor(knowledge) else knowledge, float)
+    except (TypeError, ValueError) as error:
+        raise PriorKnowledgeError("Expected a PriorKnowledge or a matrix of numbers.") from error
+    if matrix.shape != (size, size):
+        raise PriorKnowledgeError(
+            f"The prior knowledge has shape {matrix.shape}; {size} variables need ({size}, {size})."
+        )
+    if (strange := ~np.isin(matrix, (-1, 0, 1)) & ~np.isnan(matrix)).any():
+        row, column = np.argwhere(strange)[0]
+        raise PriorKnowledgeError(
+            f"Entry [{row}, {column}] of the prior knowledge is {matrix[row, column]:g}. "
+            "Use 1 for a path, 0 for no path and -1 for unknown."
+        )
+    nothing = np.zeros((size, size), bool)
+    return Constraints(nothing, nothing, matrix == 1, (matrix == 0) & ~np.eye(size, dtype=bool))
+
+
+def _stated(knowledge: PriorKnowledge, names: Sequence[str]) -> Constraints:
+    number = {name: index for index, name in enumerate(names)}
+
+    def indices(variables: Any, field: str) -> list[int]:
+        listed = [variables] if np.isscalar(variables) else variables
+        try:
+            return [variable_index(variable, number) for variable in listed]
+        except ValueError as error:
+            raise PriorKnowledgeError(f"In the prior knowledge's {field}, {error}") from None
+
+    def mask(field: str) -> Mask:
+        marked = np.zeros((len(names), len(names)), bool)
+        for pair in getattr(knowledge, field):
+            if isinstance(pair, str) or not isinstance(pair, Iterable) or len(list(pair)) != 2:
+                raise PriorKnowledgeError(f"{field} takes (from, to) pairs; got {pair!r}.")
+            cause, effect = indices(pair, field)
+            if cause == effect:
+                raise PriorKnowledgeError(f"{field} leads from {names[cause]!r} to itself.")
+            marked[effect, cause] = True
+        return marked
+
+    no_paths = mask("forbidden_paths")
+    no_paths[indices(knowledge.exogenous, "exogenous")] = True
+    no_paths[:, indices(knowledge.sinks, "sinks")] = True
+    earlier: list[int] = []
+    for tier in (indices(tier, "tiers") for tier in knowledge.tiers):
+        if twice := [names[index] for index in tier if index in earlier]:
+            raise PriorKnowledgeError(f"More than one tier holds {listing(twice)}.")
+        no_paths[np.ix_(earlier, tier)] = True
+        earlier += tier
+    np.fill_diagonal(no_paths, False)
+    return Constraints(
+        mask("required_edges"), mask("forbidden_edges"), mask("required_paths"), no_paths
+    )
+
+
+def _closed(stated: Constraints, names: Sequence[str]) -> Constraints:
+    steps = stated.required_edges | stated.required_paths
+    if len(acyclic_order(steps)) < len(names):
+        raise PriorKnowledgeError(f"The prior knowledge has a cycle: {_chain(steps, names)}.")
+    paths = reachable(steps)
+    for effect, cause in np.argwhere(paths & stated.forbidden_paths):
+        raise PriorKnowledgeError(
+            f"The prior knowledge requires {_chain(steps, names, (cause, effect))}, "
+            f"and forbids any path from {names[cause]} to {names[effect]}."
+        )
+    for effect, cause in np.argwhere(stated.required_edges & stated.forbidden_edges):
+        raise PriorKnowledgeError(
+            f"The prior knowledge both requires and forbids {names[cause]} -> {names[effect]}."
+        )
+    no_paths = stated.forbidden_paths
+    if paths.any():
+        # What lies below a variable cannot reach what lies above one that it must not reach.
+        upwards = paths.T | np.eye(len(names), dtype=bool)
+        no_paths = compose(compose(upwards, no_paths), upwards) | paths.T
+    return Constraints(stated.required_edges, stated.forbidden_edges | no_paths, paths, no_paths)
+
+
+def _chain(steps: Mask, names: Sequence[str], ends: tuple[int, int] | None = None) -> str:
+    """The required steps between two ends, or else round a cycle."""
+    import networkx
+
+    graph = networkx.DiGraph(steps.T)
+    if ends is None:
+        cycle = [cause for cause, _ in networkx.find_cycle(graph)]
+        return " -> ".join(names[index] for index in [*cycle, cycle[0]])
+    return " -> ".join(names[index] for index in networkx.shortest_path(graph, *ends))

@@ -1,0 +1,1 @@
+"""Kernel measures of dependence, as plain tensor functions."""

@@ -1,0 +1,43 @@
+"""The median heuristic, taken in a way that ignores the order of the rows."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from torchlingam.ops.native import register
+
+_SAMPLE_ROWS = 75
+
+# NumPy's vectorised sort is several times quicker than torch's.
+argsort = register(
+    "argsort(Tensor keys) -> Tensor",
+    cpu=lambda keys: torch.from_numpy(keys.detach().contiguous().numpy().argsort(-1)),
+    elsewhere=lambda keys: keys.contiguous().argsort(-1),
+    fake=lambda keys: keys.new_empty(keys.shape, dtype=torch.int64),
+)
+
+
+def median_bandwidth(points: Tensor) -> Tensor:
+    """For (members, columns, rows): sqrt(median positive squared distance / 2), or 1 if none is."""
+    return sample_bandwidth(spread_sample(points))
+
+
+def spread_sample(points: Tensor) -> Tensor:
+    """Rows at evenly spaced ranks."""
+    _, columns, rows = points.shape
+    fixed = points.detach()
+    key = fixed[:, 0] if columns == 1 else (fixed * (fixed + 1 / math.pi)).sum(1)
+    count = min(rows, _SAMPLE_ROWS)
+    ranks = (2 * torch.arange(count, device=points.device) + 1) * rows // (2 * count)
+    return points.gather(-1, argsort(key)[:, None, ranks].expand(-1, columns, -1))
+
+
+def sample_bandwidth(sample: Tensor) -> Tensor:
+    count = sample.shape[-1]
+    # Round a circle of odd length, each pair meets once within half a turn.
+    turns = count // 2 if count % 2 else count - 1
+    shifted = torch.cat([sample[..., 1:], sample[..., :turns]], -1).unfold(-1, count, 1)
+    squares = (shifted - sample[:, :, None]).square().sum(1).flatten(1)
+    middle = squares.where(squares > 0, math.nan).nanmedian(-1).values
+    return (middle.where(middle > 0, 2) / 2).sqrt()

@@ -1,0 +1,69 @@
+"""Low-rank stand-ins for Gram matrices: made once for a variable, and used in every test of it."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from torchlingam.independence.gamma import Evidence
+
+
+@dataclass(frozen=True)
+class Features:
+    factor: Tensor  # (members, rank, rows), centred, so that factor.mT @ factor is doubly centred
+    covariance: Tensor  # factor @ factor.mT, in float64
+    moments: Tensor  # (members, 3): see torchlingam.independence.gamma
+
+    @classmethod
+    def of(cls, factor: Tensor) -> "Features":
+        """Centres `factor` in place."""
+        factor -= factor.mean(-1, keepdim=True)
+        covariance = (factor @ factor.mT).double()
+        diagonal = factor.new_zeros(factor.shape[::2])
+        for feature in factor.unbind(1):
+            diagonal.addcmul_(feature, feature)
+        moments = (
+            covariance.diagonal(dim1=1, dim2=2).sum(-1),
+            covariance.square().sum((1, 2)),
+            diagonal.square_().sum(-1).double(),
+        )
+        return cls(factor, covariance, torch.stack(moments, -1))
+
+    def __getitem__(self, members: Tensor | list[int] | slice) -> "Features":
+        return Features(self.factor[members], self.covariance[members], self.moments[members])
+
+    @property
+    def rows(self) -> int:
+        return self.factor.shape[-1]
+
+    def paired_with(self, other: "Features") -> Evidence:
+        """The HSIC of each member and the other's member at the same place."""
+        statistic = (self.factor @ other.factor.mT).double().square().sum((1, 2)) / self.rows
+        return Evidence.of(statistic, self.moments, other.moments, self.rows)
+
+    def crossed_with(self, other: "Features") -> Evidence:
+        """The HSIC of every member with every one of the other's: (members, other members)."""
+        statistic = self.products(other).square().sum((2, 3)).double() / self.rows
+        return Evidence.of(statistic, self.moments[:, None], other.moments, self.rows)
+
+    def products(self, other: "Features") -> Tensor:
+        """(members, other members, rank, other rank)"""
+        flat = self.factor.flatten(0, 1) @ other.factor.flatten(0, 1).T
+        return flat.view(*self.factor.shape[:2], *other.factor.shape[:2]).transpose(1, 2)
+
+
+def fourier_factor(points: Tensor, frequencies: int) -> Tensor:
+    """Random Fourier features of scaled (columns, rows), as a factor (1, 2 * frequencies, rows).
+
+    They define a kernel of their own, so a test on them keeps its level. The frequencies are fixed.
+    """
+    generator = torch.Generator().manual_seed(0)
+    waves = torch.randn(
+        frequencies, len(points), generator=generator, dtype=torch.float64, device="cpu"
+    )
+    factor = points.new_empty(2 * frequencies, points.shape[1])
+    torch.mm(waves.to(points), points, out=factor[frequencies:])
+    torch.cos(factor[frequencies:], out=factor[:frequencies])
+    factor[frequencies:].sin_()
+    return factor.div_(math.sqrt(frequencies))[None]

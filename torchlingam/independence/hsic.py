@@ -1,0 +1,123 @@
+"""HSIC and its gradient, by the exact kernel or from low-rank factors, whichever is quicker.
+
+Arguments are (members, columns, rows) in float64, scaled by their bandwidths. The choice of path
+looks at the data, so both functions are ops of their own, which `torch.compile` does not look into.
+"""
+
+import math
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from torchlingam.independence.features import Features, fourier_factor
+from torchlingam.independence.gamma import Evidence
+from torchlingam.ops.gram import gram_gradient, gram_sums
+from torchlingam.ops.gram_factor import gram_factor
+from torchlingam.ops.native import register
+
+METHODS = ("auto", "exact", "low_rank")
+EXACT_ROWS = 10_000
+MAX_RANK = 256
+
+_ALWAYS_EXACT_ROWS = 400
+_TOLERANCE = 1e-7
+# Past this many columns a factor of MAX_RANK is nowhere near the tolerance.
+_FACTOR_COLUMNS = 2
+
+Factors = tuple[Tensor, Tensor]
+
+
+def _factor(points: Tensor, max_rank: int) -> Tensor | None:
+    if points.shape[1] > _FACTOR_COLUMNS:
+        return None
+    factor, remainder = gram_factor(points, max_rank, _TOLERANCE)
+    return factor if remainder <= _TOLERANCE else None
+
+
+def _approximate_factor(points: Tensor) -> Tensor:
+    if (factor := _factor(points, MAX_RANK)) is not None:
+        return factor
+    canonical = points[0, points[0].abs().mean(-1).argsort()]
+    return fourier_factor(canonical, MAX_RANK // 2)
+
+
+def _paths(x: Tensor, y: Tensor, method: str) -> Iterator[tuple[slice, Factors | None]]:
+    """Members, with their factors, or with None where the exact kernel is to run."""
+    rows = x.shape[-1]
+    affordable = method == "auto" and rows <= EXACT_ROWS
+    wide = max(x.shape[1], y.shape[1]) > _FACTOR_COLUMNS
+    if method == "exact" or (affordable and (wide or rows <= _ALWAYS_EXACT_ROWS)) or not len(x):
+        yield slice(None), None
+        return
+    for member in (slice(index, index + 1) for index in range(len(x))):
+        if not affordable:
+            yield member, (_approximate_factor(x[member]), _approximate_factor(y[member]))
+            continue
+        # Past this rank the exact kernel is the quicker.
+        max_rank = 2 * math.isqrt(rows)
+        first = _factor(x[member], max_rank)
+        second = None if first is None else _factor(y[member], max_rank)
+        yield member, None if first is None or second is None else (first, second)
+
+
+def _exact_evidence(x: Tensor, y: Tensor) -> Evidence:
+    rows = x.shape[-1]
+    row_sums, products = gram_sums(x, y)
+    means = row_sums / rows
+    mean = means.mean(-1, keepdim=True)
+    shifts = means - mean
+    # Centring takes each row's shift off twice, and the grand mean once.
+    taken = 2 * rows * shifts @ shifts.mT + rows**2 * mean @ mean.mT
+    diagonal = 1 - mean - 2 * shifts
+    squares = products[:, 1:] - taken.diagonal(dim1=1, dim2=2)
+    moments = torch.stack([diagonal.sum(-1), squares, diagonal.square().sum(-1)], -1)
+    statistic = (products[:, 0] - taken[:, 0, 1]) / rows
+    return Evidence.of(statistic, moments[:, 0], moments[:, 1], rows)
+
+
+def _evidence(x: Tensor, y: Tensor, method: str) -> Tensor:
+    parts = []
+    for members, factors in _paths(x, y, method):
+        if factors is None:
+            evidence = _exact_evidence(x[members], y[members])
+        else:
+            evidence = Features.of(factors[0]).paired_with(Features.of(factors[1]))
+        parts.append(torch.stack(evidence, -1))
+    # A constant argument leaves only rounding error.
+    varies = (x.amax(-1) > x.amin(-1)).any(-1) & (y.amax(-1) > y.amin(-1)).any(-1)
+    finite = (x.sum((1, 2)) + y.sum((1, 2))).isfinite()
+    return torch.cat(parts).clamp(min=0).where(varies[:, None], 0).where(finite[:, None], math.nan)
+
+
+def _gradient(x: Tensor, y: Tensor, method: str) -> Tensor:
+    rows = x.shape[-1]
+    gradient = x.new_empty(x.shape)
+    for members, factors in _paths(x, y, method):
+        if factors is None:
+            means = gram_sums(y[members], y[members, :0])[0][:, 0] / rows
+            offsets = means - means.mean(-1, keepdim=True) / 2
+            gradient[members] = gram_gradient(x[members], y[members], offsets)
+        else:
+            first, second = factors[0][0], Features.of(factors[1]).factor[0]
+            # (K * Lc) @ v, for v all ones and then each column of x.
+            vectors = torch.cat([x.new_ones(1, rows), x[members][0]])
+            pulls = torch.stack([((first * v) @ second.T @ second * first).sum(0) for v in vectors])
+            gradient[members] = pulls[1:] - vectors[1:] * pulls[0]
+    return gradient.mul_(2 / rows)
+
+
+# (members, 3): the statistic, then its null mean and variance.
+hsic_evidence = register(
+    "hsic_evidence(Tensor x, Tensor y, str method) -> Tensor",
+    cpu=_evidence,
+    elsewhere=_evidence,
+    fake=lambda x, y, method: x.new_empty(x.shape[0], 3),
+)
+# Of the statistic, with respect to x.
+hsic_gradient = register(
+    "hsic_gradient(Tensor x, Tensor y, str method) -> Tensor",
+    cpu=_gradient,
+    elsewhere=_gradient,
+    fake=lambda x, y, method: x.new_empty(x.shape),
+)

@@ -1,0 +1,70 @@
+"""`gram_factor(points, max_rank, tolerance)`: pivoted Cholesky of a Gaussian Gram matrix.
+
+`points` is (members, columns, rows), float32 or float64, scaled as in `torchlingam.ops.gram`.
+Returns F, (members, rank, rows), with `F.mT @ F` close to the Gram matrix, and each member's
+largest error, (members,) in float64. A member stops once that is within `tolerance`; its later rows
+of F are zero.
+"""
+
+import torch
+from torch import Tensor
+
+from torchlingam import _C
+from torchlingam.ops.native import address, launch, register
+
+
+def reference(points: Tensor, max_rank: int, tolerance: float) -> tuple[Tensor, Tensor]:
+    members, _, rows = points.shape
+    factor = points.new_empty(members, max_rank, rows)
+    diagonal = points.new_ones(members, 1, rows)
+    for rank in range(max_rank + 1):
+        remainder, pivot = diagonal.max(-1, keepdim=True)
+        if rank == max_rank or not (remainder > tolerance).any():
+            break
+        distances = (points - points.take_along_dim(pivot, -1)).square().sum(1, keepdim=True)
+        known = factor[:, :rank]
+        column = distances.mul(-0.5).exp() - known.take_along_dim(pivot, -1).mT @ known
+        column *= remainder.rsqrt().where(remainder > tolerance, 0)
+        factor[:, rank, None] = column
+        diagonal -= column.square()
+    return factor[:, :rank].contiguous(), remainder.flatten().clamp(min=0).double()
+
+
+def _fake(points: Tensor, max_rank: int, tolerance: float) -> tuple[Tensor, Tensor]:
+    members, _, rows = points.shape
+    rank = torch.library.get_ctx().new_dynamic_size()
+    return points.new_empty(members, rank, rows), points.new_empty(members, dtype=torch.float64)
+
+
+def _cpu(points: Tensor, max_rank: int, tolerance: float) -> tuple[Tensor, Tensor]:
+    points = points.contiguous()
+    members, _, rows = points.shape
+    single = points.dtype == torch.float32
+    # Pages past the rank that is reached are never touched, so they take no memory.
+    factor = points.new_empty(members, max_rank, rows)
+    ranks = points.new_empty(members, dtype=torch.int64)
+    remainders = points.new_empty(members, dtype=torch.float64)
+    launch(
+        _C.gram_factor_float if single else _C.gram_factor_double,
+        address(points, torch.float32 if single else torch.float64, points.shape),
+        *points.shape,
+        max_rank,
+        tolerance,
+        factor.data_ptr(),
+        ranks.data_ptr(),
+        remainders.data_ptr(),
+    )
+    reached = ranks.tolist()
+    factor = factor[:, : max(reached, default=0)]
+    for member, rank in enumerate(reached):
+        if rank < factor.shape[1]:
+            factor[member, rank:] = 0
+    return factor.contiguous(), remainders
+
+
+gram_factor = register(
+    "gram_factor(Tensor points, int max_rank, float tolerance) -> (Tensor, Tensor)",
+    cpu=_cpu,
+    elsewhere=reference,
+    fake=_fake,
+)

@@ -1,0 +1,71 @@
+"""What a search may not do. Every mask is [effect, cause]."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Mask = NDArray[np.bool_]
+
+
+def reachable(edges: Mask) -> Mask:
+    """Where a directed path leads, in a graph with no cycle."""
+    paths = edges.copy()
+    for variable in acyclic_order(edges):
+        if len(parents := np.flatnonzero(edges[variable])):
+            paths[variable] |= paths[parents].any(0)
+    return paths
+
+
+def acyclic_order(edges: Mask) -> list[int]:
+    """Causes first. Variables on or below a cycle are left out."""
+    waiting = edges.sum(1)
+    order: list[int] = []
+    while len(ready := np.flatnonzero(waiting == 0)):
+        order += ready.tolist()
+        waiting -= edges[:, ready].sum(1)
+        waiting[ready] = -1
+    return order
+
+
+def compose(later: Mask, earlier: Mask) -> Mask:
+    """The Boolean matrix product, through BLAS."""
+    product: Mask = later.astype(np.float32) @ earlier.astype(np.float32) > 0
+    return product
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """Free of contradiction, and closed: each mask holds all that the others imply for it."""
+
+    required_edges: Mask
+    forbidden_edges: Mask
+    required_paths: Mask
+    forbidden_paths: Mask
+
+    @classmethod
+    def none(cls, variables: int) -> "Constraints":
+        nothing = np.zeros((variables, variables), bool)
+        return cls(nothing, nothing, nothing, nothing)
+
+    def renumbered(self, order: Sequence[int]) -> "Constraints":
+        return Constraints(*(mask[np.ix_(order, order)] for mask in vars(self).values()))
+
+    def possible_parents(
+        self, child: int, among: Sequence[int], edges: Mask | None = None
+    ) -> list[int]:
+        """Leaves out any variable that `edges` puts below one that must not reach the child."""
+        barred = self.forbidden_edges[child]
+        if edges is not None and self.forbidden_paths[child].any():
+            barred = barred | reachable(edges)[:, self.forbidden_paths[child]].any(1)
+        return [j for j in among if j != child and not barred[j]]
+
+    def addable(self, edges: Mask) -> Mask:
+        """The edges that would each close no cycle and break no rule, if added to `edges`."""
+        itself = np.eye(len(edges), dtype=bool)
+        paths = reachable(edges | self.required_paths) | itself
+        barred = paths.T | edges | self.forbidden_edges
+        if self.forbidden_paths.any():
+            barred |= compose(compose(paths.T, self.forbidden_paths), paths.T)
+        return ~barred

@@ -1,0 +1,50 @@
+"""DirectLiNGAM's order by the kernel generalised variance (Shimizu et al., 2011)."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from torchlingam.independence.canonical import Smoothers
+from torchlingam.ops.residuals import project
+from torchlingam.ordering.residuals import Residuals
+
+_ELEMENTS_AT_ONCE = 1 << 18
+
+
+def least_dependent(state: Residuals, candidates: Tensor, memory: Tensor) -> Tensor:
+    """Each member's candidate with the least mutual information with the others' residuals on it.
+
+    `memory`, (members, variables, variables), holds each pair's last term, and is updated.
+    """
+    chosen = [
+        _least_dependent(state, member, mask.nonzero()[:, 0], memory[member])
+        for member, mask in enumerate(candidates & state.remaining)
+    ]
+    return torch.tensor(chosen, device=candidates.device)
+
+
+def _least_dependent(state: Residuals, member: int, candidates: Tensor, memory: Tensor) -> int:
+    """No term is negative, so a candidate is dropped once it is past the best total so far."""
+    columns, factor = state.columns[member], state.factor[member]
+    remaining = state.remaining[member].nonzero()[:, 0]
+    widest = _ELEMENTS_AT_ONCE // columns.shape[1] + 1
+    best, least = int(candidates[0]), math.inf
+    if len(candidates) == 1:
+        return best
+    for candidate in candidates[memory[candidates][:, remaining].sum(-1).argsort()].tolist():
+        own = Smoothers.of(columns[candidate, None])
+        rivals = remaining[remaining != candidate]
+        rivals = rivals[memory[candidate, rivals].argsort(descending=True)]
+        total, width = 0.0, widest if least == math.inf else 1
+        while len(rivals) > 0 and total <= least:
+            block, rivals = rivals[:width], rivals[width:]
+            slope, rescale = project(factor[block], factor[candidate])
+            residuals = (columns[block] - slope * columns[candidate]) * rescale
+            terms = Smoothers.of(residuals).mutual_information(own)
+            memory[candidate, block] = terms.float()
+            total += float(terms.sum())
+            width = min(4 * width, widest)
+        if total < least:
+            best, least = candidate, total
+    return best

@@ -1,0 +1,146 @@
+"""Regressors that work on NumPy arrays: scikit-learn's, pygam's and plain functions."""
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from sklearn.base import clone
+from torch import Tensor
+
+from torchlingam.regression.nonlinear.base import FittedFunction, Regressor, Task
+
+FOLDS = 5
+
+Array = NDArray[np.float64]
+
+
+def label(regressor: Any) -> str:
+    return getattr(regressor, "__name__", type(regressor).__name__)
+
+
+def checked_predictions(predictions: Any, like: Tensor, name: str) -> Tensor:
+    """One finite value for each of the rows of `like`, (..., rows), as a tensor beside it."""
+    rows = like.shape[-1]
+    if isinstance(predictions, Tensor):
+        predictions = predictions.detach().cpu().double()
+    values = np.asarray(predictions)
+    if values.shape not in ((rows,), (rows, 1)) or values.dtype.kind not in "biuf":
+        raise ValueError(
+            f"The regressor {name} returned {type(predictions).__name__} of shape {values.shape}. "
+            f"Expected numbers of shape ({rows},) or ({rows}, 1)."
+        )
+    if not np.isfinite(values).all():
+        raise ValueError(f"The regressor {name} returned NaN or infinite predictions.")
+    return torch.from_numpy(values.reshape(rows).astype(np.float64)).to(like.device)
+
+
+def _array(values: Tensor) -> Array:
+    """A copy, rows first, which the user's code is free to overwrite."""
+    return values.cpu().numpy().T.copy()
+
+
+@dataclass(frozen=True)
+class ModelFunction:
+    model: Any
+
+    def __call__(self, inputs: Tensor, target: Tensor | None) -> Tensor:
+        return checked_predictions(self.model.predict(_array(inputs)), inputs, label(self.model))
+
+
+@dataclass(frozen=True)
+class Refitting:
+    """A function (X, y) -> fitted values keeps no model, so it fits again on each table."""
+
+    function: Callable[[Array, Array], Any]
+
+    def __call__(self, inputs: Tensor, target: Tensor | None) -> Tensor:
+        name = label(self.function)
+        if target is None:
+            raise ValueError(
+                f"The regressor {name} is a plain function, which cannot predict at new values. "
+                "Use one that has fit and predict."
+            )
+        return checked_predictions(self.function(_array(inputs), _array(target)), inputs, name)
+
+
+class ModelRegressor(Regressor):
+    """A fresh model with `fit` and `predict` for each regression."""
+
+    def __init__(self, columns: Tensor, fresh: Callable[[int], Any], held_out: bool) -> None:
+        super().__init__(columns)
+        self.fresh, self.held_out = fresh, held_out
+
+    def _function(self, task: Task, rows: Tensor | slice = slice(None)) -> ModelFunction:
+        model = self.fresh(len(task.predictors))
+        inputs, target = self.columns[list(task.predictors)], self.columns[task.target]
+        model.fit(_array(inputs[:, rows]), _array(target[rows]))
+        return ModelFunction(model)
+
+    def functions(self, tasks: Sequence[Task]) -> list[FittedFunction]:
+        return [self._function(task) for task in tasks]
+
+    def _fitted_values(self, tasks: Sequence[Task]) -> Tensor:
+        fitted = self.columns.new_empty(len(tasks), self.columns.shape[1])
+        folds = torch.arange(fitted.shape[1], device=fitted.device) % FOLDS
+        for values, task in zip(fitted, tasks, strict=True):
+            inputs = self.columns[list(task.predictors)]
+            if not self.held_out:
+                values[:] = self._function(task)(inputs, None)
+                continue
+            for held in (folds == fold for fold in range(FOLDS)):
+                values[held] = self._function(task, ~held)(inputs[:, held], None)
+        return fitted
+
+
+class FunctionRegressor(Regressor):
+    def __init__(self, columns: Tensor, function: Callable[[Array, Array], Any]) -> None:
+        super().__init__(columns)
+        self.function = Refitting(function)
+
+    def functions(self, tasks: Sequence[Task]) -> list[FittedFunction]:
+        return [self.function] * len(tasks)
+
+    def _fitted_values(self, tasks: Sequence[Task]) -> Tensor:
+        targets = self.columns[[task.target for task in tasks]]
+        inputs = (self.columns[list(task.predictors)] for task in tasks)
+        fitted = torch.stack(list(map(self.function, inputs, targets)))
+        if ((fitted - targets).abs().amax(-1) < 1e-12).any():
+            raise ValueError(
+                f"The regressor {label(self.function.function)} returned y itself, which leaves no "
+                "residual to test. Return smoothed or held-out predictions."
+            )
+        return fitted
+
+
+def seeded_clone(model: Any, seed: int) -> Any:
+    """An unfitted copy in which every `random_state` left at None is `seed`."""
+    fresh = clone(model, safe=False)
+    if hasattr(fresh, "get_params"):
+        parameters = fresh.get_params().items()
+        unset = [k for k, v in parameters if k.split("__")[-1] == "random_state" and v is None]
+        if unset:
+            fresh.set_params(**dict.fromkeys(unset, seed))
+    return fresh
+
+
+def resized_gam(template: Any, inputs: int) -> Any:
+    """An unfitted copy of a pygam model, with the template's kind of term for each predictor."""
+    from pygam.terms import Term, TermList
+
+    fresh = copy.deepcopy(template)
+    for fitted in [name for name in vars(fresh) if name.endswith("_")]:
+        delattr(fresh, fitted)
+    if isinstance(fresh.terms, TermList):
+        kinds = [{**term.info, "feature": 0} for term in fresh.terms if not term.isintercept]
+        if not kinds or "terms" in kinds[0] or kinds.count(kinds[0]) < len(kinds):
+            raise ValueError(
+                f"The regressor {label(template)} has terms that differ by column, but each "
+                "regression has its own columns. Give it one term, which every predictor will get."
+            )
+        terms = (Term.build_from_info({**kinds[0], "feature": j}) for j in range(inputs))
+        fresh.terms = TermList(*terms)
+    return fresh
