@@ -11,8 +11,8 @@ import torch
 import torchlingam as tl
 from benchmarks.measure import extra_bytes, timed
 from torchlingam import datasets, metrics
-from torchlingam.ops import entropy, native, pruned_scores
-from torchlingam.ops.pair_entropy import pair_entropy
+from torchlingam.ops import contrasts, native, pruned_scores
+from torchlingam.ops.pair_contrasts import pair_entropy
 from torchlingam.ordering.residuals import Residuals
 from torchlingam.table.gate import read_table
 
@@ -70,9 +70,9 @@ def kernel() -> pd.DataFrame:
         for chunk in pairs.split(batch):
             both, slope = state.rounded[0, chunk], correlation[chunk, chunk.flip(1), None]
             results.append(
-                entropy.reference((both - slope * both.flip(1)) * (1 - slope**2).rsqrt())
+                contrasts.reference((both - slope * both.flip(1)) * (1 - slope**2).rsqrt())
             )
-        return torch.cat(results)
+        return contrasts.entropy_from(torch.cat(results))
 
     exact = pair_entropy(state.columns, None, state.factor, pairs)
     threads = torch.get_num_threads()

@@ -8,16 +8,15 @@ inline constexpr double kLogCoshWeight = 79.047;
 inline constexpr double kGaussianLogCosh = 0.37457;
 inline constexpr double kOddWeight = 7.4129;
 
-// Sums over rows of log cosh u and of u exp(-u^2 / 2).
+// Sums or means over rows of log cosh u and of u exp(-u^2 / 2).
 struct Contrasts {
   double log_cosh;
   double odd;
 };
 
-static inline double entropy_from(const Contrasts& sums, double rows) {
-  const double even = sums.log_cosh / rows - kGaussianLogCosh;
-  const double odd = sums.odd / rows;
-  return kGaussianEntropy - kLogCoshWeight * even * even - kOddWeight * odd * odd;
+static inline double entropy_from(const Contrasts& means) {
+  const double even = means.log_cosh - kGaussianLogCosh;
+  return kGaussianEntropy - kLogCoshWeight * even * even - kOddWeight * means.odd * means.odd;
 }
 
 }  // namespace torchlingam

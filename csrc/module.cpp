@@ -4,10 +4,12 @@
 
 #include "cpu/dispatch.h"
 #include "cpu/entropy.h"
+#include "cpu/entropy_backward.h"
 #include "cpu/gram.h"
 #include "cpu/gram_factor.h"
 #include "cpu/kernels.h"
 #include "cpu/lasso_path.h"
+#include "cpu/likelihood_search.h"
 #include "cpu/pruned_scores.h"
 
 namespace py = pybind11;
@@ -44,16 +46,32 @@ void define(py::module_& module, const char* name, void (*op)(const Team&, Argum
 }
 
 template <class Real>
-void entropy_op(const Team& team, const Real* columns, int64_t variables, int64_t rows,
-                double* out) {
-  entropy(columns, variables, rows, out, team);
+void contrasts_op(const Team& team, const Real* columns, int64_t variables, int64_t rows,
+                  Contrasts* out) {
+  contrasts(columns, variables, rows, out, team);
 }
 
-void pair_entropy_op(const Team& team, double* columns, float* rounded, double* factor,
-                     int64_t members, int64_t variables, int64_t rows, int64_t rank,
-                     const int64_t* pairs, int64_t count, double* out) {
-  pair_entropy({columns, rounded, factor, members * variables, rows, rank}, pairs, count, out,
-               team);
+void contrasts_backward_op(const Team& team, const double* columns, int64_t variables, int64_t rows,
+                           const Contrasts* weights, double* gradient) {
+  contrasts_backward(columns, variables, rows, weights, gradient, team);
+}
+
+void pair_contrasts_op(const Team& team, double* columns, float* rounded, double* factor,
+                       int64_t members, int64_t variables, int64_t rows, int64_t rank,
+                       const int64_t* pairs, int64_t count, Contrasts* out) {
+  pair_contrasts({columns, rounded, factor, members * variables, rows, rank}, pairs, count, out,
+                 team);
+}
+
+void pair_contrasts_backward_op(const Team& team, double* columns, float* rounded, double* factor,
+                                int64_t members, int64_t variables, int64_t rows, int64_t rank,
+                                const Contrasts* weights, double* gradient, double* by_slope) {
+  const Residuals all{columns, rounded, factor, members * variables, rows, rank};
+  team.for_each_member(members, variables * rows, [&](int64_t member, const Team& inner) {
+    const int64_t first = member * variables;
+    pair_contrasts_backward(all.slice(first, variables), weights + first * variables,
+                            gradient + first * rows, by_slope + first * variables, inner);
+  });
 }
 
 void deflate_op(const Team& team, double* columns, float* rounded, double* factor, int64_t members,
@@ -81,15 +99,52 @@ void pruned_scores_op(const Team& team, double* columns, float* rounded, double*
 }
 
 // The last `targets` variables of each member are regressed, the longest paths first.
-void lasso_select_op(const Team& team, const double* factor, int64_t members, int64_t variables,
-                     int64_t rank, int64_t targets, const double* weights,
-                     const double* edge_costs, double* coefficients) {
+template <class Solve>
+void for_each_path(const Team& team, const double* factor, const double* gram, int64_t members,
+                   int64_t variables, int64_t rank, int64_t targets, const double* weights,
+                   Solve solve) {
   team.for_each(members * targets, variables * rank, [&](int64_t task) {
-    const int64_t index = members * targets - 1 - task;
-    const LassoProblem problem{factor + index / targets * variables * rank, rank,
-                               variables - targets + index % targets, weights + index * variables};
-    lasso_select(problem, edge_costs[index], coefficients + index * variables, team);
+    const int64_t index = members * targets - 1 - task, offset = index / targets * variables * rank;
+    solve(index, LassoProblem{factor + offset, gram ? gram + offset : nullptr, rank,
+                              variables - targets + index % targets, weights + index * variables});
   });
+}
+
+void lasso_select_op(const Team& team, const double* factor, const double* gram, int64_t members,
+                     int64_t variables, int64_t rank, int64_t targets, const double* weights,
+                     const double* edge_costs, double* coefficients) {
+  const auto solve = [&](int64_t index, const LassoProblem& problem) {
+    lasso_select(problem, edge_costs[index], coefficients + index * variables, team);
+  };
+  for_each_path(team, factor, gram, members, variables, rank, targets, weights, solve);
+}
+
+void lasso_at_op(const Team& team, const double* factor, const double* gram, int64_t members,
+                 int64_t variables, int64_t rank, int64_t targets, const double* weights,
+                 const double* penalties, int64_t count, double* coefficients) {
+  const auto solve = [&](int64_t index, const LassoProblem& problem) {
+    lasso_at(problem, penalties + index * count, count, coefficients + index * count * variables,
+             variables, team);
+  };
+  for_each_path(team, factor, gram, members, variables, rank, targets, weights, solve);
+}
+
+void active_solve_op(const Team& team, const double* factor, int64_t members, int64_t variables,
+                     int64_t rank, int64_t targets, const bool* active, const double* right,
+                     double* out) {
+  team.for_each(members * targets, variables * rank, [&](int64_t index) {
+    const int64_t row = index * variables;
+    active_solve(factor + index / targets * variables * rank, variables, rank, active + row,
+                 right + row, out + row);
+  });
+}
+
+void likelihood_search_op(const Team& team, const double* columns, const double* factor,
+                          int64_t variables, int64_t rows, int64_t rank, const bool* candidates,
+                          const bool* before, double edge_cost, int64_t kicks, int64_t* order,
+                          bool* parents) {
+  const SearchData data{columns, factor, candidates, variables, rows, rank, edge_cost};
+  likelihood_search(data, before, kicks, order, parents, team);
 }
 
 template <class Real>
@@ -137,12 +192,17 @@ PYBIND11_MODULE(_C, module) {
   module.def("instruction_sets", instruction_sets);
   module.def("instruction_set", [] { return kernels().name; });
   module.def("use_instruction_set", use_instruction_set);
-  define(module, "entropy_float", entropy_op<float>);
-  define(module, "entropy_double", entropy_op<double>);
-  define(module, "pair_entropy", pair_entropy_op);
+  define(module, "contrasts_float", contrasts_op<float>);
+  define(module, "contrasts_double", contrasts_op<double>);
+  define(module, "contrasts_backward", contrasts_backward_op);
+  define(module, "pair_contrasts", pair_contrasts_op);
+  define(module, "pair_contrasts_backward", pair_contrasts_backward_op);
   define(module, "deflate", deflate_op);
   define(module, "pruned_scores", pruned_scores_op);
   define(module, "lasso_select", lasso_select_op);
+  define(module, "lasso_at", lasso_at_op);
+  define(module, "active_solve", active_solve_op);
+  define(module, "likelihood_search", likelihood_search_op);
   define(module, "gram_sums", gram_sums_op);
   define(module, "gram_gradient", gram_gradient_op);
   define(module, "gram_factor_float", gram_factor_op<float>);

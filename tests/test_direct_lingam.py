@@ -13,7 +13,9 @@ from sklearn.exceptions import NotFittedError
 import torchlingam as tl
 from tests.data import case, edge_weights, outside_the_model, shared, standardised
 from torchlingam import datasets, metrics
-from torchlingam.ops.pair_entropy import pair_entropy
+from torchlingam.ops.pair_contrasts import pair_entropy
+from torchlingam.regression import linear
+from torchlingam.regression.rule import Rule
 
 SAMPLE = datasets.sample_6()
 STORED_FITS = [
@@ -56,8 +58,7 @@ def test_recovers_a_chain_whose_noise_is_a_sliver_of_its_variance(seed):
 def test_keeps_the_weak_looking_parents_in_a_complete_graph():
     sample = datasets.random_graph(30, 2000, degree=29, noise="uniform")
     order = torch.tensor(datasets.dataset.causal_sequence(sample.adjacency_matrix))
-    _, factor = standardised(sample.data)
-    weights = tl.regression.linear.edge_weights(factor, order[None], 2000, "bic")
+    weights = linear.edge_weights(*standardised(sample.data), order[None], Rule())
     assert metrics.f1(weights[0], sample.graph) > 0.99
 
 

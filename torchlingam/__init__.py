@@ -4,9 +4,12 @@ from importlib.metadata import version
 
 from torchlingam import datasets, functional, metrics, nn
 from torchlingam.errors import AssumptionWarning, DataError, PriorKnowledgeError
+from torchlingam.estimators.auto_lingam import AutoLiNGAM
 from torchlingam.estimators.cam import CAM
 from torchlingam.estimators.camuv import CAMUV
 from torchlingam.estimators.direct_lingam import DirectLiNGAM
+from torchlingam.estimators.high_dim_direct_lingam import HighDimDirectLiNGAM
+from torchlingam.estimators.layered_lingam import LayeredLiNGAM
 from torchlingam.estimators.resit import RESIT
 from torchlingam.graph import CausalGraph
 from torchlingam.graph.knowledge import PriorKnowledge, make_prior_knowledge
@@ -18,9 +21,12 @@ __all__ = [
     "CAMUV",
     "RESIT",
     "AssumptionWarning",
+    "AutoLiNGAM",
     "CausalGraph",
     "DataError",
     "DirectLiNGAM",
+    "HighDimDirectLiNGAM",
+    "LayeredLiNGAM",
     "PriorKnowledge",
     "PriorKnowledgeError",
     "datasets",

@@ -17,11 +17,11 @@ constexpr int64_t kTasksAtOnce = 1 << 18;
 // Below this share of unexplained variance, forming a residual in float loses too many digits.
 constexpr double kFloatResidualShare = 1e-2;
 
-// kernel(item, first_row, rows, sums) fills `Width` sums; out[item] gets their entropies.
+// kernel(item, first_row, rows, sums) fills `Width` sums; out[item] gets their means.
 // Tasks run segment by segment, so the items share the rows that are in cache.
 template <int Width, class Kernel>
-void entropies_over_segments(int64_t items, int64_t rows, double* out, const Team& team,
-                             Kernel kernel) {
+void means_over_segments(int64_t items, int64_t rows, Contrasts* out, const Team& team,
+                         Kernel kernel) {
   const int64_t segments = (rows + kSegmentRows - 1) / kSegmentRows;
   const int64_t group = kTasksAtOnce / std::max<int64_t>(segments, 1) + 1;
   std::vector<std::array<Contrasts, Width>> sums(std::min(group, items) * segments);
@@ -38,13 +38,15 @@ void entropies_over_segments(int64_t items, int64_t rows, double* out, const Tea
           total.log_cosh += sums[segment * count + item][side].log_cosh;
           total.odd += sums[segment * count + item][side].odd;
         }
-        out[(first + item) * Width + side] = entropy_from(total, rows);
+        out[(first + item) * Width + side] = {total.log_cosh / rows, total.odd / rows};
       }
     }
   }
 }
 
 double reciprocal_root(double square) { return square > 0 ? 1 / std::sqrt(square) : 0; }
+
+}  // namespace
 
 Projection project(const Residuals& residuals, int64_t i, int64_t j) {
   const VectorKernels& vector = *kernels().vector;
@@ -57,25 +59,24 @@ Projection project(const Residuals& residuals, int64_t i, int64_t j) {
   return {slope, reciprocal_root(vector.residual_square(x, y, slope, residuals.rank))};
 }
 
-}  // namespace
-
 template <class Real>
-void entropy(const Real* columns, int64_t variables, int64_t rows, double* out, const Team& team) {
+void contrasts(const Real* columns, int64_t variables, int64_t rows, Contrasts* out,
+               const Team& team) {
   const EntropyKernels& table = *kernels().entropy;
-  entropies_over_segments<1>(variables, rows, out, team,
-                             [&](int64_t i, int64_t row, int64_t count, Contrasts* sums) {
-                               if constexpr (sizeof(Real) == sizeof(float))
-                                 table.column_float(columns + i * rows + row, count, sums);
-                               else
-                                 table.column_double(columns + i * rows + row, count, sums);
-                             });
+  const auto kernel = [&](int64_t i, int64_t row, int64_t count, Contrasts* sums) {
+    if constexpr (sizeof(Real) == sizeof(float))
+      table.column_float(columns + i * rows + row, count, sums);
+    else
+      table.column_double(columns + i * rows + row, count, sums);
+  };
+  means_over_segments<1>(variables, rows, out, team, kernel);
 }
 
-template void entropy(const float*, int64_t, int64_t, double*, const Team&);
-template void entropy(const double*, int64_t, int64_t, double*, const Team&);
+template void contrasts(const float*, int64_t, int64_t, Contrasts*, const Team&);
+template void contrasts(const double*, int64_t, int64_t, Contrasts*, const Team&);
 
-void pair_entropy(const Residuals& residuals, const int64_t* pairs, int64_t count, double* out,
-                  const Team& team) {
+void pair_contrasts(const Residuals& residuals, const int64_t* pairs, int64_t count, Contrasts* out,
+                    const Team& team) {
   for (int64_t k = 0; k < 2 * count; ++k)
     if (pairs[k] < 0 || pairs[k] >= residuals.variables)
       throw std::out_of_range("a pair names a variable that does not exist");
@@ -90,7 +91,7 @@ void pair_entropy(const Residuals& residuals, const int64_t* pairs, int64_t coun
     else
       table.pair_double(residuals.columns + x, residuals.columns + y, rows, projection, sums);
   };
-  entropies_over_segments<2>(count, residuals.rows, out, team, kernel);
+  means_over_segments<2>(count, residuals.rows, out, team, kernel);
 }
 
 void deflate(const Residuals& residuals, double* entropies, bool* remaining, int64_t chosen,
@@ -116,14 +117,14 @@ void deflate(const Residuals& residuals, double* entropies, bool* remaining, int
   });
 
   const EntropyKernels& table = *kernels().entropy;
-  std::vector<double> renewed(count);
+  std::vector<Contrasts> renewed(count);
   const auto kernel = [&](int64_t t, int64_t row, int64_t length, Contrasts* sums) {
     const int64_t x = targets[t] * rows + row;
     table.deflate(residuals.columns + x, residuals.rounded + x,
                   residuals.columns + chosen * rows + row, length, projections[t], sums);
   };
-  entropies_over_segments<1>(count, rows, renewed.data(), team, kernel);
-  for (int64_t t = 0; t < count; ++t) entropies[targets[t]] = renewed[t];
+  means_over_segments<1>(count, rows, renewed.data(), team, kernel);
+  for (int64_t t = 0; t < count; ++t) entropies[targets[t]] = entropy_from(renewed[t]);
 }
 
 }  // namespace torchlingam

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "kernels.h"
 #include "team.h"
 
 namespace torchlingam {
@@ -20,12 +21,15 @@ struct Residuals {
   }
 };
 
-template <class Real>
-void entropy(const Real* columns, int64_t variables, int64_t rows, double* out, const Team& team);
+Projection project(const Residuals& residuals, int64_t i, int64_t j);
 
-// For pairs[p] = (i, j), out[p] = the entropies of i's residual on j and of j's residual on i.
-void pair_entropy(const Residuals& residuals, const int64_t* pairs, int64_t count, double* out,
-                  const Team& team);
+template <class Real>
+void contrasts(const Real* columns, int64_t variables, int64_t rows, Contrasts* out,
+               const Team& team);
+
+// For pairs[p] = (i, j), out[p] = the contrasts of i's residual on j and of j's residual on i.
+void pair_contrasts(const Residuals& residuals, const int64_t* pairs, int64_t count, Contrasts* out,
+                    const Team& team);
 
 // Takes `chosen` out of `remaining`, regresses it out of the rest and renews their entropies.
 void deflate(const Residuals& residuals, double* entropies, bool* remaining, int64_t chosen,

@@ -22,6 +22,11 @@ struct EntropyKernels {
   // Replaces x by its residual on y, and stores and scores the float copy.
   void (*deflate)(double* x, float* rounded, const double* y, int64_t rows, Projection,
                   Contrasts* out);
+  // Backward passes, for `weights` on the sums. The pair's adds to the two gradients, and returns
+  // the derivative with respect to the slope, through the rescaling too.
+  void (*column_backward)(const double* x, int64_t rows, Contrasts weights, double* gradient);
+  double (*pair_backward)(const double* x, const double* y, int64_t rows, Projection,
+                          const Contrasts* weights, double* x_gradient, double* y_gradient);
 };
 
 struct VectorKernels {

@@ -14,17 +14,29 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 // Paths have about one knot a predictor. The cap only ends a cycle among exact ties.
 constexpr int64_t kKnotsPerPredictor = 50;
 
+// Past this many predictors, a path that has taken kPatience edges' worth of loss since its best
+// knot is given up. The exact rule would follow it through hundreds of knots of noise.
+constexpr int64_t kExhaustivePredictors = 256;
+constexpr double kPatience = 16;
+
+int64_t included_predictors(const LassoProblem& problem) {
+  int64_t count = problem.target;
+  while (count > 0 && !(problem.weights[count - 1] < kInfinity)) --count;
+  return count;
+}
+
 // Between knots, coefficients are fit - penalty * shrink and the residual is
 // residual + penalty * drift. All four are solved afresh at each knot, so no error builds up, and
-// no Gram matrix is formed, so columns may be collinear to within rounding.
+// no Gram matrix is inverted, so columns may be collinear to within rounding.
 class LassoPath {
  public:
   explicit LassoPath(const LassoProblem& problem)
       : problem_(problem),
-        length_(std::min(problem.predictors, problem.rank)),
+        predictors_(included_predictors(problem)),
+        length_(std::min(predictors_, problem.rank)),
         model_(length_),
-        waiting_(problem.predictors, false) {
-    for (int64_t j = 0; j < problem.predictors; ++j) {
+        waiting_(predictors_, false) {
+    for (int64_t j = 0; j < predictors_; ++j) {
       if (problem.weights[j] == 0)
         enter(j, 0);
       else
@@ -44,7 +56,7 @@ class LassoPath {
   }
 
   void write(double penalty, double* coefficients) const {
-    std::fill_n(coefficients, problem_.predictors, 0);
+    std::fill_n(coefficients, predictors_, 0);
     for (int64_t k = 0; k < model_.size(); ++k)
       coefficients[members_[k]] = fit_[k] - penalty * shrink_[k];
     if (knot_.leaves && penalty == knot()) coefficients[members_[knot_.index]] = 0;
@@ -52,7 +64,7 @@ class LassoPath {
 
   // Moves to the next segment. Returns false at the end of the path.
   bool advance() {
-    if (knot() == 0 || ++knots_ > kKnotsPerPredictor * problem_.predictors) return false;
+    if (knot() == 0 || ++knots_ > kKnotsPerPredictor * predictors_) return false;
     if (knot_.leaves) {
       waiting_[members_[knot_.index]] = true;
       members_.erase(members_.begin() + knot_.index);
@@ -84,7 +96,7 @@ class LassoPath {
   }
 
   void solve_segment() {
-    residual_.assign(row(problem_.predictors), row(problem_.predictors) + length_);
+    residual_.assign(row(problem_.target), row(problem_.target) + length_);
     fit_ = model_.solve(model_.project_out(residual_.data()));
     const std::vector<double> along = model_.solve_transposed(pull_);
     shrink_ = model_.solve(along);
@@ -94,6 +106,26 @@ class LassoPath {
     find_knot();
   }
 
+  void correlate() {
+    with_drift_.assign(predictors_, 0);
+    if (problem_.gram) {
+      const auto products = [&](int64_t j) { return problem_.gram + j * problem_.rank; };
+      with_residual_.assign(products(problem_.target), products(problem_.target) + predictors_);
+      for (int64_t k = 0; k < model_.size(); ++k) {
+        vector_.add_scaled(with_residual_.data(), products(members_[k]), -fit_[k], predictors_);
+        vector_.add_scaled(with_drift_.data(), products(members_[k]), shrink_[k], predictors_);
+      }
+      return;
+    }
+    with_residual_.resize(predictors_);
+    for (int64_t j = 0; j < predictors_; ++j) {
+      if (!waiting_[j]) continue;
+      double with[2];
+      vector_.dot_two(row(j), residual_.data(), drift_.data(), filled(j), with);
+      with_residual_[j] = with[0], with_drift_[j] = with[1];
+    }
+  }
+
   // Only motion towards a boundary counts, so the predictor that has just moved cannot move back.
   void find_knot() {
     const double start = knot();
@@ -101,10 +133,10 @@ class LassoPath {
     for (int64_t k = 0; k < model_.size(); ++k)
       if (pull_[k] * shrink_[k] < 0 && fit_[k] / shrink_[k] > knot())
         knot_ = {fit_[k] / shrink_[k], true, k, 0};
-    for (int64_t j = 0; j < problem_.predictors && model_.size() < length_; ++j) {
+    correlate();
+    for (int64_t j = 0; j < predictors_ && model_.size() < length_; ++j) {
       if (!waiting_[j]) continue;
-      double with[2];
-      vector_.dot_two(row(j), residual_.data(), drift_.data(), filled(j), with);
+      const double with[2] = {with_residual_[j], with_drift_[j]};
       const double sign = with[0] < 0 ? -1 : 1;
       const double slack = problem_.weights[j] - sign * with[1];
       if (slack > 0 && sign * with[0] > knot() * slack)
@@ -115,12 +147,12 @@ class LassoPath {
 
   const LassoProblem& problem_;
   const VectorKernels& vector_ = *kernels().vector;
-  int64_t length_, knots_ = 0;
+  int64_t predictors_, length_, knots_ = 0;
   ActiveSet model_;
   std::vector<char> waiting_;
   std::vector<int64_t> members_;
   std::vector<double> pull_;  // each member's sign times its weight
-  std::vector<double> fit_, shrink_, residual_, drift_;
+  std::vector<double> fit_, shrink_, residual_, drift_, with_residual_, with_drift_;
   Knot knot_{kInfinity, false, 0, 0};
 };
 
@@ -140,7 +172,31 @@ void lasso_select(const LassoProblem& problem, double edge_cost, double* coeffic
       best = criterion;
       path.write(path.knot(), coefficients);
     }
+    if (problem.target > kExhaustivePredictors && criterion > best + kPatience * edge_cost) break;
   } while (path.advance());
+}
+
+void lasso_at(const LassoProblem& problem, const double* penalties, int64_t count,
+              double* coefficients, int64_t stride, const Team& team) {
+  LassoPath path(problem);
+  for (int64_t k = 0; k < count; ++k) {
+    while (path.knot() > penalties[k] && path.advance()) team.poll();
+    path.write(std::max(penalties[k], path.knot()), coefficients + k * stride);
+  }
+}
+
+void active_solve(const double* factor, int64_t variables, int64_t rank, const bool* active,
+                  const double* right, double* out) {
+  ActiveSet model(rank);
+  std::vector<int64_t> members;
+  std::vector<double> values;
+  for (int64_t j = 0; j < variables; ++j) {
+    if (!active[j] || !model.add(factor + j * rank, rank)) continue;
+    members.push_back(j);
+    values.push_back(right[j]);
+  }
+  values = model.solve(model.solve_transposed(values));
+  for (int64_t k = 0; k < model.size(); ++k) out[members[k]] = values[k];
 }
 
 }  // namespace torchlingam

@@ -71,11 +71,11 @@ class Contest {
     const int64_t count = places_.size() / 2;
     std::vector<int64_t> pairs(2 * count);
     for (int64_t k = 0; k < 2 * count; ++k) pairs[k] = variable_[places_[k]];
-    std::vector<double> residual(2 * count);
-    pair_entropy(residuals_, pairs.data(), count, residual.data(), team_);
+    std::vector<Contrasts> residual(2 * count);
+    pair_contrasts(residuals_, pairs.data(), count, residual.data(), team_);
     for (int64_t k = 0; k < 2 * count; k += 2) {
-      const double ratio =
-          (entropies_[pairs[k + 1]] + residual[k]) - (entropies_[pairs[k]] + residual[k + 1]);
+      const double ratio = (entropies_[pairs[k + 1]] + entropy_from(residual[k])) -
+                           (entropies_[pairs[k]] + entropy_from(residual[k + 1]));
       charge(places_[k], places_[k + 1], ratio < 0 ? ratio * ratio : 0);
       charge(places_[k + 1], places_[k], ratio > 0 ? ratio * ratio : 0);
     }

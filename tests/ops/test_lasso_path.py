@@ -4,7 +4,8 @@ import torch
 from sklearn.linear_model import lars_path
 
 from tests.data import standardised
-from torchlingam.ops.lasso_path import lasso_select, select_reference
+from torchlingam import datasets
+from torchlingam.ops.lasso_path import at_reference, lasso_at, lasso_select, select_reference
 
 ROWS, PREDICTORS = 60, 12
 
@@ -53,3 +54,23 @@ def test_opcheck():
     _, _, factor, weights = problem(0)
     costs = torch.full((1, 1), 0.01, dtype=torch.float64)
     torch.library.opcheck(lasso_select, (factor, torch.tensor(weights)[None, None], costs))
+    falling = torch.tensor([[[0.1, 0.01]]], dtype=torch.float64)
+    torch.library.opcheck(lasso_at, (factor, torch.tensor(weights)[None, None], falling))
+
+
+@pytest.mark.parametrize("op", [lasso_at, at_reference])
+def test_solves_at_any_penalty(instruction_set, op):
+    x, y, factor, weights = problem(1)
+    knots, _, path = lars_path(x / weights[:-1], y, method="lasso")
+    penalties = [10, 0.2, knots[3], 0.001, 0]
+    expected = np.array([np.interp(penalties, knots[::-1], row[::-1]) for row in path]).T
+    found = op(factor, torch.tensor(weights)[None, None], torch.tensor(np.array([[penalties]])))
+    np.testing.assert_allclose(found[0, 0, :, :-1], expected / weights[:-1], atol=1e-7)
+
+
+def test_many_paths_on_one_factor_equal_each_alone():
+    _, factor = standardised(datasets.random_graph(70, 300, weights=(0.3, 0.8)).data)
+    weights, costs = factor.new_ones(1, 70, 70), factor.new_full((1, 70), 0.01)
+    alone = lasso_select(factor, weights[:, -1:], costs[:, -1:])
+    assert alone.any()
+    torch.testing.assert_close(lasso_select(factor, weights, costs)[:, -1:], alone)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -16,7 +17,7 @@ from torchlingam.independence.dependence import (
     bounded,
     least_log_p,
     misfit_allowance,
-    single_features,
+    pair_log_p,
 )
 from torchlingam.regression.nonlinear.base import Regressor, Task
 
@@ -64,9 +65,8 @@ class HsicTests(ResidualTests):
         self.log_alpha = math.log(alpha) if alpha > 0 else -1e300
 
     def _pairs(self, values: Tensor, first: list[int], second: list[int]) -> Tensor:
-        features = single_features(bounded(values))
-        evidence = features[first].paired_with(features[second])
-        return evidence.log_p(misfit_allowance(evidence, features.rows)) - self.log_alpha
+        pairs = torch.tensor([first, second], device=values.device).T
+        return pair_log_p(values, pairs) - self.log_alpha
 
     def _several(self, values: Tensor) -> float:
         evidence = Witnesses(bounded(values[1:])).evidence(values[:1])

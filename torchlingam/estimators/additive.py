@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from torchlingam.estimators.base import CausalEstimator
+from torchlingam.estimators.base import CausalEstimator, full_precision
 from torchlingam.estimators.progress import Progress
 from torchlingam.ordering.constraints import Constraints
 from torchlingam.regression.nonlinear.base import Regressor, Task
@@ -38,6 +38,7 @@ class AdditiveEstimator(CausalEstimator, ABC):
         """The adjacency matrix. Everything is in the search's own numbering, in which variable i
         is the user's column `numbers[i]`."""
 
+    @full_precision
     def fit(self, X: TableLike, y: None = None) -> Self:
         """Find the graph of X, a DataFrame, ndarray or Tensor of shape (rows, variables)."""
         self._check_options()

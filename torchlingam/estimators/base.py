@@ -1,7 +1,9 @@
 """What all estimators share: names, results, and answers in the type of the question."""
 
-from collections.abc import Sequence
-from typing import Any
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -18,6 +20,22 @@ from torchlingam.table.assumptions import warn
 from torchlingam.table.convert import TableLike, read_source
 from torchlingam.table.device import resolve_device
 from torchlingam.table.gate import Table, checked_extremes
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def full_precision(method: Method) -> Method:
+    """Keep the caller's autocast away from the float32 products inside."""
+
+    @functools.wraps(method)
+    def wrapped(*arguments: Any, **options: Any) -> Any:
+        with contextlib.ExitStack() as stack:
+            for kind in ("cpu", "cuda"):
+                if torch.is_autocast_enabled(kind):
+                    stack.enter_context(torch.autocast(kind, enabled=False))
+            return method(*arguments, **options)
+
+    return cast(Method, wrapped)
 
 
 class CausalEstimator(BaseEstimator):

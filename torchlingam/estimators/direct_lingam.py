@@ -1,12 +1,13 @@
 """DirectLiNGAM."""
 
-from torch import Tensor
+from typing import Any
 
 from torchlingam.errors import check_option
-from torchlingam.estimators.linear import LinearEstimator
+from torchlingam.estimators.linear import LinearEstimator, Structure
 from torchlingam.estimators.progress import Progress, progress_bar
+from torchlingam.ordering.constraints import Constraints
 from torchlingam.ordering.direct import MEASURES, direct_order
-from torchlingam.table.assumptions import warn_of_gaussian_residuals
+from torchlingam.ordering.eligibility import Eligibility
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
 
@@ -20,12 +21,26 @@ class DirectLiNGAM(LinearEstimator):
     Parameters
     ----------
     random_state : int, optional
-        Seeds anything random. The default fit is deterministic.
+        Seeds cross-validation and the bootstrap. None is a fixed seed too.
+    prior_knowledge : PriorKnowledge or array of shape (variables, variables), optional
+        The array is that of `make_prior_knowledge`.
+    apply_prior_knowledge_softly : bool
+        If True, a forbidden path removes edges but leaves the order to the data, beyond the order
+        that the knowledge implies outright.
     measure : {"pwling", "kernel"}
         The likelihood ratio of Hyvarinen and Smith (2013), or the slower kernel mutual information
         of Bach and Jordan (2002).
-    criterion : {"bic", "ebic", "aic"}
-        How strongly edges are pruned. "ebic" keeps the fewest and "aic" the most.
+    regression : {"adaptive_lasso", "lasso", "ridge", "ols"}
+        Only the lassos set weights to zero.
+    criterion : {"bic", "ebic", "aic", "cv_min", "cv_1se", "oracle"} or float
+        How the penalty is chosen, or the penalty itself on standardised data.
+    pilot : {"ols", "ridge"}
+        The first fit, from which the adaptive lasso takes its weights.
+    refit : bool
+        Whether the edges that a lasso keeps get their least-squares weights.
+    refine : bool
+        Whether to improve the order by the likelihood search, which also narrows the parents. It
+        helps with few rows, and can hurt on data that break the model.
     device : str or torch.device, optional
         Where to compute. Defaults to where the data are.
     progress : "auto" or bool
@@ -46,25 +61,47 @@ class DirectLiNGAM(LinearEstimator):
     def __init__(
         self,
         random_state: int | None = None,
-        *,
+        prior_knowledge: Any = None,
+        apply_prior_knowledge_softly: bool = False,
         measure: str = "pwling",
-        criterion: str = "bic",
+        *,
+        regression: str = "adaptive_lasso",
+        criterion: str | float = "bic",
+        pilot: str = "ols",
+        refit: bool = True,
+        refine: bool = False,
         device: Device = None,
         progress: Progress = "auto",
     ) -> None:
         self.random_state = random_state
+        self.prior_knowledge = prior_knowledge
+        self.apply_prior_knowledge_softly = apply_prior_knowledge_softly
         self.measure = measure
+        self.regression = regression
         self.criterion = criterion
+        self.pilot = pilot
+        self.refit = refit
+        self.refine = refine
         self.device = device
         self.progress = progress
 
     def _check_options(self) -> None:
+        super()._check_options()
         check_option("measure", self.measure, MEASURES)
 
-    def _order(self, table: Table) -> Tensor:
-        with progress_bar(self.progress, len(table.names), "Ordering") as step:
-            order, entropies = direct_order(
-                table.columns[None], table.factor[None], step, self.measure
-            )
-        warn_of_gaussian_residuals(entropies[0], table.rows, table.names)
-        return order[0]
+    def _search(self, table: Table, constraints: Constraints) -> Structure:
+        soft = bool(self.apply_prior_knowledge_softly)
+        return direct_structure(table, constraints, self.progress, self.measure, soft)
+
+
+def direct_structure(
+    table: Table,
+    constraints: Constraints,
+    progress: Progress,
+    measure: str = "pwling",
+    soft: bool = False,
+) -> Structure:
+    eligibility = Eligibility.of(constraints, soft, table.columns.device)
+    with progress_bar(progress, len(table.names), "Ordering") as step:
+        found = direct_order(table.columns[None], table.factor[None], step, measure, eligibility)
+    return Structure(found.order[0], found.entropies[0])

@@ -1,44 +1,129 @@
 """What the linear estimators share: weights for an order, intercepts and residuals."""
 
+import inspect
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import Any, Self
 
 import torch
 from torch import Tensor
 
 from torchlingam.errors import check_option
-from torchlingam.estimators.base import CausalEstimator, like_input
-from torchlingam.regression.linear import CRITERIA, edge_weights
+from torchlingam.estimators.base import CausalEstimator, full_precision, like_input
+from torchlingam.ops.contrasts import entropy
+from torchlingam.ordering.constraints import Constraints
+from torchlingam.ordering.refinement import refine_order
+from torchlingam.regression.linear import constrain_, edge_weights, subset_weights
+from torchlingam.regression.rule import Rule
+from torchlingam.table.assumptions import warn_of_gaussian_residuals
+from torchlingam.table.canonical import column_order, row_order, seed_from
 from torchlingam.table.convert import TableLike
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table, read_table
 
 
+@dataclass(frozen=True)
+class Structure:
+    """What a search found. A variable's parents are chosen from `parents` if that is given, or
+    else from the `earlier` first variables of the order, or else from all before it."""
+
+    order: Tensor
+    entropies: Tensor | None = None  # of the residuals, if the search has them
+    earlier: Tensor | None = None
+    parents: Tensor | None = None
+
+    def allowed(self) -> Tensor:
+        if self.parents is not None:
+            return self.parents
+        place = self.order.argsort()
+        return place < (place if self.earlier is None else self.earlier[place])[:, None]
+
+
 class LinearEstimator(CausalEstimator, ABC):
-    criterion: str
+    random_state: int | None
+    regression: str
+    criterion: str | float
+    pilot: str
+    refit: bool
     device: Device
 
     @abstractmethod
-    def _order(self, table: Table) -> Tensor: ...
+    def _search(self, table: Table, constraints: Constraints) -> Structure: ...
 
+    def _read(self, X: TableLike) -> Table:
+        return read_table(X, self.device)
+
+    def _rule(self, table: Table) -> Rule:
+        return Rule(self.regression, self.criterion, self.pilot, self.refit)
+
+    def _refines(self) -> bool:
+        refine = getattr(self, "refine", False)
+        check_option("refine", refine, (True, False))
+        return refine
+
+    def _check_options(self) -> None:
+        default = inspect.signature(type(self).__init__).parameters.get("criterion")
+        rule = Rule(self.regression, self.criterion, self.pilot, self.refit)
+        rule.check("bic" if default is None else default.default)
+        self._refines()
+
+    @full_precision
     def fit(self, X: TableLike, y: None = None) -> Self:
         """Find the graph of X, a DataFrame, ndarray or Tensor of shape (rows, variables)."""
-        check_option("criterion", self.criterion, CRITERIA)
         self._check_options()
-        table = read_table(X, self.device)
-        order = self._order(table)
-        weights = edge_weights(table.factor[None], order[None], table.rows, self.criterion)[0]
-        adjacency = weights * table.scale[:, None] / table.scale
-
-        self._store_graph(table, adjacency)
-        self.causal_order_: list[int] = order.tolist()
-        self.intercept_ = like_input(table.mean - adjacency @ table.mean, X)
-        self._mean = table.mean.cpu()
+        table = self._read(X)
+        constraints = self._constraints(table.names)
+        found = self._search(table, constraints)
+        if self._refines():
+            found = refined(table, found.order, constraints)
+        weights = self._weights(table, found, constraints)
+        entropies = found.entropies
+        if entropies is None:
+            entropies = entropy(standardised_residuals(table, weights))
+        warn_of_gaussian_residuals(entropies, table.rows, table.names)
+        self._store(table, found, weights)
+        self._warn_of_missing_paths(constraints)
         return self
+
+    def _weights(self, table: Table, found: Structure, constraints: Constraints) -> Tensor:
+        columns, factor, rule = table.columns, table.factor, self._rule(table)
+        if rule.cross_validates:
+            canonical = columns[column_order(columns)]
+            columns = columns[:, row_order(canonical, seed_from(self.random_state))]
+        if found.parents is None:
+            order = found.order[None]
+            weights = edge_weights(columns[None], factor[None], order, rule, found.earlier)[0]
+        else:
+            effects = torch.arange(len(factor), device=factor.device)
+            nothing = torch.zeros_like(found.parents)
+            weights = subset_weights(columns, factor, effects, found.parents, nothing, rule)
+        if constraints:
+            constrain_(weights, columns, factor, found.order, found.allowed(), constraints, rule)
+        return weights
+
+    def _store(self, table: Table, found: Structure, weights: Tensor) -> None:
+        adjacency = weights.mul_(table.scale[:, None]).div_(table.scale)
+        self._store_graph(table, adjacency)
+        self.causal_order_: list[int] = found.order.tolist()
+        self.intercept_ = like_input(table.mean - adjacency @ table.mean, table.source.values)
+        self._mean = table.mean.cpu()
 
     def residuals(self, X: TableLike) -> Any:
         """X minus its fitted values, in X's type. A DataFrame is matched by column name."""
+        return self._like_table(self._residual_columns(X), X)
+
+    def _residual_columns(self, X: TableLike) -> Tensor:
         columns = self._later_columns(X)
         columns -= self._mean.to(columns.device)[:, None]
-        adjacency = torch.tensor(self.graph_.adjacency_matrix, device=columns.device)
-        return self._like_table(columns.addmm(adjacency, columns, alpha=-1), X)
+        adjacency = torch.tensor(self.graph_.adjacency_matrix, device=columns.device).nan_to_num_(0)
+        return columns.addmm(adjacency, columns, alpha=-1)
+
+
+def refined(table: Table, order: Tensor | None, constraints: Constraints) -> Structure:
+    order, parents = refine_order(table.columns, table.factor, order, constraints)
+    return Structure(order, parents=parents)
+
+
+def standardised_residuals(table: Table, weights: Tensor) -> Tensor:
+    residuals = table.columns.addmm(weights, table.columns, alpha=-1)
+    return residuals.div_(residuals.square().mean(-1, keepdim=True).sqrt_())

@@ -17,7 +17,7 @@ _AUTO_DELAY_SECONDS = 1.0
 @contextmanager
 def progress_bar(
     setting: Progress, steps: int | None, label: str
-) -> Iterator[Callable[[], object]]:
+) -> Iterator[Callable[..., object]]:
     """Yield a function to call after each step. "auto" shows only slow work, to a person."""
     check_option("progress", setting, ("auto", True, False))
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
@@ -26,4 +26,4 @@ def progress_bar(
         with tqdm(total=steps, desc=label, unit="step", delay=delay, leave=False) as bar:
             yield bar.update
     else:
-        yield lambda: None
+        yield lambda count=1: None

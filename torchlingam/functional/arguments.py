@@ -1,5 +1,7 @@
 """What the tensor functions do with their arguments: float64 inside, the caller's dtype outside."""
 
+import math
+from collections.abc import Sequence
 from functools import reduce
 
 import torch
@@ -17,6 +19,18 @@ def real_tensor(value: object, name: str) -> Tensor:
 def result_dtype(*tensors: Tensor) -> torch.dtype:
     dtype = reduce(torch.promote_types, [tensor.dtype for tensor in tensors])
     return dtype if dtype.is_floating_point else torch.get_default_dtype()
+
+
+def batch_shape(*shapes: Sequence[int]) -> torch.Size:
+    # torch.broadcast_shapes would import SymPy, which takes half a second.
+    return torch.broadcast_tensors(*(torch.empty(()).expand(shape) for shape in shapes))[0].shape
+
+
+def as_columns(table: Tensor, batch: Sequence[int]) -> Tensor:
+    """From (..., rows, columns) to (members, columns, rows) in float64."""
+    rows, columns = table.shape[-2:]
+    whole = table.mT.expand(*batch, -1, -1).reshape(math.prod(batch), columns, rows)
+    return whole.to(torch.float64, memory_format=torch.contiguous_format).contiguous()
 
 
 def standardised(columns: Tensor) -> tuple[Tensor, Tensor]:

@@ -7,7 +7,13 @@ import torch
 from torch import Tensor
 
 from torchlingam.errors import DataError, check_option
-from torchlingam.functional.arguments import real_tensor, result_dtype, standardised
+from torchlingam.functional.arguments import (
+    as_columns,
+    batch_shape,
+    real_tensor,
+    result_dtype,
+    standardised,
+)
 from torchlingam.independence.bandwidth import median_bandwidth
 from torchlingam.independence.canonical import Smoothers
 from torchlingam.independence.gamma import Evidence
@@ -40,7 +46,7 @@ class _Statistic(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *outer: Tensor) -> Any:
         def gradient(first: Tensor, second: Tensor) -> Tensor:
-            own = first_order(lambda a, b: hsic_gradient(a, b, ctx.method), first, second)
+            own: Tensor = first_order(lambda a, b: hsic_gradient(a, b, ctx.method), first, second)
             return own * outer[0][:, None, None]
 
         x, y = ctx.saved_tensors
@@ -103,7 +109,7 @@ def f_correlation(x: Tensor, y: Tensor) -> Tensor:
 
     `x` and `y` are (rows,) or (..., rows, 1).
     """
-    with torch.no_grad():
+    with torch.no_grad(), torch.autocast(real_tensor(x, "x").device.type, enabled=False):
         first, second, batch = _paired(x, y, MIN_ROWS)
         if first.shape[1] != 1 or second.shape[1] != 1:
             raise ValueError("The F-correlation is defined for 2 variables only, one in x and y.")
@@ -122,12 +128,8 @@ def _paired(x: Tensor, y: Tensor, least_rows: int) -> tuple[Tensor, Tensor, torc
         )
     if x.shape[-2] < least_rows:
         raise DataError(f"Too few rows: there are {x.shape[-2]}, and {least_rows} are needed.")
-    batch = torch.broadcast_tensors(x[..., 0, 0], y[..., 0, 0])[0].shape
-    first, second = (
-        t.double().expand(*batch, -1, -1).reshape(math.prod(batch), *t.shape[-2:]).mT.contiguous()
-        for t in (x, y)
-    )
-    return first, second, batch
+    batch = batch_shape(x.shape[:-2], y.shape[:-2])
+    return as_columns(x, batch), as_columns(y, batch), batch
 
 
 def _scaled(points: Tensor, bandwidth: Bandwidth, batch: torch.Size) -> Tensor:

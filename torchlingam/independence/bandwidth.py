@@ -15,6 +15,7 @@ argsort = register(
     cpu=lambda keys: torch.from_numpy(keys.detach().contiguous().numpy().argsort(-1)),
     elsewhere=lambda keys: keys.contiguous().argsort(-1),
     fake=lambda keys: keys.new_empty(keys.shape, dtype=torch.int64),
+    by_member=True,
 )
 
 

@@ -58,6 +58,16 @@ def least_log_p(log_p: Tensor) -> Tensor:
     return log_p.amin(-1) + math.log(log_p.shape[-1])
 
 
+def pair_log_p(values: Tensor, pairs: Tensor) -> Tensor:
+    """For (count, 2) numbers of rows of `values`, the log p-value of each pair's independence."""
+    features = single_features(bounded(values))
+    parts = []
+    for block in pairs.split(_ELEMENTS_AT_ONCE // (2 * features.rows) + 1):
+        evidence = features[block[:, 0]].paired_with(features[block[:, 1]])
+        parts.append(evidence.log_p(misfit_allowance(evidence, features.rows)))
+    return torch.cat(parts)
+
+
 class Witnesses:
     """Variables to test residuals against: each alone, then all together if there are several."""
 

@@ -113,6 +113,7 @@ hsic_evidence = register(
     cpu=_evidence,
     elsewhere=_evidence,
     fake=lambda x, y, method: x.new_empty(x.shape[0], 3),
+    by_member=True,
 )
 # Of the statistic, with respect to x.
 hsic_gradient = register(
@@ -120,4 +121,5 @@ hsic_gradient = register(
     cpu=_gradient,
     elsewhere=_gradient,
     fake=lambda x, y, method: x.new_empty(x.shape),
+    by_member=True,
 )

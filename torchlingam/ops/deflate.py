@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from torchlingam import _C
-from torchlingam.ops.entropy import entropy
+from torchlingam.ops.contrasts import entropy
 from torchlingam.ops.native import address, launch, register
 from torchlingam.ops.residuals import native_arguments, project
 

@@ -1,6 +1,7 @@
 """Gradients for ops, in the one form that torch.func, forward mode and torch.compile all respect.
 
-With `torch.library.register_autograd` alone, `torch.func.jvp` would return zeros in silence.
+With `torch.library.register_autograd` alone, `torch.func.jvp` would return zeros in silence. So
+each differentiable op is wrapped in an `autograd.Function`, whose backward pass goes through here.
 """
 
 from collections.abc import Callable
@@ -28,8 +29,12 @@ class _Final(torch.autograd.Function):
         raise NotImplementedError("torchlingam's native ops have first derivatives only.")
 
 
-def first_order(compute: Callable[..., Tensor], *sources: Tensor) -> Tensor:
-    """`compute(*sources)` inside a backward pass, where a second derivative must not be zero."""
-    gradient = compute(*(source.detach() for source in sources))
-    final: Tensor = _Final.apply(gradient, *sources) if torch.is_grad_enabled() else gradient
-    return final
+def first_order(compute: Callable[..., Any], *sources: Tensor) -> Any:
+    """`compute(*sources)`, a gradient or a tuple of them, whose own derivative is an error rather
+    than a silent zero."""
+    if not torch.is_grad_enabled():
+        return compute(*sources)
+    gradients = compute(*(source.detach() for source in sources))
+    if isinstance(gradients, Tensor):
+        return _Final.apply(gradients, *sources)
+    return tuple(_Final.apply(gradient, *sources) for gradient in gradients)

@@ -9,18 +9,26 @@ Its last `targets` variables are each regressed on all that come before them, mi
 it out; with only those two values the result is least squares on a subset.
 
 `lasso_select(factor, weights, edge_costs)` returns b, shaped like `weights`, at the first knot of
-each path that has the least mean((y - X b)^2) + edge_cost * (number of non-zeros).
+each path that has the least mean((y - X b)^2) + edge_cost * (number of non-zeros). Past 256
+predictors, a path is given up once it is 16 edge costs above its best.
+
+`lasso_at(factor, weights, penalties)` returns b at each of (members, targets, count) falling
+penalties, as (members, targets, count, variables).
 """
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
 
 from torchlingam import _C
-from torchlingam.ops.native import address, launch, register
+from torchlingam.ops.native import address, launch, on_the_cpu, register
+
+# With many paths on one well-conditioned factor, a Gram matrix makes each knot far cheaper.
+_GRAM_TARGETS = 64
+_GRAM_SPREAD = 1e-4
 
 
 def _knots(x: Tensor, y: Tensor, weights: Tensor) -> Iterator[tuple[float, Tensor]]:
@@ -60,38 +68,68 @@ def select_reference(factor: Tensor, weights: Tensor, edge_costs: Tensor) -> Ten
     return coefficients
 
 
-def _problem_arguments(factor: Tensor, weights: Tensor) -> tuple[int, ...]:
+def at_reference(factor: Tensor, weights: Tensor, penalties: Tensor) -> Tensor:
+    members, targets, variables = weights.shape
+    coefficients = _at_fake(factor, weights, penalties).zero_()
+    for member, target in itertools.product(range(members), range(targets)):
+        if predictors := variables - targets + target:
+            x, y = factor[member, :predictors].T, factor[member, predictors]
+            knots = list(_knots(x, y, weights[member, target, :predictors]))
+            for index, penalty in enumerate(penalties[member, target].tolist()):
+                below = next(k for k, (knot, _) in enumerate(knots) if knot <= penalty)
+                (high, start), (low, end) = knots[max(below - 1, 0)], knots[below]
+                share = (high - penalty) / (high - low) if below else 1.0
+                coefficients[member, target, index, :predictors] = start.lerp(end, share)
+    return coefficients
+
+
+def _run(kernel: Callable[..., None], factor: Tensor, weights: Tensor, *others: int) -> None:
+    factor, weights = factor.contiguous(), weights.contiguous()
     members, variables, rank = factor.shape
     targets = weights.shape[1]
     if targets > variables:
         raise ValueError(f"There are {targets} targets but only {variables} variables.")
-    return (
+    shortcut = variables == rank and targets >= _GRAM_TARGETS and bool((weights > 0).all())
+    shortcut = shortcut and bool(factor.diagonal(dim1=1, dim2=2).abs().min() > _GRAM_SPREAD)
+    gram = factor @ factor.mT if shortcut else None
+    launch(
+        kernel,
         address(factor, torch.float64, factor.shape),
-        members,
-        variables,
-        rank,
+        0 if gram is None else gram.data_ptr(),
+        *factor.shape,
         targets,
         address(weights, torch.float64, (members, targets, variables)),
+        *others,
     )
 
 
 def _select_cpu(factor: Tensor, weights: Tensor, edge_costs: Tensor) -> Tensor:
-    factor, weights, edge_costs = factor.contiguous(), weights.contiguous(), edge_costs.contiguous()
-    coefficients = torch.zeros_like(weights)
-    launch(
-        _C.lasso_select,
-        *_problem_arguments(factor, weights),
-        address(edge_costs, torch.float64, weights.shape[:2]),
-        coefficients.data_ptr(),
-    )
+    edge_costs, coefficients = edge_costs.contiguous(), weights.new_zeros(weights.shape)
+    costs = address(edge_costs, torch.float64, weights.shape[:2])
+    _run(_C.lasso_select, factor, weights, costs, coefficients.data_ptr())
     return coefficients
 
 
-# A path is a long chain of small steps on a factor that holds no rows, so every device borrows the
-# CPU kernel rather than run the reference.
+def _at_fake(factor: Tensor, weights: Tensor, penalties: Tensor) -> Tensor:
+    return weights.new_empty((*weights.shape[:2], penalties.shape[2], weights.shape[2]))
+
+
+def _at_cpu(factor: Tensor, weights: Tensor, penalties: Tensor) -> Tensor:
+    penalties, coefficients = penalties.contiguous(), _at_fake(factor, weights, penalties).zero_()
+    grid = address(penalties, torch.float64, coefficients.shape[:3])
+    _run(_C.lasso_at, factor, weights, grid, penalties.shape[2], coefficients.data_ptr())
+    return coefficients
+
+
 lasso_select = register(
     "lasso_select(Tensor factor, Tensor weights, Tensor edge_costs) -> Tensor",
     cpu=_select_cpu,
-    elsewhere=lambda *tensors: _select_cpu(*(t.cpu() for t in tensors)).to(tensors[0].device),
+    elsewhere=on_the_cpu(_select_cpu),
     fake=lambda factor, weights, edge_costs: weights.new_empty(weights.shape),
+)
+lasso_at = register(
+    "lasso_at(Tensor factor, Tensor weights, Tensor penalties) -> Tensor",
+    cpu=_at_cpu,
+    elsewhere=on_the_cpu(_at_cpu),
+    fake=_at_fake,
 )

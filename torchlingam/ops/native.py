@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,14 +25,46 @@ def register(
     cpu: Callable[..., Any],
     elsewhere: Callable[..., Any],
     fake: Callable[..., Any],
+    by_member: bool = False,
 ) -> Callable[..., Any]:
-    """Define an op and return it. `torch.library.custom_op` would import dynamo on first use."""
+    """Define an op and return it. `torch.library.custom_op` would import dynamo on first use.
+
+    `by_member` says that the first dimension of every tensor is a batch, which `vmap` can extend.
+    """
     name = _LIBRARY.define(schema)
     _LIBRARY.impl(name, cpu, "CPU")
     _LIBRARY.impl(name, elsewhere, "CompositeExplicitAutograd")
     torch.library.register_fake(f"torchlingam::{name}", fake, lib=_LIBRARY)
     op: Callable[..., Any] = getattr(torch.ops.torchlingam, name).default
+    if by_member:
+        torch.library.register_vmap(f"torchlingam::{name}", partial(_mapped, op), lib=_LIBRARY)
     return op
+
+
+def _mapped(op: Callable[..., Any], info: Any, dims: Sequence[int | None], *arguments: Any) -> Any:
+    def folded(value: Any, dim: int | None) -> Any:
+        if not isinstance(value, Tensor):
+            return value
+        stacked = (
+            value.expand(info.batch_size, *value.shape) if dim is None else value.movedim(dim, 0)
+        )
+        return stacked.flatten(0, 1)
+
+    result = op(*map(folded, arguments, dims))
+    if isinstance(result, Tensor):
+        return result.unflatten(0, (info.batch_size, -1)), 0
+    return tuple(part.unflatten(0, (info.batch_size, -1)) for part in result), (0,) * len(result)
+
+
+def on_the_cpu(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """For a chain of small serial steps, which any other device would only run more slowly."""
+
+    def borrowed(*arguments: Any) -> Any:
+        result = kernel(*(a.cpu() if isinstance(a, Tensor) else a for a in arguments))
+        device = arguments[0].device
+        return result.to(device) if torch.is_tensor(result) else tuple(r.to(device) for r in result)
+
+    return borrowed
 
 
 def address(tensor: Tensor, dtype: torch.dtype, shape: Sequence[int]) -> int:

@@ -8,7 +8,7 @@ in place. It only decides which pairs are tried first, never the result.
 Returns the scores, (members, variables), and the number of pairs evaluated, (members,). Candidates
 whose root score is within `margin` of the least have their full score; all others have infinity.
 
-`in_waves` runs on any device that has `pair_entropy`. The CPU kernel runs the same waves in one
+`in_waves` runs on any device that has `pair_contrasts`. The CPU kernel runs the same waves in one
 call, because at a few thousand rows a pair costs less than a torch call does.
 """
 
@@ -19,7 +19,7 @@ from torch import Tensor
 
 from torchlingam import _C
 from torchlingam.ops.native import address, launch, register
-from torchlingam.ops.pair_entropy import likelihood_ratios
+from torchlingam.ops.pair_contrasts import likelihood_ratios
 from torchlingam.ops.residuals import native_arguments
 
 # With this few elements in all pairs together, one wave of them all is the fastest.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse.csgraph import connected_components
 
 Mask = NDArray[np.bool_]
 
@@ -18,15 +19,19 @@ def reachable(edges: Mask) -> Mask:
     return paths
 
 
-def acyclic_order(edges: Mask) -> list[int]:
-    """Causes first. Variables on or below a cycle are left out."""
+def acyclic_layers(edges: Mask) -> list[list[int]]:
+    """Each variable one layer below its last parent. Those on or below a cycle are left out."""
     waiting = edges.sum(1)
-    order: list[int] = []
+    layers = []
     while len(ready := np.flatnonzero(waiting == 0)):
-        order += ready.tolist()
+        layers.append(ready.tolist())
         waiting -= edges[:, ready].sum(1)
         waiting[ready] = -1
-    return order
+    return layers
+
+
+def acyclic_order(edges: Mask) -> list[int]:
+    return [variable for layer in acyclic_layers(edges) for variable in layer]
 
 
 def compose(later: Mask, earlier: Mask) -> Mask:
@@ -49,7 +54,29 @@ class Constraints:
         nothing = np.zeros((variables, variables), bool)
         return cls(nothing, nothing, nothing, nothing)
 
+    def __bool__(self) -> bool:
+        return bool(self.forbidden_edges.any())  # a required edge forbids its reverse
+
+    def implied_order(self) -> Mask:
+        """[i, j] where j can be put before i in every graph that meets the constraints.
+
+        That holds for a required path, and for a group that nothing in the other group may reach.
+        A lone forbidden path implies no order.
+        """
+        if not self:
+            return self.required_paths
+        count, group = connected_components(~self.forbidden_paths, connection="strong")
+        membership = group[:, None] == np.arange(count)
+        may_reach = compose(compose(membership.T, ~self.forbidden_paths), membership)
+        depth = np.empty(count, int)
+        for level, groups in enumerate(acyclic_layers(may_reach & ~np.eye(count, dtype=bool))):
+            depth[groups] = level
+        before: Mask = self.required_paths | (depth[group] < depth[group, None])
+        return before
+
     def renumbered(self, order: Sequence[int]) -> "Constraints":
+        if not self:
+            return self
         return Constraints(*(mask[np.ix_(order, order)] for mask in vars(self).values()))
 
     def possible_parents(

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from torchlingam.ops.pruned_scores import pruned_scores
+from torchlingam.ordering.eligibility import Eligibility
 from torchlingam.ordering.kernel import least_dependent
 from torchlingam.ordering.residuals import Residuals
 
@@ -27,19 +28,28 @@ def direct_order(
     factor: Tensor,
     on_step: Callable[[], object] = lambda: None,
     measure: str = "pwling",
+    eligibility: Eligibility | None = None,
 ) -> Ordering:
     """The exact order of each member of a batch. See `Residuals` for the arguments."""
     state = Residuals(columns, factor)
-    memory = (factor @ factor.mT).square_().mul_(_GUESSED_PENALTY).float()
+    memory = guessed_penalties(factor)
     choose = most_exogenous if measure == "pwling" else least_dependent
-    order = []
+    order: list[Tensor] = []
     for _ in range(columns.shape[1] - 1):
-        order.append(choose(state, state.remaining, memory))
+        candidates = state.remaining
+        if eligibility is not None:
+            freedom = columns.shape[-1] - len(order)
+            candidates = eligibility.candidates(candidates, state.factor, freedom)
+        order.append(choose(state, candidates, memory))
         state.remove(order[-1])
         on_step()
     order.append(state.remaining.byte().argmax(-1))
     on_step()
     return Ordering(torch.stack(order, 1), state.entropies)
+
+
+def guessed_penalties(factor: Tensor) -> Tensor:
+    return (factor @ factor.mT).square_().mul_(_GUESSED_PENALTY).float()
 
 
 def tie_margin(rows: int, rivals: int) -> float:

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
+from torchlingam.ops.contrasts import entropy
 from torchlingam.ops.deflate import deflate
-from torchlingam.ops.entropy import entropy
 from torchlingam.ops.native import allocate
-from torchlingam.ops.pair_entropy import likelihood_ratios
+from torchlingam.ops.pair_contrasts import likelihood_ratios
 
 
 class Residuals:
@@ -28,6 +28,23 @@ class Residuals:
         """Order each member's `chosen` variable, and regress it out of the rest."""
         deflate(self.columns, self.rounded, self.factor, self.entropies, self.remaining, chosen)
         self.unordered -= 1
+
+    def drop_layer(self, layer: Tensor) -> None:
+        """For one member: regress the mask `layer` out of the rest, and keep only those."""
+        columns, factor = self.columns[0], self.factor[0]
+        causes, rest = layer.nonzero()[:, 0], (~layer).nonzero()[:, 0]
+        known, factor = factor[causes], factor[rest]
+        slopes = torch.linalg.solve(known @ known.T, known @ factor.T).T
+        factor.addmm_(slopes, known, alpha=-1)
+        rescale = torch.linalg.vector_norm(factor, dim=-1, keepdim=True).reciprocal_()
+        kept = allocate((len(rest), columns.shape[1]), torch.float64, columns.device)
+        torch.index_select(columns, 0, rest, out=kept).addmm_(slopes, columns[causes], alpha=-1)
+
+        self.columns, self.factor = kept.mul_(rescale)[None], factor.mul_(rescale)[None]
+        self.rounded = self.rounded[:, : len(rest)].copy_(self.columns)
+        self.entropies = entropy(self.rounded)
+        self.remaining = self.remaining[:, : len(rest)]
+        self.unordered = len(rest)
 
     def precise_scores(self, member: int, candidates: Tensor) -> Tensor:
         """The scores of one member's `candidates` (indices), wholly in float64."""

@@ -1,7 +1,7 @@
 """DataFrames, arrays and tensors to float64 columns with names."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -41,12 +41,17 @@ class Source:
             target[:, start : start + step] = self.values[start : start + step].T
         return columns.to(device)
 
+    def take(self, rows: NDArray[np.int64]) -> "Source":
+        return replace(self, values=self.values[rows], row_labels=pd.Index(self.row_labels)[rows])
+
     def cell(self, variable: int, row: int) -> str:
         return f"column {self.names[variable]!r}, row {self.row_labels[row]}"
 
 
 def read_source(data: TableLike, names: Sequence[str] | None = None) -> Source:
     """Check types and shape. `names` picks and orders a DataFrame's columns."""
+    if isinstance(data, Source):
+        return data
     if isinstance(data, pd.DataFrame):
         return _from_frame(data, names)
     values = data.detach() if isinstance(data, Tensor) else _as_array(data)
@@ -63,7 +68,7 @@ def read_source(data: TableLike, names: Sequence[str] | None = None) -> Source:
         values = values.to_dense()
     elif values.dtype.kind not in "biuf":
         values = _from_frame(pd.DataFrame(values, columns=numbered), None).values
-    return Source(values, numbered, False, range(rows), [_epsilon(values.dtype)] * variables)
+    return Source(values, numbered, False, range(rows), [storage_epsilon(values.dtype)] * variables)
 
 
 def _as_array(data: TableLike) -> NDArray[Any]:
@@ -94,7 +99,7 @@ def _from_frame(frame: pd.DataFrame, wanted: Sequence[str] | None) -> Source:
             frame.isetitem(index, _as_numbers(frame.iloc[:, index], labels[index]))
     plain = all(isinstance(dtype, np.dtype) for dtype in frame.dtypes)
     values = frame.to_numpy(np.float64) if plain else frame.to_numpy(np.float64, na_value=np.nan)
-    return Source(values, labels.tolist(), True, frame.index, [_epsilon(t) for t in dtypes])
+    return Source(values, labels.tolist(), True, frame.index, [storage_epsilon(t) for t in dtypes])
 
 
 def _as_numbers(column: pd.Series, name: str) -> pd.Series:
@@ -113,7 +118,7 @@ def _as_numbers(column: pd.Series, name: str) -> pd.Series:
     return numbers
 
 
-def _epsilon(dtype: Any) -> float:
+def storage_epsilon(dtype: Any) -> float:
     if isinstance(dtype, torch.dtype):
         return torch.finfo(dtype).eps if dtype.is_floating_point else 0.0
     if dtype.kind != "f":

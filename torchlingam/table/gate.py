@@ -1,21 +1,18 @@
 """The input gate: every estimator's data pass through `read_table`."""
 
-import math
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from torchlingam.errors import DataError, listing
-from torchlingam.regression.factor import inverse, standardise_, triangular_factor
-from torchlingam.table.assumptions import warn_of_binary_columns, warn_of_wild_cells
+from torchlingam.regression.factor import standardise_, triangular_factor
+from torchlingam.table.assumptions import warn_of_columns
+from torchlingam.table.collinearity import check_no_copies, check_not_collinear
 from torchlingam.table.convert import Source, TableLike, read_source
 from torchlingam.table.device import Device, check_memory, resolve_device
 
 MIN_ROWS = 6
-
-# Covers our own arithmetic, and numbers that a spreadsheet has saved to 15 digits.
-_LEAST_EPSILON = 32 * torch.finfo(torch.float64).eps
 
 # The standardised table, and an ordering's float64 and float32 working copies.
 _BYTES_PER_CELL = 8 + 8 + 4
@@ -40,30 +37,33 @@ class Table:
     def rows(self) -> int:
         return self.columns.shape[1]
 
+    @property
+    def wide(self) -> bool:
+        """Whether the rows are too few for least squares on all the variables."""
+        return self.rows < len(self.columns) + 2
 
-def read_table(data: TableLike, device: Device = None) -> Table:
-    """Check and standardise a table, which is left unchanged.
+
+def read_table(data: TableLike, device: Device = None, wide: bool = False) -> Table:
+    """Check and standardise a table, which is left unchanged. `wide` allows any number of columns.
 
     Raises `DataError` for data that cannot be fitted, and `MemoryError` for too many. Warns with
     `AssumptionWarning` of binary columns and wild cells.
     """
     source = read_source(data)
     rows, variables = source.values.shape
-    _check_rows(rows, variables)
     device = resolve_device(device, source)
-    need = _BYTES_PER_CELL * rows * variables + _BYTES_PER_PAIR * variables**2
-    check_memory(need, device, f"A fit on {rows:,} rows by {variables:,} variables")
+    check_size(rows, variables, device, wide)
 
     columns = source.columns(device)
     low, high = checked_extremes(columns, source)
     _check_not_constant(low, high, source)
     mean, scale = standardise_(columns, low, high)
     table = Table(columns, triangular_factor(columns[None])[0], mean, scale, source)
-    _check_not_collinear(table)
-
-    low, high = (low - mean) / scale, (high - mean) / scale
-    warn_of_binary_columns(columns, low, high, source)
-    warn_of_wild_cells(columns, high.maximum(-low), source)
+    if table.wide:
+        check_no_copies(columns, mean / scale, source.epsilon, source.names)
+    else:
+        check_not_collinear(table.factor, mean / scale, source.epsilon, source.names, rows)
+    warn_of_columns(columns, (low - mean) / scale, (high - mean) / scale, source)
     return table
 
 
@@ -82,16 +82,18 @@ def checked_extremes(columns: Tensor, source: Source) -> tuple[Tensor, Tensor]:
     return low, high
 
 
-def _check_rows(rows: int, variables: int) -> None:
+def check_size(rows: int, variables: int, device: torch.device, wide: bool = False) -> None:
     if rows < MIN_ROWS:
-        needed = max(MIN_ROWS, variables + 2)
+        needed = MIN_ROWS if wide else max(MIN_ROWS, variables + 2)
         raise DataError(f"Too few rows: there are {rows}, and a fit needs at least {needed}.")
-    if rows < variables + 2:
+    if rows < variables + 2 and not wide:
         raise DataError(
             f"Too few rows: there are {rows}, and {variables} variables need at least "
             f"{variables + 2}. Use fewer variables, or HighDimDirectLiNGAM. "
             "If each row is a variable, transpose the table."
         )
+    need = _BYTES_PER_CELL * rows * variables + _BYTES_PER_PAIR * variables**2
+    check_memory(need, device, f"A fit on {rows:,} rows by {variables:,} variables")
 
 
 def _check_not_constant(low: Tensor, high: Tensor, source: Source) -> None:
@@ -102,34 +104,3 @@ def _check_not_constant(low: Tensor, high: Tensor, source: Source) -> None:
             if len(names) == 1
             else f"Columns {listing(names)} are constant, so they have no causes. Drop them."
         )
-
-
-def _check_not_collinear(table: Table) -> None:
-    """Refuse a column whose residual on the earlier ones is no more than their rounding error.
-
-    A fixed limit on the condition number would refuse deep graphs, whose real noise can be 1e-12
-    of a variable.
-    """
-    epsilon = table.mean.new_tensor(table.source.epsilon).clamp(min=_LEAST_EPSILON)
-    rounding = epsilon * torch.hypot(table.mean / table.scale, table.mean.new_ones(()))
-    factor = table.factor.clone()
-    factor.diagonal().masked_fill_(factor.diagonal() == 0, _LEAST_EPSILON**2)
-    errors = (inverse(factor) * rounding).tril().abs()
-    if (distinct := torch.linalg.vector_norm(errors, dim=-1) < 1).all():
-        return
-    last = int((~distinct).nonzero()[0])
-    # A column takes part if its weight is well clear of what sampling noise would give it.
-    shares = errors[last, :last] / rounding[:last] * factor[last, last].abs()
-    floor = max(1e-6, 30 * float(factor[last, last].abs()) / math.sqrt(table.rows))
-    others = [table.names[index] for index in (shares > floor).nonzero()[:, 0].tolist()]
-    name = table.names[last]
-    if rounding[last] >= 1 or not others:
-        raise DataError(f"Column {name!r} is constant but for rounding error. Drop it.")
-    if len(others) == 1:
-        raise DataError(
-            f"Column {name!r} copies {others[0]!r}, up to units and rounding. Drop one of them."
-        )
-    raise DataError(
-        f"Column {name!r} is an exact combination of {listing(others)}, up to rounding. "
-        "Drop one of them."
-    )

@@ -134,9 +134,45 @@ __attribute__((flatten)) void deflate(double* __restrict x, float* __restrict ro
   *out = sum.total(rows);
 }
 
+// weights.log_cosh * tanh u + weights.odd * (1 - u^2) exp(-u^2 / 2)
+TORCHLINGAM_INLINE Vector<double> contrast_slope(Vector<double> u, Contrasts weights) {
+  const Vector<double> bounded =
+      at_least<double>(-kFlatMagnitude<double>, negative_magnitude<double>(u * kInputScale));
+  const Vector<double> decay = exp2_negative<double>(bounded);
+  const Vector<double> bell = exp2_negative<double>(bounded * (-kLn2 / 8) * bounded);
+  const Vector<double> tanh = (u < 0 ? decay - 1 : 1 - decay) / (1 + decay);
+  return weights.log_cosh * tanh + weights.odd * (1 - u * u) * bell;
+}
+
+__attribute__((flatten)) void column_backward(const double* x, int64_t rows, Contrasts weights,
+                                              double* gradient) {
+  for_each_vector<double>(0, rows, [&](int64_t at, int64_t count) {
+    store(gradient + at, contrast_slope(load(x + at, count), weights), count);
+  });
+}
+
+__attribute__((flatten)) double pair_backward(const double* x, const double* y, int64_t rows,
+                                              Projection projection, const Contrasts* weights,
+                                              double* x_gradient, double* y_gradient) {
+  const double slope = projection.slope, rescale = projection.rescale;
+  const double bend = slope * rescale;
+  Vector<double> by_slope{};
+  for_each_vector<double>(0, rows, [&](int64_t at, int64_t n) {
+    const Vector<double> xs = load(x + at, n), ys = load(y + at, n);
+    const Vector<double> u = (xs - slope * ys) * rescale, v = (ys - slope * xs) * rescale;
+    const Vector<double> by_u = contrast_slope(u, weights[0]) * rescale;
+    const Vector<double> by_v = contrast_slope(v, weights[1]) * rescale;
+    store(x_gradient + at, load(x_gradient + at, n) + by_u - slope * by_v, n);
+    store(y_gradient + at, load(y_gradient + at, n) + by_v - slope * by_u, n);
+    by_slope += by_u * (bend * u - ys) + by_v * (bend * v - xs);
+  });
+  return sum_lanes<double>(by_slope);
+}
+
 }  // namespace
 
-extern const EntropyKernels entropy_kernels{column<float>, column<double>, pair<float>,
-                                            pair<double>, deflate};
+extern const EntropyKernels entropy_kernels{
+    column<float>, column<double>, pair<float>, pair<double>, deflate, column_backward,
+    pair_backward};
 
 }  // namespace torchlingam::TORCHLINGAM_ISA

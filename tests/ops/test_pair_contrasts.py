@@ -3,11 +3,17 @@ import pytest
 import torch
 
 from tests import formulas
-from tests.data import standardised
+from tests.data import normal, standardised
 from torchlingam import datasets
-from torchlingam.ops.pair_entropy import pair_entropy, reference
+from torchlingam.ops import pair_contrasts as ops
+from torchlingam.ops.contrasts import entropy_from
+from torchlingam.ops.pair_contrasts import pair_entropy
 
 PAIRS = torch.tensor([[0, 1], [3, 1], [2, 4], [5, 9], [8, 6]])
+
+
+def reference(*arguments):
+    return entropy_from(ops.reference(*arguments))
 
 
 def batch(rows):
@@ -64,4 +70,14 @@ def test_refuses_tensors_that_do_not_match():
 
 def test_opcheck():
     columns, factor = batch(20)
-    torch.library.opcheck(pair_entropy, (columns, columns.float(), factor, PAIRS))
+    torch.library.opcheck(ops.pair_contrasts, (columns, columns.float(), factor, PAIRS))
+    weights = normal(*factor.shape, 2)
+    torch.library.opcheck(ops.pair_contrasts_backward, (columns, factor, weights))
+
+
+@pytest.mark.parametrize("rows", [7, 257, 5001])
+def test_the_backward_pass_matches_its_reference(instruction_set, rows):
+    columns, factor = standardised(*(datasets.random_graph(4, rows, seed=s).data for s in (0, 1)))
+    arguments = (columns, factor, normal(2, 4, 4, 2))
+    expected = ops.backward_reference(*arguments)
+    torch.testing.assert_close(ops.pair_contrasts_backward(*arguments), expected)

@@ -1,0 +1,166 @@
+"""AutoLiNGAM."""
+
+import math
+from typing import Any
+
+import torch
+
+from torchlingam.errors import DataError, listing
+from torchlingam.estimators.direct_lingam import direct_structure
+from torchlingam.estimators.high_dim_direct_lingam import likelihood_structure
+from torchlingam.estimators.layered_lingam import layered_structure
+from torchlingam.estimators.linear import (
+    LinearEstimator,
+    Structure,
+    refined,
+    standardised_residuals,
+)
+from torchlingam.estimators.progress import Progress
+from torchlingam.independence.dependence import pair_log_p
+from torchlingam.ordering.constraints import Constraints
+from torchlingam.regression.linear import subset_weights
+from torchlingam.regression.rule import Rule
+from torchlingam.table.assumptions import silenced, warn, warn_of_columns
+from torchlingam.table.convert import TableLike
+from torchlingam.table.device import Device
+from torchlingam.table.gate import Table, read_table
+from torchlingam.table.wild import wild_rows
+
+_MOST_EXACT_VARIABLES = 200
+_MOST_REFINED_CELLS = 1_000_000
+_MOST_REFINED_VARIABLES = 1000
+_MOST_WILD_SHARE = 0.05
+_WILD_PASSES = 3
+
+# Under the model about one edge in a thousand fails; a search's own slips add a few in a hundred.
+_DEPENDENCE_LEVEL = 1e-3
+_MOST_DEPENDENT_SHARE = 0.1
+
+
+class AutoLiNGAM(LinearEstimator):
+    """The linear method to start with. It chooses the others' settings, and says why.
+
+    It sets aside isolated wild rows, picks the exact, layered or high-dimensional order from the
+    table's shape, and keeps the likelihood search's result only if the model's residuals look
+    independent.
+
+    Parameters
+    ----------
+    random_state, prior_knowledge, regression, criterion, pilot, refit, device, progress
+        As for `DirectLiNGAM`. The criterion "auto" is "ebic" with the layered order, else "bic".
+
+    Attributes
+    ----------
+    method_ : {"exact", "layered", "high-dimensional"}
+    refined_ : bool
+    excluded_rows_ : list
+        The rows set aside: index labels for a DataFrame, and otherwise positions.
+    explanation_ : str
+        What was chosen and why.
+    causal_order_, adjacency_matrix_, intercept_, graph_, feature_names_in_
+        As for `DirectLiNGAM`.
+    """
+
+    def __init__(
+        self,
+        random_state: int | None = None,
+        prior_knowledge: Any = None,
+        *,
+        regression: str = "adaptive_lasso",
+        criterion: str | float = "auto",
+        pilot: str = "ols",
+        refit: bool = True,
+        device: Device = None,
+        progress: Progress = "auto",
+    ) -> None:
+        self.random_state = random_state
+        self.prior_knowledge = prior_knowledge
+        self.regression = regression
+        self.criterion = criterion
+        self.pilot = pilot
+        self.refit = refit
+        self.device = device
+        self.progress = progress
+
+    def _check_options(self) -> None:
+        self._rule_with("bic").check("bic")
+
+    def _rule(self, table: Table) -> Rule:
+        return self._rule_with("ebic" if self.method_ == "layered" else "bic")
+
+    def _rule_with(self, default: str) -> Rule:
+        criterion = default if self.criterion == "auto" else self.criterion
+        return Rule(self.regression, criterion, self.pilot, self.refit)
+
+    def _read(self, X: TableLike) -> Table:
+        with silenced():
+            whole = read_table(X, self.device, wide=True)
+            table, excluded = _without_wild_rows(whole)
+        self.excluded_rows_ = [whole.source.row_labels[row] for row in excluded]
+        self.explanation_ = ""
+        if excluded:
+            self.explanation_ = (
+                f"Set aside {len(excluded)} of {whole.rows:,} rows, far from all the rest: "
+                f"{listing([str(label) for label in self.excluded_rows_])}. "
+            )
+            warn(self.explanation_ + "Check them.")
+        warn_of_columns(table.columns, table.columns.amin(-1), table.columns.amax(-1), table.source)
+        return table
+
+    def _search(self, table: Table, constraints: Constraints) -> Structure:
+        variables, rows = table.columns.shape
+        shape = f"{rows:,} rows for {variables:,} variables"
+        if rows < 2 * variables:
+            self.method_, self.refined_ = "high-dimensional", True
+            self.explanation_ += (
+                f"Used the likelihood search: {shape} are too few for a greedy order."
+            )
+            return likelihood_structure(table, constraints)
+        if variables <= _MOST_EXACT_VARIABLES:
+            self.method_, found = "exact", direct_structure(table, constraints, self.progress)
+            self.explanation_ += f"Used the exact order: {shape} are enough, and it is quick. "
+        else:
+            self.method_, found = "layered", layered_structure(table, constraints, self.progress)
+            self.explanation_ += f"Used the layered order, which is far quicker at {shape}. "
+
+        self.refined_ = False
+        if variables * rows > _MOST_REFINED_CELLS or variables > _MOST_REFINED_VARIABLES:
+            self.explanation_ += "Did not refine it: the search is slow on a table of this size."
+            return found
+        improved = refined(table, found.order, constraints)
+        dependent, edges = _dependent_edges(table, improved)
+        self.refined_ = dependent <= _MOST_DEPENDENT_SHARE * edges
+        self.explanation_ += (
+            "Refined it by the likelihood search, whose residuals look independent."
+            if self.refined_
+            else f"Did not refine it: residuals are dependent across {dependent} of {edges} edges, "
+            "so the data break the model and its likelihood cannot be trusted."
+        )
+        return improved if self.refined_ else found
+
+
+def _without_wild_rows(whole: Table) -> tuple[Table, list[int]]:
+    """Several passes, since one wild row can hide a lesser one."""
+    table, kept = whole, torch.ones(whole.rows, dtype=torch.bool, device="cpu")
+    for _ in range(_WILD_PASSES):
+        wild = kept.nonzero()[wild_rows(table.columns, table.factor).cpu(), 0]
+        fewer = kept.index_fill(0, wild, False)
+        if len(wild) == 0 or (~fewer).sum() > max(1, _MOST_WILD_SHARE * whole.rows):
+            break
+        try:
+            source = whole.source.take(fewer.nonzero()[:, 0].numpy())
+            table, kept = read_table(source, whole.columns.device, wide=True), fewer
+        except DataError:  # those rows hold all of some column's variation
+            break
+    return table, (~kept).nonzero()[:, 0].tolist()
+
+
+def _dependent_edges(table: Table, found: Structure) -> tuple[int, int]:
+    """Across how many edges the residuals are dependent, and how many edges there are."""
+    parents = found.allowed()
+    effects = torch.arange(len(parents), device=parents.device)
+    weights = subset_weights(
+        table.columns, table.factor, effects, parents, torch.zeros_like(parents), Rule("ols")
+    )
+    log_p = pair_log_p(standardised_residuals(table, weights), parents.nonzero())
+    return int((log_p < math.log(_DEPENDENCE_LEVEL)).sum()), len(log_p)

@@ -1,0 +1,120 @@
+"""HighDimDirectLiNGAM."""
+
+from typing import Any
+
+import torch
+
+from torchlingam.errors import DataError, check_count, check_option, check_range
+from torchlingam.estimators.layered_lingam import layered_structure
+from torchlingam.estimators.linear import LinearEstimator, Structure, refined
+from torchlingam.estimators.progress import Progress, progress_bar
+from torchlingam.ordering.constraints import Constraints
+from torchlingam.ordering.moments import moment_order
+from torchlingam.regression.rule import Rule
+from torchlingam.table.convert import TableLike
+from torchlingam.table.device import Device
+from torchlingam.table.gate import Table, read_table
+
+MOST_MOMENT_VARIABLES = 1000
+
+
+class HighDimDirectLiNGAM(LinearEstimator):
+    """DirectLiNGAM's model for a sparse graph, with any number of variables to a row.
+
+    Parameters
+    ----------
+    J, K, alpha : int, int, float
+        For `search="moments"`: the most parents that a variable is conditioned on, the order of the
+        moments, and how eagerly possible parents are given up.
+    search : {"likelihood", "moments"}
+        "likelihood" is a local search over orders, and is free of units. "moments" is the method
+        of Wang and Drton (2020), whose order leans on the columns' units. With too few rows for
+        least squares, its weights come from a cross-validated lasso.
+    random_state, prior_knowledge, regression, criterion, pilot, refit, refine, device, progress
+        As for `DirectLiNGAM`. "moments" takes no prior knowledge, and "likelihood" always refines.
+
+    Attributes
+    ----------
+    causal_order_, adjacency_matrix_, intercept_, graph_, feature_names_in_
+        As for `DirectLiNGAM`.
+    """
+
+    def __init__(
+        self,
+        J: int = 3,
+        K: int = 4,
+        alpha: float = 0.5,
+        *,
+        search: str = "likelihood",
+        random_state: int | None = None,
+        prior_knowledge: Any = None,
+        regression: str = "adaptive_lasso",
+        criterion: str | float = "bic",
+        pilot: str = "ols",
+        refit: bool = True,
+        refine: bool = False,
+        device: Device = None,
+        progress: Progress = "auto",
+    ) -> None:
+        self.J = J
+        self.K = K
+        self.alpha = alpha
+        self.search = search
+        self.random_state = random_state
+        self.prior_knowledge = prior_knowledge
+        self.regression = regression
+        self.criterion = criterion
+        self.pilot = pilot
+        self.refit = refit
+        self.refine = refine
+        self.device = device
+        self.progress = progress
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        check_option("search", self.search, ("likelihood", "moments"))
+        check_count("J", self.J, 1)
+        check_count("K", self.K, 3)
+        check_range("alpha", self.alpha, 0, 1)
+        if self.search == "moments" and self.prior_knowledge is not None:
+            raise ValueError("search='moments' takes no prior knowledge. Use search='likelihood'.")
+
+    def _refines(self) -> bool:
+        return super()._refines() and self.search == "moments"
+
+    def _read(self, X: TableLike) -> Table:
+        return read_table(X, self.device, wide=True)
+
+    def _rule(self, table: Table) -> Rule:
+        rule = super()._rule(table)
+        if self.search == "likelihood" or self.refine or not table.wide:
+            return rule
+        if rule.regression in ("ols", "ridge") or rule.pilot != "ols":
+            raise DataError(
+                f"With {table.rows} rows for {len(table.names)} variables, search='moments' can "
+                "only use the lasso. Leave regression and pilot at their defaults."
+            )
+        chosen = rule.cross_validates or rule.fixed_penalty(table.rows) is not None
+        return Rule("lasso", rule.criterion if chosen else "cv_1se", refit=rule.refit)
+
+    def _search(self, table: Table, constraints: Constraints) -> Structure:
+        if self.search == "likelihood":
+            return likelihood_structure(table, constraints)
+        self._rule(table)
+        if len(table.names) > MOST_MOMENT_VARIABLES:
+            raise DataError(
+                f"search='moments' takes up to {MOST_MOMENT_VARIABLES:,} variables; there are "
+                f"{len(table.names):,}. Use search='likelihood'."
+            )
+        # One factor common to all columns changes no order, and keeps high powers in range.
+        columns = table.columns * (table.scale / table.scale.log().mean().exp())[:, None]
+        with progress_bar(self.progress, len(columns), "Ordering") as step:
+            order = moment_order(columns, self.J, self.K, self.alpha, step)
+        return Structure(torch.tensor(order, device=columns.device))
+
+
+def likelihood_structure(table: Table, constraints: Constraints) -> Structure:
+    """A greedy order is a good start only with rows to spare."""
+    spare = table.rows >= 2 * len(table.names)
+    start = layered_structure(table, constraints, False).order if spare else None
+    return refined(table, start, constraints)

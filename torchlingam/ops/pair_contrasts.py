@@ -1,0 +1,109 @@
+"""The contrasts of pairwise residuals, fused: no residual is ever stored.
+
+`pair_contrasts(columns, rounded, factor, pairs)`: `pairs` is (count, 2), and numbers variables
+across the batch, as `member * variables + variable`. For a pair (i, j), the result, (count, 2, 2),
+holds the contrasts of i's standardised residual on j, then those of j's on i. With `rounded=None`
+all arithmetic is in float64.
+
+`pair_contrasts_backward(columns, factor, weights)`: for a weight on the contrasts of every i on
+every other j, (members, variables, variables, 2), the gradient with respect to the columns, through
+their correlations too.
+"""
+
+import torch
+from torch import Tensor
+
+from torchlingam import _C
+from torchlingam.ops import contrasts
+from torchlingam.ops.native import address, launch, register
+from torchlingam.ops.residuals import native_arguments, project
+
+_ELEMENTS_AT_ONCE = 1 << 22
+
+
+def reference(columns: Tensor, rounded: Tensor | None, factor: Tensor, pairs: Tensor) -> Tensor:
+    columns, factor = columns.flatten(0, 1), factor.flatten(0, 1)
+    results = []
+    for chunk in pairs.split(_ELEMENTS_AT_ONCE // columns.shape[-1] + 1):
+        slope, rescale = project(factor[chunk], factor[chunk.flip(1)])
+        both = columns[chunk]
+        residuals = (both - slope * both.flip(1)) * rescale
+        results.append(contrasts.reference(residuals if rounded is None else residuals.float()))
+    return torch.cat(results)
+
+
+def backward_reference(columns: Tensor, factor: Tensor, weights: Tensor) -> Tensor:
+    gradient = columns.new_zeros(columns.shape)
+    by_slope = columns.new_zeros(weights.shape[:-1])
+    for j in range(columns.shape[1]):
+        slope, rescale = project(factor, factor[:, j, None])
+        rescale[:, j] = 0
+        residuals = (columns - slope * columns[:, j, None]) * rescale
+        inner = contrasts.backward_reference(residuals, weights[:, :, j]) * rescale
+        gradient += inner
+        gradient[:, j] -= (slope * inner).sum(1)
+        by_slope[..., j] = (inner * (slope * rescale * residuals - columns[:, j, None])).sum(-1)
+    return through_slopes(gradient, by_slope, columns)
+
+
+def through_slopes(gradient: Tensor, by_slope: Tensor, columns: Tensor) -> Tensor:
+    return gradient.baddbmm_(by_slope + by_slope.mT, columns, alpha=1 / columns.shape[-1])
+
+
+def _fake(columns: Tensor, rounded: Tensor | None, factor: Tensor, pairs: Tensor) -> Tensor:
+    return columns.new_empty((*pairs.shape, 2))
+
+
+def _cpu(columns: Tensor, rounded: Tensor | None, factor: Tensor, pairs: Tensor) -> Tensor:
+    pairs = pairs.contiguous()
+    out = _fake(columns, rounded, factor, pairs)
+    launch(
+        _C.pair_contrasts,
+        *native_arguments(columns, rounded, factor),
+        address(pairs, torch.int64, (len(pairs), 2)),
+        len(pairs),
+        out.data_ptr(),
+    )
+    return out
+
+
+def _backward_cpu(columns: Tensor, factor: Tensor, weights: Tensor) -> Tensor:
+    columns, factor, weights = columns.contiguous(), factor.contiguous(), weights.contiguous()
+    members, variables, _ = columns.shape
+    gradient = columns.new_zeros(columns.shape)
+    by_slope = columns.new_zeros(members, variables, variables)
+    launch(
+        _C.pair_contrasts_backward,
+        *native_arguments(columns, None, factor),
+        address(weights, torch.float64, (members, variables, variables, 2)),
+        gradient.data_ptr(),
+        by_slope.data_ptr(),
+    )
+    return through_slopes(gradient, by_slope, columns)
+
+
+pair_contrasts = register(
+    "pair_contrasts(Tensor columns, Tensor? rounded, Tensor factor, Tensor pairs) -> Tensor",
+    cpu=_cpu,
+    elsewhere=reference,
+    fake=_fake,
+)
+pair_contrasts_backward = register(
+    "pair_contrasts_backward(Tensor columns, Tensor factor, Tensor weights) -> Tensor",
+    cpu=_backward_cpu,
+    elsewhere=backward_reference,
+    fake=lambda columns, factor, weights: columns.new_empty(columns.shape),
+    by_member=True,
+)
+
+
+def pair_entropy(columns: Tensor, rounded: Tensor | None, factor: Tensor, pairs: Tensor) -> Tensor:
+    return contrasts.entropy_from(pair_contrasts(columns, rounded, factor, pairs))
+
+
+def likelihood_ratios(
+    columns: Tensor, rounded: Tensor | None, factor: Tensor, entropies: Tensor, pairs: Tensor
+) -> Tensor:
+    """For each pair (i, j), the log likelihood ratio per row of i -> j against j -> i."""
+    directed = entropies.flatten()[pairs.flip(1)] + pair_entropy(columns, rounded, factor, pairs)
+    return directed[:, 0] - directed[:, 1]

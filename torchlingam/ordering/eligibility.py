@@ -1,0 +1,44 @@
+"""Which variables prior knowledge lets come next in an order that is built from the causes down."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from scipy.special import ndtri
+from torch import Tensor
+
+from torchlingam.ordering.constraints import Constraints
+
+_LEVEL = 0.01
+
+
+def significant_correlation(level: float, rows: int) -> float:
+    """The least correlation that Fisher's two-sided test finds at `level`."""
+    return math.tanh(-ndtri(level / 2) / math.sqrt(max(rows - 3, 1)))
+
+
+class Eligibility(NamedTuple):
+    before: Tensor  # [i, j]: j must come before i
+    no_paths: Tensor  # [i, j]: none leads from j to i
+
+    @classmethod
+    def of(cls, constraints: Constraints, soft: bool, device: torch.device) -> "Eligibility | None":
+        if not constraints:
+            return None
+        before, no_paths = constraints.implied_order(), constraints.forbidden_paths & (not soft)
+        return cls(torch.from_numpy(before).to(device), torch.from_numpy(no_paths).to(device))
+
+    def among(self, variables: Tensor) -> "Eligibility":
+        return Eligibility(*(mask[variables][:, variables] for mask in self))
+
+    def candidates(self, remaining: Tensor, factor: Tensor, rows: int) -> Tensor:
+        """A (members, variables) mask, for residuals with this `factor` and `rows` of freedom.
+
+        A root is correlated only with what it reaches. So j is no root while it is correlated with
+        something that it cannot reach; with no correlation, "no path" says nothing of the order.
+        """
+        free = remaining & ~(self.before & remaining[:, None]).any(-1)
+        least = significant_correlation(_LEVEL / remaining.shape[1], rows)
+        tied = ((factor @ factor.mT).abs_() > least) & self.no_paths & remaining[..., None]
+        roots = free & ~tied.any(1)
+        return roots.where(roots.any(-1, keepdim=True), free)

@@ -1,0 +1,71 @@
+"""LayeredLiNGAM's order (Suzuki, 2024): a whole layer of exogenous variables in each round.
+
+The rule that picks a layer is this library's own. Two residuals are rivals if their correlation is
+significant, and a variable joins the layer if it wins the likelihood ratio against every rival.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from torchlingam.ops.pair_contrasts import likelihood_ratios
+from torchlingam.ordering.direct import guessed_penalties, most_exogenous
+from torchlingam.ordering.eligibility import Eligibility, significant_correlation
+from torchlingam.ordering.residuals import Residuals
+
+
+class Layering(NamedTuple):
+    layers: list[Tensor]
+    entropies: Tensor  # of each variable's residual on the earlier layers
+
+
+def layered_order(
+    columns: Tensor,
+    factor: Tensor,
+    level: float,
+    eligibility: Eligibility | None = None,
+    on_step: Callable[[int], object] = lambda count: None,
+) -> Layering:
+    """For one data set, (variables, rows)."""
+    variables, rows = columns.shape
+    state = Residuals(columns[None], factor[None])
+    numbers = torch.arange(variables, device=columns.device)
+    layers, entropies = [], columns.new_empty(variables)
+    while state.unordered > 0:
+        freedom = rows - variables + state.unordered
+        candidates = state.remaining
+        if eligibility is not None:
+            candidates = eligibility.among(numbers).candidates(candidates, state.factor, freedom)
+        least = significant_correlation(level / state.unordered, freedom)
+        layer = _unbeaten(state, candidates[0].clone(), least)
+        if not layer.any():
+            layer[most_exogenous(state, candidates, guessed_penalties(state.factor))] = True
+        layers.append(numbers[layer])
+        entropies[layers[-1]] = state.entropies[0, layer]
+        numbers = numbers[~layer]
+        state.drop_layer(layer)
+        on_step(len(layers[-1]))
+    return Layering(layers, entropies)
+
+
+def _unbeaten(state: Residuals, alive: Tensor, least: float) -> Tensor:
+    """Meets the most correlated rivals first, in widening waves: most variables fall at once."""
+    size = state.unordered
+    rounded = state.factor[0].float()
+    untried = (rounded @ rounded.T).abs_().fill_diagonal_(0)
+    width = 1
+    while len(contenders := alive.nonzero()) > 0:
+        strength, rivals = untried[contenders[:, 0]].topk(min(width, size), sorted=False)
+        keys = contenders.minimum(rivals) * size + contenders.maximum(rivals)
+        if len(keys := keys[strength > least].unique()) == 0:
+            break
+        pairs = torch.stack([keys // size, keys % size], 1)
+        untried[pairs, pairs.flip(1)] = 0
+        ratios = likelihood_ratios(
+            state.columns, state.rounded, state.factor, state.entropies, pairs
+        )
+        alive[pairs[:, 0].where(ratios < 0, pairs[:, 1])] = False
+        width *= 4
+    return alive

@@ -1,0 +1,89 @@
+"""Values and rows that stand apart from their own tail, heavy as that may be.
+
+In a power-law tail the gaps k log(x_k / x_k+1) between the ranked values are independent
+exponentials whose mean is the reciprocal of the tail index (Renyi). A wild value shows as one gap
+far larger than the others.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from torchlingam.regression.factor import inverse
+
+_WILD_DEVIATIONS = 6.0
+_TAIL_LENGTH = 50
+_PEAK_BLOCK = 64
+_CELL_LEVEL = 1e-3
+
+# Setting aside a sound row costs next to nothing, and keeping a wild one can reverse edges.
+_ROW_LEVEL = 0.02
+_ROW_RATIO = 1.5
+_LEAST_EXCESS_LEVERAGE = 0.05
+
+
+class Tails(NamedTuple):
+    variables: Tensor  # those that reach far enough to be looked at
+    largest: Tensor  # their largest magnitudes, falling
+    wild: Tensor  # how many of those stand apart
+    no_variance: Tensor
+
+
+def column_tails(columns: Tensor, reach: Tensor) -> Tails | None:
+    """`reach` is each standardised column's largest magnitude."""
+    variables, rows = columns.shape
+    length = min(_TAIL_LENGTH, rows // 3)
+    limit = min(_WILD_DEVIATIONS, 0.8 * math.sqrt(rows))
+    suspects = (reach > limit).nonzero()[:, 0]
+    if length < 5 or len(suspects) == 0:
+        return None
+    groups = suspects.split((1 << 16) // rows + 1)
+    tail = torch.cat([_largest(columns[group].abs_(), length + 1) for group in groups])
+    wild, usual_gap = _apart(tail, limit, 2, _CELL_LEVEL / variables)
+    # Sparse columns end in ties, whose gaps are all zero; a tail with no variance has none.
+    no_variance = (usual_gap > 0.5 + 1.5 / math.sqrt(length)) & (rows >= 10 * length)
+    return Tails(suspects, tail, wild, no_variance)
+
+
+def wild_rows(columns: Tensor, factor: Tensor) -> Tensor:
+    """The numbers of the rows that are isolated, and far enough out to move a fit."""
+    variables, rows = columns.shape
+    wild = torch.zeros(rows, dtype=torch.bool, device=columns.device)
+    if (tails := column_tails(columns, columns.abs().amax(-1))) is not None:
+        for variable, count in zip(tails.variables.tolist(), tails.wild.tolist(), strict=True):
+            wild[columns[variable].abs().topk(count).indices] = True
+    if rows >= max(2 * variables, 15):
+        # A wrong cell breaks its variable's equation, so whitening sets it much further out.
+        whiten = inverse(factor)
+        blocks = columns.split((1 << 20) // variables + 1, 1)
+        leverage = torch.cat([(whiten @ block).square_().sum(0) for block in blocks]) / rows
+        top, places = leverage.topk(min(_TAIL_LENGTH, rows // 3) + 1)
+        distances = (top / (1 - top).clamp(min=1e-12)).sqrt()
+        least = variables / rows + _LEAST_EXCESS_LEVERAGE
+        count, _ = _apart(distances[None], math.sqrt(least / (1 - least)), _ROW_RATIO, _ROW_LEVEL)
+        wild[places[: int(count)]] = True
+    return wild.nonzero()[:, 0]
+
+
+def _apart(tail: Tensor, limit: float, ratio: float, level: float) -> tuple[Tensor, Tensor]:
+    """How many leading values, all past `limit`, a significant gap cuts off; and the mean gap."""
+    length = tail.shape[1] - 1
+    ratios = tail[:, :-1] / tail[:, 1:]
+    gaps = ratios.log() * torch.arange(1, length + 1, device=tail.device)
+    few = length // 5
+    gap, place = gaps[:, :few].where((ratios[:, :few] > ratio) & (tail[:, :few] > limit), 0).max(-1)
+    others = gaps.sum(-1) - gap
+    log_p = -(length - 1) * torch.log1p(gap / others)
+    return (place + 1) * (log_p < math.log(level)), others / (length - 1)
+
+
+def _largest(values: Tensor, count: int) -> Tensor:
+    """`topk` along rows, but quicker: they all lie in the `count` blocks with the highest peaks."""
+    whole = values.shape[1] // _PEAK_BLOCK * _PEAK_BLOCK
+    if whole > 4 * count * _PEAK_BLOCK:
+        blocks = values[:, :whole].unflatten(1, (-1, _PEAK_BLOCK))
+        highest = blocks.take_along_dim(blocks.amax(-1).topk(count).indices[..., None], 1)
+        values = torch.cat([highest.flatten(1), values[:, whole:]], 1)
+    return values.topk(count).values
