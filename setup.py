@@ -1,8 +1,14 @@
-"""Builds the native extension with ninja. It links no part of torch."""
+"""Builds the native extensions with ninja. They link no part of torch.
+
+The CUDA extension is built whenever nvcc is found. TORCHLINGAM_CUDA=0 skips it, and
+TORCHLINGAM_CUDA_ARCHITECTURES="80 90" narrows it.
+"""
 
 import os
 import platform
+import re
 import shlex
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -27,17 +33,54 @@ if platform.machine() == "x86_64":
 OPENMP = [] if sys.platform == "darwin" else ["-fopenmp"]
 LINK = ["-bundle", "-undefined", "dynamic_lookup"] if sys.platform == "darwin" else ["-shared"]
 
+NVCC = None
+if os.environ.get("TORCHLINGAM_CUDA") != "0":
+    NVCC = shutil.which("nvcc") or shutil.which(
+        f"{os.environ.get('CUDA_HOME', '/usr/local/cuda')}/bin/nvcc"
+    )
+
+# Code for one architecture runs on the later ones of its generation.
+ARCHITECTURES = ("75", "80", "90", "100", "120")
+
+
+def output_of(*words: str) -> str:
+    result = subprocess.run(words, capture_output=True, text=True, check=True)
+    return result.stdout + result.stderr
+
+
+def flags_from(variable: str, default: str = "") -> list[str]:
+    return shlex.split(os.environ.get(variable, default))
+
 
 def compile_flags(compiler: list[str]) -> list[str]:
-    version = subprocess.run([*compiler, "--version"], capture_output=True, text=True, check=True)
     # Unlike Clang, GCC does not interleave the kernels' long dependency chains unless asked.
-    schedule = [] if "clang" in version.stdout else ["-fschedule-insns", "-fsched-pressure"]
+    clang = "clang" in output_of(*compiler, "--version")
     return [
         *("-std=c++17", "-O3", "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra"),
-        *("-ffp-contract=fast", "-fno-math-errno", *schedule, *OPENMP),
+        *("-ffp-contract=fast", "-fno-math-errno"),
+        *([] if clang else ["-fschedule-insns", "-fsched-pressure"]),
         *("-isystem", pybind11.get_include(), "-isystem", sysconfig.get_path("include")),
-        *shlex.split(os.environ.get("CXXFLAGS", "")),
+        *flags_from("CXXFLAGS"),
     ]
+
+
+def cuda_flags(nvcc: str) -> tuple[list[str], list[str], list[str]]:
+    """For nvcc, for the bindings and for the linker."""
+    known = output_of(nvcc, "--list-gpu-code").split()
+    chosen = flags_from("TORCHLINGAM_CUDA_ARCHITECTURES")
+    chosen = chosen or [number for number in ARCHITECTURES if f"sm_{number}" in known]
+    device = [
+        *("-std=c++17", "-O3", "-Xcompiler=-fPIC,-fvisibility=hidden"),
+        *(f"-gencode=arch=compute_{number},code=sm_{number}" for number in chosen),
+        f"-gencode=arch=compute_{chosen[-1]},code=compute_{chosen[-1]}",
+        *flags_from("NVCCFLAGS"),
+    ]
+    listed = ", ".join(f"sm_{number}" for number in chosen)
+    # nvcc may be a wrapper script, so it is asked where its own libraries are.
+    plan = output_of(nvcc, "--dryrun", "-o", "program", "program.o")
+    folders = [f"-L{folder}" for folder in dict.fromkeys(re.findall(r'"?-L"?([^"\s]+)', plan))]
+    libraries = [*folders, "-lcudart_static", "-ldl", "-lrt", "-lpthread"]
+    return device, [f'-DTORCHLINGAM_ARCHITECTURES="{listed} and PTX"'], libraries
 
 
 def variants(source: Path) -> dict[str, list[str]]:
@@ -56,31 +99,42 @@ def command(*words: str) -> str:
 
 class NinjaBuild(build_ext):
     def build_extension(self, ext: Extension) -> None:
-        folder = Path(self.build_temp)
+        folder = Path(self.build_temp, ext.name)
         folder.mkdir(parents=True, exist_ok=True)
-        compiler = shlex.split(os.environ.get("CXX", "c++"))
-        compile_ = command(*compiler, *compile_flags(compiler))
-        link = command(*compiler, *LINK, *OPENMP, *shlex.split(os.environ.get("LDFLAGS", "")))
+        compiler = flags_from("CXX", "c++")
+        device, host, libraries = [], OPENMP, OPENMP
+        if NVCC and ext.name.endswith("_cuda"):
+            device, host, libraries = cuda_flags(NVCC)
+        compilers = {
+            "cpp": command(*compiler, *compile_flags(compiler), *host),
+            "cu": command(NVCC or "nvcc", *device),
+        }
+        link = command(*compiler, *LINK, *flags_from("LDFLAGS"))
         with (folder / "build.ninja").open("w") as file:
             plan = Writer(file)
-            plan.rule(
-                "compile", f"{compile_} $flags -MMD -MF $out.d -c $in -o $out", depfile="$out.d"
-            )
-            plan.rule("link", f"{link} $in -o $out")
+            for suffix, start in compilers.items():
+                plan.rule(
+                    suffix, f"{start} $flags -MMD -MF $out.d -c $in -o $out", depfile="$out.d"
+                )
+            plan.rule("link", f"{link} $in {command(*libraries)} -o $out")
             objects = []
             for source in map(Path, ext.sources):
                 for name, flags in variants(source).items():
                     variables = {"flags": command(*flags)}
-                    objects += plan.build(
-                        name, "compile", str(source.resolve()), variables=variables
-                    )
+                    path = str(source.resolve())
+                    objects += plan.build(name, source.suffix[1:], path, variables=variables)
             plan.build(str(Path(self.get_ext_fullpath(ext.name)).resolve()), "link", objects)
         # In an isolated build the program is on PATH rather than in ninja.BIN_DIR.
         path = os.pathsep.join([ninja.BIN_DIR, os.environ["PATH"]])
         subprocess.run(["ninja", "-C", folder], check=True, env={**os.environ, "PATH": path})
 
 
+def extension(name: str, folder: str) -> Extension:
+    sources = [path for path in Path(folder).rglob("*") if path.suffix in (".cpp", ".cu")]
+    return Extension(f"torchlingam.{name}", sorted(map(str, sources)))
+
+
 setup(
-    ext_modules=[Extension("torchlingam._C", sorted(map(str, Path("csrc").rglob("*.cpp"))))],
+    ext_modules=[extension("_C", "csrc/cpu"), *([extension("_cuda", "csrc/cuda")] if NVCC else [])],
     cmdclass={"build_ext": NinjaBuild},
 )

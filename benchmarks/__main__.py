@@ -1,20 +1,30 @@
 import argparse
 import warnings
+from pathlib import Path
 
-from benchmarks import direct, nonlinear
-from benchmarks.measure import describe_machine
+from benchmarks import analysis, direct, figures, large, measure, nonlinear, others, tensors
 
-BENCHMARKS = direct.BENCHMARKS | nonlinear.BENCHMARKS
+MODULES = (direct, nonlinear, tensors, large, analysis, others)
+BENCHMARKS = {name: run for module in MODULES for name, run in module.BENCHMARKS.items()}
+QUICK = ["kernel", "hsic", "nonlinear_fits", "backward", "robustness", "bootstrap", "hidden_causes"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(BENCHMARKS)}")
-names = parser.parse_args().names or list(BENCHMARKS)
+parser.add_argument("--quick", action="store_true", help="the short ones, on at most two seeds")
+parser.add_argument("--figures", type=Path, metavar="DIR", help="where to save the plots")
+options = parser.parse_args()
+names = options.names or (QUICK if options.quick else list(BENCHMARKS))
 if unknown := [name for name in names if name not in BENCHMARKS]:
     parser.error(f"unknown benchmark: {', '.join(unknown)}")
+if options.quick:
+    measure.MOST_SEEDS = 2
 
 warnings.simplefilter("ignore")
-print(describe_machine(), flush=True)
+print(measure.describe_machine(), flush=True)
 for name in names:
     table = BENCHMARKS[name]()
     print(f"\n{name}: {BENCHMARKS[name].__doc__}")
     print(table.to_string(index=False, na_rep="", float_format="{:.4g}".format), flush=True)
+    if options.figures and name in figures.FIGURES:
+        options.figures.mkdir(parents=True, exist_ok=True)
+        figures.FIGURES[name](table).savefig(options.figures / f"{name}.png", dpi=100)

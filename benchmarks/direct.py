@@ -1,5 +1,6 @@
 """DirectLiNGAM against lingam and andrey-core."""
 
+import itertools
 from functools import partial
 from typing import Any
 from unittest import mock
@@ -9,7 +10,7 @@ import pandas as pd
 import torch
 
 import torchlingam as tl
-from benchmarks.measure import extra_bytes, timed
+from benchmarks.measure import extra_bytes, fitter, over_seeds, timed
 from torchlingam import datasets, metrics
 from torchlingam.ops import contrasts, native, pruned_scores
 from torchlingam.ops.pair_contrasts import pair_entropy
@@ -22,7 +23,7 @@ def ours(sample: datasets.Dataset) -> Any:
 
 
 def ours_in_torch_waves(sample: datasets.Dataset) -> Any:
-    with mock.patch("torchlingam.ordering.direct.pruned_scores", pruned_scores.in_waves):
+    with mock.patch("torchlingam.ordering.residuals.pruned_scores", pruned_scores.reference):
         return ours(sample)
 
 
@@ -110,13 +111,41 @@ def many_rows() -> pd.DataFrame:
 def deep_graphs() -> pd.DataFrame:
     """LA128 at 5000 rows, over twenty seeds."""
     rows = []
-    for layers in (64, 128):
+    for layers, refine in itertools.product((64, 128), (False, True)):
         samples = [datasets.layered_graph(layers, seed=seed) for seed in range(20)]
-        fits = [(tl.DirectLiNGAM(progress=False).fit(s.data), s.graph) for s in samples]
+        fits = [(tl.DirectLiNGAM(refine=refine).fit(s.data), s.graph) for s in samples]
         against = np.array([metrics.edges_against_order(m.causal_order_, g) for m, g in fits])
         f1 = np.array([metrics.f1(model.graph_, graph) for model, graph in fits])
-        rows.append((layers, (against == 0).sum(), (f1 >= 0.95).sum(), f1.mean(), f1.min()))
-    return pd.DataFrame(rows, columns=["layers", "valid orders", "F1 >= 0.95", "mean F1", "least"])
+        rows.append((layers, refine, (against == 0).sum(), (f1 >= 0.95).sum(), f1.mean(), f1.min()))
+    return pd.DataFrame(
+        rows, columns=["layers", "refine", "valid orders", "F1 >= 0.95", "mean F1", "least"]
+    )
 
 
-BENCHMARKS = {run.__name__: run for run in (whole_fits, kernel, many_rows, deep_graphs)}
+def scaling() -> pd.DataFrame:
+    """Whole fits on RG4: against variables at 5000 rows, and against rows at 10 variables."""
+    layered = fitter(tl.LayeredLiNGAM)
+    plan = [
+        ("variables", "DirectLiNGAM", ours, (5, 10, 20, 50, 100, 200)),
+        ("variables", "LayeredLiNGAM", layered, (5, 10, 20, 50, 100, 200, 500, 1000)),
+        ("variables", "lingam", lingam, (5, 10, 20)),
+        ("rows", "DirectLiNGAM", ours, (100, 1000, 10_000, 100_000, 1_000_000)),
+        ("rows", "LayeredLiNGAM", layered, (100, 1000, 10_000, 100_000, 1_000_000)),
+        ("rows", "lingam", lingam, (100, 1000, 10_000, 100_000)),
+    ]
+    lingam(datasets.sample_6())  # imports are not timed
+    rows = []
+    for varied, name, method, sizes in plan:
+        for shape in ((size, 5000) if varied == "variables" else (10, size) for size in sizes):
+            rows.append(
+                (
+                    varied,
+                    name,
+                    *shape,
+                    *over_seeds(method, partial(datasets.random_graph, *shape), 1),
+                )
+            )
+    return pd.DataFrame(rows, columns=["varied", "method", "variables", "rows", "seconds", "F1"])
+
+
+BENCHMARKS = {run.__name__: run for run in (whole_fits, kernel, many_rows, deep_graphs, scaling)}

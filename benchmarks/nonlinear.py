@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 
 import torchlingam as tl
-from benchmarks.measure import SHARED, extra_bytes, over_seeds, timed
+from benchmarks.measure import SHARED, extra_bytes, over_seeds, seeds_for, timed
 from torchlingam import datasets
 
 COLUMNS = ["data", "variables", "rows", "method", "seeds", "seconds", "F1"]
@@ -55,6 +55,7 @@ def lingam_camuv(sample: datasets.Dataset) -> Any:
 def additive_row(method: Callable[..., Any], variables: int, rows: int, seeds: int) -> list[Any]:
     noise = "gaussian" if method is cam else "uniform"
     make = partial(datasets.random_additive, variables, rows, noise=noise)
+    seeds = seeds_for(seeds)
     method(datasets.resit_sample(50))  # imports are not timed
     return [noise, variables, rows, method.__name__, seeds, *over_seeds(method, make, seeds)]
 

@@ -7,7 +7,9 @@ import pandas as pd
 import pytest
 
 from tests.data import CASES, case, shared_folder
+from torchlingam import CausalGraph
 from torchlingam.cli.main import main
+from torchlingam.ops import native
 
 DATA = case("edge-direction-export")
 TEXT = DATA.to_csv(index=False)
@@ -126,3 +128,95 @@ def test_a_name_cannot_become_a_spreadsheet_formula(run):
 def test_452_stocks(capsys):
     assert main(["fit", str(shared_folder("real/sp500") / "data.csv.gz")]) == 0
     assert "among 452 variables" in capsys.readouterr().err
+
+
+def test_reads_parquet_and_workbooks(run, tmp_path):
+    assert edges(run(DATA.assign(note="a").to_parquet(), name="data.parquet")[1]) == TRUTH
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
+        DATA.assign(day=pd.Timestamp("2024-02-01")).to_excel(book, sheet_name="Runs", startrow=2)
+        book.sheets["Runs"]["A1"] = "Results"
+    content = (tmp_path / "book.xlsx").read_bytes()
+    assert edges(run(content, name="data.xlsx")[1]) == TRUTH
+
+    with pd.ExcelWriter(tmp_path / "book.xlsx", mode="a") as book:
+        DATA[:9].to_excel(book, sheet_name="Pilot")
+    content = (tmp_path / "book.xlsx").read_bytes()
+    assert "'Runs' and 'Pilot'. Pass one as --sheet" in run(content, name="data.xlsx")[2]
+    assert edges(run(content, "--sheet", "Runs", name="data.xlsx")[1]) == TRUTH
+
+
+@pytest.mark.parametrize("name", ["data.parquet", "data.xlsx"])
+def test_a_misnamed_file_is_an_error(run, name):
+    code, output, errors = run(TEXT, name=name)
+    assert (code, output, errors[:6]) == (1, "", "Error:")
+
+
+def test_columns_can_be_chosen(run):
+    assert (
+        edges(run(TEXT, "--columns", "b,a")[1])
+        == edges(run(TEXT, "--columns", "a", "b")[1])
+        == TRUTH[:1]
+    )
+    assert "lacks 'd'" in run(TEXT, "--columns", "a,d")[2]
+    assert "cannot be used: constant" in run(DATA.assign(k=1).to_csv(), "--columns", "a,k")[2]
+
+
+def test_a_logs_bookkeeping_is_left_out_and_named(run):
+    log = DATA.assign(counter=range(len(DATA)), start=(DATA.index == 0) * 1).to_csv(index=False)
+    _, output, errors = run(log)
+    assert edges(output) == TRUTH
+    assert "row counter: 'counter'" in errors
+    assert "but for one row: 'start'" in errors
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("prior.json", '{"tiers": [["b"], ["a", "c"]]}'), ("prior.toml", 'exogenous = ["b"]')],
+)
+def test_prior_knowledge_comes_from_a_file(run, tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    assert [edge[0] for edge in edges(run(TEXT, "--prior", str(tmp_path / name))[1])] == ["b", "b"]
+    assert "takes no prior" in run(TEXT, "--prior", str(tmp_path / name), "--method", "ica")[2]
+
+
+@pytest.mark.parametrize("method", ["direct", "pc", "camuv", "parce"])
+def test_out_holds_the_table_graph_picture_and_report(run, tmp_path, method):
+    code, output, _ = run(
+        TEXT, "--method", method, "--bootstrap", "4", "--out", str(tmp_path / "out")
+    )
+    assert code == 0
+    assert (tmp_path / "out" / "edges.csv").read_text() == output
+    table = pd.read_csv(io.StringIO(output))
+    assert (table.probability > 0).all()
+    assert (
+        CausalGraph.load(tmp_path / "out" / "graph.json").edges().kind.tolist()
+        == table.kind.tolist()
+    )
+    assert (tmp_path / "out" / "graph.png").read_bytes().startswith(b"\x89PNG")
+    assert "4 resamples" in (tmp_path / "out" / "report.html").read_text()
+
+
+def test_an_error_leaves_earlier_output_and_the_input_whole(run, tmp_path):
+    (tmp_path / "edges.csv").write_text("earlier")
+    assert run(with_cell(None), "--out", str(tmp_path))[0] == 1
+    assert run(TEXT, "--out", str(tmp_path), "--device", "cuda:99")[0] == 1
+    assert (tmp_path / "edges.csv").read_text() == "earlier"
+    assert "would overwrite" in run(TEXT, "--out", str(tmp_path), name="edges.csv")[2]
+    assert (tmp_path / "edges.csv").read_text() == TEXT
+
+
+def test_an_untouched_instrument_log_gives_a_report(tmp_path, capsys):
+    log = shared_folder("real/light_tunnel") / "original" / "uniform_reference.csv.gz"
+    assert main(["fit", str(log), "--bootstrap", "3", "--out", str(tmp_path)]) == 0
+    found = {tuple(edge[:2]) for edge in edges(capsys.readouterr().out)}
+    assert {("red", "current"), ("pol_1", "angle_1")} <= found
+    assert "residuals are dependent" in (tmp_path / "report.html").read_text()
+
+
+def test_compare_and_info(capsys):
+    assert (
+        main(["compare", str(CASES / "edge-direction-export.csv"), "--methods", "direct,pc"]) == 0
+    )
+    assert "a,b,forward,undirected,compatible" in capsys.readouterr().out
+    assert main(["info"]) == 0
+    assert f"instruction set: {native.instruction_set()}" in capsys.readouterr().out

@@ -12,7 +12,7 @@ from torchlingam.ordering import direct, residuals
 @pytest.fixture(params=["native", "torch"])
 def order_of(request, monkeypatch):
     if request.param == "torch":
-        monkeypatch.setattr(direct, "pruned_scores", pruned_scores.in_waves)
+        monkeypatch.setattr(residuals, "pruned_scores", pruned_scores.reference)
         monkeypatch.setattr(pruned_scores, "_SINGLE_WAVE_ELEMENTS", 0)
         monkeypatch.setattr(residuals, "deflate", deflate.reference)
     return lambda *tables: direct.direct_order(*standardised(*tables)).order.tolist()

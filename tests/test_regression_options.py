@@ -51,7 +51,10 @@ def test_every_option_is_free_of_units_and_row_order(options):
     assert tl.metrics.recall(found, SAMPLE.graph) >= 6 / 7
 
 
-@pytest.mark.parametrize("estimator", [tl.LayeredLiNGAM, tl.HighDimDirectLiNGAM, tl.AutoLiNGAM])
+@pytest.mark.parametrize(
+    "estimator",
+    [tl.LayeredLiNGAM, tl.HighDimDirectLiNGAM, tl.AutoLiNGAM, tl.ICALiNGAM, tl.BottomUpParceLiNGAM],
+)
 @pytest.mark.parametrize("options", [{"regression": "ols"}, {"criterion": "cv_min"}], ids=str)
 def test_every_linear_estimator_takes_the_options(estimator, options):
     found = estimator(**options).fit(SAMPLE.data).adjacency_matrix_

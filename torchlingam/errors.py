@@ -1,7 +1,10 @@
 """The errors and warnings that users can catch."""
 
+import math
 from collections.abc import Collection, Sequence
 from numbers import Integral, Real
+
+MOST_SUBSETS = 1_000_000
 
 
 class DataError(ValueError):
@@ -30,6 +33,17 @@ def check_range(name: str, value: object, low: float, high: float) -> None:
 def check_count(name: str, value: object, least: int) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name}={value!r} must be a whole number, {least} or more.")
+
+
+def check_subsets(name: str, value: int, variables: int, largest: int) -> None:
+    if (
+        sum(math.comb(variables, size) for size in range(2, min(largest, variables) + 1))
+        > MOST_SUBSETS
+    ):
+        raise ValueError(
+            f"{name}={value} with {variables} variables means more than {MOST_SUBSETS:,} subsets. "
+            "Lower it, or use fewer variables."
+        )
 
 
 def listing(names: Sequence[str], most: int = 8) -> str:

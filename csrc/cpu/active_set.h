@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "../lasso_rules.h"
 #include "kernels.h"
 
 namespace torchlingam {
@@ -84,8 +85,6 @@ class ActiveSet {
   }
 
  private:
-  static constexpr double kRoundingShare = 1e-15;
-
   int64_t length_;
   const VectorKernels& vector_;
   std::vector<double> basis_;                  // Q, one column after another

@@ -14,9 +14,6 @@ namespace {
 constexpr int64_t kSegmentRows = 8192;
 constexpr int64_t kTasksAtOnce = 1 << 18;
 
-// Below this share of unexplained variance, forming a residual in float loses too many digits.
-constexpr double kFloatResidualShare = 1e-2;
-
 // kernel(item, first_row, rows, sums) fills `Width` sums; out[item] gets their means.
 // Tasks run segment by segment, so the items share the rows that are in cache.
 template <int Width, class Kernel>
@@ -43,8 +40,6 @@ void means_over_segments(int64_t items, int64_t rows, Contrasts* out, const Team
     }
   }
 }
-
-double reciprocal_root(double square) { return square > 0 ? 1 / std::sqrt(square) : 0; }
 
 }  // namespace
 
@@ -86,7 +81,7 @@ void pair_contrasts(const Residuals& residuals, const int64_t* pairs, int64_t co
     const Projection projection = project(residuals, pairs[2 * p], pairs[2 * p + 1]);
     const int64_t x = pairs[2 * p] * residuals.rows + row;
     const int64_t y = pairs[2 * p + 1] * residuals.rows + row;
-    if (residuals.rounded && projection.rescale * projection.rescale * kFloatResidualShare <= 1)
+    if (residuals.rounded && float_suffices(projection))
       table.pair_float(residuals.rounded + x, residuals.rounded + y, rows, projection, sums);
     else
       table.pair_double(residuals.columns + x, residuals.columns + y, rows, projection, sums);

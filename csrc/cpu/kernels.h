@@ -7,12 +7,6 @@
 
 namespace torchlingam {
 
-// The standardised residual of x on y is (x - slope * y) * rescale.
-struct Projection {
-  double slope;
-  double rescale;
-};
-
 struct EntropyKernels {
   void (*column_float)(const float* x, int64_t rows, Contrasts* out);
   void (*column_double)(const double* x, int64_t rows, Contrasts* out);

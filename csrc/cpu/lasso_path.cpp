@@ -11,23 +11,14 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-// Paths have about one knot a predictor. The cap only ends a cycle among exact ties.
-constexpr int64_t kKnotsPerPredictor = 50;
-
-// Past this many predictors, a path that has taken kPatience edges' worth of loss since its best
-// knot is given up. The exact rule would follow it through hundreds of knots of noise.
-constexpr int64_t kExhaustivePredictors = 256;
-constexpr double kPatience = 16;
-
 int64_t included_predictors(const LassoProblem& problem) {
   int64_t count = problem.target;
   while (count > 0 && !(problem.weights[count - 1] < kInfinity)) --count;
   return count;
 }
 
-// Between knots, coefficients are fit - penalty * shrink and the residual is
-// residual + penalty * drift. All four are solved afresh at each knot, so no error builds up, and
-// no Gram matrix is inverted, so columns may be collinear to within rounding.
+// Fit, shrink, residual and drift are solved afresh at each knot, so no error builds up, and no Gram
+// matrix is inverted, so columns may be collinear to within rounding.
 class LassoPath {
  public:
   explicit LassoPath(const LassoProblem& problem)
@@ -126,21 +117,17 @@ class LassoPath {
     }
   }
 
-  // Only motion towards a boundary counts, so the predictor that has just moved cannot move back.
   void find_knot() {
     const double start = knot();
     knot_ = {0, false, 0, 0};
     for (int64_t k = 0; k < model_.size(); ++k)
-      if (pull_[k] * shrink_[k] < 0 && fit_[k] / shrink_[k] > knot())
-        knot_ = {fit_[k] / shrink_[k], true, k, 0};
+      if (const double penalty = leaving_penalty(pull_[k], fit_[k], shrink_[k]); penalty > knot())
+        knot_ = {penalty, true, k, 0};
     correlate();
     for (int64_t j = 0; j < predictors_ && model_.size() < length_; ++j) {
       if (!waiting_[j]) continue;
-      const double with[2] = {with_residual_[j], with_drift_[j]};
-      const double sign = with[0] < 0 ? -1 : 1;
-      const double slack = problem_.weights[j] - sign * with[1];
-      if (slack > 0 && sign * with[0] > knot() * slack)
-        knot_ = {sign * with[0] / slack, false, j, sign};
+      const double penalty = entering_penalty(problem_.weights[j], with_residual_[j], with_drift_[j]);
+      if (penalty > knot()) knot_ = {penalty, false, j, with_residual_[j] < 0 ? -1.0 : 1.0};
     }
     knot_.penalty = std::min(knot(), start);
   }
@@ -172,7 +159,7 @@ void lasso_select(const LassoProblem& problem, double edge_cost, double* coeffic
       best = criterion;
       path.write(path.knot(), coefficients);
     }
-    if (problem.target > kExhaustivePredictors && criterion > best + kPatience * edge_cost) break;
+    if (out_of_patience(problem.target, criterion - best, edge_cost)) break;
   } while (path.advance());
 }
 

@@ -5,11 +5,11 @@ import torch
 from tests import formulas
 from tests.data import standardised
 from torchlingam import datasets
-from torchlingam.ops.pruned_scores import in_waves, pruned_scores
+from torchlingam.ops.pruned_scores import pruned_scores, reference
 from torchlingam.ordering.residuals import Residuals
 
 VARIABLES = 40
-both_searches = pytest.mark.parametrize("op", [pruned_scores, in_waves])
+both_searches = pytest.mark.parametrize("op", [pruned_scores, reference])
 
 
 def arguments(seed=0, rows=2000):

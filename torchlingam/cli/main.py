@@ -4,34 +4,38 @@ import argparse
 import csv
 import sys
 import warnings
+import zipfile
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
-import pandas as pd
-
 import torchlingam
-from torchlingam.cli.reading import read_file
+from torchlingam.cli import commands
 from torchlingam.errors import AssumptionWarning
+from torchlingam.estimators.methods import COMPARED, METHODS
 
-METHODS = {
-    "direct": torchlingam.DirectLiNGAM,
-    "resit": torchlingam.RESIT,
-    "camuv": torchlingam.CAMUV,
-    "cam": torchlingam.CAM,
-}
+_USER_ERRORS = (
+    ValueError,
+    MemoryError,
+    OSError,
+    EOFError,
+    csv.Error,
+    zlib.error,
+    zipfile.BadZipFile,
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
+    notes = commands.Notes()
     try:
         with warnings.catch_warnings(action="always", category=AssumptionWarning):
-            warnings.showwarning = lambda message, *_, **__: _report(f"Warning: {message}")
-            _fit(options)
+            warnings.showwarning = lambda message, *_, **__: notes.add(f"Warning: {message}")
+            options.run(options, notes)
     except BrokenPipeError:
         return 1
-    except (ValueError, MemoryError, OSError, EOFError, csv.Error, zlib.error) as error:
-        _report(f"Error: {error}")
+    except _USER_ERRORS as error:
+        print(f"Error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
@@ -41,41 +45,53 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="torchlingam", description="Find causes in a table.")
     parser.add_argument("--version", action="version", version=torchlingam.__version__)
-    fit = parser.add_subparsers(required=True, metavar="COMMAND").add_parser(
-        "fit", help="print the edges as CSV", description="Print the edges as CSV."
-    )
-    fit.add_argument("data", type=Path, help="a CSV or TSV file, perhaps gzipped")
-    fit.add_argument("--method", choices=METHODS, default="direct", help="default: %(default)s")
-    fit.add_argument("--drop-missing", action="store_true", help="leave out rows with gaps")
+    choices = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    fit = choices.add_parser("fit", parents=[_shared()], help="print the edges as CSV")
+    fit.set_defaults(run=commands.fit)
+    fit.add_argument("--method", choices=METHODS, default="auto", help="default: %(default)s")
     fit.add_argument(
-        "--header",
-        action=argparse.BooleanOptionalAction,
-        help="whether the first row holds names, where that is unclear",
+        "--bootstrap", type=int, metavar="N", help="add probabilities from N resamples"
     )
     fit.add_argument(
-        "--decimal", choices=".,", metavar="MARK", help="'.' or ',', where that is unclear"
+        "--out", type=Path, metavar="DIR", help="write the edges, graph, picture and report there"
+    )
+
+    compare = choices.add_parser("compare", parents=[_shared()], help="set methods side by side")
+    compare.set_defaults(run=commands.compare)
+    compare.add_argument(
+        "--methods",
+        nargs="+",
+        default=COMPARED,
+        metavar="NAME",
+        help=f"default: {' '.join(COMPARED)}",
+    )
+
+    choices.add_parser("info", help="show the build and the devices").set_defaults(
+        run=commands.info
     )
     return parser
 
 
-def _fit(options: argparse.Namespace) -> None:
-    table = read_file(
-        options.data,
-        _report,
-        header=options.header,
-        decimal=options.decimal,
-        drop_missing=options.drop_missing,
+def _shared() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(add_help=False)
+    parser.add_argument(
+        "data", type=Path, help="a CSV or TSV file (perhaps gzipped), Parquet or xlsx"
     )
-    edges = METHODS[options.method]().fit(table).graph_.edges()
-    _report(f"{len(edges):,} edges among {table.shape[1]:,} variables, from {len(table):,} rows.")
-    _inert(edges).to_csv(sys.stdout, index=False, lineterminator="\n", float_format="%.10g")
-
-
-def _inert(edges: pd.DataFrame) -> pd.DataFrame:
-    """Put an apostrophe before a name that a spreadsheet would run as a formula."""
-    names = edges[["cause", "effect"]].replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
-    return edges.assign(**names)
-
-
-def _report(message: str) -> None:
-    print(message, file=sys.stderr)
+    parser.add_argument("--columns", nargs="+", metavar="NAME", help="use only these columns")
+    parser.add_argument(
+        "--prior", type=Path, metavar="FILE", help="prior knowledge, as JSON or TOML"
+    )
+    parser.add_argument("--seed", type=int, help="for resamples, folds and networks")
+    parser.add_argument("--device", help="such as cuda; default: cpu")
+    parser.add_argument("--drop-missing", action="store_true", help="leave out rows with gaps")
+    parser.add_argument("--sheet", help="which sheet of a workbook, where several hold data")
+    parser.add_argument(
+        "--header",
+        action=argparse.BooleanOptionalAction,
+        help="whether the first row holds names, where that is unclear",
+    )
+    parser.add_argument(
+        "--decimal", choices=".,", metavar="MARK", help="'.' or ',', where that is unclear"
+    )
+    return parser

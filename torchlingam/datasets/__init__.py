@@ -1,5 +1,6 @@
 """Simulated data with known graphs. Every generator is seeded and returns a `Dataset`."""
 
+from torchlingam.datasets.confounded import parce_sample, rcd_sample
 from torchlingam.datasets.dataset import NOISES, Dataset
 from torchlingam.datasets.nonlinear import camuv_sample, random_additive, resit_sample
 from torchlingam.datasets.random_graphs import barabasi_albert, layered_graph, random_graph
@@ -14,8 +15,10 @@ __all__ = [
     "large_sample",
     "layered_graph",
     "paradox",
+    "parce_sample",
     "random_additive",
     "random_graph",
+    "rcd_sample",
     "resit_sample",
     "sample_6",
     "sample_10",

@@ -1,35 +1,36 @@
 """What the nonlinear estimators share: a regressor, and the functions that it fitted."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
 
-from torchlingam.estimators.base import CausalEstimator, full_precision
-from torchlingam.estimators.progress import Progress
+from torchlingam.estimators.base import ResidualEstimator, full_precision
 from torchlingam.ordering.constraints import Constraints
 from torchlingam.regression.nonlinear.base import Regressor, Task
 from torchlingam.regression.nonlinear.bases import basis_size
 from torchlingam.regression.nonlinear.choice import regressor_factory
 from torchlingam.table.canonical import column_order, row_order, seed_from
 from torchlingam.table.convert import TableLike
-from torchlingam.table.device import Device, check_memory
-from torchlingam.table.gate import Table, read_table
+from torchlingam.table.device import check_memory
+from torchlingam.table.gate import Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # A variable's kernel features, twice over, and its spline values.
 _BYTES_PER_CELL = 2 * 32 * 4 + 4 * 16 + 48
 _BACKGROUND_ROWS = 100
 
 
-class AdditiveEstimator(CausalEstimator, ABC):
+class AdditiveEstimator(ResidualEstimator, ABC):
     regressor: Any
     random_state: int | None
-    device: Device
-    progress: Progress
 
     @abstractmethod
     def _search(
@@ -44,7 +45,7 @@ class AdditiveEstimator(CausalEstimator, ABC):
         self._check_options()
         seed = seed_from(self.random_state)
         bind = regressor_factory(self.regressor, seed)
-        table = read_table(X, self.device)
+        table = self._read(X)
         constraints = self._constraints(table.names)
         _check_size(table)
 
@@ -68,17 +69,16 @@ class AdditiveEstimator(CausalEstimator, ABC):
         self._range = table.columns.amin(-1).cpu(), table.columns.amax(-1).cpu()
         self._background = regressor.columns[places, :_BACKGROUND_ROWS].cpu()
         self._store_graph(table, torch.from_numpy(found[np.ix_(places, places)]), weighted=False)
-        self._warn_of_missing_paths(constraints)
+        self._warn_of_broken_paths(constraints)
         return self
 
-    def residuals(self, X: TableLike) -> Any:
-        """X minus its fitted values, in X's type. A DataFrame is matched by column name."""
+    def _residual_columns(self, X: TableLike) -> Tensor:
         columns = self._later_columns(X)
         mean, scale = (part.to(columns.device)[:, None] for part in (self._mean, self._scale))
         residuals = columns.sub_(mean).div_(scale).clone()
         for effect, (causes, function) in self._functions.items():
             residuals[effect] -= function(columns[causes], columns[effect])
-        return self._like_table(residuals.mul_(scale), X)
+        return residuals.mul_(scale)
 
     def edge_shape(self, cause: str | int, effect: str | int, points: int = 100) -> pd.Series:
         """The effect's fitted value over the cause's range, averaged over its other parents."""
@@ -94,6 +94,12 @@ class AdditiveEstimator(CausalEstimator, ABC):
         curve = function(inputs.flatten(1), None).view(points, -1).mean(-1)
         index = pd.Index((grid * self._scale[j] + self._mean[j]).numpy(), name=names[j])
         return pd.Series((curve * self._scale[i] + self._mean[i]).numpy(), index, name=names[i])
+
+    def plot_edge(self, cause: str | int, effect: str | int, ax: Any = None) -> "Figure":
+        """Draw `edge_shape` with matplotlib, and return the figure."""
+        from torchlingam.graph.charts import draw_shape
+
+        return draw_shape(self.edge_shape(cause, effect), ax)
 
 
 def _check_size(table: Table) -> None:

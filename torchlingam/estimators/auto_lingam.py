@@ -1,9 +1,11 @@
 """AutoLiNGAM."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from torchlingam.errors import DataError, listing
 from torchlingam.estimators.direct_lingam import direct_structure
@@ -18,13 +20,13 @@ from torchlingam.estimators.linear import (
 from torchlingam.estimators.progress import Progress
 from torchlingam.independence.dependence import pair_log_p
 from torchlingam.ordering.constraints import Constraints
-from torchlingam.regression.linear import subset_weights
+from torchlingam.regression.linear import parent_weights
 from torchlingam.regression.rule import Rule
 from torchlingam.table.assumptions import silenced, warn, warn_of_columns
 from torchlingam.table.convert import TableLike
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table, read_table
-from torchlingam.table.wild import wild_rows
+from torchlingam.table.wild import rows_off_the_model, rows_with_wild_cells
 
 _MOST_EXACT_VARIABLES = 200
 _MOST_REFINED_CELLS = 1_000_000
@@ -93,23 +95,37 @@ class AutoLiNGAM(LinearEstimator):
         return Rule(self.regression, criterion, self.pilot, self.refit)
 
     def _read(self, X: TableLike) -> Table:
+        return read_table(X, self.device, wide=True)
+
+    def _discover(self, X: TableLike) -> tuple[Table, Constraints, Structure]:
         with silenced():
-            whole = read_table(X, self.device, wide=True)
-            table, excluded = _without_wild_rows(whole)
-        self.excluded_rows_ = [whole.source.row_labels[row] for row in excluded]
-        self.explanation_ = ""
-        if excluded:
-            self.explanation_ = (
-                f"Set aside {len(excluded)} of {whole.rows:,} rows, far from all the rest: "
-                f"{listing([str(label) for label in self.excluded_rows_])}. "
+            whole = self._read(X)
+            constraints = self._constraints(whole.names)
+            everything = torch.ones(whole.rows, dtype=torch.bool, device="cpu")
+            plain = _trimmed(whole, whole, everything, lambda t: rows_with_wild_cells(t.columns))
+            table, kept = _trimmed(whole, *plain, lambda t: rows_off_the_model(t.columns, t.factor))
+            found = self._search(table, constraints)
+            # A row can only be off a model that the other rows follow.
+            if self._broken and table is not plain[0]:
+                table, kept = plain
+                found = self._search(table, constraints)
+
+        labels = whole.source.row_labels
+        self.excluded_rows_ = [labels[row] for row in (~kept).nonzero()[:, 0].tolist()]
+        if self.excluded_rows_:
+            aside = (
+                f"Set aside {len(self.excluded_rows_)} of {whole.rows:,} rows, far from all the "
+                f"rest: {listing([str(label) for label in self.excluded_rows_])}."
             )
-            warn(self.explanation_ + "Check them.")
+            self.explanation_ = f"{aside} {self.explanation_}"
+            warn(f"{aside} Check them.")
         warn_of_columns(table.columns, table.columns.amin(-1), table.columns.amax(-1), table.source)
-        return table
+        return table, constraints, found
 
     def _search(self, table: Table, constraints: Constraints) -> Structure:
         variables, rows = table.columns.shape
         shape = f"{rows:,} rows for {variables:,} variables"
+        self.explanation_, self._broken = "", False
         if rows < 2 * variables:
             self.method_, self.refined_ = "high-dimensional", True
             self.explanation_ += (
@@ -129,7 +145,8 @@ class AutoLiNGAM(LinearEstimator):
             return found
         improved = refined(table, found.order, constraints)
         dependent, edges = _dependent_edges(table, improved)
-        self.refined_ = dependent <= _MOST_DEPENDENT_SHARE * edges
+        self._broken = dependent > _MOST_DEPENDENT_SHARE * edges
+        self.refined_ = not self._broken
         self.explanation_ += (
             "Refined it by the likelihood search, whose residuals look independent."
             if self.refined_
@@ -139,11 +156,12 @@ class AutoLiNGAM(LinearEstimator):
         return improved if self.refined_ else found
 
 
-def _without_wild_rows(whole: Table) -> tuple[Table, list[int]]:
-    """Several passes, since one wild row can hide a lesser one."""
-    table, kept = whole, torch.ones(whole.rows, dtype=torch.bool, device="cpu")
+def _trimmed(
+    whole: Table, table: Table, kept: Tensor, find: Callable[[Table], Tensor]
+) -> tuple[Table, Tensor]:
+    """`table` is the `kept` rows of `whole`. Several passes, as one wild row can hide another."""
     for _ in range(_WILD_PASSES):
-        wild = kept.nonzero()[wild_rows(table.columns, table.factor).cpu(), 0]
+        wild = kept.nonzero()[find(table).cpu(), 0]
         fewer = kept.index_fill(0, wild, False)
         if len(wild) == 0 or (~fewer).sum() > max(1, _MOST_WILD_SHARE * whole.rows):
             break
@@ -152,15 +170,12 @@ def _without_wild_rows(whole: Table) -> tuple[Table, list[int]]:
             table, kept = read_table(source, whole.columns.device, wide=True), fewer
         except DataError:  # those rows hold all of some column's variation
             break
-    return table, (~kept).nonzero()[:, 0].tolist()
+    return table, kept
 
 
 def _dependent_edges(table: Table, found: Structure) -> tuple[int, int]:
     """Across how many edges the residuals are dependent, and how many edges there are."""
     parents = found.allowed()
-    effects = torch.arange(len(parents), device=parents.device)
-    weights = subset_weights(
-        table.columns, table.factor, effects, parents, torch.zeros_like(parents), Rule("ols")
-    )
+    weights = parent_weights(table.columns, table.factor, parents)
     log_p = pair_log_p(standardised_residuals(table, weights), parents.nonzero())
     return int((log_p < math.log(_DEPENDENCE_LEVEL)).sum()), len(log_p)

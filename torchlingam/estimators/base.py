@@ -1,25 +1,34 @@
-"""What all estimators share: names, results, and answers in the type of the question."""
+"""What all estimators share: names, resampling, and answers in the type of the question."""
 
 import contextlib
 import functools
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.base import BaseEstimator
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from torchlingam.errors import DataError, listing
+from torchlingam.analysis.bootstrap import run_bootstrap
+from torchlingam.analysis.bootstrap_result import BootstrapResult
+from torchlingam.analysis.diagnostics import Diagnostics, diagnose, residual_log_p
+from torchlingam.analysis.resamples import Resample, ResamplePlan
+from torchlingam.errors import DataError, PriorKnowledgeError, check_count, check_range, listing
+from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.graph import CausalGraph
 from torchlingam.graph.knowledge import read_knowledge
 from torchlingam.ordering.constraints import Constraints, reachable
-from torchlingam.table.assumptions import warn
-from torchlingam.table.convert import TableLike, read_source
-from torchlingam.table.device import resolve_device
-from torchlingam.table.gate import Table, checked_extremes
+from torchlingam.table.assumptions import silenced, warn
+from torchlingam.table.canonical import seed_from
+from torchlingam.table.convert import Source, TableLike, read_source
+from torchlingam.table.device import Device, resolve_device
+from torchlingam.table.gate import Table, checked_extremes, read_table
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -39,21 +48,35 @@ def full_precision(method: Method) -> Method:
 
 
 class CausalEstimator(BaseEstimator):
+    device: Device
+    progress: Progress
+
     def _check_options(self) -> None:
         """Raise for a bad parameter, before the data are read."""
+
+    def _read(self, X: TableLike) -> Table:
+        return read_table(X, self.device)
 
     def _constraints(self, names: Sequence[str]) -> Constraints:
         return read_knowledge(getattr(self, "prior_knowledge", None), names)
 
-    def _warn_of_missing_paths(self, constraints: Constraints) -> None:
-        if not constraints.required_paths.any():
+    def _warn_of_broken_paths(self, constraints: Constraints) -> None:
+        if not constraints:
             return
-        names = self.graph_.names
-        missing = constraints.required_paths & ~reachable(self.graph_.kinds() == 1)
-        if paths := [f"{names[j]} -> {names[i]}" for i, j in np.argwhere(missing)]:
+        names, paths = self.graph_.names, reachable(self.graph_.kinds() == 1)
+
+        def listed(mask: NDArray[np.bool_]) -> str:
+            return listing([f"{names[j]} -> {names[i]}" for i, j in np.argwhere(mask)])
+
+        if (missing := constraints.required_paths & ~paths).any():
             warn(
-                f"The prior knowledge requires a path {listing(paths)}, but the data show none. "
+                f"The prior knowledge requires a path {listed(missing)}, but the data show none. "
                 "To keep an edge however weak, give it as one of PriorKnowledge's required_edges."
+            )
+        if (present := constraints.forbidden_paths & paths).any():
+            raise PriorKnowledgeError(
+                f"The data call for a path {listed(present)}, which the prior knowledge forbids. "
+                f"{type(self).__name__} can keep to forbidden edges and tiers, but not to this."
             )
 
     def _store_graph(self, table: Table, adjacency: Tensor, weighted: bool = True) -> None:
@@ -63,8 +86,64 @@ class CausalEstimator(BaseEstimator):
         self.graph_ = CausalGraph(adjacency, table.names, weighted=weighted)
         self._fitted_on_names = table.source.named
 
-    def _later_columns(self, X: TableLike) -> Tensor:
-        """New data as (variables, rows) in the user's units, matched to the fitted variables."""
+    @full_precision
+    def bootstrap(
+        self,
+        X: TableLike,
+        n_sampling: int = 1000,
+        *,
+        random_state: int | None = None,
+        n_jobs: int | None = None,
+    ) -> BootstrapResult:
+        """Fit `n_sampling` resamples of X. This model is left as it is, and need not be fitted.
+
+        Repeated rows would fake dependence, so a method that tests for it takes random halves of
+        the rows instead.
+
+        Parameters
+        ----------
+        random_state : int, optional
+            Defaults to the model's own.
+        n_jobs : int, optional
+            Passed to joblib. It does not change the result. The kernels are threaded already, so it
+            serves clusters, and regressors that run on one thread.
+        """
+        check_count("n_sampling", n_sampling, 1)
+        self._check_options()
+        model = clone(self).set_params(progress=False)
+        source = self._later_source(X) if hasattr(self, "graph_") else read_source(X)
+        table = model._read(source)
+        model._constraints(table.names)
+        if not table.columns.is_cpu:  # so that the rows cross the bus once, not once a resample
+            values = table.columns * table.scale[:, None] + table.mean[:, None]
+            source = replace(source, values=values.T)
+        seed = getattr(self, "random_state", None) if random_state is None else random_state
+        plan = ResamplePlan.of(table, n_sampling, seed_from(seed), self._subsamples())
+        with progress_bar(self.progress, n_sampling, "Resampling") as step:
+            return run_bootstrap(
+                model._fit_resamples, source, plan, self._at_once(table), n_jobs, step
+            )
+
+    def _subsamples(self) -> bool:
+        return True
+
+    def _at_once(self, table: Table) -> int:
+        return 4
+
+    def _fit_resamples(self, source: Source, rows: NDArray[np.int64]) -> list[Resample | str]:
+        """For (resamples, rows) row numbers, each fit or the reason that it failed."""
+        results: list[Resample | str] = []
+        for own in rows:
+            try:
+                with silenced():
+                    model = clone(self).fit(source.take(own))
+                results.append(Resample.of(model.graph_, getattr(model, "causal_order_", None)))
+            except (DataError, PriorKnowledgeError) as error:
+                results.append(str(error))
+        return results
+
+    def _later_source(self, X: TableLike) -> Source:
+        """New data, matched to the fitted variables."""
         check_is_fitted(self)
         names = self.graph_.names
         by_name = self._fitted_on_names or set(names) <= set(getattr(X, "columns", ()))
@@ -73,16 +152,48 @@ class CausalEstimator(BaseEstimator):
             raise DataError(
                 f"The table has {len(source.names)} columns; the model was fitted on {len(names)}."
             )
+        return replace(source, names=names)
+
+    def _later_table(self, X: TableLike) -> Table:
+        with silenced():
+            return self._read(self._later_source(X))
+
+    def _later_columns(self, X: TableLike) -> Tensor:
+        """(variables, rows) in the user's units, with no need for many rows."""
+        source = self._later_source(X)
         columns = source.columns(resolve_device(None, source))
         if columns.shape[1] > 0:
             checked_extremes(columns, source)
         return columns
 
-    def _like_table(self, columns: Tensor, X: TableLike) -> Any:
-        values = like_input(columns.T, X)
+
+class ResidualEstimator(CausalEstimator, ABC):
+    """A model that gives each variable an equation, and so a residual."""
+
+    @abstractmethod
+    def _residual_columns(self, X: TableLike) -> Tensor: ...
+
+    def _linear_table(self, X: TableLike) -> Table | None:
+        return None
+
+    def residuals(self, X: TableLike) -> Any:
+        """X minus its fitted values, in X's type. A DataFrame is matched by column name."""
+        values = like_input(self._residual_columns(X).T, X)
         if isinstance(X, pd.DataFrame):
             return pd.DataFrame(values, index=X.index, columns=self.graph_.names, copy=False)
         return values
+
+    @full_precision
+    def diagnose(self, X: TableLike, level: float = 0.05) -> Diagnostics:
+        """Check the model's assumptions on its residuals. `level` is for each family of tests."""
+        check_range("level", level, 0, 1)
+        return diagnose(self._residual_columns(X), self.graph_, self._linear_table(X), level)
+
+    @full_precision
+    def get_error_independence_p_values(self, X: TableLike) -> NDArray[np.float64]:
+        """lingam's matrix of HSIC p-values between residuals: uncorrected, with a zero diagonal."""
+        log_p = residual_log_p(self._residual_columns(X), not self.graph_.weighted)
+        return np.asarray(log_p.exp().fill_diagonal_(0).cpu().numpy())
 
 
 def like_input(result: Tensor, data: TableLike) -> Any:

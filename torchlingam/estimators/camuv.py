@@ -1,6 +1,5 @@
 """CAM-UV."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,15 +8,13 @@ from numpy.typing import NDArray
 
 from torchlingam.additive.camuv import camuv
 from torchlingam.additive.residual_tests import CorrelationTests, HsicTests
-from torchlingam.errors import check_count, check_option, check_range
+from torchlingam.errors import check_count, check_option, check_range, check_subsets
 from torchlingam.estimators.additive import AdditiveEstimator
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.graph.knowledge import PriorKnowledge, read_knowledge
 from torchlingam.ordering.constraints import Constraints
 from torchlingam.regression.nonlinear.base import Regressor
 from torchlingam.table.device import Device
-
-MOST_SUBSETS = 1_000_000
 
 
 class CAMUV(AdditiveEstimator):
@@ -103,11 +100,7 @@ class CAMUV(AdditiveEstimator):
         self, regressor: Regressor, constraints: Constraints, numbers: list[int], names: list[str]
     ) -> NDArray[np.float64]:
         size = self.num_explanatory_vals
-        if sum(math.comb(len(names), k) for k in range(2, size + 1)) > MOST_SUBSETS:
-            raise ValueError(
-                f"num_explanatory_vals={size} with {len(names)} variables means more than "
-                f"{MOST_SUBSETS:,} subsets. Lower it, or use fewer variables."
-            )
+        check_subsets("num_explanatory_vals", size, len(names), size)
         tests = (
             HsicTests(regressor, self.alpha)
             if self.independence == "hsic"

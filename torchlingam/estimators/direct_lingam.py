@@ -2,13 +2,23 @@
 
 from typing import Any
 
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from torchlingam.analysis.resamples import Resample
 from torchlingam.errors import check_option
 from torchlingam.estimators.linear import LinearEstimator, Structure
 from torchlingam.estimators.progress import Progress, progress_bar
+from torchlingam.graph import CausalGraph
 from torchlingam.ordering.constraints import Constraints
 from torchlingam.ordering.direct import MEASURES, direct_order
 from torchlingam.ordering.eligibility import Eligibility
-from torchlingam.table.device import Device
+from torchlingam.regression.linear import constrain_, edge_weights
+from torchlingam.regression.rule import Rule
+from torchlingam.table.batch import Batch, members_at_once
+from torchlingam.table.convert import Source
+from torchlingam.table.device import Device, resolve_device
 from torchlingam.table.gate import Table
 
 
@@ -93,6 +103,50 @@ class DirectLiNGAM(LinearEstimator):
         soft = bool(self.apply_prior_knowledge_softly)
         return direct_structure(table, constraints, self.progress, self.measure, soft)
 
+    def _takes_shards(self) -> bool:
+        return self._needs_only_sums() and self.measure == "pwling"
+
+    def _subsamples(self) -> bool:
+        return self.measure == "kernel"
+
+    def _at_once(self, table: Table) -> int:
+        return members_at_once(table.rows, len(table.names), table.columns.device)
+
+    def _fit_resamples(self, source: Source, rows: NDArray[np.int64]) -> list[Resample | str]:
+        """As one batch. Those that the gate would refuse go through it alone, for the reason."""
+        rule = Rule(self.regression, self.criterion, self.pilot, self.refit)
+        if self.refine or rule.cross_validates:
+            return super()._fit_resamples(source, rows)
+        columns = source.columns(resolve_device(self.device, source))
+        picked = columns[:, torch.tensor(rows, device=columns.device)].transpose(0, 1)
+        batch = Batch.of(picked, source.epsilon)
+        sound = batch.sound.cpu().numpy()
+        refused = iter(super()._fit_resamples(source, rows[~sound]))
+        if not sound.all():
+            batch = Batch(*(part[batch.sound] for part in batch))
+        fitted = iter(self._fit_batch(batch, source.names, rule) if sound.any() else ())
+        return [next(fitted if own else refused) for own in sound]
+
+    def _fit_batch(self, batch: Batch, names: list[str], rule: Rule) -> list[Resample | str]:
+        constraints = self._constraints(names)
+        soft = bool(self.apply_prior_knowledge_softly)
+        eligibility = Eligibility.of(constraints, soft, batch.columns.device)
+        orders = direct_order(
+            batch.columns, batch.factor, measure=self.measure, eligibility=eligibility
+        ).order
+        weights = edge_weights(batch.columns, batch.factor, orders, rule)
+        if constraints:
+            for *member, order in zip(weights, batch.columns, batch.factor, orders, strict=True):
+                own, columns, factor = member
+                constrain_(
+                    own, columns, factor, order, Structure(order).allowed(), constraints, rule
+                )
+        matrices = (weights * batch.scale[..., None] / batch.scale[:, None]).cpu().numpy()
+        return [
+            Resample.of(CausalGraph(matrix, names), order)
+            for matrix, order in zip(matrices, orders.tolist(), strict=True)
+        ]
+
 
 def direct_structure(
     table: Table,
@@ -103,5 +157,7 @@ def direct_structure(
 ) -> Structure:
     eligibility = Eligibility.of(constraints, soft, table.columns.device)
     with progress_bar(progress, len(table.names), "Ordering") as step:
-        found = direct_order(table.columns[None], table.factor[None], step, measure, eligibility)
+        found = direct_order(
+            table.columns[None], table.factor[None], step, measure, eligibility, table.shard
+        )
     return Structure(found.order[0], found.entropies[0])

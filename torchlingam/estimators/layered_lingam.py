@@ -66,6 +66,12 @@ class LayeredLiNGAM(LinearEstimator):
         super()._check_options()
         check_range("level", self.level, 1e-300, 1)
 
+    def _takes_shards(self) -> bool:
+        return self._needs_only_sums()
+
+    def _subsamples(self) -> bool:
+        return False
+
     def _search(self, table: Table, constraints: Constraints) -> Structure:
         return layered_structure(table, constraints, self.progress, self.level)
 
@@ -84,7 +90,9 @@ def layered_structure(
 ) -> Structure:
     eligibility = Eligibility.of(constraints, False, table.columns.device)
     with progress_bar(progress, len(table.names), "Ordering") as step:
-        layers, entropies = layered_order(table.columns, table.factor, level, eligibility, step)
+        layers, entropies = layered_order(
+            table.columns, table.factor, level, eligibility, step, table.shard
+        )
     sizes = torch.tensor([len(layer) for layer in layers], device=entropies.device)
     earlier = (sizes.cumsum(0) - sizes).repeat_interleave(sizes)
     return Structure(torch.cat(layers), entropies, earlier)

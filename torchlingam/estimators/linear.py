@@ -1,25 +1,25 @@
-"""What the linear estimators share: weights for an order, intercepts and residuals."""
+"""The estimators that find an order, then regress each variable on those before it."""
 
 import inspect
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Self
 
-import torch
 from torch import Tensor
 
 from torchlingam.errors import check_option
-from torchlingam.estimators.base import CausalEstimator, full_precision, like_input
+from torchlingam.estimators.base import full_precision
+from torchlingam.estimators.linear_model import LinearModel
 from torchlingam.ops.contrasts import entropy
 from torchlingam.ordering.constraints import Constraints
 from torchlingam.ordering.refinement import refine_order
-from torchlingam.regression.linear import constrain_, edge_weights, subset_weights
+from torchlingam.regression.linear import constrain_, edge_weights, parent_weights
 from torchlingam.regression.rule import Rule
 from torchlingam.table.assumptions import warn_of_gaussian_residuals
 from torchlingam.table.canonical import column_order, row_order, seed_from
 from torchlingam.table.convert import TableLike
-from torchlingam.table.device import Device
-from torchlingam.table.gate import Table, read_table
+from torchlingam.table.gate import Table
+from torchlingam.table.sharded import Sharded, read_sharded
 
 
 @dataclass(frozen=True)
@@ -39,22 +39,24 @@ class Structure:
         return place < (place if self.earlier is None else self.earlier[place])[:, None]
 
 
-class LinearEstimator(CausalEstimator, ABC):
+class LinearEstimator(LinearModel, ABC):
     random_state: int | None
     regression: str
     criterion: str | float
     pilot: str
     refit: bool
-    device: Device
 
     @abstractmethod
     def _search(self, table: Table, constraints: Constraints) -> Structure: ...
 
-    def _read(self, X: TableLike) -> Table:
-        return read_table(X, self.device)
-
     def _rule(self, table: Table) -> Rule:
         return Rule(self.regression, self.criterion, self.pilot, self.refit)
+
+    def _takes_shards(self) -> bool:
+        return False
+
+    def _needs_only_sums(self) -> bool:
+        return not self._refines() and not Rule(criterion=self.criterion).cross_validates
 
     def _refines(self) -> bool:
         refine = getattr(self, "refine", False)
@@ -71,22 +73,29 @@ class LinearEstimator(CausalEstimator, ABC):
     def fit(self, X: TableLike, y: None = None) -> Self:
         """Find the graph of X, a DataFrame, ndarray or Tensor of shape (rows, variables)."""
         self._check_options()
-        table = self._read(X)
-        constraints = self._constraints(table.names)
-        found = self._search(table, constraints)
-        if self._refines():
-            found = refined(table, found.order, constraints)
+        table, constraints, found = self._discover(X)
         weights = self._weights(table, found, constraints)
         entropies = found.entropies
         if entropies is None:
             entropies = entropy(standardised_residuals(table, weights))
         warn_of_gaussian_residuals(entropies, table.rows, table.names)
         self._store(table, found, weights)
-        self._warn_of_missing_paths(constraints)
+        self._warn_of_broken_paths(constraints)
         return self
+
+    def _discover(self, X: TableLike) -> tuple[Table, Constraints, Structure]:
+        sharded = isinstance(X, Sharded) and self._takes_shards()
+        table = read_sharded(X, self.device) if sharded else self._read(X)
+        constraints = self._constraints(table.names)
+        found = self._search(table, constraints)
+        if self._refines():
+            found = refined(table, found.order, constraints)
+        return table, constraints, found
 
     def _weights(self, table: Table, found: Structure, constraints: Constraints) -> Tensor:
         columns, factor, rule = table.columns, table.factor, self._rule(table)
+        if table.shard is not None:  # only the number of rows is read
+            columns = columns[:, :1].expand(-1, table.rows)
         if rule.cross_validates:
             canonical = columns[column_order(columns)]
             columns = columns[:, row_order(canonical, seed_from(self.random_state))]
@@ -94,29 +103,14 @@ class LinearEstimator(CausalEstimator, ABC):
             order = found.order[None]
             weights = edge_weights(columns[None], factor[None], order, rule, found.earlier)[0]
         else:
-            effects = torch.arange(len(factor), device=factor.device)
-            nothing = torch.zeros_like(found.parents)
-            weights = subset_weights(columns, factor, effects, found.parents, nothing, rule)
+            weights = parent_weights(columns, factor, found.parents, rule)
         if constraints:
             constrain_(weights, columns, factor, found.order, found.allowed(), constraints, rule)
         return weights
 
     def _store(self, table: Table, found: Structure, weights: Tensor) -> None:
-        adjacency = weights.mul_(table.scale[:, None]).div_(table.scale)
-        self._store_graph(table, adjacency)
-        self.causal_order_: list[int] = found.order.tolist()
-        self.intercept_ = like_input(table.mean - adjacency @ table.mean, table.source.values)
-        self._mean = table.mean.cpu()
-
-    def residuals(self, X: TableLike) -> Any:
-        """X minus its fitted values, in X's type. A DataFrame is matched by column name."""
-        return self._like_table(self._residual_columns(X), X)
-
-    def _residual_columns(self, X: TableLike) -> Tensor:
-        columns = self._later_columns(X)
-        columns -= self._mean.to(columns.device)[:, None]
-        adjacency = torch.tensor(self.graph_.adjacency_matrix, device=columns.device).nan_to_num_(0)
-        return columns.addmm(adjacency, columns, alpha=-1)
+        self._store_weights(table, weights)
+        self.causal_order_: list[Any] = found.order.tolist()
 
 
 def refined(table: Table, order: Tensor | None, constraints: Constraints) -> Structure:

@@ -8,7 +8,7 @@ from torchlingam.functional.arguments import real_tensor
 from torchlingam.ordering.direct import MEASURES, direct_order
 from torchlingam.table.batch import Batch, members_at_once
 from torchlingam.table.convert import storage_epsilon
-from torchlingam.table.gate import check_size, read_table
+from torchlingam.table.gate import check_room, check_rows, read_table
 
 
 def causal_order(x: Tensor, *, measure: str = "pwling") -> Tensor:
@@ -21,7 +21,8 @@ def causal_order(x: Tensor, *, measure: str = "pwling") -> Tensor:
     if real_tensor(x, "x").ndim < 2 or x.shape[-1] == 0:
         raise ValueError(f"x must be (..., rows, variables); got {tuple(x.shape)}.")
     rows, variables = x.shape[-2:]
-    check_size(rows, variables, x.device)
+    check_rows(rows, variables)
+    check_room(rows, variables, x.device)
     tables = x.detach().reshape(-1, rows, variables)
     order = torch.empty(len(tables), variables, dtype=torch.int64, device=x.device)
     step = members_at_once(rows, variables, x.device)

@@ -1,6 +1,8 @@
 """A causal graph with named variables."""
 
+import io
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,10 +10,13 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from torchlingam.errors import listing
+from torchlingam.errors import check_option, listing
+from torchlingam.graph import formats
+from torchlingam.graph.files import PathLike, write_file
 
 if TYPE_CHECKING:
     import networkx
+    from matplotlib.figure import Figure
 
 KINDS = ("directed", "undirected", "confounded")
 
@@ -51,7 +56,9 @@ class CausalGraph:
         if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
             raise ValueError(f"An adjacency matrix is square; this one has shape {matrix.shape}.")
         self.adjacency_matrix = matrix
-        self.names = [f"x{i}" for i in range(len(matrix))] if names is None else list(names)
+        self.names = (
+            [f"x{i}" for i in range(len(matrix))] if names is None else list(map(str, names))
+        )
         self.weighted = weighted
         if not len(set(self.names)) == len(self.names) == len(matrix):
             raise ValueError(f"Expected {len(matrix)} different names; got {self.names}.")
@@ -111,6 +118,94 @@ class CausalGraph:
             if kind == "undirected":
                 graph.add_edge(effect, cause, weight=weight, kind=kind)
         return graph
+
+    def to_dot(self) -> str:
+        """Graphviz source. Making it needs no Graphviz program."""
+        return str(formats.to_graphviz(self).source)
+
+    def to_graphml(self, path: PathLike) -> None:
+        """Write `to_networkx()` as GraphML."""
+        import networkx
+
+        buffer = io.BytesIO()
+        networkx.write_graphml_xml(self.to_networkx(), buffer)
+        write_file(path, buffer.getvalue())
+
+    def to_html(self, path: PathLike, truth: Any = None, *, probabilities: Any = None) -> None:
+        """Write an interactive page that needs no network. The options are those of `plot`."""
+        from torchlingam.graph import page, scene
+
+        write_file(path, page.to_html(self, scene.strokes(self, self._like(truth), probabilities)))
+
+    def save(self, path: PathLike) -> None:
+        """Write versioned JSON. A failure leaves any earlier file whole."""
+        write_file(path, formats.to_json(self))
+
+    @classmethod
+    def load(cls, path: PathLike) -> "CausalGraph":
+        """Read what `save` wrote, in this release or an earlier one."""
+        return cls(**formats.from_json(Path(path).read_bytes(), str(path)))
+
+    def subgraph(self, variables: Sequence[str | int]) -> "CausalGraph":
+        """These variables, in this order, and the edges among them."""
+        number = {name: index for index, name in enumerate(self.names)}
+        kept = [variable_index(variable, number) for variable in variables]
+        matrix = self.adjacency_matrix[np.ix_(kept, kept)]
+        return CausalGraph(matrix, [self.names[index] for index in kept], weighted=self.weighted)
+
+    def neighbourhood(self, variable: str | int, steps: int = 1) -> "CausalGraph":
+        """The subgraph within `steps` edges of a variable, in either direction."""
+        kinds, near = self.kinds(), np.arange(len(self.names)) == self.index(variable)
+        for _ in range(steps):
+            near |= kinds[near].any(0) | kinds[:, near].any(1)
+        return self.subgraph(np.flatnonzero(near).tolist())
+
+    def plot(
+        self,
+        truth: Any = None,
+        *,
+        probabilities: Any = None,
+        around: str | int | None = None,
+        view: str = "auto",
+        ax: Any = None,
+    ) -> "Figure":
+        """Draw the graph with matplotlib, and return the figure. No edge is too small to be drawn.
+
+        Parameters
+        ----------
+        truth : CausalGraph or adjacency matrix, optional
+            Makes correct edges green, false ones red, and missed ones dashed orange.
+        probabilities : BootstrapResult, optional
+            Draws likelier edges wider.
+        around : name or index, optional
+            Draws only that variable's neighbourhood.
+        view : {"auto", "layers", "matrix"}
+            "auto" takes the matrix past 60 variables or 80 edges.
+        ax : matplotlib Axes, optional
+        """
+        from torchlingam.graph import drawing, scene
+
+        check_option("view", view, ("auto", "layers", "matrix"))
+        graph, truth = self, self._like(truth)
+        if around is not None:
+            centre = self.names[self.index(around)]
+            near = {n for g in (self, truth or self) for n in g.neighbourhood(centre).names}
+            graph = self.subgraph([name for name in self.names if name in near])
+            truth = truth and truth.subgraph(graph.names)
+        return drawing.draw(graph, scene.strokes(graph, truth, probabilities), view, ax)
+
+    def _like(self, other: Any) -> "CausalGraph | None":
+        if other is None or not isinstance(other, CausalGraph):
+            return None if other is None else CausalGraph(other, self.names)
+        if unmatched := set(other.names) ^ set(self.names):
+            raise ValueError(f"Only one of the graphs has {listing(sorted(unmatched))}.")
+        return other
+
+    def _repr_png_(self) -> bytes:
+        from torchlingam.graph import charts, drawing, scene
+
+        lines = scene.strokes(self, None, None)
+        return charts.as_png(drawing.draw(self, lines, "auto", None, managed=False))
 
     def __repr__(self) -> str:
         return f"CausalGraph({len(self.names)} variables, {len(self.edges())} edges)"

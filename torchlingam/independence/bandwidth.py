@@ -7,6 +7,8 @@ from torch import Tensor
 
 from torchlingam.ops.native import register
 
+RULES = ("mdbs", "scott", "silverman")
+
 _SAMPLE_ROWS = 75
 
 # NumPy's vectorised sort is several times quicker than torch's.
@@ -42,3 +44,12 @@ def sample_bandwidth(sample: Tensor) -> Tensor:
     squares = (shifted - sample[:, :, None]).square().sum(1).flatten(1)
     middle = squares.where(squares > 0, math.nan).nanmedian(-1).values
     return (middle.where(middle > 0, 2) / 2).sqrt()
+
+
+def rule_of_thumb(columns: Tensor, sample: Tensor, rule: str) -> Tensor:
+    """Scott's or Silverman's width for (members, rows), whose `spread_sample` is given."""
+    count, deviation = sample.shape[-1], columns.std(-1)
+    quartiles = (sample[:, 0, 3 * count // 4] - sample[:, 0, count // 4]) / 1.349
+    spread = deviation.minimum(quartiles).where(quartiles > 0, deviation)
+    width: Tensor = spread * (1.059 if rule == "scott" else 0.9) * columns.shape[-1] ** -0.2
+    return width

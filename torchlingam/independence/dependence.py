@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from torchlingam.independence.bandwidth import sample_bandwidth, spread_sample
+from torchlingam.independence.bandwidth import rule_of_thumb, sample_bandwidth, spread_sample
 from torchlingam.independence.features import Features, fourier_factor
 from torchlingam.independence.gamma import Evidence
 from torchlingam.ops.gram_factor import gram_factor
@@ -31,11 +31,12 @@ _MISFIT_ROWS = 20_000
 _ELEMENTS_AT_ONCE = 1 << 19
 
 
-def bounded(columns: Tensor) -> Tensor:
+def bounded(columns: Tensor, rule: str = "mdbs") -> Tensor:
     """(members, rows) in bandwidths from each median, as float32."""
     sample = spread_sample(columns[:, None])
     middle = sample[..., (sample.shape[-1] - 1) // 2] / 2 + sample[..., sample.shape[-1] // 2] / 2
-    scaled = (columns - middle).div_(_REACH * sample_bandwidth(sample)[:, None])
+    width = sample_bandwidth(sample) if rule == "mdbs" else rule_of_thumb(columns, sample, rule)
+    scaled = (columns - middle).div_(_REACH * width[:, None])
     return scaled.float().tanh_().mul_(_REACH)
 
 

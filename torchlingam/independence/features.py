@@ -37,6 +37,11 @@ class Features:
     def rows(self) -> int:
         return self.factor.shape[-1]
 
+    def lopsidedness(self) -> Tensor:
+        """The null law of two members' HSIC has sqrt(8) times the product of these as its skew."""
+        cube = (self.covariance @ self.covariance * self.covariance).sum((1, 2))
+        return cube / self.moments[:, 1] ** 1.5
+
     def paired_with(self, other: "Features") -> Evidence:
         """The HSIC of each member and the other's member at the same place."""
         statistic = (self.factor @ other.factor.mT).double().square().sum((1, 2)) / self.rows

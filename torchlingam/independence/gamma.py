@@ -31,15 +31,17 @@ class Evidence(NamedTuple):
         variance = (2 * spreads / (n - 1) + peaks / (n * (n - 3))) / ((n + 1) * (n - 1) * (n - 2))
         return cls(statistic, traces / (n * (n - 1)), variance / n**2)
 
-    def log_p(self, allowance: Tensor | float = 0.0) -> Tensor:
+    def log_p(self, allowance: Tensor | float = 0.0, skew: Tensor | None = None) -> Tensor:
         """The log p-value of a dependence no stronger than `allowance`, a root statistic.
 
         The root statistic is a norm, so what the allowance leaves of it is bounded by the noise.
+        The gamma law's far tail is too light; given the null's `skew`, it is shifted to match.
         """
         excess = (self.statistic.clamp(min=0).sqrt() - allowance).clamp(min=0).square()
-        rate = self.null_mean / self.null_variance
+        shape = self.null_mean**2 / self.null_variance if skew is None else 4 / skew**2
+        value = shape + (excess - self.null_mean) * (shape / self.null_variance).sqrt()
         varies = (self.null_mean > 0) & (self.null_variance > 0)
-        return log_gamma_tail(self.null_mean * rate, excess * rate).where(varies, 0)
+        return log_gamma_tail(shape, value.clamp(min=0)).where(varies, 0)
 
 
 def log_gamma_tail(shape: Tensor, value: Tensor) -> Tensor:

@@ -7,11 +7,14 @@ log cosh u and of u exp(-u^2 / 2), as (..., 2) in float64.
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from torchlingam import _C
+from torchlingam.ops import cuda
 from torchlingam.ops.native import address, launch, register
 
 # As in csrc/entropy_formula.h.
@@ -62,11 +65,10 @@ def _cpu(columns: Tensor) -> Tensor:
     return out
 
 
-def _backward_cpu(columns: Tensor, weights: Tensor) -> Tensor:
+def _backward(run: Callable[..., None], columns: Tensor, weights: Tensor) -> Tensor:
     columns, weights = columns.contiguous(), weights.contiguous()
     gradient = columns.new_empty(columns.shape)
-    launch(
-        _C.contrasts_backward,
+    run(
         address(columns, torch.float64, columns.shape),
         weights.numel() // 2,
         columns.shape[-1],
@@ -76,16 +78,37 @@ def _backward_cpu(columns: Tensor, weights: Tensor) -> Tensor:
     return gradient
 
 
+def on_gpu(columns: Tensor) -> Tensor:
+    columns = columns.contiguous()
+    single = columns.dtype == torch.float32
+    sums = cuda.segment_sums(columns, *columns.shape[:-1], 2)
+    cuda.launch(
+        "contrasts_float" if single else "contrasts_double",
+        columns.device,
+        address(columns, torch.float32 if single else torch.float64, columns.shape),
+        math.prod(columns.shape[:-1]),
+        columns.shape[-1],
+        sums.data_ptr(),
+    )
+    return sums.sum(0) / columns.shape[-1]
+
+
+def backward_on_gpu(columns: Tensor, weights: Tensor) -> Tensor:
+    return _backward(partial(cuda.launch, "contrasts_backward", columns.device), columns, weights)
+
+
 contrasts = register(
     "contrasts(Tensor columns) -> Tensor",
     cpu=_cpu,
+    gpu=on_gpu,
     elsewhere=reference,
     fake=_fake,
     by_member=True,
 )
 contrasts_backward = register(
     "contrasts_backward(Tensor columns, Tensor weights) -> Tensor",
-    cpu=_backward_cpu,
+    cpu=partial(_backward, partial(launch, _C.contrasts_backward)),
+    gpu=backward_on_gpu,
     elsewhere=backward_reference,
     fake=lambda columns, weights: columns.new_empty(columns.shape),
     by_member=True,

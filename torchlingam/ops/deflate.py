@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from torchlingam import _C
-from torchlingam.ops.contrasts import entropy
+from torchlingam.ops import cuda
+from torchlingam.ops.contrasts import entropy, entropy_from
 from torchlingam.ops.native import address, launch, register
 from torchlingam.ops.residuals import native_arguments, project
 
@@ -50,10 +51,34 @@ def _cpu(
     )
 
 
+def on_gpu(
+    columns: Tensor,
+    rounded: Tensor,
+    factor: Tensor,
+    entropies: Tensor,
+    remaining: Tensor,
+    chosen: Tensor,
+) -> None:
+    shape, chosen = columns.shape[:2], chosen.contiguous()
+    remaining.scatter_(1, chosen[:, None], False)
+    projections, sums = columns.new_empty(*shape, 2), cuda.segment_sums(columns, *shape, 2)
+    cuda.launch(
+        "deflate",
+        columns.device,
+        *native_arguments(columns, rounded, factor),
+        address(remaining, torch.bool, shape),
+        address(chosen, torch.int64, shape[:1]),
+        projections.data_ptr(),
+        sums.data_ptr(),
+    )
+    entropies.copy_(entropy_from(sums.sum(0) / columns.shape[-1]).where(remaining, entropies))
+
+
 deflate = register(
     "deflate(Tensor(a!) columns, Tensor(b!) rounded, Tensor(c!) factor, Tensor(d!) entropies, "
     "Tensor(e!) remaining, Tensor chosen) -> ()",
     cpu=_cpu,
+    gpu=on_gpu,
     elsewhere=reference,
     fake=lambda *tensors: None,
 )

@@ -10,12 +10,14 @@ and L * L, (members, 3).
 K[s, t] (L[s, t] - offsets[s] - offsets[t]) (x[:, t] - x[:, s]).
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from torchlingam import _C
+from torchlingam.ops import cuda
 from torchlingam.ops.native import address, launch, register
 
 _ELEMENTS_AT_ONCE = 1 << 22
@@ -74,11 +76,10 @@ def _sums_cpu(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     return row_sums, products
 
 
-def _gradient_cpu(x: Tensor, y: Tensor, offsets: Tensor) -> Tensor:
+def _gradient(run: Callable[..., None], x: Tensor, y: Tensor, offsets: Tensor) -> Tensor:
     x, y, offsets = x.contiguous(), y.contiguous(), offsets.contiguous()
     gradient = x.new_empty(x.shape)
-    launch(
-        _C.gram_gradient,
+    run(
         *_arguments(x, y),
         address(offsets, torch.float64, x.shape[::2]),
         gradient.data_ptr(),
@@ -86,15 +87,28 @@ def _gradient_cpu(x: Tensor, y: Tensor, offsets: Tensor) -> Tensor:
     return gradient
 
 
+def sums_on_gpu(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    x, y = x.contiguous(), y.contiguous()
+    sums = x.new_empty(*x.shape[::2], 5)
+    cuda.launch("gram_sums", x.device, *_arguments(x, y), sums.data_ptr())
+    return sums[..., :2].mT.contiguous(), sums[..., 2:].sum(1)
+
+
+def gradient_on_gpu(x: Tensor, y: Tensor, offsets: Tensor) -> Tensor:
+    return _gradient(partial(cuda.launch, "gram_gradient", x.device), x, y, offsets)
+
+
 gram_sums = register(
     "gram_sums(Tensor x, Tensor y) -> (Tensor, Tensor)",
     cpu=_sums_cpu,
+    gpu=sums_on_gpu,
     elsewhere=sums_reference,
     fake=_sums_fake,
 )
 gram_gradient = register(
     "gram_gradient(Tensor x, Tensor y, Tensor offsets) -> Tensor",
-    cpu=_gradient_cpu,
+    cpu=partial(_gradient, partial(launch, _C.gram_gradient)),
+    gpu=gradient_on_gpu,
     elsewhere=gradient_reference,
     fake=lambda x, y, offsets: x.new_empty(x.shape),
 )

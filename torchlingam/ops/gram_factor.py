@@ -10,7 +10,10 @@ import torch
 from torch import Tensor
 
 from torchlingam import _C
+from torchlingam.ops import cuda
 from torchlingam.ops.native import address, launch, register
+
+_STEPS_PER_WAIT = 4
 
 
 def reference(points: Tensor, max_rank: int, tolerance: float) -> tuple[Tensor, Tensor]:
@@ -62,9 +65,32 @@ def _cpu(points: Tensor, max_rank: int, tolerance: float) -> tuple[Tensor, Tenso
     return factor.contiguous(), remainders
 
 
+def on_gpu(points: Tensor, max_rank: int, tolerance: float) -> tuple[Tensor, Tensor]:
+    points = points.contiguous()
+    members, _, rows = points.shape
+    single = points.dtype == torch.float32
+    factor, diagonal = points.new_empty(members, max_rank, rows), points.new_ones(members, rows)
+    for rank in range(max_rank + 1):
+        remainders, pivots = diagonal.max(-1)
+        if rank == max_rank or (rank % _STEPS_PER_WAIT == 0 and not (remainders > tolerance).any()):
+            break
+        cuda.launch(
+            "gram_factor_step_float" if single else "gram_factor_step_double",
+            points.device,
+            address(points, torch.float32 if single else torch.float64, points.shape),
+            *points.shape,
+            max_rank,
+            rank,
+            tolerance,
+            *(tensor.data_ptr() for tensor in (pivots, remainders, factor, diagonal)),
+        )
+    return factor[:, :rank].contiguous(), remainders.clamp(min=0).double()
+
+
 gram_factor = register(
     "gram_factor(Tensor points, int max_rank, float tolerance) -> (Tensor, Tensor)",
     cpu=_cpu,
+    gpu=on_gpu,
     elsewhere=reference,
     fake=_fake,
 )

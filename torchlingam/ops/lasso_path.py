@@ -24,11 +24,16 @@ import torch
 from torch import Tensor
 
 from torchlingam import _C
+from torchlingam.ops import cuda
 from torchlingam.ops.native import address, launch, on_the_cpu, register
 
 # With many paths on one well-conditioned factor, a Gram matrix makes each knot far cheaper.
 _GRAM_TARGETS = 64
 _GRAM_SPREAD = 1e-4
+
+_FIRST_CAPACITY = 48
+_MOST_BLOCKS = 1024
+_MOST_WORKSPACE = 1 << 27
 
 
 def _knots(x: Tensor, y: Tensor, weights: Tensor) -> Iterator[tuple[float, Tensor]]:
@@ -83,22 +88,29 @@ def at_reference(factor: Tensor, weights: Tensor, penalties: Tensor) -> Tensor:
     return coefficients
 
 
+def _gram(factor: Tensor, weights: Tensor) -> Tensor | None:
+    _, variables, rank = factor.shape
+    if variables != rank or weights.shape[1] < _GRAM_TARGETS or not (weights > 0).all():
+        return None
+    spread = factor.diagonal(dim1=1, dim2=2).abs().min()
+    return factor @ factor.mT if spread > _GRAM_SPREAD else None
+
+
+def _sizes_and_weights(factor: Tensor, weights: Tensor) -> tuple[int, ...]:
+    members, variables, _ = factor.shape
+    if (targets := weights.shape[1]) > variables:
+        raise ValueError(f"There are {targets} targets but only {variables} variables.")
+    return *factor.shape, targets, address(weights, torch.float64, (members, targets, variables))
+
+
 def _run(kernel: Callable[..., None], factor: Tensor, weights: Tensor, *others: int) -> None:
     factor, weights = factor.contiguous(), weights.contiguous()
-    members, variables, rank = factor.shape
-    targets = weights.shape[1]
-    if targets > variables:
-        raise ValueError(f"There are {targets} targets but only {variables} variables.")
-    shortcut = variables == rank and targets >= _GRAM_TARGETS and bool((weights > 0).all())
-    shortcut = shortcut and bool(factor.diagonal(dim1=1, dim2=2).abs().min() > _GRAM_SPREAD)
-    gram = factor @ factor.mT if shortcut else None
+    gram = _gram(factor, weights)
     launch(
         kernel,
         address(factor, torch.float64, factor.shape),
         0 if gram is None else gram.data_ptr(),
-        *factor.shape,
-        targets,
-        address(weights, torch.float64, (members, targets, variables)),
+        *_sizes_and_weights(factor, weights),
         *others,
     )
 
@@ -121,15 +133,60 @@ def _at_cpu(factor: Tensor, weights: Tensor, penalties: Tensor) -> Tensor:
     return coefficients
 
 
+def _solve_on_gpu(
+    factor: Tensor, weights: Tensor, settings: Tensor, count: int, coefficients: Tensor
+) -> Tensor:
+    """Most models stay small, so paths get little room at first, and more only if they need it."""
+    factor, weights, settings = factor.contiguous(), weights.contiguous(), settings.contiguous()
+    _, variables, rank = factor.shape
+    gram = _gram(factor, weights)
+    crossed = factor.mT.contiguous() if gram is None else gram
+    pending = torch.ones(weights.shape[:2], dtype=torch.bool, device=factor.device)
+    capacity = min(_FIRST_CAPACITY, rank)
+    while pending.any():
+        room = cuda.extension().lasso_workspace(variables, rank, capacity)
+        blocks = min(pending.numel(), _MOST_BLOCKS, _MOST_WORKSPACE // room + 1)
+        workspace = factor.new_empty(blocks, room)
+        cuda.launch(
+            "lasso",
+            factor.device,
+            address(factor, torch.float64, factor.shape),
+            crossed.data_ptr(),
+            gram is not None,
+            *_sizes_and_weights(factor, weights),
+            capacity,
+            workspace.data_ptr(),
+            blocks,
+            address(settings, torch.float64, coefficients.shape[:-1]),
+            count,
+            pending.data_ptr(),
+            coefficients.data_ptr(),
+        )
+        capacity = min(4 * capacity, rank)
+    return coefficients
+
+
+def select_on_gpu(factor: Tensor, weights: Tensor, edge_costs: Tensor) -> Tensor:
+    return _solve_on_gpu(factor, weights, edge_costs, 0, weights.new_zeros(weights.shape))
+
+
+def at_on_gpu(factor: Tensor, weights: Tensor, penalties: Tensor) -> Tensor:
+    coefficients = _at_fake(factor, weights, penalties).zero_()
+    count = penalties.shape[2]
+    return _solve_on_gpu(factor, weights, penalties, count, coefficients) if count else coefficients
+
+
 lasso_select = register(
     "lasso_select(Tensor factor, Tensor weights, Tensor edge_costs) -> Tensor",
     cpu=_select_cpu,
+    gpu=select_on_gpu,
     elsewhere=on_the_cpu(_select_cpu),
     fake=lambda factor, weights, edge_costs: weights.new_empty(weights.shape),
 )
 lasso_at = register(
     "lasso_at(Tensor factor, Tensor weights, Tensor penalties) -> Tensor",
     cpu=_at_cpu,
+    gpu=at_on_gpu,
     elsewhere=on_the_cpu(_at_cpu),
     fake=_at_fake,
 )

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from torchlingam import _C
+from torchlingam.ops import cuda
 
 _LIBRARY = torch.library.Library("torchlingam", "DEF")
 _HUGE_PAGE = 1 << 21
@@ -25,6 +26,7 @@ def register(
     cpu: Callable[..., Any],
     elsewhere: Callable[..., Any],
     fake: Callable[..., Any],
+    gpu: Callable[..., Any] | None = None,
     by_member: bool = False,
 ) -> Callable[..., Any]:
     """Define an op and return it. `torch.library.custom_op` would import dynamo on first use.
@@ -34,6 +36,8 @@ def register(
     name = _LIBRARY.define(schema)
     _LIBRARY.impl(name, cpu, "CPU")
     _LIBRARY.impl(name, elsewhere, "CompositeExplicitAutograd")
+    if gpu is not None:
+        _LIBRARY.impl(name, cuda.or_else(gpu, elsewhere), "CUDA")
     torch.library.register_fake(f"torchlingam::{name}", fake, lib=_LIBRARY)
     op: Callable[..., Any] = getattr(torch.ops.torchlingam, name).default
     if by_member:
@@ -69,10 +73,10 @@ def on_the_cpu(kernel: Callable[..., Any]) -> Callable[..., Any]:
 
 def address(tensor: Tensor, dtype: torch.dtype, shape: Sequence[int]) -> int:
     """The pointer that a kernel may use. The caller keeps the tensor alive across the call."""
-    if tensor.dtype != dtype or tensor.shape != shape or not tensor.is_cpu:
+    if tensor.dtype != dtype or tensor.shape != shape:
         raise ValueError(
-            f"Expected a {dtype} CPU tensor of shape {tuple(shape)}; "
-            f"got {tensor.dtype} of shape {tuple(tensor.shape)} on {tensor.device}."
+            f"Expected a {dtype} tensor of shape {tuple(shape)}; "
+            f"got {tensor.dtype} of shape {tuple(tensor.shape)}."
         )
     if not tensor.is_contiguous():
         raise ValueError("Expected a contiguous tensor.")

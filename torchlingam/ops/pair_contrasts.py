@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from torchlingam import _C
-from torchlingam.ops import contrasts
+from torchlingam.ops import contrasts, cuda
 from torchlingam.ops.native import address, launch, register
 from torchlingam.ops.residuals import native_arguments, project
 
@@ -82,15 +82,71 @@ def _backward_cpu(columns: Tensor, factor: Tensor, weights: Tensor) -> Tensor:
     return through_slopes(gradient, by_slope, columns)
 
 
+def _projections(factor: Tensor, pairs: Tensor) -> Tensor:
+    members, variables, rank = factor.shape
+    out = factor.new_empty(pairs.shape)
+    cuda.launch(
+        "projections",
+        factor.device,
+        address(factor, torch.float64, factor.shape),
+        members * variables,
+        rank,
+        address(pairs, torch.int64, (len(pairs), 2)),
+        len(pairs),
+        out.data_ptr(),
+    )
+    return out
+
+
+def on_gpu(columns: Tensor, rounded: Tensor | None, factor: Tensor, pairs: Tensor) -> Tensor:
+    pairs, rows = pairs.contiguous(), columns.shape[-1]
+    addresses = native_arguments(columns, rounded, factor)[:2]
+    projections, sums = _projections(factor, pairs), cuda.segment_sums(columns, len(pairs), 2, 2)
+    cuda.launch(
+        "pair_contrasts",
+        columns.device,
+        *addresses,
+        rows,
+        pairs.data_ptr(),
+        projections.data_ptr(),
+        len(pairs),
+        sums.data_ptr(),
+    )
+    return sums.sum(0) / rows
+
+
+def backward_on_gpu(columns: Tensor, factor: Tensor, weights: Tensor) -> Tensor:
+    columns, factor, weights = columns.contiguous(), factor.contiguous(), weights.contiguous()
+    members, variables, _ = columns.shape
+    numbers = torch.arange(members * variables, device=columns.device).view(members, variables)
+    every_pair = torch.stack(torch.broadcast_tensors(numbers[..., None], numbers[:, None]), -1)
+    projections = _projections(factor, every_pair.view(-1, 2))
+    gradient = columns.new_empty(columns.shape)
+    by_slope = cuda.segment_sums(columns, members, variables, variables)
+    cuda.launch(
+        "pair_contrasts_backward",
+        columns.device,
+        native_arguments(columns, None, factor)[0],
+        *columns.shape,
+        projections.data_ptr(),
+        address(weights, torch.float64, (members, variables, variables, 2)),
+        gradient.data_ptr(),
+        by_slope.data_ptr(),
+    )
+    return through_slopes(gradient, by_slope.sum(0), columns)
+
+
 pair_contrasts = register(
     "pair_contrasts(Tensor columns, Tensor? rounded, Tensor factor, Tensor pairs) -> Tensor",
     cpu=_cpu,
+    gpu=on_gpu,
     elsewhere=reference,
     fake=_fake,
 )
 pair_contrasts_backward = register(
     "pair_contrasts_backward(Tensor columns, Tensor factor, Tensor weights) -> Tensor",
     cpu=_backward_cpu,
+    gpu=backward_on_gpu,
     elsewhere=backward_reference,
     fake=lambda columns, factor, weights: columns.new_empty(columns.shape),
     by_member=True,
@@ -104,6 +160,10 @@ def pair_entropy(columns: Tensor, rounded: Tensor | None, factor: Tensor, pairs:
 def likelihood_ratios(
     columns: Tensor, rounded: Tensor | None, factor: Tensor, entropies: Tensor, pairs: Tensor
 ) -> Tensor:
+    return ratios_from(pair_contrasts(columns, rounded, factor, pairs), entropies, pairs)
+
+
+def ratios_from(means: Tensor, entropies: Tensor, pairs: Tensor) -> Tensor:
     """For each pair (i, j), the log likelihood ratio per row of i -> j against j -> i."""
-    directed = entropies.flatten()[pairs.flip(1)] + pair_entropy(columns, rounded, factor, pairs)
+    directed = entropies.flatten()[pairs.flip(1)] + contrasts.entropy_from(means)
     return directed[:, 0] - directed[:, 1]

@@ -8,11 +8,13 @@ in place. It only decides which pairs are tried first, never the result.
 Returns the scores, (members, variables), and the number of pairs evaluated, (members,). Candidates
 whose root score is within `margin` of the least have their full score; all others have infinity.
 
-`in_waves` runs on any device that has `pair_contrasts`. The CPU kernel runs the same waves in one
-call, because at a few thousand rows a pair costs less than a torch call does.
+`in_waves` serves any device, and rows spread over processes. It waits for the device once a wave.
+The CPU kernel runs the waves in one call, because there a pair costs less than a torch call does.
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -27,49 +29,70 @@ _SINGLE_WAVE_ELEMENTS = 1 << 21
 
 
 class _Contest:
-    """One round's bookkeeping. Candidates are numbered across the batch, as pairs are."""
+    """One round's bookkeeping, in (members, variables, variables) tensors."""
 
-    def __init__(self, state: tuple[Tensor, ...], remaining: Tensor, memory: Tensor) -> None:
-        self.state = state
-        self.variables = remaining.shape[1]
-        self.memory = memory.flatten(0, 1)
-        untried = remaining[:, :, None] & remaining[:, None, :]
-        untried.diagonal(dim1=1, dim2=2).fill_(False)
-        self.priority = memory.where(untried, -1).flatten(0, 1)
-        self.scores = torch.zeros_like(remaining, dtype=torch.float64)
-        self.rivals_left = untried.sum(-1)
+    def __init__(
+        self, ratios: Callable[[Tensor], Tensor], remaining: Tensor, memory: Tensor
+    ) -> None:
+        self.ratios, self.memory = ratios, memory
+        self.untried = remaining[:, :, None] & remaining[:, None, :]
+        self.untried.diagonal(dim1=1, dim2=2).fill_(False)
+        self.penalties = torch.zeros_like(memory, dtype=torch.float64)
 
-    def meet(self, who: Tensor, width: int) -> None:
-        """Evaluate the `width` worst untried rivals of each candidate in the mask `who`."""
-        candidates = who.flatten().nonzero()
-        priority, rivals = self.priority[candidates[:, 0]].topk(min(width, self.variables))
-        rivals += candidates - candidates % self.variables
-        # A pair that both of its variables ask for is evaluated once.
-        keys = candidates.minimum(rivals) * who.numel() + candidates.maximum(rivals)
-        keys = keys[priority >= 0].unique()
-        pairs = torch.stack([keys // who.numel(), keys % who.numel()], 1)
-
-        columns, rounded, factor, entropies = self.state
-        ratios = likelihood_ratios(columns, rounded, factor, entropies, pairs)
-        penalties = torch.stack([ratios, -ratios], 1).clamp(max=0).square()
-        cells = (pairs, pairs.flip(1) % self.variables)
-        self.memory[cells] = penalties.float()
-        self.priority[cells] = -1
-        self.scores.view(-1).index_put_((pairs,), penalties, accumulate=True)
-        self.rivals_left.view(-1).index_put_((pairs,), pairs.new_tensor(-1), accumulate=True)
+    def meet(self, who: Tensor, width: int) -> bool:
+        """Evaluate the `width` worst untried rivals of each candidate in the mask, if any are left."""
+        size = who.shape[1]
+        asked = self.untried & who[..., None]
+        if width < size:
+            worst = self.memory.where(asked, -1).topk(width, sorted=False).indices
+            asked &= torch.zeros_like(asked).scatter_(2, worst, True)
+        # One evaluation serves both variables.
+        asked = asked | asked.mT
+        cells = asked.triu(1).nonzero()
+        if len(cells) == 0:
+            return False
+        ratios = self.ratios(cells[:, :1] * size + cells[:, 1:])
+        member, first, second = cells.T
+        self.penalties[member, first, second] = ratios.clamp(max=0).square()
+        self.penalties[member, second, first] = ratios.clamp(min=0).square()
+        self.memory.copy_(self.penalties.where(asked, self.memory))
+        self.untried &= ~asked
+        return True
 
     def likeliest_winner(self, alive: Tensor) -> Tensor:
-        expected = self.scores + self.priority.clamp(min=0).sum(-1).view_as(alive)
+        expected = self.memory.where(self.untried, self.penalties).sum(-1)
         leader = expected.where(alive, math.inf).argmin(-1, keepdim=True)
         return alive & torch.zeros_like(alive).scatter_(1, leader, True)
 
     def unbeaten(self, alive: Tensor, margin: float) -> Tensor:
-        roots = self.scores.sqrt()
-        best = roots.where(alive & (self.rivals_left == 0), math.inf).amin(-1, keepdim=True)
+        roots = self.penalties.sum(-1).sqrt()
+        best = roots.where(alive & ~self.untried.any(-1), math.inf).amin(-1, keepdim=True)
         return alive & ~(roots > best + margin)
 
 
 def in_waves(
+    ratios: Callable[[Tensor], Tensor],
+    rows: int,
+    remaining: Tensor,
+    candidates: Tensor,
+    memory: Tensor,
+    margin: float,
+) -> tuple[Tensor, Tensor]:
+    """`ratios` maps pairs, numbered across the batch, to their likelihood ratios."""
+    contest = _Contest(ratios, remaining, memory)
+    everything = contest.untried.sum((1, 2))
+    alive, width = candidates & remaining, remaining.shape[1]
+    if memory.numel() * rows > _SINGLE_WAVE_ELEMENTS:
+        contest.meet(alive, 1)
+        contest.meet(contest.likeliest_winner(alive), width)
+        width = 3
+    while contest.meet(alive := contest.unbeaten(alive, margin), width):
+        width *= 4
+    evaluated = (everything - contest.untried.sum((1, 2))) // 2
+    return contest.penalties.sum(-1).where(alive, math.inf), evaluated
+
+
+def reference(
     columns: Tensor,
     rounded: Tensor,
     factor: Tensor,
@@ -79,23 +102,8 @@ def in_waves(
     memory: Tensor,
     margin: float,
 ) -> tuple[Tensor, Tensor]:
-    contest = _Contest((columns, rounded, factor, entropies), remaining, memory)
-    rivals = contest.rivals_left.sum(-1)
-    alive = candidates & remaining
-    if rivals.sum() * columns.shape[-1] <= _SINGLE_WAVE_ELEMENTS:
-        contest.meet(alive, contest.variables)
-    else:
-        contest.meet(alive, 1)
-        contest.meet(contest.likeliest_winner(alive), contest.variables)
-    width = 2
-    while True:
-        alive = contest.unbeaten(alive, margin)
-        unfinished = alive & (contest.rivals_left > 0)
-        if not unfinished.any():
-            evaluated = (rivals - contest.rivals_left.sum(-1)) // 2
-            return contest.scores.where(alive, math.inf), evaluated
-        contest.meet(unfinished, width)
-        width *= 2
+    ratios = partial(likelihood_ratios, columns, rounded, factor, entropies)
+    return in_waves(ratios, columns.shape[-1], remaining, candidates, memory, margin)
 
 
 def _fake(columns: Tensor, *others: object) -> tuple[Tensor, Tensor]:
@@ -133,6 +141,6 @@ pruned_scores = register(
     "pruned_scores(Tensor columns, Tensor rounded, Tensor factor, Tensor entropies, "
     "Tensor remaining, Tensor candidates, Tensor(a!) memory, float margin) -> (Tensor, Tensor)",
     cpu=_cpu,
-    elsewhere=in_waves,
+    elsewhere=reference,
     fake=_fake,
 )

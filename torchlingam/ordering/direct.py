@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from torchlingam.ops.pruned_scores import pruned_scores
+from torchlingam.ops.shard import Shard
 from torchlingam.ordering.eligibility import Eligibility
 from torchlingam.ordering.kernel import least_dependent
 from torchlingam.ordering.residuals import Residuals
@@ -29,16 +29,17 @@ def direct_order(
     on_step: Callable[[], object] = lambda: None,
     measure: str = "pwling",
     eligibility: Eligibility | None = None,
+    shard: Shard | None = None,
 ) -> Ordering:
     """The exact order of each member of a batch. See `Residuals` for the arguments."""
-    state = Residuals(columns, factor)
+    state = Residuals(columns, factor, shard)
     memory = guessed_penalties(factor)
     choose = most_exogenous if measure == "pwling" else least_dependent
     order: list[Tensor] = []
     for _ in range(columns.shape[1] - 1):
         candidates = state.remaining
         if eligibility is not None:
-            freedom = columns.shape[-1] - len(order)
+            freedom = state.rows - len(order)
             candidates = eligibility.candidates(candidates, state.factor, freedom)
         order.append(choose(state, candidates, memory))
         state.remove(order[-1])
@@ -63,16 +64,7 @@ def tie_margin(rows: int, rivals: int) -> float:
 
 def most_exogenous(state: Residuals, candidates: Tensor, memory: Tensor) -> Tensor:
     """Each member's candidate with the least score. Exact ties go to the lowest index."""
-    scores, _ = pruned_scores(
-        state.columns,
-        state.rounded,
-        state.factor,
-        state.entropies,
-        state.remaining,
-        candidates,
-        memory,
-        tie_margin(state.columns.shape[-1], state.unordered),
-    )
+    scores = state.scores(candidates, memory, tie_margin(state.rows, state.unordered))
     chosen: Tensor = scores.argmin(-1)
     finalists = scores != torch.inf
     if int(finalists.count_nonzero()) > len(scores):

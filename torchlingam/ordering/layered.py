@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from torchlingam.ops.pair_contrasts import likelihood_ratios
+from torchlingam.ops.shard import Shard
 from torchlingam.ordering.direct import guessed_penalties, most_exogenous
 from torchlingam.ordering.eligibility import Eligibility, significant_correlation
 from torchlingam.ordering.residuals import Residuals
@@ -27,14 +27,15 @@ def layered_order(
     level: float,
     eligibility: Eligibility | None = None,
     on_step: Callable[[int], object] = lambda count: None,
+    shard: Shard | None = None,
 ) -> Layering:
     """For one data set, (variables, rows)."""
-    variables, rows = columns.shape
-    state = Residuals(columns[None], factor[None])
+    variables = len(columns)
+    state = Residuals(columns[None], factor[None], shard)
     numbers = torch.arange(variables, device=columns.device)
     layers, entropies = [], columns.new_empty(variables)
     while state.unordered > 0:
-        freedom = rows - variables + state.unordered
+        freedom = state.rows - variables + state.unordered
         candidates = state.remaining
         if eligibility is not None:
             candidates = eligibility.among(numbers).candidates(candidates, state.factor, freedom)
@@ -63,9 +64,7 @@ def _unbeaten(state: Residuals, alive: Tensor, least: float) -> Tensor:
             break
         pairs = torch.stack([keys // size, keys % size], 1)
         untried[pairs, pairs.flip(1)] = 0
-        ratios = likelihood_ratios(
-            state.columns, state.rounded, state.factor, state.entropies, pairs
-        )
+        ratios = state.ratios(pairs)
         alive[pairs[:, 0].where(ratios < 0, pairs[:, 1])] = False
         width *= 4
     return alive

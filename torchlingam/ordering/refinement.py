@@ -10,8 +10,7 @@ from torchlingam.ops.contrasts import entropy
 from torchlingam.ops.likelihood_search import likelihood_search
 from torchlingam.ordering.constraints import Constraints
 from torchlingam.regression.factor import inverse
-from torchlingam.regression.linear import subset_weights
-from torchlingam.regression.rule import Rule
+from torchlingam.regression.linear import parent_weights
 
 _UNSCREENED_VARIABLES = 128
 _SCREENED_RIVALS = 16
@@ -49,8 +48,7 @@ def refine_order(
         candidates = _screened(factor, factor, _partial_correlations(factor, places)) & permitted
         order, parents = likelihood_search(columns, factor, candidates, before, order, cost, 0)
         # A parent that others mask shows once they are regressed out.
-        everyone, nothing = torch.arange(variables, device=order.device), torch.zeros_like(parents)
-        weights = subset_weights(columns, factor, everyone, parents, nothing, Rule("ols"))
+        weights = parent_weights(columns, factor, parents)
         candidates |= _screened(factor - weights @ factor, factor, None) & ~parents & permitted
     order, parents = likelihood_search(columns, factor, candidates, before, order, cost, kicks)
     return Refined(numbers[order], parents[places][:, places])

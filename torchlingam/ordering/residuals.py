@@ -1,38 +1,81 @@
 """The working copy of the data that an ordering regresses variables out of."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
-from torchlingam.ops.contrasts import entropy
+from torchlingam.ops.contrasts import contrasts, entropy_from
 from torchlingam.ops.deflate import deflate
 from torchlingam.ops.native import allocate
-from torchlingam.ops.pair_contrasts import likelihood_ratios
+from torchlingam.ops.pair_contrasts import pair_contrasts, ratios_from
+from torchlingam.ops.pruned_scores import in_waves, pruned_scores
+from torchlingam.ops.shard import Shard
 
 
 class Residuals:
     """Each unordered variable's standardised residual on the ordered ones.
 
     `columns` is (members, variables, rows) and `factor` is (members, variables, rank), as
-    `torchlingam.ops.residuals` describes. Neither is changed.
+    `torchlingam.ops.residuals` describes. Neither is changed. With a `shard`, `columns` holds only
+    this process's rows; the searches read rows through this class alone, so they need not know.
     """
 
-    def __init__(self, columns: Tensor, factor: Tensor) -> None:
+    def __init__(self, columns: Tensor, factor: Tensor, shard: Shard | None = None) -> None:
+        self.shard = shard
+        self.rows = columns.shape[-1] if shard is None else shard.rows
         self.columns = allocate(columns.shape, torch.float64, columns.device).copy_(columns)
         self.rounded = allocate(columns.shape, torch.float32, columns.device).copy_(columns)
         self.factor = factor.clone(memory_format=torch.contiguous_format)
-        self.entropies: Tensor = entropy(self.rounded)
+        self.entropies = self._entropies(self.rounded)
         self.remaining = torch.ones_like(self.entropies, dtype=torch.bool)
         self.unordered = columns.shape[1]
+
+    def _entropies(self, columns: Tensor) -> Tensor:
+        means = contrasts(columns)
+        return entropy_from(means if self.shard is None else self.shard.mean(means))
+
+    def _ratios(self, state: tuple[Tensor | None, ...], entropies: Tensor, pairs: Tensor) -> Tensor:
+        means = pair_contrasts(*state, pairs)
+        if self.shard is not None:
+            self.shard.check_same(pairs)
+            means = self.shard.mean(means)
+        return ratios_from(means, entropies, pairs)
+
+    def ratios(self, pairs: Tensor) -> Tensor:
+        """For each pair (i, j), the log likelihood ratio per row of i -> j against j -> i."""
+        return self._ratios((self.columns, self.rounded, self.factor), self.entropies, pairs)
+
+    def scores(self, candidates: Tensor, memory: Tensor, margin: float) -> Tensor:
+        """See `torchlingam.ops.pruned_scores`."""
+        search = partial(pruned_scores, self.columns, self.rounded, self.factor, self.entropies)
+        if self.shard is not None:
+            search = partial(in_waves, self.ratios, self.rows)
+        scores: Tensor = search(self.remaining, candidates, memory, margin)[0]
+        return scores
+
+    def precise_scores(self, member: int, candidates: Tensor) -> Tensor:
+        """The scores of one member's `candidates` (indices), wholly in float64."""
+        columns, factor = self.columns[member, None], self.factor[member, None]
+        pairs = torch.cartesian_prod(candidates, self.remaining[member].nonzero()[:, 0])
+        ratios = self._ratios((columns, None, factor), self._entropies(columns), pairs)
+        ratios = ratios.where(pairs[:, 0] != pairs[:, 1], 0).view(len(candidates), -1)
+        return ratios.clamp(max=0).square().sum(-1)
 
     def remove(self, chosen: Tensor) -> None:
         """Order each member's `chosen` variable, and regress it out of the rest."""
         deflate(self.columns, self.rounded, self.factor, self.entropies, self.remaining, chosen)
         self.unordered -= 1
+        if self.shard is not None:
+            self.shard.check_same(chosen)
+            self.entropies = self._entropies(self.rounded)
 
     def drop_layer(self, layer: Tensor) -> None:
         """For one member: regress the mask `layer` out of the rest, and keep only those."""
         columns, factor = self.columns[0], self.factor[0]
         causes, rest = layer.nonzero()[:, 0], (~layer).nonzero()[:, 0]
+        if self.shard is not None:
+            self.shard.check_same(causes)
         known, factor = factor[causes], factor[rest]
         slopes = torch.linalg.solve(known @ known.T, known @ factor.T).T
         factor.addmm_(slopes, known, alpha=-1)
@@ -42,14 +85,6 @@ class Residuals:
 
         self.columns, self.factor = kept.mul_(rescale)[None], factor.mul_(rescale)[None]
         self.rounded = self.rounded[:, : len(rest)].copy_(self.columns)
-        self.entropies = entropy(self.rounded)
+        self.entropies = self._entropies(self.rounded)
         self.remaining = self.remaining[:, : len(rest)]
         self.unordered = len(rest)
-
-    def precise_scores(self, member: int, candidates: Tensor) -> Tensor:
-        """The scores of one member's `candidates` (indices), wholly in float64."""
-        columns, factor = self.columns[member, None], self.factor[member, None]
-        pairs = torch.cartesian_prod(candidates, self.remaining[member].nonzero()[:, 0])
-        ratios = likelihood_ratios(columns, None, factor, entropy(columns), pairs)
-        ratios = ratios.where(pairs[:, 0] != pairs[:, 1], 0).view(len(candidates), -1)
-        return ratios.clamp(max=0).square().sum(-1)

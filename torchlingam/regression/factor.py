@@ -5,6 +5,7 @@ matrix. Every least-squares and lasso fit on the data can be had from it alone.
 """
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -14,19 +15,23 @@ _CHOLESKY_INFLATION = 1e6
 
 # Small enough to stay in cache, and to let Ctrl-C through between blocks.
 _BLOCK_ELEMENTS = 1 << 19
+_DEVICE_ELEMENTS = 1 << 26
 
 
-def standardise_(columns: Tensor, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
+def standardise_(
+    columns: Tensor, low: Tensor, high: Tensor, joined: Callable[[Tensor], Tensor] = lambda own: own
+) -> tuple[Tensor, Tensor]:
     """Give (..., variables, rows) zero mean and unit variance in place; return mean and scale.
 
     `low` and `high` are each column's extremes. Mapping them to -1 and 1 first keeps a large
-    offset out of the sums, and squares from overflowing.
+    offset out of the sums, and squares from overflowing. `joined` turns means over these rows into
+    means over all, where rows are spread over processes.
     """
     middle, reach = low / 2 + high / 2, high / 2 - low / 2
     columns.sub_(middle[..., None]).div_(reach[..., None])
-    mean = columns.mean(-1)
+    mean = joined(columns.mean(-1))
     columns.sub_(mean[..., None])
-    scale = torch.linalg.vector_norm(columns, dim=-1) / math.sqrt(columns.shape[-1])
+    scale = joined(torch.linalg.vector_norm(columns, dim=-1).square() / columns.shape[-1]).sqrt()
     columns.div_(scale[..., None])
     return middle + reach * mean, reach * scale
 
@@ -36,7 +41,9 @@ def triangular_factor(columns: Tensor) -> Tensor:
     members, variables, rows = columns.shape
     if rows < variables:
         return triangulate(columns) / math.sqrt(rows)
-    block_rows = max(_BLOCK_ELEMENTS // variables, variables)
+    block_rows = max(
+        (_BLOCK_ELEMENTS if columns.is_cpu else _DEVICE_ELEMENTS) // variables, variables
+    )
     gram = columns.new_zeros(members, variables, variables)
     for block in columns.split(block_rows, -1):
         gram.baddbmm_(block, block.mT, alpha=1 / rows)

@@ -15,6 +15,8 @@ from torchlingam.regression.lasso import lasso
 from torchlingam.regression.ridge import ridge
 from torchlingam.regression.rule import Rule
 
+LEAST_SQUARES = Rule("ols")
+
 
 def regress(design: Design, rule: Rule) -> Tensor:
     if rule.regression == "ols":
@@ -64,6 +66,14 @@ def subset_weights(
         )
         weights[which, causes] = regress(design, rule)[:, 0, :-1]
     return weights
+
+
+def parent_weights(
+    columns: Tensor, factor: Tensor, parents: Tensor, rule: Rule = LEAST_SQUARES
+) -> Tensor:
+    """For one data set: every variable on its row of the mask `parents`."""
+    effects = torch.arange(len(parents), device=parents.device)
+    return subset_weights(columns, factor, effects, parents, torch.zeros_like(parents), rule)
 
 
 def constrain_(

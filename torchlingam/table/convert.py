@@ -18,6 +18,10 @@ TableLike = Any
 _TRANSPOSE_ELEMENTS = 1 << 15
 
 
+class ShardedInput:
+    """What `torchlingam.table.sharded` reads instead."""
+
+
 @dataclass(frozen=True)
 class Source:
     """The user's numbers, (rows, variables), not yet copied where that could be avoided."""
@@ -50,6 +54,11 @@ class Source:
 
 def read_source(data: TableLike, names: Sequence[str] | None = None) -> Source:
     """Check types and shape. `names` picks and orders a DataFrame's columns."""
+    if isinstance(data, ShardedInput):
+        raise ValueError(
+            "Only the fits of DirectLiNGAM and LayeredLiNGAM take Sharded rows, and not with "
+            "refine, cross-validation or measure='kernel'."
+        )
     if isinstance(data, Source):
         return data
     if isinstance(data, pd.DataFrame):

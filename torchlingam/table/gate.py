@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from torchlingam.errors import DataError, listing
+from torchlingam.ops.shard import Shard
 from torchlingam.regression.factor import standardise_, triangular_factor
 from torchlingam.table.assumptions import warn_of_columns
 from torchlingam.table.collinearity import check_no_copies, check_not_collinear
@@ -28,6 +29,7 @@ class Table:
     mean: Tensor
     scale: Tensor
     source: Source
+    shard: Shard | None = None  # if set, `columns` has only this process's rows
 
     @property
     def names(self) -> list[str]:
@@ -35,7 +37,7 @@ class Table:
 
     @property
     def rows(self) -> int:
-        return self.columns.shape[1]
+        return self.columns.shape[1] if self.shard is None else self.shard.rows
 
     @property
     def wide(self) -> bool:
@@ -51,12 +53,13 @@ def read_table(data: TableLike, device: Device = None, wide: bool = False) -> Ta
     """
     source = read_source(data)
     rows, variables = source.values.shape
+    check_rows(rows, variables, wide)
     device = resolve_device(device, source)
-    check_size(rows, variables, device, wide)
+    check_room(rows, variables, device)
 
     columns = source.columns(device)
     low, high = checked_extremes(columns, source)
-    _check_not_constant(low, high, source)
+    check_not_constant(low, high, source)
     mean, scale = standardise_(columns, low, high)
     table = Table(columns, triangular_factor(columns[None])[0], mean, scale, source)
     if table.wide:
@@ -82,7 +85,7 @@ def checked_extremes(columns: Tensor, source: Source) -> tuple[Tensor, Tensor]:
     return low, high
 
 
-def check_size(rows: int, variables: int, device: torch.device, wide: bool = False) -> None:
+def check_rows(rows: int, variables: int, wide: bool = False) -> None:
     if rows < MIN_ROWS:
         needed = MIN_ROWS if wide else max(MIN_ROWS, variables + 2)
         raise DataError(f"Too few rows: there are {rows}, and a fit needs at least {needed}.")
@@ -92,11 +95,14 @@ def check_size(rows: int, variables: int, device: torch.device, wide: bool = Fal
             f"{variables + 2}. Use fewer variables, or HighDimDirectLiNGAM. "
             "If each row is a variable, transpose the table."
         )
+
+
+def check_room(rows: int, variables: int, device: torch.device) -> None:
     need = _BYTES_PER_CELL * rows * variables + _BYTES_PER_PAIR * variables**2
     check_memory(need, device, f"A fit on {rows:,} rows by {variables:,} variables")
 
 
-def _check_not_constant(low: Tensor, high: Tensor, source: Source) -> None:
+def check_not_constant(low: Tensor, high: Tensor, source: Source) -> None:
     constant = (high / 2 <= low / 2).nonzero()[:, 0].tolist()
     if names := [source.names[variable] for variable in constant]:
         raise DataError(

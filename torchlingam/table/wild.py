@@ -47,15 +47,23 @@ def column_tails(columns: Tensor, reach: Tensor) -> Tails | None:
     return Tails(suspects, tail, wild, no_variance)
 
 
-def wild_rows(columns: Tensor, factor: Tensor) -> Tensor:
-    """The numbers of the rows that are isolated, and far enough out to move a fit."""
-    variables, rows = columns.shape
-    wild = torch.zeros(rows, dtype=torch.bool, device=columns.device)
+def rows_with_wild_cells(columns: Tensor) -> Tensor:
+    """A mask of the rows that hold a value far apart from the rest of its column."""
+    wild = torch.zeros(columns.shape[1], dtype=torch.bool, device=columns.device)
     if (tails := column_tails(columns, columns.abs().amax(-1))) is not None:
         for variable, count in zip(tails.variables.tolist(), tails.wild.tolist(), strict=True):
             wild[columns[variable].abs().topk(count).indices] = True
+    return wild
+
+
+def rows_off_the_model(columns: Tensor, factor: Tensor) -> Tensor:
+    """A mask of the rows whose leverage is isolated, and high enough to move a fit.
+
+    A wrong cell breaks its variable's equation, so whitening sets it much further out.
+    """
+    variables, rows = columns.shape
+    wild = torch.zeros(rows, dtype=torch.bool, device=columns.device)
     if rows >= max(2 * variables, 15):
-        # A wrong cell breaks its variable's equation, so whitening sets it much further out.
         whiten = inverse(factor)
         blocks = columns.split((1 << 20) // variables + 1, 1)
         leverage = torch.cat([(whiten @ block).square_().sum(0) for block in blocks]) / rows
@@ -64,7 +72,7 @@ def wild_rows(columns: Tensor, factor: Tensor) -> Tensor:
         least = variables / rows + _LEAST_EXCESS_LEVERAGE
         count, _ = _apart(distances[None], math.sqrt(least / (1 - least)), _ROW_RATIO, _ROW_LEVEL)
         wild[places[: int(count)]] = True
-    return wild.nonzero()[:, 0]
+    return wild
 
 
 def _apart(tail: Tensor, limit: float, ratio: float, level: float) -> tuple[Tensor, Tensor]:
@@ -76,7 +84,8 @@ def _apart(tail: Tensor, limit: float, ratio: float, level: float) -> tuple[Tens
     gap, place = gaps[:, :few].where((ratios[:, :few] > ratio) & (tail[:, :few] > limit), 0).max(-1)
     others = gaps.sum(-1) - gap
     log_p = -(length - 1) * torch.log1p(gap / others)
-    return (place + 1) * (log_p < math.log(level)), others / (length - 1)
+    # The level is shared out over the ranks, most of it to the first.
+    return (place + 1) * (log_p < (level / (place + 1.0) ** 2).log()), others / (length - 1)
 
 
 def _largest(values: Tensor, count: int) -> Tensor:

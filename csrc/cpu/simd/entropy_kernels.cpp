@@ -5,12 +5,6 @@
 namespace torchlingam::TORCHLINGAM_ISA {
 namespace {
 
-// Inputs are scaled to v = 2 u / ln 2, so that exp(-2|u|) is 2^-|v|.
-constexpr double kInputScale = 2 / kLn2;
-
-// Sums of |v| are taken about this value; a small running sum loses less to rounding.
-constexpr double kTypicalMagnitude = 2.25;
-
 // Past this both exponentials are lost to rounding, so one limit on |v| serves the two.
 template <class Real>
 constexpr Real kFlatMagnitude = sizeof(Real) == sizeof(float) ? 32 : 64;

@@ -25,8 +25,6 @@ constexpr int kVectorBytes = 16;
 
 #define TORCHLINGAM_INLINE inline __attribute__((always_inline))
 
-constexpr double kLn2 = 0.6931471805599453;
-
 template <class Real>
 struct Format;
 

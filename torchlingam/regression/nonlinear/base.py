@@ -37,10 +37,6 @@ class Regressor(ABC):
     def _fitted_values(self, tasks: Sequence[Task]) -> Tensor:
         """(tasks, rows). Every task has predictors."""
 
-    @abstractmethod
-    def functions(self, tasks: Sequence[Task]) -> list[FittedFunction]:
-        """Every task has predictors."""
-
     def residuals(self, tasks: Sequence[Task]) -> Tensor:
         """(tasks, rows); held out, wherever the regressor could over-fit."""
         known = self._remembered
@@ -55,3 +51,11 @@ class Regressor(ABC):
     def variances(self, tasks: Sequence[Task]) -> Tensor:
         """Each task's mean squared residual."""
         return self.residuals(tasks).square().mean(-1)
+
+
+class KeptRegressor(Regressor, ABC):
+    """One whose fits can be kept, and applied to other rows."""
+
+    @abstractmethod
+    def functions(self, tasks: Sequence[Task]) -> list[FittedFunction]:
+        """Every task has predictors."""

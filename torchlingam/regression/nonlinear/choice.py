@@ -1,4 +1,4 @@
-"""From the `regressor` argument to a `Regressor`."""
+"""From the `regressor` argument to a `KeptRegressor`."""
 
 import inspect
 import sys
@@ -9,7 +9,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from torchlingam.errors import check_option
-from torchlingam.regression.nonlinear.base import Regressor
+from torchlingam.regression.nonlinear.base import KeptRegressor
 from torchlingam.regression.nonlinear.ensembles import Modules, Perceptrons
 from torchlingam.regression.nonlinear.external import (
     FunctionRegressor,
@@ -22,7 +22,7 @@ from torchlingam.regression.nonlinear.gam import Splines
 from torchlingam.regression.nonlinear.networks import Networks
 
 
-def regressor_factory(choice: Any, seed: int) -> Callable[[Tensor], Regressor]:
+def regressor_factory(choice: Any, seed: int) -> Callable[[Tensor], KeptRegressor]:
     """Check `choice` now, and return what binds it to a table's columns."""
     if isinstance(choice, str):
         check_option("regressor", choice, ("gam", "pygam", "mlp"))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from torch import Tensor
 
-from torchlingam.regression.nonlinear.base import FittedFunction, Regressor, Task
+from torchlingam.regression.nonlinear.base import FittedFunction, KeptRegressor, Task
 
 FOLDS = 5
 
@@ -67,7 +67,7 @@ class Refitting:
         return checked_predictions(self.function(_array(inputs), _array(target)), inputs, name)
 
 
-class ModelRegressor(Regressor):
+class ModelRegressor(KeptRegressor):
     """A fresh model with `fit` and `predict` for each regression."""
 
     def __init__(self, columns: Tensor, fresh: Callable[[int], Any], held_out: bool) -> None:
@@ -96,7 +96,7 @@ class ModelRegressor(Regressor):
         return fitted
 
 
-class FunctionRegressor(Regressor):
+class FunctionRegressor(KeptRegressor):
     def __init__(self, columns: Tensor, function: Callable[[Array, Array], Any]) -> None:
         super().__init__(columns)
         self.function = Refitting(function)

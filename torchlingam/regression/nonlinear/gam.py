@@ -8,7 +8,7 @@ from torch import Tensor
 
 from torchlingam.regression.factor import inverse
 from torchlingam.regression.nonlinear import bsplines
-from torchlingam.regression.nonlinear.base import FittedFunction, Regressor, Task
+from torchlingam.regression.nonlinear.base import FittedFunction, KeptRegressor, Task
 from torchlingam.regression.nonlinear.bases import Bases
 from torchlingam.regression.nonlinear.screening import screen
 
@@ -30,7 +30,7 @@ class AdditiveFunction:
         return bsplines.combine(*basis, self.coefficients.to(inputs.device).reshape(1, -1))[0]
 
 
-class Splines(Regressor):
+class Splines(KeptRegressor):
     """Each term's smoothness is chosen by restricted maximum likelihood."""
 
     def __init__(self, columns: Tensor) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from torchlingam.regression.nonlinear.base import FittedFunction, Regressor, Task
+from torchlingam.regression.nonlinear.base import FittedFunction, KeptRegressor, Task
 from torchlingam.regression.nonlinear.ensembles import FOLDS, Ensemble
 
 _BATCH_ROWS = 128
@@ -31,7 +31,7 @@ class NetworkFunction:
         return _predict(self.ensemble, rows)[0].mean(0).to(inputs)
 
 
-class Networks(Regressor):
+class Networks(KeptRegressor):
     """Every residual comes from a network that was not trained on its row."""
 
     def __init__(

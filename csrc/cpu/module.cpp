@@ -1,16 +1,17 @@
-// Python bindings. Arrays arrive as addresses that torchlingam/ops/native.py has checked.
+// Python bindings of the CPU ops.
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include "cpu/dispatch.h"
-#include "cpu/entropy.h"
-#include "cpu/entropy_backward.h"
-#include "cpu/gram.h"
-#include "cpu/gram_factor.h"
-#include "cpu/kernels.h"
-#include "cpu/lasso_path.h"
-#include "cpu/likelihood_search.h"
-#include "cpu/pruned_scores.h"
+#include "../bindings.h"
+#include "dispatch.h"
+#include "entropy.h"
+#include "entropy_backward.h"
+#include "gram.h"
+#include "gram_factor.h"
+#include "kernels.h"
+#include "lasso_path.h"
+#include "likelihood_search.h"
+#include "pruned_scores.h"
 
 namespace py = pybind11;
 
@@ -21,19 +22,6 @@ void check_python_signals() {
   py::gil_scoped_acquire gil;
   if (PyErr_CheckSignals() != 0) throw py::error_already_set();
 }
-
-// How an argument crosses from Python: a pointer as an integer, anything else as itself.
-template <class T>
-struct Wire {
-  using Type = T;
-  static T read(T value) { return value; }
-};
-
-template <class T>
-struct Wire<T*> {
-  using Type = uintptr_t;
-  static T* read(uintptr_t address) { return reinterpret_cast<T*>(address); }
-};
 
 // Exposes op(team, arguments...) as name(threads, arguments...), without the GIL.
 template <class... Arguments>

@@ -1,0 +1,90 @@
+"""RCD, ParceLiNGAM, PC and GES against lingam, causal-learn and andrey-core."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import torchlingam as tl
+from benchmarks.measure import fitter, over_seeds, seeds_for
+from torchlingam import datasets
+from torchlingam.equivalence.pattern import completed
+
+COLUMNS = ["method", "by", "seeds", "seconds", "F1"]
+
+
+def from_lingam(name: str, sample: datasets.Dataset) -> Any:
+    import lingam
+
+    return getattr(lingam, name)().fit(sample.data).adjacency_matrix_
+
+
+def from_causal_learn(name: str, sample: datasets.Dataset) -> Any:
+    from causallearn.search.ConstraintBased.PC import pc
+    from causallearn.search.ScoreBased.GES import ges
+
+    data = sample.data.to_numpy()
+    marks = pc(data, show_progress=False).G.graph if name == "pc" else ges(data)["G"].graph
+    # -1 at [i, j] is a tail at i.
+    return ((marks.T == -1) | ((marks == 1) & (marks.T == 1))).astype(float)
+
+
+def from_andrey(name: str, sample: datasets.Dataset) -> Any:
+    import andrey
+
+    return andrey_matrix(getattr(andrey, name)(sample.data))
+
+
+def andrey_matrix(result: Any) -> Any:
+    raise NotImplementedError
+
+
+def hidden_causes() -> pd.DataFrame:
+    """Each method on its own sample of 6 variables and 2000 rows."""
+    plan = [
+        ("RCD", "rcd", datasets.rcd_sample),
+        ("BottomUpParceLiNGAM", "bottom_up_parce_lingam", datasets.parce_sample),
+    ]
+    rows, seeds = [], seeds_for(3)
+    for name, short, make in plan:
+        methods = {
+            "ours": fitter(getattr(tl, name)),
+            "lingam": partial(from_lingam, name),
+            "andrey": partial(from_andrey, short),
+        }
+        for by, method in methods.items():
+            method(make(50))  # imports are not timed
+            rows.append((name, by, seeds, *over_seeds(method, partial(make, 2000), seeds)))
+    return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def equivalence_class(variables: int, seed: int) -> datasets.Dataset:
+    sample = datasets.random_graph(variables, 2000, weights=(0.3, 0.9), noise="gaussian", seed=seed)
+    truth = completed(sample.adjacency_matrix != 0).astype(np.float64)
+    return datasets.Dataset(sample.data, tl.CausalGraph(truth, weighted=False))
+
+
+def equivalence_classes() -> pd.DataFrame:
+    """Gaussian RG4 with 50 variables, 2000 rows and weights 0.3 to 0.9, against the true class."""
+    rows = []
+    for name, seeds in (("pc", seeds_for(3)), ("ges", 1)):
+        methods = {
+            "ours": fitter(getattr(tl, name.upper())),
+            "causal-learn": partial(from_causal_learn, name),
+            "andrey": partial(from_andrey, name),
+        }
+        for by, method in methods.items():
+            method(equivalence_class(4, 0))  # imports are not timed
+            rows.append(
+                (
+                    name.upper(),
+                    by,
+                    seeds,
+                    *over_seeds(method, partial(equivalence_class, 50), seeds),
+                )
+            )
+    return pd.DataFrame(rows, columns=COLUMNS)
+
+
+BENCHMARKS = {run.__name__: run for run in (hidden_causes, equivalence_classes)}

@@ -1,0 +1,116 @@
+#include <cuda_runtime.h>
+
+#include <stdexcept>
+#include <string>
+
+#include "contrasts.cuh"
+#include "gram.cuh"
+#include "lasso_path.cuh"
+#include "launches.h"
+
+namespace torchlingam::cuda {
+namespace {
+
+void check(cudaError_t status) {
+  if (status != cudaSuccess)
+    throw std::runtime_error(std::string("CUDA error: ") + cudaGetErrorString(status));
+}
+
+// This runtime is linked statically, apart from torch's, so it is told the device itself. Python
+// holds torch's own guard around the call, which puts the caller's device back.
+template <class... Parameters, class... Arguments>
+void launch(Stream stream, int64_t blocks, void (*kernel)(Parameters...), Arguments... arguments) {
+  if (blocks == 0) return;
+  if (blocks > INT32_MAX) throw std::length_error("the job needs over 2^31 thread blocks");
+  check(cudaSetDevice(stream.device));
+  cudaLaunchConfig_t config{};
+  config.gridDim = dim3(static_cast<unsigned>(blocks));
+  config.blockDim = dim3(kThreads);
+  config.stream = reinterpret_cast<cudaStream_t>(stream.handle);
+  check(cudaLaunchKernelEx(&config, kernel, arguments...));
+}
+
+}  // namespace
+
+int64_t segments(int64_t rows) { return (rows + kSegmentRows - 1) / kSegmentRows; }
+
+template <class Real>
+void contrasts(Stream stream, const Real* columns, int64_t variables, int64_t rows, double* sums) {
+  launch(stream, variables * segments(rows), column_sums<Real>, columns, variables, rows, sums);
+}
+
+template void contrasts(Stream, const float*, int64_t, int64_t, double*);
+template void contrasts(Stream, const double*, int64_t, int64_t, double*);
+
+void contrasts_backward(Stream stream, const double* columns, int64_t variables, int64_t rows,
+                        const Contrasts* weights, double* gradient) {
+  launch(stream, variables * segments(rows), column_gradient, columns, variables, rows, weights,
+         gradient);
+}
+
+void projections(Stream stream, const double* factor, int64_t variables, int64_t rank,
+                 const int64_t* pairs, int64_t count, Projection* out) {
+  launch(stream, count, project_pairs, factor, variables, rank, pairs, out);
+}
+
+void pair_contrasts(Stream stream, const double* columns, const float* rounded, int64_t rows,
+                    const int64_t* pairs, const Projection* projections, int64_t count,
+                    double* sums) {
+  launch(stream, count * segments(rows), pair_sums, columns, rounded, rows, pairs, projections,
+         count, sums);
+}
+
+void pair_contrasts_backward(Stream stream, const double* columns, int64_t members,
+                             int64_t variables, int64_t rows, const Projection* projections,
+                             const Contrasts* weights, double* gradient, double* by_slope) {
+  const int64_t items = members * variables, cells = items * variables;
+  launch(stream, items * segments(rows), pair_gradient, columns, items, variables, rows,
+         projections, weights, gradient);
+  launch(stream, cells * segments(rows), slope_gradient, columns, cells, variables, rows,
+         projections, weights, by_slope);
+}
+
+void deflate(Stream stream, double* columns, float* rounded, double* factor, int64_t members,
+             int64_t variables, int64_t rows, int64_t rank, const bool* remaining,
+             const int64_t* chosen, Projection* projections, double* sums) {
+  const int64_t items = members * variables;
+  launch(stream, items, deflate_factor, factor, variables, rank, remaining, chosen, projections);
+  launch(stream, items * segments(rows), deflate_rows, columns, rounded, items, variables, rows,
+         remaining, chosen, projections, sums);
+}
+
+void gram_sums(Stream stream, const double* x, const double* y, int64_t members, int64_t x_columns,
+               int64_t y_columns, int64_t rows, double* sums) {
+  launch(stream, members * rows, gram_row_sums, x, y, x_columns, y_columns, rows, sums);
+}
+
+void gram_gradient(Stream stream, const double* x, const double* y, int64_t members,
+                   int64_t x_columns, int64_t y_columns, int64_t rows, const double* offsets,
+                   double* gradient) {
+  launch(stream, members * rows, gram_row_gradient, x, y, x_columns, y_columns, rows, offsets,
+         gradient);
+}
+
+template <class Real>
+void gram_factor_step(Stream stream, const Real* points, int64_t members, int64_t columns,
+                      int64_t rows, int64_t max_rank, int64_t rank, double tolerance,
+                      const int64_t* pivots, const Real* remainders, Real* factor, Real* diagonal) {
+  launch(stream, (members * rows + kThreads - 1) / kThreads, factor_step<Real>, points, members,
+         columns, rows, max_rank, rank, tolerance, pivots, remainders, factor, diagonal);
+}
+
+template void gram_factor_step(Stream, const float*, int64_t, int64_t, int64_t, int64_t, int64_t,
+                               double, const int64_t*, const float*, float*, float*);
+template void gram_factor_step(Stream, const double*, int64_t, int64_t, int64_t, int64_t, int64_t,
+                               double, const int64_t*, const double*, double*, double*);
+
+void lasso(Stream stream, const double* factor, const double* crossed, bool has_gram,
+           int64_t members, int64_t variables, int64_t rank, int64_t targets, const double* weights,
+           int64_t capacity, double* workspace, int64_t blocks, const double* settings,
+           int64_t count, bool* pending, double* coefficients) {
+  const LassoBatch batch{factor, crossed, has_gram, members,  variables,
+                         rank,   targets, weights,  capacity, workspace};
+  launch(stream, blocks, lasso_paths, batch, settings, count, pending, coefficients);
+}
+
+}  // namespace torchlingam::cuda

@@ -1,0 +1,60 @@
+// The kernels' launches, declared free of CUDA so that the host compiler can bind them.
+#pragma once
+
+#include "../entropy_formula.h"
+
+namespace torchlingam::cuda {
+
+// torch's current stream on the tensors' device.
+struct Stream {
+  int device;
+  uintptr_t handle;
+};
+
+// See torchlingam/ops/lasso_path.py.
+struct LassoBatch {
+  const double* factor;
+  const double* crossed;  // the factor's Gram matrix if `has_gram`, or else its transpose
+  bool has_gram;
+  int64_t members, variables, rank, targets;
+  const double* weights;
+  int64_t capacity;  // the most predictors that a model has room for
+  double* workspace;
+};
+
+// In doubles, for one block.
+TORCHLINGAM_SCALAR int64_t lasso_workspace(int64_t variables, int64_t rank, int64_t capacity) {
+  return capacity * (rank + capacity + 5) + 2 * rank + variables;
+}
+
+int64_t segments(int64_t rows);
+
+template <class Real>
+void contrasts(Stream, const Real* columns, int64_t variables, int64_t rows, double* sums);
+void contrasts_backward(Stream, const double* columns, int64_t variables, int64_t rows,
+                        const Contrasts* weights, double* gradient);
+void projections(Stream, const double* factor, int64_t variables, int64_t rank,
+                 const int64_t* pairs, int64_t count, Projection* out);
+void pair_contrasts(Stream, const double* columns, const float* rounded, int64_t rows,
+                    const int64_t* pairs, const Projection* projections, int64_t count,
+                    double* sums);
+void pair_contrasts_backward(Stream, const double* columns, int64_t members, int64_t variables,
+                             int64_t rows, const Projection* projections, const Contrasts* weights,
+                             double* gradient, double* by_slope);
+void deflate(Stream, double* columns, float* rounded, double* factor, int64_t members,
+             int64_t variables, int64_t rows, int64_t rank, const bool* remaining,
+             const int64_t* chosen, Projection* projections, double* sums);
+void gram_sums(Stream, const double* x, const double* y, int64_t members, int64_t x_columns,
+               int64_t y_columns, int64_t rows, double* sums);
+void gram_gradient(Stream, const double* x, const double* y, int64_t members, int64_t x_columns,
+                   int64_t y_columns, int64_t rows, const double* offsets, double* gradient);
+template <class Real>
+void gram_factor_step(Stream, const Real* points, int64_t members, int64_t columns, int64_t rows,
+                      int64_t max_rank, int64_t rank, double tolerance, const int64_t* pivots,
+                      const Real* remainders, Real* factor, Real* diagonal);
+void lasso(Stream, const double* factor, const double* crossed, bool has_gram, int64_t members,
+           int64_t variables, int64_t rank, int64_t targets, const double* weights,
+           int64_t capacity, double* workspace, int64_t blocks, const double* settings,
+           int64_t count, bool* pending, double* coefficients);
+
+}  // namespace torchlingam::cuda

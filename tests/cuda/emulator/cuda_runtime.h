@@ -1,0 +1,114 @@
+// Stands in for the CUDA runtime, so that the unchanged kernels and launches run on the CPU.
+//
+// Blocks run one after another. A block's threads are fibers, each of which runs to its next
+// barrier in turn. A missing barrier shows in only one order of turns, so stream 1 reverses it.
+#pragma once
+
+#include <math.h>
+#include <ucontext.h>
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#define __global__
+#define __device__
+#define __shared__ static
+
+struct dim3 {
+  unsigned x;
+  explicit dim3(unsigned size = 1) : x(size) {}
+};
+
+inline dim3 threadIdx, blockIdx, gridDim;
+
+enum cudaError_t { cudaSuccess, cudaErrorDivergedBarrier };
+using cudaStream_t = struct EmulatedStream*;
+
+struct cudaLaunchConfig_t {
+  dim3 gridDim, blockDim;
+  cudaStream_t stream;
+};
+
+inline cudaError_t cudaSetDevice(int) { return cudaSuccess; }
+inline const char* cudaGetErrorString(cudaError_t) { return "only some threads reached a barrier"; }
+
+namespace emulator {
+
+enum class Wait { kNothing, kWarp, kBlock, kFinished };
+
+struct Fiber {
+  ucontext_t context;
+  std::vector<char> stack = std::vector<char>(1 << 15);
+  Wait wait;
+  double shuffled[2];
+  int shuffles;
+};
+
+inline ucontext_t scheduler;
+inline std::vector<Fiber> fibers;
+inline std::function<void()> body;
+
+inline void wait_for(Wait wait) {
+  Fiber& own = fibers[threadIdx.x];
+  own.wait = wait;
+  swapcontext(&own.context, &scheduler);
+}
+
+// Runs one warp until it reaches a block barrier or its end. Shuffles hold back no other warp.
+inline Wait run_warp(unsigned warp, bool reversed) {
+  for (;;) {
+    for (unsigned lane = 0; lane < 32; ++lane) {
+      threadIdx.x = 32 * warp + (reversed ? 31 - lane : lane);
+      swapcontext(&scheduler, &fibers[threadIdx.x].context);
+    }
+    const Wait wait = fibers[32 * warp].wait;
+    for (unsigned lane = 0; lane < 32; ++lane)
+      if (fibers[32 * warp + lane].wait != wait) return Wait::kNothing;
+    if (wait != Wait::kWarp) return wait;
+  }
+}
+
+inline cudaError_t run_block(bool reversed) {
+  for (Fiber& fiber : fibers) {
+    getcontext(&fiber.context);
+    fiber.context.uc_stack = {fiber.stack.data(), 0, fiber.stack.size()};
+    fiber.context.uc_link = &scheduler;
+    fiber.shuffles = 0;
+    makecontext(&fiber.context, [] { body(), fibers[threadIdx.x].wait = Wait::kFinished; }, 0);
+  }
+  const unsigned warps = fibers.size() / 32;
+  for (Wait wait = Wait::kBlock; wait != Wait::kFinished;) {
+    for (unsigned turn = 0; turn < warps; ++turn) {
+      const Wait own = run_warp(reversed ? warps - 1 - turn : turn, reversed);
+      if (own == Wait::kNothing || (turn > 0 && own != wait)) return cudaErrorDivergedBarrier;
+      wait = own;
+    }
+  }
+  return cudaSuccess;
+}
+
+}  // namespace emulator
+
+inline void __syncthreads() { emulator::wait_for(emulator::Wait::kBlock); }
+
+inline double __shfl_down_sync(unsigned, double value, int offset) {
+  emulator::Fiber& own = emulator::fibers[threadIdx.x];
+  const int slot = own.shuffles++ % 2;
+  own.shuffled[slot] = value;
+  emulator::wait_for(emulator::Wait::kWarp);
+  return threadIdx.x % 32 + offset < 32 ? emulator::fibers[threadIdx.x + offset].shuffled[slot] : value;
+}
+
+template <class Kernel, class... Arguments>
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, Kernel kernel, Arguments... arguments) {
+  const bool reversed = config->stream != nullptr;
+  gridDim = config->gridDim;
+  emulator::fibers.resize(config->blockDim.x);
+  emulator::body = [&] { kernel(arguments...); };
+  for (unsigned turn = 0; turn < gridDim.x; ++turn) {
+    blockIdx.x = reversed ? gridDim.x - 1 - turn : turn;
+    if (const cudaError_t status = emulator::run_block(reversed)) return status;
+  }
+  return cudaSuccess;
+}

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+import torchlingam as tl
+from tests.data import case, outside_the_model
+from torchlingam import datasets
+
+
+def diagnose(data, estimator=tl.DirectLiNGAM):
+    return estimator().fit(data).diagnose(data)
+
+
+def test_a_hidden_cause_is_named():
+    result = diagnose(case("hidden-cause-residuals"))
+    row = result.independence.iloc[0]
+    assert (row["first"], row["second"], row.dependent) == ("a", "b", True)
+    assert row.p_value < 1e-6
+    assert "'a with b'. A hidden cause or a wrong model" in result.verdict
+
+
+@outside_the_model
+def test_gaussian_noise_leaves_the_direction_unidentified():
+    result = diagnose(case("gaussian-noise"))
+    np.testing.assert_allclose(result.normality.p_value, [0.98, 0.15], atol=0.01)
+    assert "unidentified" in result.verdict
+    assert not result.passed
+
+
+@outside_the_model
+def test_measurement_error_is_flagged():
+    assert "dependent" in diagnose(datasets.paradox().data).verdict
+
+
+@outside_the_model
+def test_many_pairs_raise_few_false_alarms():
+    tables = (np.random.default_rng(seed).laplace(size=(1000, 25)) for seed in range(40))
+    alarms = [diagnose(table, tl.LayeredLiNGAM).independence.dependent.any() for table in tables]
+    assert np.mean(alarms) <= 0.125
+
+
+def test_fit_indices_match_the_gaussian_likelihood():
+    data = datasets.sample_6().data
+    model = tl.DirectLiNGAM().fit(data)
+    result = model.diagnose(data)
+    assert result.passed
+    residuals = model.residuals(data)
+    likelihood = stats.norm.logpdf(residuals, scale=residuals.std(ddof=0)).sum()
+    saturated = stats.multivariate_normal.logpdf(data, data.mean(), data.cov(ddof=0)).sum()
+    assert result.fit.df == 8
+    assert result.fit.chi2 == pytest.approx(2 * (saturated - likelihood), rel=1e-6)
+    assert pytest.approx(13 * np.log(1000) - 2 * likelihood) == result.fit.BIC
+    assert result.fit.CFI > 0.999
+
+
+def test_missing_edges_show_in_the_fit():
+    data = datasets.sample_6().data
+    assert "edges may be missing" in tl.DirectLiNGAM(criterion=0.6).fit(data).diagnose(data).verdict
+
+
+def test_a_nonlinear_model_gets_real_p_values():
+    data = case("resit-total-effect")
+    model = tl.RESIT().fit(data)
+    assert (model.get_error_independence_p_values(data)[np.triu_indices(4, 1)] > 0.001).all()
+    assert model.diagnose(data).passed
+
+
+def test_a_marked_pair_is_not_held_against_the_model():
+    result = diagnose(datasets.rcd_sample(2000).data, tl.RCD)
+    assert len(result.independence) == 14
+    assert result.fit is None

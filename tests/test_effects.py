@@ -1,0 +1,66 @@
+import networkx
+import numpy as np
+import pytest
+from scipy import stats
+
+import torchlingam as tl
+from tests.data import case, outside_the_model, shared
+from torchlingam import datasets
+
+SAMPLE = datasets.sample_6()
+MODEL = tl.DirectLiNGAM().fit(SAMPLE.data)
+
+
+def test_reproduces_the_published_total_effects():
+    data, expected = shared("reference/sample_6")
+    model = tl.DirectLiNGAM().fit(data)
+    assert model.estimate_total_effect(data, "x3", "x1") == pytest.approx(21.06, abs=0.005)
+    peer = expected["python_lingam"]["total_effects_default"]["matrix"]
+    np.testing.assert_allclose(model.total_effects(data), peer, rtol=1e-6)
+
+
+@pytest.mark.parametrize("method", ["regression", "paths"])
+def test_both_forms_find_the_true_effects_by_name_or_index(method):
+    truth = np.linalg.inv(np.eye(6) - SAMPLE.adjacency_matrix) - np.eye(6)
+    table = MODEL.total_effects(SAMPLE.data.iloc[:, ::-1], method)
+    np.testing.assert_allclose(table[table.abs() > 0.9].fillna(0), truth, rtol=0.06, atol=1e-9)
+    assert MODEL.estimate_total_effect(SAMPLE.data, 3, 1, method) == table.loc["x1", "x3"]
+    assert MODEL.total_effects(SAMPLE.data.to_numpy(), method)[1, 3] == pytest.approx(21, abs=0.3)
+
+
+@outside_the_model
+def test_a_dense_graph_needs_no_list_of_paths():
+    model = tl.DirectLiNGAM().fit(case("dense-bootstrap-time"))
+    expected = np.linalg.inv(np.eye(18) - model.adjacency_matrix_) - np.eye(18)
+    np.testing.assert_allclose(model.total_effects(), expected, atol=1e-9)
+
+
+def test_an_effect_against_the_order_is_zero():
+    with pytest.warns(tl.AssumptionWarning, match="comes before"):
+        assert MODEL.estimate_total_effect(SAMPLE.data, "x1", "x3") == 0
+    with pytest.raises(ValueError, match="'x9' is not a variable"):
+        MODEL.estimate_total_effect(SAMPLE.data, "x9", "x3")
+
+
+@pytest.mark.parametrize("method", ["regression", "paths"])
+def test_a_confounded_pair_gets_no_number(method):
+    data = datasets.parce_sample().data
+    model = tl.BottomUpParceLiNGAM().fit(data)
+    for effect in ("x2", "x1"):
+        with pytest.warns(tl.AssumptionWarning, match="hidden cause"):
+            assert np.isnan(model.estimate_total_effect(data, "x3", effect, method))
+    assert model.estimate_total_effect(data, "x0", "x5", method) == pytest.approx(0.5, abs=0.1)
+    assert model.summary(data).set_index(["cause", "effect"]).loc["x2", "x3"].isna().all()
+    assert networkx.is_directed_acyclic_graph(model.graph_.to_networkx())
+
+
+def test_the_summary_is_ordinary_least_squares():
+    summary = MODEL.summary(SAMPLE.data)
+    assert "conditional on the graph" in repr(summary)
+    row = summary.set_index(["cause", "effect"]).loc["x2", "x4"]
+    design = np.column_stack([SAMPLE.data[["x2", "x0"]], np.ones(1000)])
+    weights, squares, *_ = np.linalg.lstsq(design, SAMPLE.data.x4)
+    error = np.sqrt(squares[0] / 997 * np.linalg.inv(design.T @ design)[0, 0])
+    interval = stats.t.interval(0.95, 997, weights[0], error)
+    np.testing.assert_allclose(row.iloc[:4], [weights[0], error, *interval], rtol=1e-8)
+    assert row.p_value == pytest.approx(2 * stats.t.sf(abs(weights[0]) / error, 997), rel=1e-5)

@@ -1,0 +1,131 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import torchlingam as tl
+from tests.data import case, edge_set, edge_weights, outside_the_model, shared
+from torchlingam import PriorKnowledge, datasets, make_prior_knowledge, metrics
+
+SAMPLE = datasets.sample_6()
+LINEAR = [tl.DirectLiNGAM, tl.LayeredLiNGAM, tl.HighDimDirectLiNGAM, tl.AutoLiNGAM]
+softly = pytest.mark.parametrize("soft", [False, True])
+
+
+def fit(data, knowledge, soft=False):
+    return tl.DirectLiNGAM(None, knowledge, soft).fit(data)
+
+
+def paths(matrix):
+    present = np.abs(np.asarray(matrix)) > 0
+    return np.linalg.inv(np.eye(len(present)) - present) - np.eye(len(present)) > 0.5
+
+
+@softly
+def test_reproduces_the_published_prior_and_its_fit(soft):
+    data, expected = shared("reference/sample_6")
+    by_index = make_prior_knowledge(6, [3], [1, 4, 5], no_paths=[(2, 0), (0, 2)])
+    by_name = make_prior_knowledge(
+        6, "x3", ["x1", "x4", "x5"], no_paths=[("x2", "x0"), ("x0", "x2")], labels=data.columns
+    )
+    assert (
+        by_index.tolist()
+        == by_name.tolist()
+        == expected["lingamr"]["prior_knowledge_pk1"]["matrix"]
+    )
+    peer = expected["python_lingam"]["direct_pk1_soft" if soft else "direct_pk1"]
+    model = fit(data, by_index, soft)
+    np.testing.assert_allclose(model.adjacency_matrix_, peer["adjacency"], rtol=1e-6)
+
+
+@softly
+@pytest.mark.parametrize("no_paths", [[], [(1, 0), (0, 2)], [(1, 0), (0, 2), (2, 1)]])
+def test_no_path_forces_no_order(no_paths, soft):
+    model = fit(case("no-path-forces-order"), make_prior_knowledge(3, no_paths=no_paths), soft)
+    assert edge_weights(model) == pytest.approx({("b", "c"): 1.05}, abs=0.01)
+
+
+@outside_the_model
+@pytest.mark.parametrize("estimator", LINEAR)
+def test_true_knowledge_makes_no_result_worse(estimator):
+    gains = []
+    for seed in range(8):
+        sample = datasets.random_graph(8, 500, degree=3, noise="uniform", seed=seed)
+        hidden = np.random.default_rng(seed).random((8, 8)) < 0.6
+        knowledge = np.where(hidden, -1, paths(sample.adjacency_matrix))
+        graphs = (estimator(prior_knowledge=k).fit(sample.data).graph_ for k in (None, knowledge))
+        plain, informed = (metrics.f1(graph, sample.graph) for graph in graphs)
+        gains.append(informed - plain)
+    assert min(gains) >= 0
+
+
+def test_knowledge_orients_what_gaussian_data_cannot():
+    for cause, effect in ("ab", "ba"):
+        with pytest.warns(tl.AssumptionWarning, match="Gaussian"):
+            model = fit(case("gaussian-noise"), PriorKnowledge(tiers=[[cause], [effect]]))
+        assert edge_set(model.graph_) == {(cause, effect)}
+
+
+@outside_the_model
+@pytest.mark.parametrize(
+    "model",
+    [
+        *(estimator() for estimator in LINEAR),
+        tl.DirectLiNGAM(apply_prior_knowledge_softly=True),
+        tl.DirectLiNGAM(refine=True),
+        tl.BottomUpParceLiNGAM(),
+    ],
+    ids=repr,
+)
+def test_a_forbidden_path_does_not_come_back_through_a_mediator(model):
+    knowledge = make_prior_knowledge(3, no_paths=[(0, 2), (2, 0)])
+    model.set_params(prior_knowledge=knowledge).fit(case("forbidden-path-via-mediator"))
+    assert not paths(model.adjacency_matrix_)[[0, 2], [2, 0]].any()
+
+
+def test_a_forbidden_edge_leaves_the_path():
+    model = fit(case("forbidden-path-via-mediator"), PriorKnowledge(forbidden_edges=[("a", "c")]))
+    assert edge_set(model.graph_) == {("a", "b"), ("b", "c")}
+
+
+@pytest.mark.parametrize("estimator", LINEAR)
+def test_a_required_edge_keeps_its_least_squares_weight(estimator):
+    knowledge = PriorKnowledge(required_edges=[("t", "y")])
+    model = estimator(prior_knowledge=knowledge).fit(case("required-edge-dropped"))
+    assert edge_weights(model)["t", "y"] == pytest.approx(0.00168, abs=1e-5)
+
+
+def test_an_unmet_required_path_is_reported():
+    with pytest.warns(tl.AssumptionWarning, match="requires a path 't -> y'"):
+        fit(case("required-edge-dropped"), make_prior_knowledge(3, paths=[(0, 2)]))
+
+
+def test_a_labelled_matrix_is_matched_by_name():
+    names = SAMPLE.graph.names
+    knowledge = pd.DataFrame(make_prior_knowledge(6, no_paths=[(0, 5)]), names, names).iloc[
+        ::-1, ::-1
+    ]
+    assert ("x0", "x5") not in edge_set(fit(SAMPLE.data, knowledge).graph_)
+
+
+@softly
+@pytest.mark.parametrize(
+    ("stated", "message"),
+    [
+        ({"required_paths": [(0, 1), (1, 0)]}, "cycle: x0 -> x1 -> x0"),
+        ({"required_paths": [(0, 1), (1, 2)], "required_edges": [(2, 0)]}, "x0 -> x1 -> x2 -> x0"),
+        ({"required_paths": [(0, 1), (1, 2)], "forbidden_paths": [(0, 2)]}, "x0 -> x1 -> x2, and"),
+        (
+            {"required_edges": [(0, 1)], "forbidden_edges": [(0, 1)]},
+            "requires and forbids x0 -> x1",
+        ),
+        ({"required_edges": [(0, 1)], "exogenous": [1]}, "forbids any path from x0 to x1"),
+        ({"required_edges": [(0, 1)], "tiers": [[1], [0]]}, "forbids any path"),
+        ({"tiers": [[0], [1, 0]]}, "More than one tier holds 'x0'"),
+        ({"required_paths": [(2, 2)]}, "from 'x2' to itself"),
+        ({"sinks": ["X1"]}, "'X1' is not a variable"),
+        ({"forbidden_edges": ("x0", "x1")}, r"takes \(from, to\) pairs"),
+    ],
+)
+def test_a_contradiction_is_shown(stated, message, soft):
+    with pytest.raises(tl.PriorKnowledgeError, match=message):
+        fit(SAMPLE.data, PriorKnowledge(**stated), soft)

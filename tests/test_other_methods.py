@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+
+import torchlingam as tl
+from tests.data import case, edge_set, outside_the_model, shared
+from torchlingam import datasets, metrics
+
+
+def test_ica_finds_the_published_edges():
+    data, _ = shared("reference/sample_6")
+    assert metrics.f1(tl.ICALiNGAM().fit(data).graph_, datasets.sample_6().graph) == 1
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_ica_recovers_random_graphs(seed):
+    sample = datasets.random_graph(12, 3000, seed=seed)
+    model = tl.ICALiNGAM(random_state=seed).fit(sample.data)
+    assert metrics.edges_against_order(model.causal_order_, sample.graph) == 0
+
+
+@pytest.mark.parametrize("rows", [500, 20_000])
+def test_rcd_marks_the_confounded_pair(rows):
+    sample = datasets.rcd_sample(rows)
+    model = tl.RCD().fit(sample.data)
+    assert edge_set(model.graph_, "confounded") == {("x2", "x4")}
+    np.testing.assert_allclose(model.adjacency_matrix_, sample.adjacency_matrix, atol=0.15)
+    assert model.ancestors_list_[0] == {1, 3, 5}
+
+
+@pytest.mark.parametrize("rows", [500, 20_000])
+def test_parce_leaves_the_confounded_pair_unordered(rows):
+    sample = datasets.parce_sample(rows)
+    model = tl.BottomUpParceLiNGAM().fit(sample.data)
+    assert model.causal_order_[:2] == [[2, 3], 0]
+    np.testing.assert_allclose(model.adjacency_matrix_, sample.adjacency_matrix, atol=0.15)
+
+
+@pytest.mark.parametrize("estimator", [tl.RCD, tl.BottomUpParceLiNGAM])
+@pytest.mark.parametrize("independence", ["hsic", "fcorr"])
+def test_an_underflowing_p_value_does_not_pass_for_independence(estimator, independence):
+    hidden, *noise = np.random.default_rng(0).exponential(size=(3, 20_000)) ** 2
+    model = estimator(independence=independence, ind_corr=0.1).fit((hidden + noise).T)
+    assert edge_set(model.graph_, "confounded") == {("x0", "x1")}
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        tl.RCD(MLHSICR=True),
+        tl.RCD(bw_method="scott"),
+        tl.RCD(bw_method="silverman"),
+        tl.BottomUpParceLiNGAM(alpha=0),
+        tl.BottomUpParceLiNGAM(regressor="gam"),
+    ],
+    ids=repr,
+)
+def test_lingams_options_find_a_plain_graph(model):
+    sample = datasets.random_graph(4, 2000, degree=2, noise="uniform")
+    assert metrics.f1(model.fit(sample.data).graph_, sample.graph) == 1
+
+
+@outside_the_model
+def test_compare_shows_where_methods_agree_and_differ():
+    data = case("edge-direction-export")
+    assert tl.compare(data, ["direct", "ica", "pc"]).to_numpy().tolist() == [
+        ["a", "b", "->", "->", "--", "compatible"],
+        ["b", "c", "->", "->", "--", "compatible"],
+    ]
+    against = tl.DirectLiNGAM(prior_knowledge=tl.PriorKnowledge(tiers=[["b"], ["a", "c"]]))
+    table = tl.compare(data, {"plain": tl.DirectLiNGAM(), "told": against})
+    assert table.agreement.tolist() == ["all", "conflict"]
+    with pytest.raises(ValueError, match="'ges'"):
+        tl.compare(data, ["fci"])

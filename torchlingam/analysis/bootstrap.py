@@ -1,0 +1,46 @@
+"""Runs the resamples through joblib, in blocks that do not depend on the number of workers."""
+
+from collections.abc import Callable
+
+import numpy as np
+from joblib import Parallel, delayed
+from numpy.typing import NDArray
+
+from torchlingam.analysis.bootstrap_result import BootstrapResult
+from torchlingam.analysis.resamples import Resample, ResamplePlan
+from torchlingam.errors import DataError
+from torchlingam.table.assumptions import warn
+from torchlingam.table.convert import Source
+
+Fit = Callable[[Source, NDArray[np.int64]], list[Resample | str]]
+
+
+def run_bootstrap(
+    fit: Fit,
+    source: Source,
+    plan: ResamplePlan,
+    at_once: int,
+    n_jobs: int | None,
+    on_step: Callable[[int], object],
+) -> BootstrapResult:
+    blocks = (range(plan.count)[start : start + at_once] for start in range(0, plan.count, at_once))
+    jobs = (delayed(_fit_block)(fit, source, plan, block) for block in blocks)
+    outcomes: list[Resample | str] = []
+    for block in Parallel(n_jobs, return_as="generator")(jobs):
+        outcomes += block
+        on_step(len(block))
+
+    fits = {number: own for number, own in enumerate(outcomes) if not isinstance(own, str)}
+    failures = [own for own in outcomes if isinstance(own, str)]
+    if not fits:
+        raise DataError(f"Every resample failed. The first: {failures[0]}")
+    if failures:
+        warn(
+            f"{len(failures):,} of {plan.count:,} resamples failed, and shares are of the others. "
+            f"The first: {failures[0]}"
+        )
+    return BootstrapResult(source.names, plan, fits, failures)
+
+
+def _fit_block(fit: Fit, source: Source, plan: ResamplePlan, block: range) -> list[Resample | str]:
+    return fit(source, np.stack([plan.draw(number) for number in block]))

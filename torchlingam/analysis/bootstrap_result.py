@@ -1,0 +1,254 @@
+"""The fits of a bootstrap, and their summaries."""
+
+import itertools
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+
+from torchlingam.analysis.effects import along_paths
+from torchlingam.analysis.resamples import Resample, ResamplePlan
+from torchlingam.errors import check_count, check_range
+from torchlingam.graph.causal_graph import KINDS, CausalGraph, variable_index
+from torchlingam.table.device import check_memory
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Array = NDArray[np.float64]
+
+MOST_PATHS = 100_000
+
+
+class OrderStability(NamedTuple):
+    ranks: pd.DataFrame  # each variable's place, from 1: mean, std, median and mode
+    precedence: pd.DataFrame  # the share of resamples with the row before the column
+    score: float  # 1 if all resamples agree on every pair, 0 for coin tosses
+
+
+class BootstrapResult:
+    """The `get_` methods are lingam's, and number the variables. The others give names.
+
+    Shares are of the `n_sampling` resamples that could be fitted. `failures` has the message of
+    each that could not.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        plan: ResamplePlan,
+        fits: dict[int, Resample],
+        failures: list[str],
+    ) -> None:
+        self.names, self.failures = list(names), failures
+        self.n_sampling, self.n_failed = len(fits), len(failures)
+        self._plan, self._numbers, self._fits = plan, list(fits), list(fits.values())
+        self._weighted = self._fits[0].weighted
+
+    def __repr__(self) -> str:
+        return f"BootstrapResult({self.n_sampling} resamples, {self.n_failed} failed)"
+
+    @property
+    def resampled_indices_(self) -> NDArray[np.int64]:
+        return np.stack([self._plan.draw(number) for number in self._numbers])
+
+    @cached_property
+    def adjacency_matrices_(self) -> Array:
+        """(resamples, variables, variables)"""
+        size = len(self.names)
+        check_memory(24 * self.n_sampling * size**2, torch.device("cpu"), "Every resample's matrix")
+        matrices = np.zeros((self.n_sampling, size * size))
+        for matrix, fit in zip(matrices, self._fits, strict=True):
+            matrix[fit.cells] = fit.weights
+        return matrices.reshape(-1, size, size)
+
+    @cached_property
+    def total_effects_(self) -> Array:
+        """(resamples, variables, variables), along the paths of each resample's graph."""
+        if not self._weighted:
+            raise ValueError("This method's edges have no weights, so there is no total effect.")
+        return np.stack([along_paths(CausalGraph(matrix)) for matrix in self.adjacency_matrices_])
+
+    def edges(self, confidence: float = 0.95) -> pd.DataFrame:
+        """Every edge that was found, likeliest first: its kind and probability, then its weight's
+        median and percentile interval over all resamples, with zero where it is absent."""
+        check_range("confidence", confidence, 0, 1)
+        size, levels = len(self.names), [0.5, (1 - confidence) / 2, (1 + confidence) / 2]
+        fields = ("cells", "kinds", "weights")
+        found = pd.DataFrame(
+            {f: np.concatenate([getattr(x, f) for x in self._fits]) for f in fields}
+        )
+        found = found[(found.kinds == 1) | (found.cells % size < found.cells // size)]
+        rows = []
+        for (cell, kind), weights in found.groupby(["cells", "kinds"]).weights:
+            padded = np.pad(weights.to_numpy(), (0, self.n_sampling - len(weights)))
+            ends = self.names[cell % size], self.names[cell // size]
+            share = len(weights) / self.n_sampling
+            rows.append(
+                (*ends, KINDS[kind - 1], share, *np.quantile(padded, levels), weights.median())
+            )
+        columns = ["cause", "effect", "kind", "probability"]
+        table = pd.DataFrame(
+            rows, columns=[*columns, "median", "lower", "upper", "median_if_present"]
+        )
+        table = table.sort_values("probability", ascending=False, kind="stable", ignore_index=True)
+        return table if self._weighted else table[columns]
+
+    def consensus(self, min_probability: float = 0.5) -> CausalGraph:
+        """The edges found at least that often, likeliest first, less any that would close a cycle.
+
+        A weight is the median over the resamples that have the edge.
+        """
+        check_range("min_probability", min_probability, 0, 1)
+        number = {name: index for index, name in enumerate(self.names)}
+        matrix, paths = np.zeros((len(number),) * 2), np.eye(len(number), dtype=bool)
+        edges = self.edges()
+        for edge in edges[edges.probability >= min_probability].itertuples():
+            i, j = number[edge.effect], number[edge.cause]
+            if matrix[i, j] or matrix[j, i] or (edge.kind == "directed" and paths[j, i]):
+                continue
+            if edge.kind == "directed":
+                matrix[i, j] = edge.median_if_present if self._weighted else 1
+                paths |= paths[:, i, None] & paths[j]
+            else:
+                matrix[i, j] = matrix[j, i] = math.nan if edge.kind == "confounded" else 1
+        return CausalGraph(matrix, self.names, weighted=self._weighted)
+
+    def plot(self, min_probability: float = 0.5, **options: Any) -> "Figure":
+        """The consensus graph, with wider lines for likelier edges. See `CausalGraph.plot`."""
+        return self.consensus(min_probability).plot(probabilities=self.edges(), **options)
+
+    def order_stability(self) -> OrderStability:
+        if self._fits[0].ranks is None:
+            raise ValueError("This method gives no causal order.")
+        places = np.array([fit.ranks for fit in self._fits])
+        table = pd.DataFrame(places, columns=self.names)
+        ranks = table.agg(["mean", "std", "median"]).T.assign(mode=table.mode().iloc[0])
+        before = np.stack([(column[:, None] < places).mean(0) for column in places.T])
+        margins = np.abs(before - before.T)[np.triu_indices(len(before), 1)]
+        score = float(margins.mean()) if len(margins) else 1.0
+        return OrderStability(ranks, pd.DataFrame(before, self.names, self.names), score)
+
+    def get_probabilities(self, min_causal_effect: float | None = None) -> Array:
+        """[i, j] is the share of resamples with an edge from j to i larger than that."""
+        size = len(self.names)
+        cells = np.concatenate([cells for cells, _ in self._present(min_causal_effect)])
+        return np.bincount(cells, minlength=size * size).reshape(size, size) / self.n_sampling
+
+    def get_causal_direction_counts(
+        self,
+        n_directions: int | None = None,
+        min_causal_effect: float | None = None,
+        split_by_causal_effect_sign: bool = False,
+    ) -> dict[str, list[int]]:
+        """Lists "from", "to", "count" and perhaps "sign", commonest first."""
+        graphs = self._signed(min_causal_effect, split_by_causal_effect_sign)
+        common = _commonest(Counter(itertools.chain(*graphs)), "n_directions", n_directions)
+        edges = self._as_lists([edge for edge, _ in common], split_by_causal_effect_sign)
+        return edges | {"count": [count for _, count in common]}
+
+    def get_directed_acyclic_graph_counts(
+        self,
+        n_dags: int | None = None,
+        min_causal_effect: float | None = None,
+        split_by_causal_effect_sign: bool = False,
+    ) -> dict[str, list[Any]]:
+        """Lists "dag" and "count", commonest first. A dag has "from", "to" and perhaps "sign"."""
+        graphs = self._signed(min_causal_effect, split_by_causal_effect_sign)
+        common = _commonest(Counter(graphs), "n_dags", n_dags)
+        dags = [self._as_lists(graph, split_by_causal_effect_sign) for graph, _ in common]
+        return {"dag": dags, "count": [count for _, count in common]}
+
+    def get_total_causal_effects(
+        self, min_causal_effect: float | None = None
+    ) -> dict[str, list[Any]]:
+        """Lists "from", "to" and "probability", likeliest first, with the median "effect" and its
+        95% "lower" and "upper" over all resamples, and the median "effect_if_present"."""
+        totals = self.total_effects_
+        present = np.abs(totals) > _threshold(min_causal_effect)
+        shares = present.mean(0)
+        cells = np.argwhere(shares)[np.argsort(-shares[shares > 0], kind="stable")]
+        rows = [
+            (j, i, *_effect_summary(totals[:, i, j], present[:, i, j])) for i, j in cells.tolist()
+        ]
+        return _columns(("from", "to", *_EFFECT_FIELDS), rows)
+
+    def get_paths(
+        self, from_index: str | int, to_index: str | int, min_causal_effect: float | None = None
+    ) -> dict[str, list[Any]]:
+        """Lists each "path" between the two, with the figures of `get_total_causal_effects`."""
+        import networkx
+
+        number = {name: index for index, name in enumerate(self.names)}
+        start, end = variable_index(from_index, number), variable_index(to_index, number)
+        products: dict[tuple[int, ...], list[float]] = defaultdict(list)
+        for cells, weights in self._present(min_causal_effect, directed=True):
+            graph = networkx.empty_graph(len(number), networkx.DiGraph)
+            effects, causes = np.divmod(cells, len(number))
+            graph.add_weighted_edges_from(
+                zip(causes.tolist(), effects.tolist(), weights, strict=True)
+            )
+            graph.remove_nodes_from(set(graph) - networkx.ancestors(graph, end) - {start, end})
+            for path in networkx.all_simple_paths(graph, start, end):
+                steps = (graph[a][b]["weight"] for a, b in itertools.pairwise(path))
+                products[tuple(path)].append(math.prod(steps))
+                if len(products) > MOST_PATHS:
+                    raise ValueError(
+                        f"There are over {MOST_PATHS:,} paths. Raise min_causal_effect."
+                    )
+        rows = []
+        for path, values in sorted(products.items(), key=lambda item: (-len(item[1]), item[0])):
+            padded = np.pad(values, (0, self.n_sampling - len(values)))
+            rows.append((list(path), *_effect_summary(padded, padded != 0)))
+        table = _columns(("path", *_EFFECT_FIELDS), rows)
+        return table if self._weighted else {key: table[key] for key in ("path", "probability")}
+
+    def _present(self, least: float | None, directed: bool = False) -> list[tuple[Any, Any]]:
+        least = _threshold(least)
+        masks = (
+            (np.abs(fit.weights) > least) & (fit.kinds == 1 if directed else True)
+            for fit in self._fits
+        )
+        return [(fit.cells[m], fit.weights[m]) for fit, m in zip(self._fits, masks, strict=True)]
+
+    def _signed(self, least: float | None, by_sign: bool) -> list[tuple[tuple[int, int], ...]]:
+        return [
+            tuple(
+                zip(cells.tolist(), np.where(by_sign & (weights < 0), -1, 1).tolist(), strict=True)
+            )
+            for cells, weights in self._present(least)
+        ]
+
+    def _as_lists(self, edges: Sequence[tuple[int, int]], by_sign: bool) -> dict[str, list[int]]:
+        size = len(self.names)
+        rows = [(cell % size, cell // size, sign) for cell, sign in edges]
+        return _columns(("from", "to", "sign") if by_sign else ("from", "to"), rows)
+
+
+_EFFECT_FIELDS = ("effect", "probability", "lower", "upper", "effect_if_present")
+
+
+def _effect_summary(values: Array, present: NDArray[np.bool_]) -> list[float]:
+    median, lower, upper = np.nanquantile(values, [0.5, 0.025, 0.975]).tolist()
+    return [median, float(present.mean()), lower, upper, float(np.median(values[present]))]
+
+
+def _threshold(least: float | None) -> float:
+    check_range("min_causal_effect", 0 if least is None else least, 0, math.inf)
+    return least or 0.0
+
+
+def _commonest(counts: Counter[Any], name: str, most: int | None) -> list[tuple[Any, int]]:
+    if most is not None:
+        check_count(name, most, 1)
+    return sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:most]
+
+
+def _columns(keys: Sequence[str], rows: Sequence[Sequence[Any]]) -> dict[str, list[Any]]:
+    return {key: [row[place] for row in rows] for place, key in enumerate(keys)}

@@ -1,0 +1,172 @@
+"""Whether a fitted model's residuals behave as it assumes."""
+
+import math
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from torchlingam.analysis.fit_indices import fit_indices
+from torchlingam.errors import DataError, listing
+from torchlingam.graph import CausalGraph
+from torchlingam.independence.dependence import bounded, misfit_allowance, single_features
+from torchlingam.independence.normality import normality_p
+from torchlingam.table.gate import MIN_ROWS, Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_PAIRS_AT_ONCE = 1 << 14
+_QUANTILES = 400
+_POOR_RMSEA = 0.08
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """Printing it gives the verdict.
+
+    Attributes
+    ----------
+    independence : DataFrame
+        An HSIC test for each pair of residuals, most dependent first, with Holm's correction.
+    normality : DataFrame
+        A test for each residual. A linear model allows only one to be Gaussian.
+    fit : Series or None
+        Fit indices of a linear graph that has no confounded pair, given more rows than variables.
+    verdict : str
+    passed : bool
+        Whether no check found fault.
+    """
+
+    independence: pd.DataFrame
+    normality: pd.DataFrame
+    fit: pd.Series | None
+    verdict: str
+    passed: bool
+    quantiles: pd.DataFrame = field(repr=False)  # of the standardised residuals, by a Gaussian's
+
+    def __repr__(self) -> str:
+        return self.verdict
+
+    def plot(self, variables: list[str] | None = None) -> "Figure":
+        """Q-Q plots of the residuals; by default, of the 24 that look most Gaussian."""
+        from torchlingam.graph.charts import draw_quantiles
+
+        return draw_quantiles(self.shown_quantiles(variables))
+
+    def shown_quantiles(self, variables: list[str] | None = None) -> pd.DataFrame:
+        likeliest = self.normality.nlargest(24, "p_value").sort_index().variable
+        return self.quantiles[list(likeliest) if variables is None else variables]
+
+
+def residual_log_p(residuals: Tensor, allow_misfit: bool) -> Tensor:
+    """(variables, variables): each pair's log p-value, accurate far into the tail."""
+    if residuals.shape[1] < MIN_ROWS:
+        raise DataError(f"Too few rows: there are {residuals.shape[1]}, and {MIN_ROWS} are needed.")
+    features = single_features(bounded(_standardised(residuals)))
+    lopsidedness, step = features.lopsidedness(), _PAIRS_AT_ONCE // len(residuals) + 1
+    parts = []
+    for some in (slice(start, start + step) for start in range(0, len(residuals), step)):
+        evidence = features[some].crossed_with(features)
+        allowance = misfit_allowance(evidence, features.rows) if allow_misfit else 0.0
+        parts.append(
+            evidence.log_p(allowance, math.sqrt(8) * lopsidedness[some, None] * lopsidedness)
+        )
+    upper = torch.cat(parts).triu_(1)
+    return upper + upper.T
+
+
+def diagnose(
+    residuals: Tensor, graph: CausalGraph, table: Table | None, level: float
+) -> Diagnostics:
+    """`table` is the data of a linear model, and None for a nonlinear one."""
+    independence = _independence(residual_log_p(residuals, table is None), graph, level)
+    residuals = _standardised(residuals)
+    p_values = normality_p(residuals)
+    normality = pd.DataFrame(
+        {
+            "variable": graph.names,
+            "skewness": residuals.pow(3).mean(-1).cpu().numpy(),
+            "excess_kurtosis": residuals.pow(4).mean(-1).cpu().numpy() - 3,
+            "p_value": p_values,
+            "looks_gaussian": p_values > level,
+        }
+    )
+    fit = None
+    if table is not None and not table.wide and not (graph.kinds() == 3).any():
+        fit = fit_indices(table, graph)
+    faults = _faults(independence, normality if table is not None else None, fit, level)
+    verdict = " ".join(faults) or (
+        "No check found fault: the residuals look independent"
+        + (", and at most one looks Gaussian" if table is not None else "")
+        + ". That supports the model, but does not prove the graph."
+    )
+    return Diagnostics(
+        independence, normality, fit, verdict, not faults, _quantiles(residuals, graph)
+    )
+
+
+def _standardised(residuals: Tensor) -> Tensor:
+    residuals = residuals / residuals.abs().amax(-1, keepdim=True).clamp(min=1e-300)
+    spread, mean = torch.std_mean(residuals, -1, correction=0, keepdim=True)
+    return residuals.sub_(mean).div_(spread.clamp(min=1e-300))
+
+
+def _independence(log_p: Tensor, graph: CausalGraph, level: float) -> pd.DataFrame:
+    """Pairs that the graph already marks as confounded are left out."""
+    first, second = np.nonzero(np.triu(graph.kinds() != 3, 1))
+    values = log_p.cpu().numpy()[first, second]
+    order, names = values.argsort(kind="stable"), np.array(graph.names, dtype=object)
+    p_values = np.exp(values[order])
+    adjusted = np.maximum.accumulate(p_values * np.arange(len(order), 0, -1)).clip(max=1)
+    return pd.DataFrame(
+        {
+            "first": names[first[order]],
+            "second": names[second[order]],
+            "p_value": p_values,
+            "adjusted_p_value": adjusted,
+            "dependent": adjusted < level,
+        }
+    )
+
+
+def _faults(
+    independence: pd.DataFrame, normality: pd.DataFrame | None, fit: pd.Series | None, level: float
+) -> list[str]:
+    faults = []
+    if len(dependent := independence[independence.dependent]):
+        pairs = [
+            f"{a} with {b}" for a, b in zip(dependent["first"], dependent["second"], strict=True)
+        ]
+        faults.append(
+            f"The residuals are dependent in {len(pairs):,} of {len(independence):,} pairs: "
+            f"{listing(pairs, 5)}. A hidden cause or a wrong model is possible there, and edges at "
+            "those variables may be wrong however stable they are."
+        )
+    if (
+        normality is not None
+        and len(names := list(normality.variable[normality.looks_gaussian])) > 1
+    ):
+        faults.append(
+            f"The residuals of {listing(names)} look Gaussian, so the direction of an edge between "
+            "two of them is unidentified."
+        )
+    if fit is not None and fit.RMSEA > _POOR_RMSEA and fit.p_value < level:
+        faults.append(
+            f"The graph leaves correlation unexplained (RMSEA {fit.RMSEA:.2f}): edges may be missing."
+        )
+    return faults
+
+
+def _quantiles(residuals: Tensor, graph: CausalGraph) -> pd.DataFrame:
+    """Evenly spaced along the Gaussian axis, so that the tails keep every point."""
+    rows = residuals.shape[1]
+    reach = -float(torch.special.ndtri(torch.tensor(0.5 / rows)))
+    shares = torch.special.ndtr(torch.linspace(-reach, reach, _QUANTILES, dtype=torch.float64))
+    places = (shares * rows).long().clamp(max=rows - 1).unique()
+    values = np.sort(residuals.cpu().numpy())[:, places.numpy()]
+    gaussian = torch.special.ndtri((places + 0.5) / rows).numpy()
+    return pd.DataFrame(values.T, gaussian, graph.names)

@@ -1,0 +1,47 @@
+"""How well a graph's pattern of edges explains the covariances, by Gaussian maximum likelihood.
+
+For a directed acyclic graph with independent noise, the maximum is at least squares.
+"""
+
+import math
+
+import pandas as pd
+import torch
+from scipy import special
+
+from torchlingam.graph import CausalGraph
+from torchlingam.regression.linear import parent_weights
+from torchlingam.table.gate import Table
+
+
+def fit_indices(table: Table, graph: CausalGraph) -> pd.Series:
+    parents = torch.tensor(graph.kinds() == 1, device=table.factor.device)
+    variables, rows, edges = len(parents), table.rows, int(parents.sum())
+    residuals = table.factor - parent_weights(table.columns, table.factor, parents) @ table.factor
+    log_noise = float(residuals.square().sum(-1).log().sum())
+    log_determinant = float(table.factor.diagonal().square().log().sum())
+
+    chi2, empty_chi2 = max(rows * (log_noise - log_determinant), 0), -rows * log_determinant
+    empty_freedom = variables * (variables - 1) // 2
+    freedom = empty_freedom - edges
+    excess = max(chi2 - freedom, 0)
+    ratio, empty_ratio = _share(chi2, freedom), _share(empty_chi2, empty_freedom)
+    log_units = 2 * float(table.scale.log().sum())
+    log_likelihood = -rows / 2 * (variables * (1 + math.log(2 * math.pi)) + log_noise + log_units)
+    indices = {
+        "chi2": chi2,
+        "df": freedom,
+        "p_value": special.chdtrc(freedom, chi2) if freedom else math.nan,
+        "CFI": 1 - (excess / max(empty_chi2 - empty_freedom, excess) if excess else 0),
+        "NFI": 1 - _share(chi2, empty_chi2),
+        "TLI": _share(empty_ratio - ratio, empty_ratio - 1),
+        "RMSEA": math.sqrt(_share(excess, freedom * (rows - 1))),
+        "log_likelihood": log_likelihood,
+        "AIC": 2 * (edges + variables) - 2 * log_likelihood,
+        "BIC": math.log(rows) * (edges + variables) - 2 * log_likelihood,
+    }
+    return pd.Series(indices, name="fit", dtype=float)
+
+
+def _share(part: float, whole: float) -> float:
+    return part / whole if whole else math.nan

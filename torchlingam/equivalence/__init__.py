@@ -1,0 +1,1 @@
+"""Searches that return a Markov equivalence class: PC and GES."""

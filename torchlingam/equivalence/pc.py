@@ -1,0 +1,109 @@
+"""The PC algorithm in its stable form (Colombo and Maathuis, 2014)."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from torchlingam.equivalence.pattern import apart, meek_closure, orient
+from torchlingam.ordering.constraints import Constraints, Mask
+
+MOST_TESTS = 50_000_000
+
+_TESTS_AT_ONCE = 1 << 14
+
+Indices = NDArray[np.int64]
+# For rows (..., i, j): the p-value that i and j are independent given the variables before them.
+Test = Callable[[Indices], NDArray[np.float64]]
+
+
+def fisher_z(factor: Tensor, rows: int) -> Test:
+    correlation = factor @ factor.T
+
+    def test(sets: Indices) -> NDArray[np.float64]:
+        index = torch.from_numpy(sets).to(factor.device)
+        lower, failed = torch.linalg.cholesky_ex(correlation[index[:, :, None], index[:, None]])
+        # Correlations lose a residual that is a sliver of its variable; the factor does not.
+        doubtful = (failed > 0) | (lower.diagonal(dim1=1, dim2=2).amin(-1) < 1e-4)
+        for some in doubtful.nonzero()[:, 0].split(1024):
+            lower[some] = torch.linalg.qr(factor[index[some]].mT, mode="r").R.mT
+        z = (lower[:, -1, -2] / lower[:, -1, -1]).abs().asinh()
+        freedom = max(rows - sets.shape[1] - 1, 0)
+        return np.asarray(torch.erfc(z * math.sqrt(freedom / 2)).cpu().numpy())
+
+    return test
+
+
+def pc(
+    test: Test,
+    alpha: float,
+    max_depth: int | None,
+    constraints: Constraints,
+    on_step: Callable[[], object] = lambda: None,
+) -> Mask:
+    forbidden, required = constraints.forbidden_edges, constraints.required_edges
+    graph = ~np.eye(len(forbidden), dtype=bool)
+    separators: dict[tuple[int, int], set[int]] = defaultdict(set)
+    strength = np.zeros(graph.shape)
+    tests = 0
+    for depth in itertools.count() if max_depth is None else range(max_depth + 1):
+        counts = [math.comb(k, depth) * (k - depth) for k in graph.sum(1).tolist() if k > depth]
+        if not counts:
+            break
+        if (tests := tests + sum(counts)) > MOST_TESTS:
+            raise ValueError(
+                f"PC needs over {MOST_TESTS:,} tests at depth {depth}: the graph is dense. "
+                f"Pass max_depth={depth - 1}, or use GES."
+            )
+        for sets in _questions(graph, depth):
+            p_values = test(sets)
+            independent = p_values > alpha
+            for *given, i, j in sets[independent].tolist():
+                separators[min(i, j), max(i, j)].update(given)
+            np.maximum.at(strength, tuple(sets[independent, -2:].T), p_values[independent])
+        graph &= (np.maximum(strength, strength.T) == 0) | required | required.T
+        on_step()
+
+    # A pair that is forbidden both ways goes only now: with no separator it implies no collider.
+    graph &= ~forbidden
+    for first, second, middle in _colliders(graph, separators, np.maximum(strength, strength.T)):
+        orient(graph, [first, second], middle)
+    return meek_closure(graph, cautious=True)
+
+
+def _questions(graph: Mask, depth: int) -> Iterator[Indices]:
+    """Every (given..., i, j) with j and the given among i's neighbours, in blocks."""
+    waiting, count = [], 0
+    for i, row in enumerate(graph):
+        neighbours = np.flatnonzero(row)
+        subsets = itertools.combinations(neighbours.tolist(), depth)
+        while block := list(itertools.islice(subsets, _TESTS_AT_ONCE // (len(neighbours) + 1) + 1)):
+            given = np.array(block, np.int64).reshape(len(block), depth)
+            which, other = np.nonzero((given[..., None] != neighbours).all(1))
+            waiting.append(
+                np.column_stack([given[which], np.full(len(which), i), neighbours[other]])
+            )
+            if (count := count + len(which)) >= _TESTS_AT_ONCE:
+                yield np.concatenate(waiting)
+                waiting, count = [], 0
+    if count:
+        yield np.concatenate(waiting)
+
+
+def _colliders(
+    graph: Mask, separators: dict[tuple[int, int], set[int]], strength: NDArray[np.float64]
+) -> list[tuple[int, int, int]]:
+    """The most clearly separated pairs first, so that column order does not settle conflicts."""
+    adjacent, separated = graph | graph.T, apart(graph) & (strength > 0)
+    found = [
+        (first, second, middle)
+        for middle, row in enumerate(adjacent)
+        for first, second in itertools.combinations(np.flatnonzero(row).tolist(), 2)
+        if separated[first, second] and middle not in separators[first, second]
+    ]
+    return sorted(found, key=lambda triple: -strength[triple[:2]])

@@ -1,0 +1,119 @@
+"""PC and GES, which need no non-Gaussian noise and so cannot orient every edge."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchlingam.equivalence.ges import Scores, ges
+from torchlingam.equivalence.pc import fisher_z, pc
+from torchlingam.errors import check_count, check_range
+from torchlingam.estimators.base import CausalEstimator
+from torchlingam.estimators.progress import Progress, progress_bar
+from torchlingam.ordering.constraints import Constraints, Mask
+from torchlingam.table.canonical import column_order
+from torchlingam.table.convert import TableLike
+from torchlingam.table.device import Device
+
+
+class EquivalenceEstimator(CausalEstimator, ABC):
+    @abstractmethod
+    def _search(self, factor: Tensor, rows: int, constraints: Constraints) -> Mask: ...
+
+    def fit(self, X: TableLike, y: None = None) -> Self:
+        """Find the class of X, a DataFrame, ndarray or Tensor of shape (rows, variables)."""
+        self._check_options()
+        table = self._read(X)
+        constraints = self._constraints(table.names)
+        numbers = column_order(table.columns).tolist()
+        found = self._search(table.factor[numbers], table.rows, constraints.renumbered(numbers))
+        places = np.argsort(numbers)
+        adjacency = torch.tensor(found[np.ix_(places, places)], dtype=torch.float64)
+        self._store_graph(table, adjacency, weighted=False)
+        self._warn_of_broken_paths(constraints)
+        return self
+
+
+class PC(EquivalenceEstimator):
+    """The stable PC algorithm, on partial correlations, with Meek's rules.
+
+    Parameters
+    ----------
+    alpha : float
+        The level of Fisher's z tests. A larger one keeps more edges.
+    max_depth : int, optional
+        The most variables to condition on.
+    prior_knowledge : PriorKnowledge or array of shape (variables, variables), optional
+        Forbidden and required edges, and tiers.
+    device, progress
+        As for `DirectLiNGAM`.
+
+    Attributes
+    ----------
+    adjacency_matrix_ : ndarray or Tensor of shape (variables, variables)
+        Entry [i, j] is 1 for an edge from j to i. An undirected edge is 1 both ways.
+    graph_ : CausalGraph
+    """
+
+    def __init__(
+        self,
+        alpha: float = 0.05,
+        *,
+        max_depth: int | None = None,
+        prior_knowledge: Any = None,
+        device: Device = None,
+        progress: Progress = "auto",
+    ) -> None:
+        self.alpha = alpha
+        self.max_depth = max_depth
+        self.prior_knowledge = prior_knowledge
+        self.device = device
+        self.progress = progress
+
+    def _check_options(self) -> None:
+        check_range("alpha", self.alpha, 0, 1)
+        if self.max_depth is not None:
+            check_count("max_depth", self.max_depth, 0)
+
+    def _search(self, factor: Tensor, rows: int, constraints: Constraints) -> Mask:
+        with progress_bar(self.progress, None, "Testing") as step:
+            return pc(fisher_z(factor, rows), self.alpha, self.max_depth, constraints, step)
+
+
+class GES(EquivalenceEstimator):
+    """Greedy equivalence search with the Gaussian BIC (Chickering, 2002).
+
+    Parameters
+    ----------
+    penalty : float
+        Multiplies the BIC's cost of an edge.
+    prior_knowledge, device, progress
+        As for `PC`.
+
+    Attributes
+    ----------
+    adjacency_matrix_, graph_
+        As for `PC`.
+    """
+
+    def __init__(
+        self,
+        penalty: float = 1.0,
+        *,
+        prior_knowledge: Any = None,
+        device: Device = None,
+        progress: Progress = "auto",
+    ) -> None:
+        self.penalty = penalty
+        self.prior_knowledge = prior_knowledge
+        self.device = device
+        self.progress = progress
+
+    def _check_options(self) -> None:
+        check_range("penalty", self.penalty, 0.1, 1000)
+
+    def _search(self, factor: Tensor, rows: int, constraints: Constraints) -> Mask:
+        with progress_bar(self.progress, None, "Searching") as step:
+            return ges(Scores(factor.cpu().numpy(), rows, self.penalty), constraints, step)

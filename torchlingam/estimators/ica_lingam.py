@@ -1,0 +1,71 @@
+"""ICA-LiNGAM."""
+
+import torch
+
+from torchlingam.errors import check_count
+from torchlingam.estimators.linear import LinearEstimator, Structure
+from torchlingam.estimators.progress import Progress
+from torchlingam.ordering.constraints import Constraints
+from torchlingam.ordering.ica import ica_order
+from torchlingam.regression.factor import triangulate
+from torchlingam.table.canonical import column_order, seed_from
+from torchlingam.table.device import Device
+from torchlingam.table.gate import Table
+
+
+class ICALiNGAM(LinearEstimator):
+    """DirectLiNGAM's model, ordered by independent component analysis (Shimizu et al., 2006).
+
+    Parameters
+    ----------
+    random_state : int, optional
+        Seeds FastICA's start. None is a fixed seed too.
+    max_iter : int
+        The most iterations of FastICA, which runs on the CPU.
+    regression, criterion, pilot, refit, refine, device, progress
+        As for `DirectLiNGAM`.
+
+    Attributes
+    ----------
+    causal_order_, adjacency_matrix_, intercept_, graph_, feature_names_in_
+        As for `DirectLiNGAM`.
+    """
+
+    def __init__(
+        self,
+        random_state: int | None = None,
+        max_iter: int = 1000,
+        *,
+        regression: str = "adaptive_lasso",
+        criterion: str | float = "bic",
+        pilot: str = "ols",
+        refit: bool = True,
+        refine: bool = False,
+        device: Device = None,
+        progress: Progress = "auto",
+    ) -> None:
+        self.random_state = random_state
+        self.max_iter = max_iter
+        self.regression = regression
+        self.criterion = criterion
+        self.pilot = pilot
+        self.refit = refit
+        self.refine = refine
+        self.device = device
+        self.progress = progress
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        check_count("max_iter", self.max_iter, 1)
+
+    def _subsamples(self) -> bool:
+        return False
+
+    def _search(self, table: Table, constraints: Constraints) -> Structure:
+        numbers = column_order(table.columns)
+        columns, factor = table.columns[numbers].cpu(), triangulate(table.factor[numbers]).cpu()
+        factor *= factor.diagonal().sign()
+        order = ica_order(
+            columns.numpy(), factor.numpy(), seed_from(self.random_state), self.max_iter
+        )
+        return Structure(numbers[torch.tensor(order, device=numbers.device)])

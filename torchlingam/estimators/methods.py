@@ -1,0 +1,82 @@
+"""Every estimator by a short name, and several of them side by side."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from torchlingam.errors import check_option
+from torchlingam.estimators.auto_lingam import AutoLiNGAM
+from torchlingam.estimators.bottom_up_parce_lingam import BottomUpParceLiNGAM
+from torchlingam.estimators.cam import CAM
+from torchlingam.estimators.camuv import CAMUV
+from torchlingam.estimators.direct_lingam import DirectLiNGAM
+from torchlingam.estimators.equivalence import GES, PC
+from torchlingam.estimators.high_dim_direct_lingam import HighDimDirectLiNGAM
+from torchlingam.estimators.ica_lingam import ICALiNGAM
+from torchlingam.estimators.layered_lingam import LayeredLiNGAM
+from torchlingam.estimators.rcd import RCD
+from torchlingam.estimators.resit import RESIT
+from torchlingam.table.convert import TableLike
+
+METHODS: dict[str, Any] = {
+    "auto": AutoLiNGAM,
+    "direct": DirectLiNGAM,
+    "layered": LayeredLiNGAM,
+    "highdim": HighDimDirectLiNGAM,
+    "ica": ICALiNGAM,
+    "parce": BottomUpParceLiNGAM,
+    "rcd": RCD,
+    "resit": RESIT,
+    "camuv": CAMUV,
+    "cam": CAM,
+    "pc": PC,
+    "ges": GES,
+}
+COMPARED = ("auto", "ica", "pc", "ges")
+
+
+def compare(X: TableLike, methods: Sequence[str] | Mapping[str, Any] = COMPARED) -> pd.DataFrame:
+    """Fit several methods, and list every pair that any of them joins.
+
+    `methods` holds short names ("direct", "resit", "pc", ...), or maps labels to estimators, which
+    are cloned. Each gets a column of "->", "<-", "--" (undirected), "<->" (confounded) or "" (no
+    edge), read from `first` to `second`. `agreement` is "all", "compatible" (all join the pair, and
+    no two point it differently), "conflict" (two do), or "some" (not all join it).
+    """
+    if not isinstance(methods, Mapping):
+        listed = [methods] if isinstance(methods, str) else methods
+        for name in listed:
+            check_option("method", name, METHODS)
+        methods = {name: METHODS[name]() for name in listed}
+    if not methods or {"first", "second", "agreement"} & set(methods):
+        raise ValueError(
+            "Give at least one method, and label none 'first', 'second' or 'agreement'."
+        )
+    graphs = [clone(estimator).fit(X).graph_ for estimator in methods.values()]
+    kinds, names = np.stack([graph.kinds() for graph in graphs]), graphs[0].names
+
+    rows = []
+    for first, second in np.argwhere(np.triu(kinds.any(0) | kinds.any(0).T)):
+        if (kinds[:, first, second] == 1).sum() > (kinds[:, second, first] == 1).sum():
+            first, second = second, first
+        marks = [
+            ("<-" if own[first, second] else "", "->", "--", "<->")[own[second, first]]
+            for own in kinds
+        ]
+        rows.append((names[first], names[second], *marks, _agreement(set(marks))))
+    table = pd.DataFrame(rows, columns=["first", "second", *methods, "agreement"])
+    ranks = {"all": 0, "compatible": 1, "conflict": 2, "some": 3}
+    return table.sort_values(
+        "agreement", key=lambda v: v.map(ranks), kind="stable", ignore_index=True
+    )
+
+
+def _agreement(marks: set[str]) -> str:
+    if len(marks - {"", "--"}) > 1:
+        return "conflict"
+    if "" in marks:
+        return "some"
+    return "all" if len(marks) == 1 else "compatible"

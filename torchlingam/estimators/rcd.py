@@ -1,0 +1,104 @@
+"""RCD."""
+
+import math
+from typing import Self
+
+import numpy as np
+import torch
+
+from torchlingam.errors import check_count, check_option, check_range, check_subsets
+from torchlingam.estimators.base import full_precision
+from torchlingam.estimators.linear_model import LinearModel
+from torchlingam.estimators.progress import Progress, progress_bar
+from torchlingam.independence.bandwidth import RULES
+from torchlingam.independence.measure import Measure
+from torchlingam.latent.rcd import Settings, rcd
+from torchlingam.regression.linear import parent_weights
+from torchlingam.table.canonical import column_order
+from torchlingam.table.convert import TableLike
+from torchlingam.table.device import Device
+
+
+class RCD(LinearModel):
+    """A linear non-Gaussian model with hidden common causes (Maeda and Shimizu, 2020).
+
+    Grows each variable's ancestors from small subsets, then marks the pairs whose residuals are
+    still correlated.
+
+    Parameters
+    ----------
+    max_explanatory_num : int
+        The most causes in a subset.
+    cor_alpha, ind_alpha, shapiro_alpha : float
+        The levels of the tests of correlation, independence and normality.
+    MLHSICR : bool
+        Whether a regression that leaves dependence is tried again by minimising HSIC.
+    bw_method : {"mdbs", "scott", "silverman"}
+    independence : {"hsic", "fcorr"}
+    ind_corr : float
+        The F-correlation below which a pair counts as independent.
+    device, progress
+        As for `DirectLiNGAM`.
+
+    Attributes
+    ----------
+    adjacency_matrix_ : ndarray or Tensor of shape (variables, variables)
+        Entry [i, j] is the effect of j on i, and NaN both ways for a confounded pair.
+    ancestors_list_ : list of set of int
+    graph_ : CausalGraph
+    """
+
+    def __init__(
+        self,
+        max_explanatory_num: int = 2,
+        cor_alpha: float = 0.01,
+        ind_alpha: float = 0.01,
+        shapiro_alpha: float = 0.01,
+        MLHSICR: bool = False,
+        bw_method: str = "mdbs",
+        independence: str = "hsic",
+        ind_corr: float = 0.5,
+        *,
+        device: Device = None,
+        progress: Progress = "auto",
+    ) -> None:
+        self.max_explanatory_num = max_explanatory_num
+        self.cor_alpha = cor_alpha
+        self.ind_alpha = ind_alpha
+        self.shapiro_alpha = shapiro_alpha
+        self.MLHSICR = MLHSICR
+        self.bw_method = bw_method
+        self.independence = independence
+        self.ind_corr = ind_corr
+        self.device = device
+        self.progress = progress
+
+    def _check_options(self) -> None:
+        check_count("max_explanatory_num", self.max_explanatory_num, 1)
+        for name in ("cor_alpha", "ind_alpha", "shapiro_alpha", "ind_corr"):
+            check_range(name, getattr(self, name), 0, 1)
+        check_option("MLHSICR", self.MLHSICR, (True, False))
+        check_option("bw_method", self.bw_method, RULES)
+        check_option("independence", self.independence, ("hsic", "fcorr"))
+
+    @full_precision
+    def fit(self, X: TableLike, y: None = None) -> Self:
+        """Find the graph of X, a DataFrame, ndarray or Tensor of shape (rows, variables)."""
+        self._check_options()
+        table = self._read(X)
+        most = self.max_explanatory_num
+        check_subsets("max_explanatory_num", most, len(table.names), most + 1)
+        measure = Measure(self.independence, self.ind_alpha, self.ind_corr, self.bw_method)
+        settings = Settings(most, self.cor_alpha, self.shapiro_alpha, measure, self.MLHSICR)
+        numbers = column_order(table.columns)
+        with progress_bar(self.progress, None, "Finding ancestors") as step:
+            found = rcd(table.columns[numbers], settings, step)
+
+        places = numbers.argsort().tolist()
+        ancestors, parents, confounded = (
+            torch.tensor(mask[np.ix_(places, places)], device=numbers.device) for mask in found
+        )
+        weights = parent_weights(table.columns, table.factor, parents)
+        self._store_weights(table, weights.masked_fill_(confounded, math.nan))
+        self.ancestors_list_ = [set(row.nonzero()[:, 0].tolist()) for row in ancestors]
+        return self

@@ -1,0 +1,137 @@
+"""A graph in matplotlib: in layers, or as a matrix."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
+from matplotlib.path import Path
+
+from torchlingam.graph.charts import PLAIN, new_figure
+from torchlingam.graph.scene import COLOURS, NODE_HEIGHT, Stroke, arrange
+from torchlingam.ordering.constraints import acyclic_order
+
+if TYPE_CHECKING:
+    from torchlingam.graph.causal_graph import CausalGraph
+
+_MOST_VARIABLES, _MOST_EDGES = 60, 80
+_MOST_NAMED = 150
+_LEGEND_HEIGHT = 0.35
+_HEADS = {"directed": "-|>", "undirected": "-", "confounded": "<|-|>"}
+SIGN_COLOURS = {"positive": "#1565c0", "negative": "#e65100"}
+
+
+def draw(
+    graph: "CausalGraph", lines: list[Stroke], view: str, ax: Axes | None, managed: bool = True
+) -> Figure:
+    """A figure that is not `managed` is unknown to pyplot, and so is never shown or kept by it."""
+    small = len(graph.names) <= _MOST_VARIABLES and len(lines) <= _MOST_EDGES
+    drawer = _draw_layers if view == "layers" or (view == "auto" and small) else _draw_matrix
+    figure = drawer(graph, lines, ax, managed).get_figure(root=True)
+    assert figure is not None
+    return figure
+
+
+def _draw_layers(graph: "CausalGraph", lines: list[Stroke], ax: Axes | None, managed: bool) -> Axes:
+    scene = arrange(graph.names, lines)
+    keys = {line.role: line for line in lines if line.role != "directed"}
+    low, high = scene.low - (0, _LEGEND_HEIGHT * bool(keys)), scene.high
+    padding = np.array([max(1.2 * len(keys) - (high - low)[0], 0) / 2, 0])
+    low, high = low - padding, high + padding
+    if ax is None:
+        ax = new_figure(high - low, managed).add_axes((0, 0, 1, 1))
+    ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
+    ax.set_axis_off()
+    # In the caller's own axes the drawing may have less room than it was laid out for.
+    zoom = min(1, *(ax.bbox.size / ax.figure.dpi / (high - low)))
+
+    for line, curve, place in zip(lines, scene.curves, scene.labels, strict=True):
+        colour = COLOURS[line.role]
+        arrow = FancyArrowPatch(
+            path=Path(curve),
+            arrowstyle=_HEADS[line.kind],
+            mutation_scale=11 * zoom,
+            color=colour,
+            linewidth=line.width * zoom,
+            linestyle=(0, (3, 2)) if line.dashed else "solid",
+        )
+        ax.add_patch(arrow)
+        if line.label:
+            box = {"facecolor": "white", "edgecolor": "none", "pad": 0.8}
+            _centred(ax, place, line.label, size=8 * zoom, color=colour, bbox=box)
+    for name, place, width in zip(graph.names, scene.nodes, scene.widths, strict=True):
+        corner = place - (width / 2, NODE_HEIGHT / 2)
+        style = "round,pad=0,rounding_size=0.07"
+        ax.add_patch(
+            FancyBboxPatch(corner, width, NODE_HEIGHT, style, fc="#e3eefa", ec="#456", zorder=2)
+        )
+        _centred(ax, place, name, size=10 * zoom)
+    if keys:
+        handles = [
+            Line2D(
+                [],
+                [],
+                color=COLOURS[role],
+                linestyle="--" if role in ("missed", "confounded") else "-",
+            )
+            for role in keys
+        ]
+        ax.legend(
+            handles, list(keys), loc="lower center", ncols=len(keys), frameon=False, fontsize=8
+        )
+    return ax
+
+
+def _centred(ax: Axes, place: Any, text: str, **style: Any) -> None:
+    ax.text(place[0], place[1], text, ha="center", va="center", **PLAIN, **style)
+
+
+def matrix_order(graph: "CausalGraph") -> list[int]:
+    order = acyclic_order(graph.kinds() == 1)
+    return order + sorted(set(range(len(graph.names))) - set(order))
+
+
+def matrix_groups(graph: "CausalGraph", lines: list[Stroke]) -> dict[str, list[Stroke]]:
+    """By colour, which never follows a weight's size: no edge may fade for its units."""
+    groups: dict[str, list[Stroke]] = {}
+    for line in lines:
+        signed = graph.weighted and line.role == "directed"
+        role = ("positive" if line.weight > 0 else "negative") if signed else line.role
+        groups.setdefault(role, []).append(line)
+        if line.kind != "directed":
+            groups[role].append(line._replace(cause=line.effect, effect=line.cause))
+    return groups
+
+
+def _draw_matrix(graph: "CausalGraph", lines: list[Stroke], ax: Axes | None, managed: bool) -> Axes:
+    order = matrix_order(graph)
+    size, place = len(order), np.argsort(order)
+    if ax is None:
+        side = min(max(0.11 * size + 1.5, 4.5), 13)
+        ax = new_figure((side, side + 0.3), managed, "constrained").add_subplot()
+    cell = max(0.8 * 72 * min(ax.bbox.size) / ax.figure.dpi / size, 1.5)
+    for role, group in matrix_groups(graph, lines).items():
+        shares = np.array([1 if line.probability is None else line.probability for line in group])
+        ax.scatter(
+            place[[line.cause for line in group]],
+            place[[line.effect for line in group]],
+            cell**2 * (0.2 + 0.8 * shares),
+            (COLOURS | SIGN_COLOURS | {"undirected": "#90a4ae"})[role],
+            marker="s",
+            linewidths=0,
+            label=role,
+        )
+    ax.set(xlim=(-0.7, size - 0.3), ylim=(size - 0.3, -0.7), aspect="equal", axisbelow=True)
+    ax.set(xlabel="cause, in causal order", ylabel="effect")
+    if size <= _MOST_NAMED:
+        names, points = [graph.names[variable] for variable in order], min(9, cell)
+        ax.set_xticks(range(size), names, rotation=90, size=points, **PLAIN)
+        ax.set_yticks(range(size), names, size=points, **PLAIN)
+    ax.grid(color="#eee", linewidth=0.5)
+    if lines:
+        ax.legend(
+            loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False, markerscale=8 / cell
+        )
+    return ax

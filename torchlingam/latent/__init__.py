@@ -1,0 +1,1 @@
+"""Linear searches that allow for hidden common causes: ParceLiNGAM and RCD."""

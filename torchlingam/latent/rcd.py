@@ -1,0 +1,182 @@
+"""Repetitive causal discovery (Maeda and Shimizu, 2020)."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy import special
+from torch import Tensor
+
+from torchlingam.independence.bandwidth import median_bandwidth
+from torchlingam.independence.hsic import hsic_evidence
+from torchlingam.independence.measure import Measure
+from torchlingam.independence.normality import normality_p
+from torchlingam.ordering.constraints import Mask, reachable
+from torchlingam.regression.nonlinear.base import Task
+from torchlingam.regression.nonlinear.straight import LeastSquares
+
+_ELEMENTS_AT_ONCE = 1 << 17
+
+
+@dataclass(frozen=True)
+class Settings:
+    most_causes: int
+    correlation_level: float
+    normality_level: float
+    measure: Measure
+    minimise_hsic: bool
+
+
+class RcdResult(NamedTuple):
+    ancestors: Mask  # [effect, cause]
+    parents: Mask
+    confounded: Mask
+
+
+class _Claim(NamedTuple):
+    """That `sink` follows `causes`, once their common ancestors are regressed out."""
+
+    sink: int
+    causes: tuple[int, ...]
+    common: tuple[int, ...]
+
+
+def rcd(columns: Tensor, settings: Settings, on_step: Callable[[], object]) -> RcdResult:
+    search = _Search(columns, settings)
+    size = 2
+    while size <= min(settings.most_causes + 1, len(columns)):
+        size = 2 if search.sweep(size) else size + 1
+        on_step()
+    parents = search.parents()
+    return RcdResult(search.ancestors, parents, search.confounded(parents))
+
+
+class _Search:
+    def __init__(self, columns: Tensor, settings: Settings) -> None:
+        self.regressor, self.settings = LeastSquares(columns), settings
+        self.rows = columns.shape[1]
+        self.ancestors = np.zeros((len(columns),) * 2, bool)
+        self._seen: set[tuple[tuple[int, ...], tuple[int, ...]]] = set()
+        self._non_gaussian: dict[Task, bool] = {}
+
+    def sweep(self, size: int) -> bool:
+        """Judge every new subset against the ancestors as they stood, so their order cannot matter."""
+        subsets = []
+        for members in itertools.combinations(range(len(self.ancestors)), size):
+            common = tuple(np.flatnonzero(self.ancestors[list(members)].all(0)).tolist())
+            if (members, common) not in self._seen:
+                self._seen.add((members, common))
+                subsets.append(
+                    [_Claim(k, tuple(j for j in members if j != k), common) for k in members]
+                )
+        subsets = [
+            own for claims in self._testable(subsets) if (own := list(filter(self._open, claims)))
+        ]
+        holds = iter(self._hold([claim for claims in subsets for claim in claims]))
+        changed = False
+        for claims in subsets:
+            sinks = [claim for claim in claims if next(holds)]
+            if (
+                len(sinks) == 1
+                and not reachable(self.ancestors)[sinks[0].causes, sinks[0].sink].any()
+            ):
+                self.ancestors[sinks[0].sink, sinks[0].causes] = changed = True
+        return changed
+
+    def _open(self, claim: _Claim) -> bool:
+        known = self.ancestors
+        return (
+            not known[claim.causes, claim.sink].any() and not known[claim.sink, claim.causes].all()
+        )
+
+    def _testable(self, subsets: list[list[_Claim]]) -> list[list[_Claim]]:
+        """Those whose residuals are all correlated with one another, and not Gaussian."""
+        tasks = [[Task(claim.sink, claim.common) for claim in claims] for claims in subsets]
+        pairs = list({pair: None for own in tasks for pair in itertools.combinations(own, 2)})
+        tied = dict(zip(pairs, self._correlated(pairs), strict=True))
+        kept = [all(map(tied.get, itertools.combinations(own, 2))) for own in tasks]
+        for task in {task for own in itertools.compress(tasks, kept) for task in own} - set(
+            self._non_gaussian
+        ):
+            p_value = normality_p(self.regressor.residuals([task]))[0]
+            self._non_gaussian[task] = p_value <= self.settings.normality_level
+        return [
+            claims
+            for claims, own in itertools.compress(zip(subsets, tasks, strict=True), kept)
+            if all(map(self._non_gaussian.get, own))
+        ]
+
+    def _hold(self, claims: list[_Claim]) -> list[bool]:
+        step, results = _ELEMENTS_AT_ONCE // self.rows + 1, []
+        for block in (claims[start : start + step] for start in range(0, len(claims), step)):
+            places: dict[Task, int] = {}
+            pairs = [
+                [
+                    places.setdefault(task, len(places))
+                    for task in (Task.of(c.sink, c.causes + c.common), Task(cause, c.common))
+                ]
+                for c in block
+                for cause in c.causes
+            ]
+            passed = self._independent(self.regressor.residuals(list(places)), pairs)
+            results += passed.view(len(block), -1).all(-1).tolist()
+        if self.settings.minimise_hsic:
+            return [
+                ok or self._holds_at_least_hsic(c) for c, ok in zip(claims, results, strict=True)
+            ]
+        return results
+
+    def _independent(self, values: Tensor, pairs: list[list[int]]) -> Tensor:
+        measure = self.settings.measure
+        scores = measure.scores(measure.prepare(values), torch.tensor(pairs, device=values.device))
+        return scores > measure.threshold
+
+    def _holds_at_least_hsic(self, claim: _Claim) -> bool:
+        """Least squares is biased if the causes are confounded; try the most independent residual."""
+        from scipy.optimize import minimize
+
+        if len(claim.causes) == 1:
+            return False
+        tasks = [Task.of(claim.sink, claim.causes + claim.common)]
+        values = self.regressor.residuals(tasks + [Task(j, claim.common) for j in claim.causes])
+        values = values / values.std(-1, keepdim=True)
+        causes = values[1:, None] / median_bandwidth(values[1:, None])[:, None, None]
+
+        def residual(shift: np.ndarray) -> Tensor:
+            return (values[0] - values.new_tensor(shift) @ values[1:])[None]
+
+        def dependence(shift: np.ndarray) -> float:
+            points = residual(shift)[None]
+            points = (points / median_bandwidth(points)).expand_as(causes)
+            return float(hsic_evidence(points, causes, "auto")[:, 0].sum())
+
+        options = {"eps": 1e-3, "maxiter": 15}
+        best = minimize(dependence, np.zeros(len(causes)), method="L-BFGS-B", options=options).x
+        pairs = [[0, place + 1] for place in range(len(causes))]
+        return bool(self._independent(torch.cat([residual(best), values[1:]]), pairs).all())
+
+    def _correlated(self, pairs: Sequence[tuple[Task, Task]]) -> list[bool]:
+        if not pairs:
+            return []
+        first, second = zip(*pairs, strict=True)
+        squares = self.regressor.correlations(first, second).square().clamp(max=1).cpu().numpy()
+        freedom = np.array([self.rows - 2 - max(len(t.predictors) for t in pair) for pair in pairs])
+        p_values = special.betainc(freedom.clip(1) / 2, 0.5, 1 - squares)
+        return list(p_values < self.settings.correlation_level)
+
+    def parents(self) -> Mask:
+        known = [set(np.flatnonzero(row).tolist()) for row in self.ancestors]
+        cells = np.argwhere(self.ancestors).tolist()
+        pairs = [(Task.of(i, known[i] - {j}), Task.of(j, known[i] & known[j])) for i, j in cells]
+        parents = self.ancestors.copy()
+        parents[self.ancestors] = self._correlated(pairs)
+        return parents
+
+    def confounded(self, parents: Mask) -> Mask:
+        tasks = [Task.of(i, np.flatnonzero(row).tolist()) for i, row in enumerate(parents)]
+        marked = np.triu(~(parents | parents.T), 1)
+        marked[marked] = self._correlated([(tasks[i], tasks[j]) for i, j in np.argwhere(marked)])
+        return marked | marked.T
