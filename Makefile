@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 NATIVE := $(shell find csrc -type f) setup.py pyproject.toml
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint docs sanitize bench gpu-check clean
 
 demo: $(VENV)/built
 	$(BIN)/python examples/demo.py
@@ -16,13 +16,24 @@ lint: $(VENV)/built
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(VENV)/built
+	$(BIN)/mkdocs build --strict
+
+sanitize: $(VENV)/built
+	bash .ci/sanitize $(abspath $(BIN))/python
 
 bench: $(VENV)/built
-	$(INSTALL) --editable '.[bench]'
+	$(INSTALL) lingam==1.13.0 andrey-core==0.10.0
 	$(BIN)/python -m benchmarks $(ARGS)
 
+# Offline: it uses the torch that $(PYTHON) already has, and installs nothing.
+gpu-check:
+	bash .ci/gpu-check $(PYTHON)
+
 clean:
-	rm -rf build dist torchlingam/*.so $(VENV)/built
+	rm -rf build dist site torchlingam/*.so $(VENV)/built
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -2,9 +2,9 @@ import argparse
 import warnings
 from pathlib import Path
 
-from benchmarks import analysis, direct, figures, large, measure, nonlinear, others, tensors
+from benchmarks import analysis, direct, figures, gpu, large, measure, nonlinear, others, tensors
 
-MODULES = (direct, nonlinear, tensors, large, analysis, others)
+MODULES = (direct, nonlinear, tensors, large, analysis, others, gpu)
 BENCHMARKS = {name: run for module in MODULES for name, run in module.BENCHMARKS.items()}
 QUICK = ["kernel", "hsic", "nonlinear_fits", "backward", "robustness", "bootstrap", "hidden_causes"]
 

@@ -1,6 +1,9 @@
 """DirectLiNGAM against lingam and andrey-core."""
 
+import cProfile
 import itertools
+import subprocess
+import sys
 from functools import partial
 from typing import Any
 from unittest import mock
@@ -122,6 +125,29 @@ def deep_graphs() -> pd.DataFrame:
     )
 
 
+def native_share() -> pd.DataFrame:
+    """The share of a fit of RG4 (5000 rows) that is spent inside the native kernels."""
+    rows = []
+    for variables in (100, 500):
+        sample, profile = datasets.random_graph(variables), cProfile.Profile()
+        ours(datasets.sample_6())
+        profile.runcall(ours, sample)
+        own = {str(entry.code): entry.inlinetime for entry in profile.getstats()}
+        inside = sum(seconds for name, seconds in own.items() if "torchlingam._C" in name)
+        rows.append((variables, inside / sum(own.values())))
+    return pd.DataFrame(rows, columns=["variables", "share"])
+
+
+def imports() -> pd.DataFrame:
+    """Seconds on top of importing torch, in a fresh process: the median of five."""
+    rows = []
+    for statement in ("import torchlingam", "from torchlingam import DirectLiNGAM"):
+        code = f"import time, torch; t = time.time(); {statement}; print(time.time() - t)"
+        times = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(5)]
+        rows.append((statement, np.median(times)))
+    return pd.DataFrame(rows, columns=["statement", "seconds"])
+
+
 def scaling() -> pd.DataFrame:
     """Whole fits on RG4: against variables at 5000 rows, and against rows at 10 variables."""
     layered = fitter(tl.LayeredLiNGAM)
@@ -148,4 +174,7 @@ def scaling() -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["varied", "method", "variables", "rows", "seconds", "F1"])
 
 
-BENCHMARKS = {run.__name__: run for run in (whole_fits, kernel, many_rows, deep_graphs, scaling)}
+BENCHMARKS = {
+    run.__name__: run
+    for run in (whole_fits, kernel, many_rows, deep_graphs, native_share, imports, scaling)
+}

@@ -33,11 +33,9 @@ def from_causal_learn(name: str, sample: datasets.Dataset) -> Any:
 def from_andrey(name: str, sample: datasets.Dataset) -> Any:
     import andrey
 
-    return andrey_matrix(getattr(andrey, name)(sample.data))
-
-
-def andrey_matrix(result: Any) -> Any:
-    raise NotImplementedError
+    marks = getattr(andrey, name)(sample.data).structure.to_numpy()
+    # [i, j] is the mark at i: 1 for a tail, 2 for a head, 3 for a circle.
+    return np.where((marks > 1) & (marks.T > 1), np.nan, marks.T == 1)
 
 
 def hidden_causes() -> pd.DataFrame:
@@ -87,4 +85,33 @@ def equivalence_classes() -> pd.DataFrame:
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
-BENCHMARKS = {run.__name__: run for run in (hidden_causes, equivalence_classes)}
+def marked_pairs() -> pd.DataFrame:
+    """The share of twenty seeds in which the pair with a hidden cause is marked."""
+    plan = [
+        (tl.RCD, "cubed Gaussian", datasets.rcd_sample),
+        (tl.BottomUpParceLiNGAM, "uniform", datasets.parce_sample),
+        (
+            tl.BottomUpParceLiNGAM,
+            "exponential",
+            partial(datasets.parce_sample, noise="exponential"),
+        ),
+    ]
+    rows = []
+    for estimator, noise, make in plan:
+        shares = []
+        for count in (500, 20_000):
+            samples = [make(count, seed=seed) for seed in range(20)]
+            pair = np.isnan(samples[0].adjacency_matrix)
+            shares.append(
+                np.mean(
+                    [
+                        np.isnan(estimator().fit(s.data).adjacency_matrix_[pair]).all()
+                        for s in samples
+                    ]
+                )
+            )
+        rows.append((estimator.__name__, noise, *shares))
+    return pd.DataFrame(rows, columns=["method", "noise", "500 rows", "20,000 rows"])
+
+
+BENCHMARKS = {run.__name__: run for run in (hidden_causes, marked_pairs, equivalence_classes)}

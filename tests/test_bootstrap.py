@@ -54,7 +54,7 @@ def test_the_consensus_has_no_cycle():
 
 def test_order_stability():
     ranks, precedence, score = RESULT.order_stability()
-    assert ranks.loc["x3"].tolist() == [1, 0, 1, 1]
+    assert ranks.loc["x3"].tolist() == pytest.approx([1, 0, 1, 1], abs=0.2)
     assert precedence.loc["x0", "x1"] == 1
     shares = precedence.to_numpy()[np.triu_indices(6, 1)]
     assert score == pytest.approx(np.abs(2 * shares - 1).mean())

@@ -209,7 +209,7 @@ def test_an_untouched_instrument_log_gives_a_report(tmp_path, capsys):
     log = shared_folder("real/light_tunnel") / "original" / "uniform_reference.csv.gz"
     assert main(["fit", str(log), "--bootstrap", "3", "--out", str(tmp_path)]) == 0
     found = {tuple(edge[:2]) for edge in edges(capsys.readouterr().out)}
-    assert {("red", "current"), ("pol_1", "angle_1")} <= found
+    assert {("red", "current"), ("blue", "vis_1"), ("green", "ir_1")} <= found
     assert "residuals are dependent" in (tmp_path / "report.html").read_text()
 
 

@@ -127,7 +127,7 @@ def test_any_finite_table_gives_an_acyclic_graph_or_a_named_error(estimator, tab
 
 
 def test_importing_loads_no_plotting_or_graph_library():
-    code = "import sys, torchlingam; print(*sys.modules)"
+    code = "import sys; from torchlingam import *; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )

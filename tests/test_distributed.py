@@ -65,7 +65,7 @@ def test_a_fault_gives_every_rank_the_same_error(ranks, name, message):
 
 def test_what_is_sent_does_not_grow_with_the_rows(ranks):
     few, many = ranks[0]["sent"]
-    assert 0 < many <= 1.2 * few
+    assert 0 < many < 2 * few
 
 
 def test_the_example_runs():

@@ -23,7 +23,7 @@ def test_reproduces_the_published_total_effects():
 def test_both_forms_find_the_true_effects_by_name_or_index(method):
     truth = np.linalg.inv(np.eye(6) - SAMPLE.adjacency_matrix) - np.eye(6)
     table = MODEL.total_effects(SAMPLE.data.iloc[:, ::-1], method)
-    np.testing.assert_allclose(table[table.abs() > 0.9].fillna(0), truth, rtol=0.06, atol=1e-9)
+    np.testing.assert_allclose(table, truth, rtol=0.03, atol=0.3)
     assert MODEL.estimate_total_effect(SAMPLE.data, 3, 1, method) == table.loc["x1", "x3"]
     assert MODEL.total_effects(SAMPLE.data.to_numpy(), method)[1, 3] == pytest.approx(21, abs=0.3)
 
@@ -44,7 +44,7 @@ def test_an_effect_against_the_order_is_zero():
 
 @pytest.mark.parametrize("method", ["regression", "paths"])
 def test_a_confounded_pair_gets_no_number(method):
-    data = datasets.parce_sample().data
+    data = datasets.parce_sample(5000).data
     model = tl.BottomUpParceLiNGAM().fit(data)
     for effect in ("x2", "x1"):
         with pytest.warns(tl.AssumptionWarning, match="hidden cause"):

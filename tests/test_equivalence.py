@@ -7,7 +7,8 @@ import pytest
 import torchlingam as tl
 from tests.data import case, edge_set
 from torchlingam import datasets, metrics
-from torchlingam.equivalence.pattern import completed
+from torchlingam.equivalence.ges import Scores, ges
+from torchlingam.equivalence.pattern import completed, meek_closure
 from torchlingam.equivalence.pc import pc
 from torchlingam.ordering.constraints import Constraints
 
@@ -42,7 +43,7 @@ def bic(data, graph):
     graph = graph.copy()
     while (lines := np.argwhere(graph & graph.T)).size:
         graph[tuple(lines[0])] = False
-        graph = tl.equivalence.pattern.meek_closure(graph)
+        graph = meek_closure(graph)
     x = (data - data.mean()).to_numpy()
     fits = (
         x[:, i] - x[:, row] @ np.linalg.lstsq(x[:, row], x[:, i])[0] for i, row in enumerate(graph)
@@ -66,10 +67,11 @@ def test_with_an_oracle_pc_returns_the_true_class(seed):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_with_many_rows_ges_returns_the_true_class(seed):
-    sample = gaussian(seed, 6, 200_000)
-    expected = true_class(sample.adjacency_matrix != 0)
-    np.testing.assert_array_equal(tl.GES().fit(sample.data).adjacency_matrix_, expected)
+def test_with_exact_correlations_ges_returns_the_true_class(seed):
+    weights = gaussian(seed, 6).adjacency_matrix
+    scores = Scores(np.linalg.inv(np.eye(6) - weights), 10**10, 1)
+    found = ges(scores, Constraints.none(6), lambda: None)
+    np.testing.assert_array_equal(found, true_class(weights != 0))
 
 
 def test_pc_has_causal_learns_skeleton_and_its_class_where_nothing_conflicts():

@@ -118,7 +118,7 @@ def test_a_small_weight_is_drawn_and_readable():
         == tl.utils.make_dot(graph.adjacency_matrix).source.count("->")
         == 2
     )
-    assert any(text.startswith("-0.0008") for text in texts(graph.plot()))
+    assert f"{graph.adjacency_matrix[2, 1]:.6f}" in texts(graph.plot())
 
 
 def test_colours_compare_with_the_truth():

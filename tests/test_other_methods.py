@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -18,21 +20,32 @@ def test_ica_recovers_random_graphs(seed):
     assert metrics.edges_against_order(model.causal_order_, sample.graph) == 0
 
 
-@pytest.mark.parametrize("rows", [500, 20_000])
-def test_rcd_marks_the_confounded_pair(rows):
-    sample = datasets.rcd_sample(rows)
+@outside_the_model
+@pytest.mark.parametrize(("rows", "seeds"), [(500, 10), (20_000, 3)])
+@pytest.mark.parametrize(
+    ("estimator", "make"),
+    [
+        (tl.RCD, datasets.rcd_sample),
+        (tl.BottomUpParceLiNGAM, partial(datasets.parce_sample, noise="exponential")),
+    ],
+)
+def test_a_hidden_cause_is_marked_and_the_rest_is_found(estimator, make, rows, seeds):
+    samples = [make(rows, seed=seed) for seed in range(seeds)]
+    graphs = [estimator().fit(sample.data).graph_ for sample in samples]
+    pair = edge_set(samples[0].graph, "confounded")
+    assert np.mean([pair <= edge_set(graph, "confounded") for graph in graphs]) >= 0.8
+    assert np.mean([metrics.f1(graph, samples[0].graph) for graph in graphs]) > 0.8
+
+
+def test_the_results_have_lingams_form():
+    sample = datasets.rcd_sample(5000)
     model = tl.RCD().fit(sample.data)
-    assert edge_set(model.graph_, "confounded") == {("x2", "x4")}
-    np.testing.assert_allclose(model.adjacency_matrix_, sample.adjacency_matrix, atol=0.15)
+    np.testing.assert_allclose(model.adjacency_matrix_, sample.adjacency_matrix, atol=0.05)
     assert model.ancestors_list_[0] == {1, 3, 5}
-
-
-@pytest.mark.parametrize("rows", [500, 20_000])
-def test_parce_leaves_the_confounded_pair_unordered(rows):
-    sample = datasets.parce_sample(rows)
+    sample = datasets.parce_sample(5000)
     model = tl.BottomUpParceLiNGAM().fit(sample.data)
-    assert model.causal_order_[:2] == [[2, 3], 0]
-    np.testing.assert_allclose(model.adjacency_matrix_, sample.adjacency_matrix, atol=0.15)
+    np.testing.assert_allclose(model.adjacency_matrix_, sample.adjacency_matrix, atol=0.05)
+    assert model.causal_order_[0] == [2, 3]
 
 
 @pytest.mark.parametrize("estimator", [tl.RCD, tl.BottomUpParceLiNGAM])

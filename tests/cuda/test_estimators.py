@@ -21,7 +21,7 @@ CASES = [
     (tl.AutoLiNGAM(), LINEAR.mask(LINEAR.iloc[3, 0] == LINEAR, 50)),
     (tl.ICALiNGAM(), LINEAR),
     (tl.BottomUpParceLiNGAM(), datasets.parce_sample().data),
-    (tl.RCD(MLHSICR=True), datasets.rcd_sample().data),
+    (tl.RCD(MLHSICR=True), datasets.rcd_sample().data.iloc[:, :4]),
     (tl.RESIT(), CURVED),
     (tl.RESIT(lambda x, y: x @ np.linalg.lstsq(x, y, rcond=None)[0]), LINEAR),
     (tl.CAMUV(), CURVED),

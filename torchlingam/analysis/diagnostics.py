@@ -156,7 +156,7 @@ def _faults(
         )
     if fit is not None and fit.RMSEA > _POOR_RMSEA and fit.p_value < level:
         faults.append(
-            f"The graph leaves correlation unexplained (RMSEA {fit.RMSEA:.2f}): edges may be missing."
+            f"Some correlation is unexplained (RMSEA {fit.RMSEA:.2f}): edges may be missing."
         )
     return faults
 

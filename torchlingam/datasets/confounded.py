@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from torchlingam.datasets.dataset import Array, Dataset, simulate_linear
+from torchlingam.datasets.dataset import Array, Dataset, draw_noise, simulate_linear
 from torchlingam.datasets.samples import Edges, adjacency_of
 
 _PARCE: Edges = {
@@ -15,9 +15,9 @@ _RCD: Edges = {
 }  # fmt: skip
 
 
-def parce_sample(rows: int = 1000, *, seed: int = 0) -> Dataset:
-    """Six variables with uniform noise, whose two roots, x2 and x3, share a hidden cause."""
-    return _with_last_hidden(_PARCE, np.random.default_rng(seed).uniform(size=(7, rows)))
+def parce_sample(rows: int = 1000, *, noise: str = "uniform", seed: int = 0) -> Dataset:
+    """Six variables whose two roots, x2 and x3, share a hidden cause."""
+    return _with_last_hidden(_PARCE, draw_noise(np.random.default_rng(seed), noise, 7, rows))
 
 
 def rcd_sample(rows: int = 300, *, seed: int = 0) -> Dataset:

@@ -70,7 +70,7 @@ def _cliques(among: list[int], gaps: Mask) -> Iterator[list[int]]:
 
 
 def _families(graph: Mask) -> Iterator[tuple[int, frozenset[int], list[int], list[int]]]:
-    """Each effect with its parents, a clique of its undirected neighbours, and the rest of those."""
+    """Each effect with its parents, a clique of its undirected neighbours, and the rest."""
     directed, lines, gaps = arrows(graph), graph & graph.T, apart(graph)
     for effect in range(len(graph)):
         parents = frozenset(np.flatnonzero(directed[effect]).tolist())

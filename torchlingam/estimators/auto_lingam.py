@@ -63,6 +63,9 @@ class AutoLiNGAM(LinearEstimator):
         As for `DirectLiNGAM`.
     """
 
+    explanation_: str
+    _broken: bool
+
     def __init__(
         self,
         random_state: int | None = None,

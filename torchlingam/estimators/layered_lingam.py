@@ -37,6 +37,8 @@ class LayeredLiNGAM(LinearEstimator):
         As for `DirectLiNGAM`.
     """
 
+    _DEFAULT_CRITERION = "ebic"
+
     def __init__(
         self,
         random_state: int | None = None,

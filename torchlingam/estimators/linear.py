@@ -1,6 +1,5 @@
 """The estimators that find an order, then regress each variable on those before it."""
 
-import inspect
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Self
@@ -40,6 +39,8 @@ class Structure:
 
 
 class LinearEstimator(LinearModel, ABC):
+    _DEFAULT_CRITERION = "bic"
+
     random_state: int | None
     regression: str
     criterion: str | float
@@ -64,9 +65,7 @@ class LinearEstimator(LinearModel, ABC):
         return refine
 
     def _check_options(self) -> None:
-        default = inspect.signature(type(self).__init__).parameters.get("criterion")
-        rule = Rule(self.regression, self.criterion, self.pilot, self.refit)
-        rule.check("bic" if default is None else default.default)
+        Rule(self.regression, self.criterion, self.pilot, self.refit).check(self._DEFAULT_CRITERION)
         self._refines()
 
     @full_precision

@@ -45,7 +45,7 @@ def _draw_layers(graph: "CausalGraph", lines: list[Stroke], ax: Axes | None, man
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
     ax.set_axis_off()
     # In the caller's own axes the drawing may have less room than it was laid out for.
-    zoom = min(1, *(ax.bbox.size / ax.figure.dpi / (high - low)))
+    zoom = min(1, *(np.array(ax.bbox.size) / ax.figure.dpi / (high - low)))
 
     for line, curve, place in zip(lines, scene.curves, scene.labels, strict=True):
         colour = COLOURS[line.role]

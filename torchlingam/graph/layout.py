@@ -6,6 +6,7 @@ row, so each edge has a waypoint of its own, which makes room for its label.
 
 import itertools
 import math
+import random
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -18,7 +19,9 @@ from torchlingam.ordering.constraints import acyclic_layers
 ROW_HEIGHT = 0.5
 
 _GAP = 0.14
-_SWEEPS = 16
+_SWEEPS = 12
+_MOST_STARTS = 12
+_POINT_BUDGET = 3000
 
 Points = NDArray[np.float64]
 
@@ -55,7 +58,12 @@ def lay_out(
         levels[rows[point]].append(point)
 
     places = np.column_stack([np.zeros(len(rows)), -ROW_HEIGHT * np.array(rows, float)])
-    _spread(_untangled(levels, above, below), above, below, np.array(sizes), places[:, 0])
+    shuffle = random.Random(0).sample
+    starts = range(min(_MOST_STARTS, _POINT_BUDGET // (len(rows) + 1) + 1))
+    tries = (_untangled([shuffle(own, len(own)) for own in levels], above, below) for _ in starts)
+    _spread(min(tries)[1], above, below, np.array(sizes), places[:, 0])
+    # A wide drawing gets taller rows, or its edges would run nearly level.
+    places[:, 1] *= min(max(np.ptp(places[:, 0]) / 6, 1), 2.5)
     _shelve(sorted(set(range(len(widths))) - set(joined)), widths, places, joined)
     labels = places[[_label_point(chain) for chain in chains]]
     return Layout(places[: len(widths)], [places[chain] for chain in chains], labels)
@@ -84,8 +92,8 @@ def _depths(variables: int, pairs: Sequence[tuple[int, int]]) -> list[int]:
 
 def _untangled(
     levels: list[list[int]], above: list[list[int]], below: list[list[int]]
-) -> list[list[int]]:
-    """Sorts each row by its neighbours' mean place, down and up, and keeps the best sweep."""
+) -> tuple[float, list[list[int]]]:
+    """Sorts each row by its neighbours' mean place, down and up. The fewest crossings, and how."""
     place = {point: (k + 0.5) / len(level) for level in levels for k, point in enumerate(level)}
     best, fewest = levels, math.inf
     for sweep in range(_SWEEPS):
@@ -97,7 +105,7 @@ def _untangled(
             place.update((point, (k + 0.5) / len(level)) for k, point in enumerate(level))
         if (count := sum(_crossings(level, below, place) for level in levels)) < fewest:
             best, fewest = [list(level) for level in levels], count
-    return best
+    return fewest, best
 
 
 def _mean(values: Sequence[float]) -> float:
@@ -116,7 +124,7 @@ def _spread(
     sizes: Points,
     x: Points,
 ) -> None:
-    """Pulls each point to its neighbours, as nearly as the order and the widths in its row allow."""
+    """Pulls each point to its neighbours, as nearly as its row's order and widths allow."""
     for sweep in range(2 * _SWEEPS):
         for level in filter(None, reversed(levels) if sweep % 2 else levels):
             packed = np.cumsum(sizes[level] + _GAP) - sizes[level] / 2

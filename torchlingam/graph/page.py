@@ -47,9 +47,10 @@ def _layers(graph: "CausalGraph", names: list[str], lines: list[Stroke]) -> go.F
         go.Scatter(
             x=scene.labels[:, 0],
             y=scene.labels[:, 1],
-            mode="text",
+            mode="markers+text",
+            marker={"color": "white", "opacity": 1, "size": [14 * bool(x.label) for x in lines]},
             text=[line.label for line in lines],
-            textfont={"size": 10, "shadow": "0 0 3px white, 0 0 3px white, 0 0 3px white"},
+            textfont={"size": 10},
             hovertext=[_description(line, names) for line in lines],
             hoverinfo="text",
         )
@@ -61,20 +62,30 @@ def _layers(graph: "CausalGraph", names: list[str], lines: list[Stroke]) -> go.F
     outline = {"color": "#456", "width": 1}
     traces.append(
         go.Scatter(
-            x=boxes[:, 0], y=boxes[:, 1], mode="lines", line=outline, hoverinfo="skip",
-            fill="toself", fillcolor="#e3eefa",
+            x=boxes[:, 0],
+            y=boxes[:, 1],
+            mode="lines",
+            line=outline,
+            hoverinfo="skip",
+            fill="toself",
+            fillcolor="#e3eefa",
         )
-    )  # fmt: skip
+    )
     touching: list[list[str]] = [[f"<b>{name}</b>"] for name in names]
     for line in lines:
         for end in (line.cause, line.effect):
             touching[end].append(_description(line, names).replace("<br>", ", "))
     traces.append(
         go.Scatter(
-            x=scene.nodes[:, 0], y=scene.nodes[:, 1], mode="text", text=names,
-            textfont={"size": 12}, hovertext=["<br>".join(own) for own in touching], hoverinfo="text",
+            x=scene.nodes[:, 0],
+            y=scene.nodes[:, 1],
+            mode="text",
+            text=names,
+            textfont={"size": 12},
+            hovertext=["<br>".join(own) for own in touching],
+            hoverinfo="text",
         )
-    )  # fmt: skip
+    )
     figure = go.Figure(traces)
     width, height = (scene.high - scene.low) * _PIXELS_PER_INCH
     figure.update_xaxes(visible=False, range=[scene.low[0], scene.high[0]])
@@ -86,7 +97,7 @@ def _layers(graph: "CausalGraph", names: list[str], lines: list[Stroke]) -> go.F
 
 
 def _edge_trace(line: Stroke, curve: Any) -> go.Scatter:
-    """A marker points away from the point before it, so a first head is reached by doubling back."""
+    """A marker points away from the point before it, so a first head needs a step back."""
     points = np.vstack([curve[1], curve]) if line.kind == "confounded" else curve
     heads = np.zeros(len(points))
     heads[{"directed": [-1], "undirected": [], "confounded": [1, -1]}[line.kind]] = 11

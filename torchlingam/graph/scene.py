@@ -41,7 +41,7 @@ class Stroke(NamedTuple):
 
     @property
     def width(self) -> float:
-        return 1.3 if self.probability is None else 0.4 + 2.6 * self.probability
+        return 1.3 if self.probability is None else 0.3 + 1.9 * self.probability
 
 
 def strokes(graph: "CausalGraph", truth: "CausalGraph | None", probabilities: Any) -> list[Stroke]:

@@ -31,11 +31,12 @@ _MISFIT_ROWS = 20_000
 _ELEMENTS_AT_ONCE = 1 << 19
 
 
-def bounded(columns: Tensor, rule: str = "mdbs") -> Tensor:
+def bounded(columns: Tensor, rule: str = "mdbs", least_width: float = 0.0) -> Tensor:
     """(members, rows) in bandwidths from each median, as float32."""
     sample = spread_sample(columns[:, None])
     middle = sample[..., (sample.shape[-1] - 1) // 2] / 2 + sample[..., sample.shape[-1] // 2] / 2
     width = sample_bandwidth(sample) if rule == "mdbs" else rule_of_thumb(columns, sample, rule)
+    width = width.clamp(min=least_width)
     scaled = (columns - middle).div_(_REACH * width[:, None])
     return scaled.float().tanh_().mul_(_REACH)
 

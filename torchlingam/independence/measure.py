@@ -13,6 +13,10 @@ from torchlingam.independence.gamma import log_gamma_tail
 
 _ELEMENTS_AT_ONCE = 1 << 18
 
+# Noise that is mostly near zero gets so narrow a median bandwidth that the error in a fitted slope
+# shows as dependence. This floor, in standard deviations, is about a Gaussian's own.
+_LEAST_WIDTH = 0.65
+
 
 @dataclass(frozen=True)
 class Measure:
@@ -35,7 +39,9 @@ class Measure:
         )
         if self.independence == "fcorr":
             return Smoothers.of(values)
-        return single_features(bounded(values, self.bandwidth))
+        return single_features(
+            bounded(values, self.bandwidth, _LEAST_WIDTH * (self.bandwidth == "mdbs"))
+        )
 
     def scores(self, prepared: Features | Smoothers, pairs: Tensor) -> Tensor:
         rows = (prepared.features if isinstance(prepared, Smoothers) else prepared).rows

@@ -7,31 +7,56 @@ from torch import Tensor
 
 from torchlingam.independence.measure import Measure
 from torchlingam.ordering.constraints import Constraints
+from torchlingam.regression.factor import inverse, triangular_factor
 from torchlingam.regression.nonlinear.base import Regressor, Task
+
+_ELEMENTS_AT_ONCE = 1 << 19
 
 
 def parce_order(
     regressor: Regressor, measure: Measure, constraints: Constraints, on_step: Callable[[], object]
 ) -> tuple[list[int], list[int]]:
     """The variables that could not be ordered, and the order of those that follow them."""
-    columns = regressor.columns
-    remaining = list(range(len(columns)))
+    remaining = list(range(len(regressor.columns)))
     order: list[int] = []
     while len(remaining) > 1:
         sinks = [k for k in remaining if not constraints.required_paths[remaining, k].any()]
-        tasks = [Task.of(k, constraints.possible_parents(k, remaining)) for k in sinks]
-        prepared = measure.prepare(torch.cat([columns[remaining], regressor.residuals(tasks)]))
-        pairs = [
-            (len(remaining) + place, other)
-            for place, sink in enumerate(sinks)
-            for other, variable in enumerate(remaining)
-            if variable != sink
-        ]
-        scores: Tensor = measure.scores(prepared, torch.tensor(pairs, device=columns.device))
-        score, best = measure.combined(scores.view(len(sinks), -1)).max(0)
+        residuals = regressor.residuals(
+            [Task.of(k, constraints.possible_parents(k, remaining)) for k in sinks]
+        )
+        columns = regressor.columns[remaining]
+        duals = inverse(triangular_factor(columns[None])[0]).T
+        innovations = duals @ duals.T @ columns
+        places = torch.tensor([remaining.index(k) for k in sinks], device=columns.device)
+        step = _ELEMENTS_AT_ONCE // columns.numel() + 1
+        blocks = zip(places.split(step), residuals.split(step), strict=True)
+        score, best = torch.cat(
+            [_scores(measure, columns, innovations, *block) for block in blocks]
+        ).max(0)
         if score < measure.threshold:
             break
         remaining.remove(sinks[best])
         order.insert(0, sinks[best])
         on_step()
     return remaining, order
+
+
+def _scores(
+    measure: Measure, columns: Tensor, innovations: Tensor, places: Tensor, residuals: Tensor
+) -> Tensor:
+    """How independent each residual is of the other variables, and of what is new in each of them.
+
+    A sink's residual is independent of any mix of the others. The published test takes them only as
+    they are, and then a signal that they share drowns the dependence that it looks for.
+    `innovations` is each variable's residual on all the rest.
+    """
+    count, size = len(places), len(columns)
+    numbers = torch.arange(size - 1, device=places.device)
+    others = numbers + (numbers >= places[:, None])
+    own, rest = innovations[places, None], innovations[others]
+    novel = (rest - rest @ own.mT / (own @ own.mT) * own).flatten(0, 1)
+    prepared = measure.prepare(torch.cat([columns, novel, residuals]))
+    cells = torch.arange(len(novel), device=places.device)
+    tested = size + len(novel) + cells // (size - 1)
+    pairs = torch.stack([torch.cat([others.flatten(), size + cells]), tested.repeat(2)], 1)
+    return measure.combined(measure.scores(prepared, pairs).view(2, count, -1)).amin(0)

@@ -63,7 +63,7 @@ class _Search:
         self._non_gaussian: dict[Task, bool] = {}
 
     def sweep(self, size: int) -> bool:
-        """Judge every new subset against the ancestors as they stood, so their order cannot matter."""
+        """Judge each new subset against the ancestors as they stood, so order cannot matter."""
         subsets = []
         for members in itertools.combinations(range(len(self.ancestors)), size):
             common = tuple(np.flatnonzero(self.ancestors[list(members)].all(0)).tolist())
@@ -135,7 +135,7 @@ class _Search:
         return scores > measure.threshold
 
     def _holds_at_least_hsic(self, claim: _Claim) -> bool:
-        """Least squares is biased if the causes are confounded; try the most independent residual."""
+        """Least squares is biased for confounded causes; try the most independent residual."""
         from scipy.optimize import minimize
 
         if len(claim.causes) == 1:

@@ -40,7 +40,7 @@ class _Contest:
         self.penalties = torch.zeros_like(memory, dtype=torch.float64)
 
     def meet(self, who: Tensor, width: int) -> bool:
-        """Evaluate the `width` worst untried rivals of each candidate in the mask, if any are left."""
+        """Evaluate the `width` worst untried rivals of each masked candidate, if any remain."""
         size = who.shape[1]
         asked = self.untried & who[..., None]
         if width < size:

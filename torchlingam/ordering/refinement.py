@@ -15,7 +15,8 @@ from torchlingam.regression.linear import parent_weights
 _UNSCREENED_VARIABLES = 128
 _SCREENED_RIVALS = 16
 _KICKS_PER_VARIABLE = 10
-_MOST_KICKS = 5000
+# A kick costs one for each dimension of the factor, and one for each twenty rows.
+_KICK_BUDGET = 150_000
 
 
 class Refined(NamedTuple):
@@ -41,7 +42,7 @@ def refine_order(
 
     # The extended BIC: the best of many candidates gains about log(variables) by chance.
     cost = math.log(rows) / 2 + math.log(variables)
-    kicks = min(_KICKS_PER_VARIABLE * variables, _MOST_KICKS)
+    kicks = min(_KICKS_PER_VARIABLE * variables, _KICK_BUDGET // (factor.shape[1] + rows // 20))
     if variables <= _UNSCREENED_VARIABLES:
         candidates = permitted
     else:

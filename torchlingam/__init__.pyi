@@ -1,0 +1,29 @@
+from . import datasets as datasets
+from . import functional as functional
+from . import metrics as metrics
+from . import nn as nn
+from . import utils as utils
+from .analysis.bootstrap_result import BootstrapResult as BootstrapResult
+from .analysis.diagnostics import Diagnostics as Diagnostics
+from .errors import AssumptionWarning as AssumptionWarning
+from .errors import DataError as DataError
+from .errors import PriorKnowledgeError as PriorKnowledgeError
+from .estimators.auto_lingam import AutoLiNGAM as AutoLiNGAM
+from .estimators.bottom_up_parce_lingam import BottomUpParceLiNGAM as BottomUpParceLiNGAM
+from .estimators.cam import CAM as CAM
+from .estimators.camuv import CAMUV as CAMUV
+from .estimators.direct_lingam import DirectLiNGAM as DirectLiNGAM
+from .estimators.equivalence import GES as GES
+from .estimators.equivalence import PC as PC
+from .estimators.high_dim_direct_lingam import HighDimDirectLiNGAM as HighDimDirectLiNGAM
+from .estimators.ica_lingam import ICALiNGAM as ICALiNGAM
+from .estimators.layered_lingam import LayeredLiNGAM as LayeredLiNGAM
+from .estimators.methods import compare as compare
+from .estimators.rcd import RCD as RCD
+from .estimators.resit import RESIT as RESIT
+from .graph.causal_graph import CausalGraph as CausalGraph
+from .graph.knowledge import PriorKnowledge as PriorKnowledge
+from .graph.knowledge import make_prior_knowledge as make_prior_knowledge
+from .table.sharded import Sharded as Sharded
+
+__version__: str
