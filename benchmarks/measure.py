@@ -1,5 +1,6 @@
 """Time, peak memory and the machine that they were measured on."""
 
+import importlib
 import multiprocessing
 import platform
 import re
@@ -87,6 +88,7 @@ def extra_bytes(prepare: Callable[[], Any], run: Callable[[Any], object]) -> int
 
 
 def _extra_bytes(prepare: Callable[[], Any], run: Callable[[Any], object]) -> int:
+    importlib.import_module("torchlingam.estimators.methods")  # code is not working memory
     data = prepare()
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = _status("VmRSS")

@@ -37,7 +37,9 @@ TORCHLINGAM_SCALAR double entropy_from(const Contrasts& means) {
   return kGaussianEntropy - kLogCoshWeight * even * even - kOddWeight * means.odd * means.odd;
 }
 
-TORCHLINGAM_SCALAR double reciprocal_root(double square) { return square > 0 ? 1 / sqrt(square) : 0; }
+TORCHLINGAM_SCALAR double reciprocal_root(double square) {
+  return square > 0 ? 1 / sqrt(square) : 0;
+}
 
 TORCHLINGAM_SCALAR bool float_suffices(const Projection& projection) {
   return projection.rescale * projection.rescale * kFloatResidualShare <= 1;

@@ -25,7 +25,7 @@ def test_is_seeded_and_leaves_the_model_alone():
 def test_the_number_of_workers_changes_nothing():
     data = datasets.sample_6(5000).data
     one, two = (tl.DirectLiNGAM().bootstrap(data, 40, n_jobs=jobs) for jobs in (1, 2))
-    np.testing.assert_allclose(one.adjacency_matrices_, two.adjacency_matrices_, rtol=1e-10)
+    np.testing.assert_allclose(one.adjacency_matrices_, two.adjacency_matrices_, rtol=1e-11)
 
 
 @outside_the_model

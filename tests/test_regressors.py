@@ -3,6 +3,7 @@ import pygam
 import pytest
 import torch
 from scipy.interpolate import BSpline
+from sklearn.base import clone
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import SplineTransformer
@@ -92,6 +93,14 @@ def test_a_flexible_regressor_cannot_learn_noise_by_heart(choice):
 )
 def test_every_kind_of_regressor_finds_the_diamond(choice):
     assert edge_set(tl.RESIT(choice).fit(case("resit-total-effect")).graph_) == DIAMOND
+
+
+@pytest.mark.parametrize(
+    "choice", [pygam.LinearGAM(pygam.s(0, n_splines=8)), spline_model(), network]
+)
+def test_an_estimator_with_any_regressor_can_be_cloned_and_resampled(choice):
+    model = clone(tl.RESIT(choice))
+    assert model.bootstrap(tl.datasets.resit_sample().data[["x0", "x1"]], 1).n_sampling == 1
 
 
 def test_the_users_model_is_left_unfitted():

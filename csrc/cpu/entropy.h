@@ -16,8 +16,12 @@ struct Residuals {
   int64_t variables, rows, rank;
 
   Residuals slice(int64_t first, int64_t count) const {
-    return {columns + first * rows, rounded ? rounded + first * rows : nullptr,
-            factor + first * rank,  count, rows, rank};
+    return {columns + first * rows,
+            rounded ? rounded + first * rows : nullptr,
+            factor + first * rank,
+            count,
+            rows,
+            rank};
   }
 };
 

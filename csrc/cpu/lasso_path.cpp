@@ -17,8 +17,8 @@ int64_t included_predictors(const LassoProblem& problem) {
   return count;
 }
 
-// Fit, shrink, residual and drift are solved afresh at each knot, so no error builds up, and no Gram
-// matrix is inverted, so columns may be collinear to within rounding.
+// Fit, shrink, residual and drift are solved afresh at each knot, so no error builds up, and no
+// Gram matrix is inverted, so columns may be collinear to within rounding.
 class LassoPath {
  public:
   explicit LassoPath(const LassoProblem& problem)
@@ -126,7 +126,8 @@ class LassoPath {
     correlate();
     for (int64_t j = 0; j < predictors_ && model_.size() < length_; ++j) {
       if (!waiting_[j]) continue;
-      const double penalty = entering_penalty(problem_.weights[j], with_residual_[j], with_drift_[j]);
+      const double penalty =
+          entering_penalty(problem_.weights[j], with_residual_[j], with_drift_[j]);
       if (penalty > knot()) knot_ = {penalty, false, j, with_residual_[j] < 0 ? -1.0 : 1.0};
     }
     knot_.penalty = std::min(knot(), start);

@@ -99,8 +99,9 @@ class Search {
     std::vector<int32_t> passed;
     for (int32_t u : neighbours_[v])
       if ((place[u] < place[v]) == leftwards) passed.push_back(u);
-    std::sort(passed.begin(), passed.end(),
-              [&](int32_t a, int32_t b) { return leftwards ? place[a] > place[b] : place[a] < place[b]; });
+    std::sort(passed.begin(), passed.end(), [&](int32_t a, int32_t b) {
+      return leftwards ? place[a] > place[b] : place[a] < place[b];
+    });
 
     std::vector<Step> steps;
     FitPointer own = now_.fits[v];

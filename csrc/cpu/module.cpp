@@ -10,6 +10,7 @@
 #include "gram_factor.h"
 #include "kernels.h"
 #include "lasso_path.h"
+#include "least_taus.h"
 #include "likelihood_search.h"
 #include "pruned_scores.h"
 
@@ -80,9 +81,9 @@ void pruned_scores_op(const Team& team, double* columns, float* rounded, double*
   const Residuals all{columns, rounded, factor, members * variables, rows, rank};
   team.for_each_member(members, variables * rows, [&](int64_t member, const Team& inner) {
     const int64_t first = member * variables;
-    evaluated[member] =
-        pruned_scores(all.slice(first, variables), entropies + first, remaining + first,
-                      candidates + first, memory + first * variables, margin, scores + first, inner);
+    evaluated[member] = pruned_scores(all.slice(first, variables), entropies + first,
+                                      remaining + first, candidates + first,
+                                      memory + first * variables, margin, scores + first, inner);
   });
 }
 
@@ -124,6 +125,17 @@ void active_solve_op(const Team& team, const double* factor, int64_t members, in
     const int64_t row = index * variables;
     active_solve(factor + index / targets * variables * rank, variables, rank, active + row,
                  right + row, out + row);
+  });
+}
+
+void least_taus_op(const Team& team, const double* second, const double* higher, int64_t variables,
+                   int64_t power, const bool* possible, const bool* remaining, int64_t last,
+                   int64_t in_degree, double* least) {
+  const Moments moments{second, higher, variables, power};
+  team.for_each(variables, 16 * variables * variables, [&](int64_t child) {
+    if (!remaining[child]) return;
+    least_taus(moments, child, possible + child * variables, remaining, last, in_degree,
+               least + child * variables, team);
   });
 }
 
@@ -190,6 +202,7 @@ PYBIND11_MODULE(_C, module) {
   define(module, "lasso_select", lasso_select_op);
   define(module, "lasso_at", lasso_at_op);
   define(module, "active_solve", active_solve_op);
+  define(module, "least_taus", least_taus_op);
   define(module, "likelihood_search", likelihood_search_op);
   define(module, "gram_sums", gram_sums_op);
   define(module, "gram_gradient", gram_gradient_op);

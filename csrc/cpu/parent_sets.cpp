@@ -26,7 +26,8 @@ ParentSets::ParentSets(const SearchData& data)
     : data_(data), candidates_(data.variables), known_(data.variables), residual_(data.rows) {
   for (int32_t child = 0; child < data.variables; ++child)
     for (int32_t j = 0; j < data.variables; ++j)
-      if (j != child && data.candidates[child * data.variables + j]) candidates_[child].push_back(j);
+      if (j != child && data.candidates[child * data.variables + j])
+        candidates_[child].push_back(j);
 }
 
 FitPointer ParentSets::with(const Fit& fit, int32_t parent) {

@@ -13,8 +13,8 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 // One round of the order. Variables are numbered by their place among those that remain.
 class Contest {
  public:
-  Contest(const Residuals& residuals, const double* entropies, const bool* remaining,
-          float* memory, const Team& team)
+  Contest(const Residuals& residuals, const double* entropies, const bool* remaining, float* memory,
+          const Team& team)
       : residuals_(residuals), entropies_(entropies), memory_(memory), team_(team) {
     for (int64_t i = 0; i < residuals.variables; ++i)
       if (remaining[i]) variable_.push_back(i);

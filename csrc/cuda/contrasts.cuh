@@ -175,7 +175,8 @@ __global__ void pair_gradient(const double* columns, int64_t items, int64_t vari
       if (j == i) continue;
       const Projection p = projections[item * variables + j];
       const double y = columns[(first + j) * rows + t];
-      const double own = contrast_slope((x - p.slope * y) * p.rescale, weights[item * variables + j]);
+      const double own =
+          contrast_slope((x - p.slope * y) * p.rescale, weights[item * variables + j]);
       const double other =
           contrast_slope((y - p.slope * x) * p.rescale, weights[(first + j) * variables + i]);
       sum += (own - p.slope * other) * p.rescale;
@@ -189,7 +190,8 @@ __global__ void slope_gradient(const double* columns, int64_t cells, int64_t var
                                int64_t rows, const Projection* projections,
                                const Contrasts* weights, double* out) {
   const Segment segment(cells, rows);
-  const int64_t own = segment.item / variables, other = own - own % variables + segment.item % variables;
+  const int64_t own = segment.item / variables,
+                other = own - own % variables + segment.item % variables;
   const Projection p = projections[segment.item];
   double sum[1] = {0};
   for (int64_t t = segment.begin + threadIdx.x; t < segment.end && own != other; t += kThreads) {

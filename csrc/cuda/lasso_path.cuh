@@ -47,14 +47,16 @@ class LassoPath {
   __device__ int64_t nonzero_at_knot() const { return size_ - (leaving_ >= 0 ? 1 : 0); }
 
   __device__ double excess_square_at_knot() const {
-    return block_dot(residual_, residual_, length_) + knot_ * knot_ * block_dot(drift_, drift_, length_);
+    return block_dot(residual_, residual_, length_) +
+           knot_ * knot_ * block_dot(drift_, drift_, length_);
   }
 
   __device__ void write(double penalty, double* coefficients) const {
     for (int64_t j = threadIdx.x; j < predictors_; j += kThreads) coefficients[j] = 0;
     __syncthreads();
     for (int64_t k = threadIdx.x; k < size_; k += kThreads)
-      if (k != leaving_ || penalty != knot_) coefficients[member(k)] = fit_[k] - penalty * shrink_[k];
+      if (k != leaving_ || penalty != knot_)
+        coefficients[member(k)] = fit_[k] - penalty * shrink_[k];
     __syncthreads();
   }
 
@@ -125,7 +127,8 @@ class LassoPath {
   }
 
   __device__ void solve_segment() {
-    for (int64_t i = threadIdx.x; i < length_; i += kThreads) residual_[i] = factor_[target_ * rank_ + i];
+    for (int64_t i = threadIdx.x; i < length_; i += kThreads)
+      residual_[i] = factor_[target_ * rank_ + i];
     project_out(residual_, fit_);
     if (threadIdx.x == 0) {
       for (int64_t k = 0; k < size_; ++k) {
@@ -199,7 +202,8 @@ __global__ void lasso_paths(LassoBatch batch, const double* settings, int64_t co
         best = criterion;
         path.write(path.knot(), coefficients + index * batch.variables);
       }
-      if (out_of_patience(path.target(), criterion - best, settings[index]) || !path.advance()) break;
+      if (out_of_patience(path.target(), criterion - best, settings[index]) || !path.advance())
+        break;
     }
     __syncthreads();
     if (threadIdx.x == 0) pending[index] = path.overflowed();

@@ -43,23 +43,28 @@ class _Move(NamedTuple):
 
 
 def ges(scores: Scores, constraints: Constraints, on_step: Callable[[], object]) -> Mask:
-    """Forward and backward phases, in turn until neither gains."""
+    """Forward, backward and turning phases, in turn until none gains."""
     graph = completed(constraints.required_edges)
-    while True:
+    # In a nearly singular table, rounding could otherwise lead round a cycle of tiny gains.
+    seen = {np.packbits(graph).tobytes()}
+
+    def is_new_and_allowed(own: Mask) -> bool:
+        key = np.packbits(own).tobytes()
+        return key not in seen and with_knowledge(own, constraints) is not None
+
+    start = None
+    while graph is not start:
         start = graph
-        for moves in (_insertions, _deletions):
-            allowed = moves(graph, scores, constraints)
-            while (better := _first_allowed(allowed, constraints)) is not None:
-                graph, allowed = better, moves(better, scores, constraints)
+        for moves in (_insertions, _deletions, _reversals):
+            while True:
+                classes = map(completed, moves(graph, scores, constraints))
+                if (better := next(filter(is_new_and_allowed, classes), None)) is None:
+                    break
+                graph = better
+                seen.add(np.packbits(graph).tobytes())
                 on_step()
-        if graph is start:
-            result = with_knowledge(graph, constraints)
-            return graph if result is None else result
-
-
-def _first_allowed(graphs: Iterator[Mask], constraints: Constraints) -> Mask | None:
-    classes = map(completed, graphs)
-    return next((own for own in classes if with_knowledge(own, constraints) is not None), None)
+    result = with_knowledge(graph, constraints)
+    return graph if result is None else result
 
 
 def _cliques(among: list[int], gaps: Mask) -> Iterator[list[int]]:
@@ -129,3 +134,25 @@ def _deletions(graph: Mask, scores: Scores, constraints: Constraints) -> Iterato
         changed[effect, below] = False
         changed[cause, below & graph[:, cause]] = False
         yield changed
+
+
+def _reversals(graph: Mask, scores: Scores, constraints: Constraints) -> Iterator[Mask]:
+    """Turns an arrow round (Hauser and Buhlmann, 2012), which undoes an early wrong collider."""
+    gaps, directed = apart(graph), arrows(graph)
+    moves = []
+    for effect, parents, clique, rest in _families(graph):
+        open_ = directed[:, effect] & gaps[rest].all(0) & ~constraints.forbidden_edges[effect]
+        for cause in np.flatnonzero(open_).tolist():
+            others = frozenset(np.flatnonzero(directed[cause]).tolist()) - {effect}
+            gain = scores.gains(effect, parents.union(clique))[cause]
+            moves.append(_Move(gain - scores.gains(cause, others)[effect], cause, effect, clique))
+    for gain, cause, effect, clique in sorted(moves, reverse=True):
+        if gain <= _LEAST_GAIN:
+            return
+        changed = graph.copy()
+        changed[cause, effect] = False
+        blocked = [*clique, *np.flatnonzero(graph[cause] & graph[:, cause]).tolist()]
+        if not _leads_to(changed, effect, cause, blocked):
+            changed[effect, cause] = True
+            changed[[other for other in clique if gaps[cause, other]], effect] = False
+            yield changed

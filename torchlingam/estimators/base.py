@@ -4,8 +4,9 @@ import contextlib
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import replace
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,7 @@ from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.graph import CausalGraph
 from torchlingam.graph.knowledge import read_knowledge
 from torchlingam.ordering.constraints import Constraints, reachable
+from torchlingam.regression.nonlinear.external import is_pygam
 from torchlingam.table.assumptions import silenced, warn
 from torchlingam.table.canonical import seed_from
 from torchlingam.table.convert import Source, TableLike, read_source
@@ -50,6 +52,13 @@ def full_precision(method: Method) -> Method:
 class CausalEstimator(BaseEstimator):
     device: Device
     progress: Progress
+
+    def __sklearn_clone__(self) -> Self:
+        # scikit-learn's own rule would empty a pygam model's list of terms.
+        parameters = self.get_params(deep=False).items()
+        return type(self)(
+            **{k: deepcopy(v) if is_pygam(v) else clone(v, safe=False) for k, v in parameters}
+        )
 
     def _check_options(self) -> None:
         """Raise for a bad parameter, before the data are read."""

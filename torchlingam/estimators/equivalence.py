@@ -83,7 +83,7 @@ class PC(EquivalenceEstimator):
 
 
 class GES(EquivalenceEstimator):
-    """Greedy equivalence search with the Gaussian BIC (Chickering, 2002).
+    """Greedy equivalence search with the Gaussian BIC (Chickering, 2002), and a turning phase.
 
     Parameters
     ----------

@@ -165,8 +165,8 @@ __attribute__((flatten)) double pair_backward(const double* x, const double* y, 
 
 }  // namespace
 
-extern const EntropyKernels entropy_kernels{
-    column<float>, column<double>, pair<float>, pair<double>, deflate, column_backward,
-    pair_backward};
+extern const EntropyKernels entropy_kernels{column<float>, column<double>, pair<float>,
+                                            pair<double>,  deflate,        column_backward,
+                                            pair_backward};
 
 }  // namespace torchlingam::TORCHLINGAM_ISA

@@ -73,7 +73,8 @@ __attribute__((flatten)) Real tile_factor(const FactorStep<Real>& step, int64_t 
     const Real* __restrict f = step.factor + k * rows + begin;
     const Real* a = step.at_pivot + k;
     for (int64_t t = 0; t < count; ++t)
-      column[t] -= a[0] * f[t] + a[1] * f[rows + t] + a[2] * f[2 * rows + t] + a[3] * f[3 * rows + t];
+      column[t] -=
+          a[0] * f[t] + a[1] * f[rows + t] + a[2] * f[2 * rows + t] + a[3] * f[3 * rows + t];
   }
   for (; k < step.rank; ++k) {
     const Real* __restrict f = step.factor + k * rows + begin;

@@ -97,11 +97,13 @@ inline double __shfl_down_sync(unsigned, double value, int offset) {
   const int slot = own.shuffles++ % 2;
   own.shuffled[slot] = value;
   emulator::wait_for(emulator::Wait::kWarp);
-  return threadIdx.x % 32 + offset < 32 ? emulator::fibers[threadIdx.x + offset].shuffled[slot] : value;
+  return threadIdx.x % 32 + offset < 32 ? emulator::fibers[threadIdx.x + offset].shuffled[slot]
+                                        : value;
 }
 
 template <class Kernel, class... Arguments>
-cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, Kernel kernel, Arguments... arguments) {
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, Kernel kernel,
+                               Arguments... arguments) {
   const bool reversed = config->stream != nullptr;
   gridDim = config->gridDim;
   emulator::fibers.resize(config->blockDim.x);

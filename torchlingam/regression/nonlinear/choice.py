@@ -1,7 +1,6 @@
 """From the `regressor` argument to a `KeptRegressor`."""
 
 import inspect
-import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -14,6 +13,7 @@ from torchlingam.regression.nonlinear.ensembles import Modules, Perceptrons
 from torchlingam.regression.nonlinear.external import (
     FunctionRegressor,
     ModelRegressor,
+    is_pygam,
     label,
     resized_gam,
     seeded_clone,
@@ -29,11 +29,13 @@ def regressor_factory(choice: Any, seed: int) -> Callable[[Tensor], KeptRegresso
         if choice == "gam":
             return Splines
         if choice == "mlp":
-            return partial(Networks, build=Perceptrons, seed=seed)
+            return partial(
+                Networks, build=partial(Perceptrons, seed), seed=seed, draws_globally=False
+            )
         import pygam
 
         choice = pygam.LinearGAM()
-    if "pygam" in sys.modules and isinstance(choice, sys.modules["pygam"].GAM):
+    if is_pygam(choice):
         return partial(ModelRegressor, fresh=partial(resized_gam, choice), held_out=False)
     if hasattr(choice, "fit") and hasattr(choice, "predict"):
         if isinstance(choice, type):
@@ -41,7 +43,7 @@ def regressor_factory(choice: Any, seed: int) -> Callable[[Tensor], KeptRegresso
         return partial(ModelRegressor, fresh=lambda _: seeded_clone(choice, seed), held_out=True)
     if callable(choice) and not isinstance(choice, nn.Module):
         if _takes(choice, 1):
-            return partial(Networks, build=partial(Modules, choice), seed=seed)
+            return partial(Networks, build=partial(Modules, choice), seed=seed, draws_globally=True)
         if _takes(choice, 2):
             return partial(FunctionRegressor, function=choice)
     raise ValueError(

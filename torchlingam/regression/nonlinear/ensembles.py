@@ -42,7 +42,7 @@ class Perceptrons(Ensemble):
     name = "'mlp'"
     inputs: Tensor
 
-    def __init__(self, tasks: Sequence[Task], variables: int) -> None:
+    def __init__(self, seed: int, tasks: Sequence[Task], variables: int) -> None:
         super().__init__()
         self.tasks = tasks
         inputs = torch.zeros(len(tasks), 1, variables, 1, dtype=torch.float32, device="cpu")
@@ -50,8 +50,10 @@ class Perceptrons(Ensemble):
             mask[0, list(task.predictors)] = 1 / math.sqrt(len(task.predictors))
         self.register_buffer("inputs", inputs)
 
+        generator = torch.Generator().manual_seed(seed)
+
         def drawn(rows: int, columns: int, spread: float) -> Tensor:
-            values = inputs.new_empty(FOLDS, rows, columns).normal_() * spread
+            values = inputs.new_empty(FOLDS, rows, columns).normal_(generator=generator) * spread
             return values.repeat(len(tasks), 1, 1, 1)
 
         first, second = _HIDDEN

@@ -1,6 +1,7 @@
 """Regressors that work on NumPy arrays: scikit-learn's, pygam's and plain functions."""
 
 import copy
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -125,6 +126,10 @@ def seeded_clone(model: Any, seed: int) -> Any:
         if unset:
             fresh.set_params(**dict.fromkeys(unset, seed))
     return fresh
+
+
+def is_pygam(model: Any) -> bool:
+    return "pygam" in sys.modules and isinstance(model, sys.modules["pygam"].GAM)
 
 
 def resized_gam(template: Any, inputs: int) -> Any:

@@ -1,6 +1,8 @@
 """Neural regressors: one network for each task and fold, all trained as one model."""
 
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -19,6 +21,8 @@ _LEAST_IMPROVEMENT = 0.003
 _PREDICTIONS_AT_ONCE = 1 << 17
 _TASKS_AT_ONCE = 64
 
+_GLOBAL_GENERATORS = threading.RLock()
+
 
 @dataclass(frozen=True)
 class NetworkFunction:
@@ -35,10 +39,14 @@ class Networks(KeptRegressor):
     """Every residual comes from a network that was not trained on its row."""
 
     def __init__(
-        self, columns: Tensor, build: Callable[[Sequence[Task], int], Ensemble], seed: int
+        self,
+        columns: Tensor,
+        build: Callable[[Sequence[Task], int], Ensemble],
+        seed: int,
+        draws_globally: bool,
     ) -> None:
         super().__init__(columns)
-        self.build, self.seed = build, seed
+        self.build, self.seed, self.draws_globally = build, seed, draws_globally
 
     def functions(self, tasks: Sequence[Task]) -> list[FittedFunction]:
         return [
@@ -60,17 +68,8 @@ class Networks(KeptRegressor):
 
     def _train(self, tasks: Sequence[Task]) -> Ensemble:
         device = self.columns.device
-        devices = [] if device.type == "cpu" else [device]
-        with (
-            torch.inference_mode(False),
-            torch.enable_grad(),
-            torch.autocast(device.type, enabled=False),
-            # A user's module draws its weights and dropout masks from the global generator.
-            torch.random.fork_rng(devices, device_type=device.type if devices else "cuda"),
-        ):
-            torch.default_generator.manual_seed(self.seed)
-            if device.type == "cuda":
-                torch.cuda.default_generators[device.index].manual_seed(self.seed)
+        randomness = _global_seed(self.seed, device) if self.draws_globally else nullcontext()
+        with torch.inference_mode(False), torch.enable_grad(), randomness:
             ensemble = self.build(tasks, len(self.columns)).to(device)
             self._optimise(ensemble)
         return ensemble.eval().requires_grad_(False)
@@ -107,6 +106,16 @@ class Networks(KeptRegressor):
         if not best.isfinite().all():
             raise ValueError(f"The regressor {ensemble.name} returned NaN or infinite predictions.")
         ensemble.restore()
+
+
+@contextmanager
+def _global_seed(seed: int, device: torch.device) -> Iterator[None]:
+    """A user's module draws its weights and dropout masks from torch's global generators."""
+    with _GLOBAL_GENERATORS, torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.default_generator.manual_seed(seed)
+        if device.type == "cuda":
+            torch.cuda.default_generators[device.index].manual_seed(seed)
+        yield
 
 
 def _training_rows(rows: int, generator: torch.Generator) -> Tensor:

@@ -1,0 +1,32 @@
+site_name: torchlingam
+theme: readthedocs
+nav:
+  - index.md
+  - tutorial.md
+  - methods.md
+  - input.md
+  - results.md
+  - command-line.md
+  - pytorch.md
+  - gpus.md
+  - migrating.md
+  - benchmarks.md
+  - api.md
+  - architecture.md
+validation:
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_options: {warn_unknown_params: false, warn_missing_types: false}
+            heading_level: 3
+            merge_init_into_class: true
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+            filters: ["!^_"]
