@@ -100,7 +100,7 @@ def test_the_paradox_is_stable_wrong_and_flagged():
     data, _ = shared("reference/paradox")
     model = tl.DirectLiNGAM().fit(data)
     assert model.bootstrap(data, 100).get_probabilities()[0, 1] > 0.9
-    assert "dependent" in model.diagnose(data).verdict
+    assert "are dependent" in model.diagnose(data).verdict
 
 
 def test_the_calls_of_lingams_tutorials(capsys):

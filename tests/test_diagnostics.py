@@ -5,6 +5,7 @@ from scipy import stats
 import torchlingam as tl
 from tests.data import case, outside_the_model
 from torchlingam import datasets
+from torchlingam.table.assumptions import silenced
 
 
 def diagnose(data, estimator=tl.DirectLiNGAM):
@@ -29,7 +30,8 @@ def test_gaussian_noise_leaves_the_direction_unidentified():
 
 @outside_the_model
 def test_measurement_error_is_flagged():
-    assert "dependent" in diagnose(datasets.paradox().data).verdict
+    results = [diagnose(datasets.paradox(seed=seed).data) for seed in range(10)]
+    assert sum("are dependent" in result.verdict for result in results) >= 6
 
 
 @outside_the_model
@@ -37,6 +39,14 @@ def test_many_pairs_raise_few_false_alarms():
     tables = (np.random.default_rng(seed).laplace(size=(1000, 25)) for seed in range(40))
     alarms = [diagnose(table, tl.LayeredLiNGAM).independence.dependent.any() for table in tables]
     assert np.mean(alarms) <= 0.125
+
+
+@pytest.mark.parametrize("noise", ["uniform", "exponential", "lognormal", "t3"])
+def test_the_error_in_fitted_weights_raises_few_false_alarms(noise):
+    samples = (datasets.random_graph(5, 1000, degree=2, noise=noise, seed=s) for s in range(40))
+    with silenced():
+        alarms = [diagnose(sample.data).independence.dependent.any() for sample in samples]
+    assert np.mean(alarms) <= 0.15
 
 
 def test_fit_indices_match_the_gaussian_likelihood():

@@ -12,8 +12,15 @@ from torch import Tensor
 from torchlingam.analysis.fit_indices import fit_indices
 from torchlingam.errors import DataError, listing
 from torchlingam.graph import CausalGraph
-from torchlingam.independence.dependence import bounded, misfit_allowance, single_features
+from torchlingam.independence.dependence import (
+    LEAST_WIDTH,
+    bounded,
+    misfit_allowance,
+    single_features,
+)
 from torchlingam.independence.normality import normality_p
+from torchlingam.independence.smooth import smooth_log_p
+from torchlingam.ordering.constraints import acyclic_order
 from torchlingam.table.gate import MIN_ROWS, Table
 
 if TYPE_CHECKING:
@@ -22,6 +29,8 @@ if TYPE_CHECKING:
 _PAIRS_AT_ONCE = 1 << 14
 _QUANTILES = 400
 _POOR_RMSEA = 0.08
+# Both tests bound their values, so no feature is much more skewed than this.
+_MOST_SKEWNESS = 4.0
 
 
 @dataclass(frozen=True)
@@ -31,7 +40,8 @@ class Diagnostics:
     Attributes
     ----------
     independence : DataFrame
-        An HSIC test for each pair of residuals, most dependent first, with Holm's correction.
+        Each pair of residuals, most dependent first: an HSIC test, for a linear model a smooth
+        test too, the two combined, and that with Holm's correction.
     normality : DataFrame
         A test for each residual. A linear model allows only one to be Gaussian.
     fit : Series or None
@@ -66,7 +76,7 @@ def residual_log_p(residuals: Tensor, allow_misfit: bool) -> Tensor:
     """(variables, variables): each pair's log p-value, accurate far into the tail."""
     if residuals.shape[1] < MIN_ROWS:
         raise DataError(f"Too few rows: there are {residuals.shape[1]}, and {MIN_ROWS} are needed.")
-    features = single_features(bounded(_standardised(residuals)))
+    features = single_features(bounded(_standardised(residuals), least_width=LEAST_WIDTH))
     lopsidedness, step = features.lopsidedness(), _PAIRS_AT_ONCE // len(residuals) + 1
     parts = []
     for some in (slice(start, start + step) for start in range(0, len(residuals), step)):
@@ -83,13 +93,23 @@ def diagnose(
     residuals: Tensor, graph: CausalGraph, table: Table | None, level: float
 ) -> Diagnostics:
     """`table` is the data of a linear model, and None for a nonlinear one."""
-    independence = _independence(residual_log_p(residuals, table is None), graph, level)
+    tests = {"hsic_p_value": residual_log_p(residuals, table is None)}
+    if table is not None:
+        place = torch.tensor(acyclic_order(graph.kinds() == 1), device=residuals.device).argsort()
+        smooth = smooth_log_p(_standardised(residuals))
+        tests["smooth_p_value"] = smooth.where(place[:, None] > place, smooth.T)
     residuals = _standardised(residuals)
+    skewness = residuals.pow(3).mean(-1)
+    lopsided = skewness.abs().maximum(
+        _standardised((residuals / 3).tanh().square()).pow(3).mean(-1)
+    )
+    tests = {name: _tempered(own, lopsided, residuals.shape[1]) for name, own in tests.items()}
+    independence = _independence(tests, graph, level)
     p_values = normality_p(residuals)
     normality = pd.DataFrame(
         {
             "variable": graph.names,
-            "skewness": residuals.pow(3).mean(-1).cpu().numpy(),
+            "skewness": skewness.cpu().numpy(),
             "excess_kurtosis": residuals.pow(4).mean(-1).cpu().numpy() - 3,
             "p_value": p_values,
             "looks_gaussian": p_values > level,
@@ -115,17 +135,28 @@ def _standardised(residuals: Tensor) -> Tensor:
     return residuals.sub_(mean).div_(spread.clamp(min=1e-300))
 
 
-def _independence(log_p: Tensor, graph: CausalGraph, level: float) -> pd.DataFrame:
+def _tempered(log_p: Tensor, skewness: Tensor, rows: int) -> Tensor:
+    """A mean of products of two skewed variables is itself skewed, so its far tail is heavier than
+    the tests assume. Wilson and Hilferty's cube root takes that out. `skewness` is that of each
+    residual, or of its bounded square if that is larger."""
+    each = skewness.clamp(1e-3, _MOST_SKEWNESS)
+    skew, deviations = each[:, None] * each / math.sqrt(rows), (-2 * log_p).sqrt()
+    return -(6 / skew * (torch.log1p(skew * deviations / 2) / 3).expm1()).square() / 2
+
+
+def _independence(tests: dict[str, Tensor], graph: CausalGraph, level: float) -> pd.DataFrame:
     """Pairs that the graph already marks as confounded are left out."""
     first, second = np.nonzero(np.triu(graph.kinds() != 3, 1))
-    values = log_p.cpu().numpy()[first, second]
+    logs = {name: log_p.cpu().numpy()[first, second] for name, log_p in tests.items()}
+    values = np.min(list(logs.values()), 0)
     order, names = values.argsort(kind="stable"), np.array(graph.names, dtype=object)
-    p_values = np.exp(values[order])
+    p_values = (len(logs) * np.exp(values[order])).clip(max=1)
     adjusted = np.maximum.accumulate(p_values * np.arange(len(order), 0, -1)).clip(max=1)
     return pd.DataFrame(
         {
             "first": names[first[order]],
             "second": names[second[order]],
+            **{name: np.exp(own[order]) for name, own in logs.items()},
             "p_value": p_values,
             "adjusted_p_value": adjusted,
             "dependent": adjusted < level,

@@ -24,6 +24,10 @@ _JOINT_FREQUENCIES = 24
 # independence, and it bounds the rank whatever the tails.
 _REACH = 8.0
 
+# Noise that is mostly near zero gets so narrow a median bandwidth that the error in a fitted slope
+# shows as dependence. This floor, in standard deviations, is about a Gaussian's own.
+LEAST_WIDTH = 0.65
+
 # No regression is perfect. Dependence that would take this many rows to double the statistic is
 # put down to misfit.
 _MISFIT_ROWS = 20_000

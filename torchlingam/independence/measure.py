@@ -7,15 +7,11 @@ import torch
 from torch import Tensor
 
 from torchlingam.independence.canonical import Smoothers
-from torchlingam.independence.dependence import bounded, single_features
+from torchlingam.independence.dependence import LEAST_WIDTH, bounded, single_features
 from torchlingam.independence.features import Features
 from torchlingam.independence.gamma import log_gamma_tail
 
 _ELEMENTS_AT_ONCE = 1 << 18
-
-# Noise that is mostly near zero gets so narrow a median bandwidth that the error in a fitted slope
-# shows as dependence. This floor, in standard deviations, is about a Gaussian's own.
-_LEAST_WIDTH = 0.65
 
 
 @dataclass(frozen=True)
@@ -40,7 +36,7 @@ class Measure:
         if self.independence == "fcorr":
             return Smoothers.of(values)
         return single_features(
-            bounded(values, self.bandwidth, _LEAST_WIDTH * (self.bandwidth == "mdbs"))
+            bounded(values, self.bandwidth, LEAST_WIDTH * (self.bandwidth == "mdbs"))
         )
 
     def scores(self, prepared: Features | Smoothers, pairs: Tensor) -> Tensor:

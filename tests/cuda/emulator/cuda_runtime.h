@@ -17,7 +17,7 @@
 
 struct dim3 {
   unsigned x;
-  explicit dim3(unsigned size = 1) : x(size) {}
+  dim3(unsigned size = 1) : x(size) {}
 };
 
 inline dim3 threadIdx, blockIdx, gridDim;
