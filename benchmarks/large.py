@@ -88,8 +88,8 @@ def many_variables() -> pd.DataFrame:
 
 
 def ten_thousand() -> pd.DataFrame:
-    """One layered fit of RG4 with 10,000 variables and 12,000 rows."""
-    result = over_seeds(layered, partial(datasets.random_graph, 10_000, 12_000), 1)
+    """One layered fit of RG4 with 10,000 variables and 20,000 rows."""
+    result = over_seeds(layered, partial(datasets.random_graph, 10_000, 20_000), 1)
     return pd.DataFrame([result], columns=["seconds", "F1"])
 
 

@@ -5,6 +5,7 @@ import torch
 import torchlingam as tl
 from tests.data import case, outside_the_model, shared
 from torchlingam import datasets, metrics
+from torchlingam.ordering import layered
 from torchlingam.ordering.moments import moment_order
 
 pytestmark = outside_the_model
@@ -34,6 +35,14 @@ def test_layered_fits_are_accurate_and_their_edges_cross_layers(sample, refine):
     assert metrics.f1(model.graph_, sample.graph) > 0.97
     depth = {variable: k for k, layer in enumerate(model.layers_) for variable in layer}
     assert all(depth[j] < depth[i] for i, j in np.argwhere(model.adjacency_matrix_))
+
+
+def test_a_round_that_nobody_wins_still_takes_a_sound_layer(monkeypatch):
+    monkeypatch.setattr(layered, "_MOST_EXACT_VARIABLES", 0)
+    monkeypatch.setattr(layered, "_unbeaten", lambda state, alive, least: alive & False)
+    model = tl.LayeredLiNGAM()
+    assert f1(model, datasets.random_graph(100, seed=1)) > 0.97
+    assert len(model.layers_) < 25
 
 
 def test_refining_takes_back_a_greedy_orders_mistakes():

@@ -15,6 +15,9 @@ from torchlingam.ordering.direct import guessed_penalties, most_exogenous
 from torchlingam.ordering.eligibility import Eligibility, significant_correlation
 from torchlingam.ordering.residuals import Residuals
 
+# Where everyone loses by chance, little is pruned, and one exact step costs all the pairs.
+_MOST_EXACT_VARIABLES = 500
+
 
 class Layering(NamedTuple):
     layers: list[Tensor]
@@ -41,7 +44,9 @@ def layered_order(
             candidates = eligibility.among(numbers).candidates(candidates, state.factor, freedom)
         least = significant_correlation(level / state.unordered, freedom)
         layer = _unbeaten(state, candidates[0].clone(), least)
-        if not layer.any():
+        if not layer.any() and state.unordered > _MOST_EXACT_VARIABLES:
+            layer = _least_beaten(state, candidates[0], least)
+        elif not layer.any():
             layer[most_exogenous(state, candidates, guessed_penalties(state.factor))] = True
         layers.append(numbers[layer])
         entropies[layers[-1]] = state.entropies[0, layer]
@@ -54,8 +59,7 @@ def layered_order(
 def _unbeaten(state: Residuals, alive: Tensor, least: float) -> Tensor:
     """Meets the most correlated rivals first, in widening waves: most variables fall at once."""
     size = state.unordered
-    rounded = state.factor[0].float()
-    untried = (rounded @ rounded.T).abs_().fill_diagonal_(0)
+    untried = _correlations(state)
     width = 1
     while len(contenders := alive.nonzero()) > 0:
         strength, rivals = untried[contenders[:, 0]].topk(min(width, size), sorted=False)
@@ -68,3 +72,18 @@ def _unbeaten(state: Residuals, alive: Tensor, least: float) -> Tensor:
         alive[pairs[:, 0].where(ratios < 0, pairs[:, 1])] = False
         width *= 4
     return alive
+
+
+def _least_beaten(state: Residuals, candidates: Tensor, least: float) -> Tensor:
+    """The candidates whose losses to their rivals are smaller than any rival candidate's."""
+    pairs = (_correlations(state) > least).triu_(1).nonzero()
+    ratios = state.ratios(pairs)
+    losses = torch.zeros_like(state.entropies[0]).masked_fill_(~candidates, torch.inf)
+    losers = pairs[:, 0].where(ratios < 0, pairs[:, 1])
+    first, second = losses.index_put_((losers,), ratios.square(), accumulate=True)[pairs].T
+    return candidates.index_fill(0, pairs[:, 0].where(first > second, pairs[:, 1]), False)
+
+
+def _correlations(state: Residuals) -> Tensor:
+    rounded = state.factor[0].float()
+    return (rounded @ rounded.T).abs_().fill_diagonal_(0)
