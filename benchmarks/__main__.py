@@ -10,7 +10,7 @@ QUICK = ["kernel", "hsic", "nonlinear_fits", "backward", "robustness", "bootstra
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(BENCHMARKS)}")
-parser.add_argument("--quick", action="store_true", help="the short ones, on at most two seeds")
+parser.add_argument("--quick", action="store_true", help="the short ones, with fewer seeds")
 parser.add_argument("--figures", type=Path, metavar="DIR", help="where to save the plots")
 options = parser.parse_args()
 names = options.names or (QUICK if options.quick else list(BENCHMARKS))
