@@ -94,11 +94,11 @@ def diagnose(
 ) -> Diagnostics:
     """`table` is the data of a linear model, and None for a nonlinear one."""
     tests = {"hsic_p_value": residual_log_p(residuals, table is None)}
+    residuals = _standardised(residuals)
     if table is not None:
         place = torch.tensor(acyclic_order(graph.kinds() == 1), device=residuals.device).argsort()
-        smooth = smooth_log_p(_standardised(residuals))
+        smooth = smooth_log_p(residuals)
         tests["smooth_p_value"] = smooth.where(place[:, None] > place, smooth.T)
-    residuals = _standardised(residuals)
     skewness = residuals.pow(3).mean(-1)
     lopsided = skewness.abs().maximum(
         _standardised((residuals / 3).tanh().square()).pow(3).mean(-1)

@@ -114,7 +114,7 @@ class DirectLiNGAM(LinearEstimator):
 
     def _fit_resamples(self, source: Source, rows: NDArray[np.int64]) -> list[Resample | str]:
         """As one batch. Those that the gate would refuse go through it alone, for the reason."""
-        rule = Rule(self.regression, self.criterion, self.pilot, self.refit)
+        rule = self._stated_rule()
         if self.refine or rule.cross_validates:
             return super()._fit_resamples(source, rows)
         columns = source.columns(resolve_device(self.device, source))

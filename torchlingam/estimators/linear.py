@@ -50,14 +50,17 @@ class LinearEstimator(LinearModel, ABC):
     @abstractmethod
     def _search(self, table: Table, constraints: Constraints) -> Structure: ...
 
-    def _rule(self, table: Table) -> Rule:
+    def _stated_rule(self) -> Rule:
         return Rule(self.regression, self.criterion, self.pilot, self.refit)
+
+    def _rule(self, table: Table) -> Rule:
+        return self._stated_rule()
 
     def _takes_shards(self) -> bool:
         return False
 
     def _needs_only_sums(self) -> bool:
-        return not self._refines() and not Rule(criterion=self.criterion).cross_validates
+        return not self._refines() and not self._stated_rule().cross_validates
 
     def _refines(self) -> bool:
         refine = getattr(self, "refine", False)
@@ -65,7 +68,7 @@ class LinearEstimator(LinearModel, ABC):
         return refine
 
     def _check_options(self) -> None:
-        Rule(self.regression, self.criterion, self.pilot, self.refit).check(self._DEFAULT_CRITERION)
+        self._stated_rule().check(self._DEFAULT_CRITERION)
         self._refines()
 
     @full_precision
