@@ -1,11 +1,14 @@
 import numpy as np
 import pytest
+import torch
 from scipy import stats
 
 import torchlingam as tl
 from tests.data import case, outside_the_model
 from torchlingam import datasets
+from torchlingam.analysis import diagnostics
 from torchlingam.table.assumptions import silenced
+from torchlingam.table.gate import read_table
 
 
 def diagnose(data, estimator=tl.DirectLiNGAM):
@@ -79,3 +82,38 @@ def test_a_marked_pair_is_not_held_against_the_model():
     result = diagnose(datasets.rcd_sample(2000).data, tl.RCD)
     assert len(result.independence) == 14
     assert result.fit is None
+    assert "confounded were not tested: 'x2 with x4'" in result.verdict
+
+
+@outside_the_model
+def test_testing_no_pair_is_no_pass():
+    rng = np.random.default_rng(0)
+    data = rng.exponential(size=(1000, 1)) ** 2 + rng.exponential(size=(1000, 3))
+    result = diagnose(data, tl.BottomUpParceLiNGAM)
+    assert result.independence.empty
+    assert not result.passed
+    assert "No pair of residuals could be tested" in result.verdict
+
+
+@outside_the_model
+def test_pairs_allowed_to_be_dependent_are_no_fault():
+    rng = np.random.default_rng(0)
+    shared, *roots = rng.normal(size=(3, 2000))
+    noise = np.vstack([shared + roots, rng.uniform(-1, 1, (2, 2000))])
+    weights = np.array([[0, 0, 0, 0], [0, 0, 0, 0], [1, 1, 0, 0], [0, 0, 1, 0]])
+    table = read_table(np.linalg.solve(np.eye(4) - weights, noise).T, None)
+    arguments = torch.from_numpy(noise), tl.CausalGraph(weights), table, 0.05
+    untested = np.zeros((4, 4), bool)
+    untested[0, 1] = untested[1, 0] = True
+
+    strict, told = diagnostics.diagnose(*arguments), diagnostics.diagnose(*arguments, untested)
+    assert "are dependent" in strict.verdict
+    assert "edges may be missing" in strict.verdict
+    assert "Gaussian" not in strict.verdict  # no edge joins the two Gaussian roots
+    assert told.passed
+    assert len(told.independence) == 5
+    # Two correlated roots have the likelihood of two that an edge joins.
+    joined = tl.CausalGraph(weights + np.tril(untested))
+    np.testing.assert_allclose(
+        told.fit, diagnostics.diagnose(arguments[0], joined, table, 0.05).fit
+    )

@@ -20,7 +20,7 @@ from torchlingam.independence.dependence import (
 )
 from torchlingam.independence.normality import normality_p
 from torchlingam.independence.smooth import smooth_log_p
-from torchlingam.ordering.constraints import acyclic_order
+from torchlingam.ordering.constraints import Mask, acyclic_order
 from torchlingam.table.gate import MIN_ROWS, Table
 
 if TYPE_CHECKING:
@@ -43,12 +43,13 @@ class Diagnostics:
         Each pair of residuals, most dependent first: an HSIC test, for a linear model a smooth
         test too, the two combined, and that with Holm's correction.
     normality : DataFrame
-        A test for each residual. A linear model allows only one to be Gaussian.
+        A test for each residual. In a linear model, two Gaussian ones leave their edge's
+        direction open.
     fit : Series or None
         Fit indices of a linear graph that has no confounded pair, given more rows than variables.
     verdict : str
     passed : bool
-        Whether no check found fault.
+        Whether some pair was tested, and no check found fault.
     """
 
     independence: pd.DataFrame
@@ -90,13 +91,22 @@ def residual_log_p(residuals: Tensor, allow_misfit: bool) -> Tensor:
 
 
 def diagnose(
-    residuals: Tensor, graph: CausalGraph, table: Table | None, level: float
+    residuals: Tensor,
+    graph: CausalGraph,
+    table: Table | None,
+    level: float,
+    untested: Mask | None = None,
 ) -> Diagnostics:
-    """`table` is the data of a linear model, and None for a nonlinear one."""
+    """`table` is the data of a linear model, and None for a nonlinear one.
+
+    `untested` is symmetric, and marks the pairs that prior knowledge allows to be dependent.
+    """
+    directed, confounded = graph.kinds() == 1, graph.kinds() == 3
+    untested = np.zeros_like(directed) if untested is None else untested
     tests = {"hsic_p_value": residual_log_p(residuals, table is None)}
     residuals = _standardised(residuals)
     if table is not None:
-        place = torch.tensor(acyclic_order(graph.kinds() == 1), device=residuals.device).argsort()
+        place = torch.tensor(acyclic_order(directed), device=residuals.device).argsort()
         smooth = smooth_log_p(residuals)
         tests["smooth_p_value"] = smooth.where(place[:, None] > place, smooth.T)
     skewness = residuals.pow(3).mean(-1)
@@ -104,7 +114,7 @@ def diagnose(
         _standardised((residuals / 3).tanh().square()).pow(3).mean(-1)
     )
     tests = {name: _tempered(own, lopsided, residuals.shape[1]) for name, own in tests.items()}
-    independence = _independence(tests, graph, level)
+    independence = _independence(tests, ~(confounded | untested), graph.names, level)
     p_values = normality_p(residuals)
     normality = pd.DataFrame(
         {
@@ -116,14 +126,22 @@ def diagnose(
         }
     )
     fit = None
-    if table is not None and not table.wide and not (graph.kinds() == 3).any():
-        fit = fit_indices(table, graph)
-    faults = _faults(independence, normality if table is not None else None, fit, level)
-    verdict = " ".join(faults) or (
+    if table is not None and not table.wide and not confounded.any():
+        fit = fit_indices(table, graph, untested)
+    gaussian = (p_values > level) & (table is not None)
+    unoriented = (directed | directed.T) & ~untested & gaussian[:, None] & gaussian
+    faults = _faults(independence, _pair_names(unoriented, graph.names), fit, level)
+    sentences = faults or [
         "No check found fault: the residuals look independent"
-        + (", and at most one looks Gaussian" if table is not None else "")
+        + (", and no edge joins two that look Gaussian" if table is not None else "")
         + ". That supports the model, but does not prove the graph."
-    )
+    ]
+    if marked := _pair_names(confounded, graph.names):
+        sentences = [
+            *sentences,
+            f"Pairs that the graph marks as confounded were not tested: {listing(marked, 5)}.",
+        ]
+    verdict = " ".join(sentences)
     return Diagnostics(
         independence, normality, fit, verdict, not faults, _quantiles(residuals, graph)
     )
@@ -144,12 +162,17 @@ def _tempered(log_p: Tensor, skewness: Tensor, rows: int) -> Tensor:
     return -(6 / skew * (torch.log1p(skew * deviations / 2) / 3).expm1()).square() / 2
 
 
-def _independence(tests: dict[str, Tensor], graph: CausalGraph, level: float) -> pd.DataFrame:
-    """Pairs that the graph already marks as confounded are left out."""
-    first, second = np.nonzero(np.triu(graph.kinds() != 3, 1))
+def _pair_names(pairs: Mask, names: list[str]) -> list[str]:
+    return [f"{names[i]} with {names[j]}" for i, j in np.argwhere(np.triu(pairs, 1))]
+
+
+def _independence(
+    tests: dict[str, Tensor], tested: Mask, variables: list[str], level: float
+) -> pd.DataFrame:
+    first, second = np.nonzero(np.triu(tested, 1))
     logs = {name: log_p.cpu().numpy()[first, second] for name, log_p in tests.items()}
     values = np.min(list(logs.values()), 0)
-    order, names = values.argsort(kind="stable"), np.array(graph.names, dtype=object)
+    order, names = values.argsort(kind="stable"), np.array(variables, dtype=object)
     p_values = (len(logs) * np.exp(values[order])).clip(max=1)
     adjusted = np.maximum.accumulate(p_values * np.arange(len(order), 0, -1)).clip(max=1)
     return pd.DataFrame(
@@ -165,9 +188,11 @@ def _independence(tests: dict[str, Tensor], graph: CausalGraph, level: float) ->
 
 
 def _faults(
-    independence: pd.DataFrame, normality: pd.DataFrame | None, fit: pd.Series | None, level: float
+    independence: pd.DataFrame, unoriented: list[str], fit: pd.Series | None, level: float
 ) -> list[str]:
     faults = []
+    if independence.empty:
+        faults.append("No pair of residuals could be tested, so nothing supports the model.")
     if len(dependent := independence[independence.dependent]):
         pairs = [
             f"{a} with {b}" for a, b in zip(dependent["first"], dependent["second"], strict=True)
@@ -177,13 +202,10 @@ def _faults(
             f"{listing(pairs, 5)}. A hidden cause or a wrong model is possible there, and edges at "
             "those variables may be wrong however stable they are."
         )
-    if (
-        normality is not None
-        and len(names := list(normality.variable[normality.looks_gaussian])) > 1
-    ):
+    if unoriented:
         faults.append(
-            f"The residuals of {listing(names)} look Gaussian, so the direction of an edge between "
-            "two of them is unidentified."
+            "The residuals look Gaussian at both ends of an edge, so its direction is "
+            f"unidentified: {listing(unoriented, 5)}."
         )
     if fit is not None and fit.RMSEA > _POOR_RMSEA and fit.p_value < level:
         faults.append(

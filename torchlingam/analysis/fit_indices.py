@@ -5,20 +5,31 @@ For a directed acyclic graph with independent noise, the maximum is at least squ
 
 import math
 
+import numpy as np
 import pandas as pd
 import torch
 from scipy import special
+from scipy.sparse.csgraph import connected_components
 
 from torchlingam.graph import CausalGraph
+from torchlingam.ordering.constraints import Mask
 from torchlingam.regression.linear import parent_weights
 from torchlingam.table.gate import Table
 
 
-def fit_indices(table: Table, graph: CausalGraph) -> pd.Series:
-    parents = torch.tensor(graph.kinds() == 1, device=table.factor.device)
-    variables, rows, edges = len(parents), table.rows, int(parents.sum())
+def fit_indices(table: Table, graph: CausalGraph, correlated: Mask) -> pd.Series:
+    """The noise may have any covariance within each group that `correlated` pairs connect."""
+    directed = graph.kinds() == 1
+    parents = torch.tensor(directed, device=table.factor.device)
+    variables, rows = len(parents), table.rows
+    _, group = connected_components(correlated, directed=False)
+    edges = int(np.triu(directed | directed.T | (group[:, None] == group), 1).sum())
     residuals = table.factor - parent_weights(table.columns, table.factor, parents) @ table.factor
     log_noise = float(residuals.square().sum(-1).log().sum())
+    for number in np.flatnonzero(np.bincount(group) > 1):
+        block = residuals[np.flatnonzero(group == number).tolist()]
+        block = block / block.norm(dim=-1, keepdim=True)
+        log_noise += float((block @ block.T).logdet())
     log_determinant = float(table.factor.diagonal().square().log().sum())
 
     chi2, empty_chi2 = max(rows * (log_noise - log_determinant), 0), -rows * log_determinant
