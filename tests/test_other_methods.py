@@ -2,6 +2,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
 import torchlingam as tl
 from tests.data import case, edge_set, outside_the_model, shared
@@ -70,6 +71,15 @@ def test_an_underflowing_p_value_does_not_pass_for_independence(estimator, indep
 def test_lingams_options_find_a_plain_graph(model):
     sample = datasets.random_graph(4, 2000, degree=2, noise="uniform")
     assert metrics.f1(model.fit(sample.data).graph_, sample.graph) == 1
+
+
+@outside_the_model
+@pytest.mark.parametrize("model", [tl.RESIT(), tl.BottomUpParceLiNGAM(alpha=0)], ids=repr)
+@pytest.mark.parametrize("sink", range(4))
+def test_a_declared_sink_ends_a_bottom_up_order(model, sink):
+    data = datasets.random_graph(4, 300, degree=2, noise="uniform").data
+    model = clone(model).set_params(prior_knowledge=tl.PriorKnowledge(sinks=[f"x{sink}"]))
+    assert model.fit(data).causal_order_[-1] == sink
 
 
 @outside_the_model

@@ -48,8 +48,9 @@ def _order(
     """Repeatedly take off the variable whose residual depends least on the others."""
     remaining = list(range(residuals.variables))
     order: list[int] = []
+    before = constraints.implied_order()
     while remaining:
-        sinks = [k for k in remaining if not constraints.required_paths[remaining, k].any()]
+        sinks = [k for k in remaining if not before[remaining, k].any()]
         sink = sinks[0]
         if len(sinks) > 1:
             tasks = [Task.of(k, constraints.possible_parents(k, remaining)) for k in sinks]

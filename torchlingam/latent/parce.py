@@ -19,8 +19,9 @@ def parce_order(
     """The variables that could not be ordered, and the order of those that follow them."""
     remaining = list(range(len(regressor.columns)))
     order: list[int] = []
+    before = constraints.implied_order()
     while len(remaining) > 1:
-        sinks = [k for k in remaining if not constraints.required_paths[remaining, k].any()]
+        sinks = [k for k in remaining if not before[remaining, k].any()]
         residuals = regressor.residuals(
             [Task.of(k, constraints.possible_parents(k, remaining)) for k in sinks]
         )
