@@ -1,7 +1,7 @@
 """How close an estimated graph is to a true one.
 
-A graph is a `CausalGraph` or an adjacency matrix with [i, j] the effect of j on i. Two
-`CausalGraph`s are matched by name. Only the presence, kind and direction of edges count: an
+A graph is a `CausalGraph` or an adjacency matrix with [i, j] the effect of j on i. Graphs
+and labelled DataFrames are matched by label. Only the presence, kind and direction of edges count: an
 undirected edge or a confounded pair is one edge, and matches only its own kind.
 """
 
@@ -44,9 +44,14 @@ def edges_against_order(order: Any, truth: Any) -> int:
     """The number of true edges whose effect precedes its cause in `order` (indices or names)."""
     graph = _as_graph(truth)
     items: Sequence[Any] = order.tolist() if hasattr(order, "tolist") else order
-    number = {name: index for index, name in enumerate(graph.names)}
-    indices = [number.get(item, -1) if isinstance(item, str) else item for item in items]
-    if sorted(indices) != list(range(len(graph.names))):
+    # A whole list of integers is of positions, unless it can only be of labels.
+    positions = list(range(len(graph.names)))
+    by_label = {str(item) for item in items} == set(graph.names)
+    if by_label and set(items) != set(positions):
+        indices = graph.variables.positions(items)
+    else:
+        indices = [graph.index(item) for item in items] if by_label else list(items)
+    if len(indices) != len(positions) or set(indices) != set(positions):
         raise ValueError(f"The order must list each of the {len(graph.names)} variables once.")
     return int(np.triu(graph.kinds()[np.ix_(indices, indices)] == 1).sum())
 
@@ -60,16 +65,10 @@ def _count(kinds: NDArray[np.int8]) -> int:
 
 
 def _matched_kinds(estimate: Any, truth: Any) -> tuple[NDArray[np.int8], NDArray[np.int8]]:
-    found, true = _as_graph(estimate).kinds(), _as_graph(truth).kinds()
-    if found.shape != true.shape:
-        raise ValueError(f"The graphs have {len(found)} and {len(true)} variables.")
-    if isinstance(estimate, CausalGraph) and isinstance(truth, CausalGraph):
-        if unmatched := set(estimate.names) ^ set(truth.names):
-            raise ValueError(f"Only one of the graphs has {sorted(unmatched)}.")
-        number = {name: index for index, name in enumerate(estimate.names)}
-        indices = [number[name] for name in truth.names]
-        found = found[np.ix_(indices, indices)]
-    return found, true
+    if isinstance(truth, CausalGraph) and not isinstance(estimate, CausalGraph):
+        return _matched_kinds(truth, estimate)[::-1]
+    graph = _as_graph(estimate)
+    return graph.kinds(), graph.matched(truth).kinds()
 
 
 def _share(part: int, whole: int) -> float:

@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from torchlingam.analysis.effects import along_paths
 from torchlingam.analysis.resamples import Resample, ResamplePlan
 from torchlingam.errors import check_count, check_range
-from torchlingam.graph.causal_graph import KINDS, CausalGraph, variable_index
+from torchlingam.graph.causal_graph import KINDS, CausalGraph
+from torchlingam.graph.variables import Variable, Variables
 from torchlingam.table.device import check_memory
 
 if TYPE_CHECKING:
@@ -49,6 +50,8 @@ class BootstrapResult:
         self.names, self.failures = list(names), failures
         self.n_sampling, self.n_failed = len(fits), len(failures)
         self._plan, self._numbers, self._fits = plan, list(fits), list(fits.values())
+        self._variables = Variables(plan.labels)
+        self.labels = self._variables.labels
         self._weighted = self._fits[0].weighted
 
     def __repr__(self) -> str:
@@ -88,7 +91,7 @@ class BootstrapResult:
         rows = []
         for (cell, kind), weights in found.groupby(["cells", "kinds"]).weights:
             padded = np.pad(weights.to_numpy(), (0, self.n_sampling - len(weights)))
-            ends = self.names[cell % size], self.names[cell // size]
+            ends = self.labels[cell % size], self.labels[cell // size]
             share = len(weights) / self.n_sampling
             rows.append(
                 (*ends, KINDS[kind - 1], share, *np.quantile(padded, levels), weights.median())
@@ -106,11 +109,11 @@ class BootstrapResult:
         A weight is the median over the resamples that have the edge.
         """
         check_range("min_probability", min_probability, 0, 1)
-        number = {name: index for index, name in enumerate(self.names)}
-        matrix, paths = np.zeros((len(number),) * 2), np.eye(len(number), dtype=bool)
+        size = len(self.names)
+        matrix, paths = np.zeros((size, size)), np.eye(size, dtype=bool)
         edges = self.edges()
         for edge in edges[edges.probability >= min_probability].itertuples():
-            i, j = number[edge.effect], number[edge.cause]
+            i, j = self._variables.positions([edge.effect, edge.cause])
             if matrix[i, j] or matrix[j, i] or (edge.kind == "directed" and paths[j, i]):
                 continue
             if edge.kind == "directed":
@@ -118,7 +121,7 @@ class BootstrapResult:
                 paths |= paths[:, i, None] & paths[j]
             else:
                 matrix[i, j] = matrix[j, i] = math.nan if edge.kind == "confounded" else 1
-        return CausalGraph(matrix, self.names, weighted=self._weighted)
+        return CausalGraph(matrix, self.labels, weighted=self._weighted)
 
     def plot(self, min_probability: float = 0.5, **options: Any) -> "Figure":
         """The consensus graph, with wider lines for likelier edges. See `CausalGraph.plot`."""
@@ -128,12 +131,12 @@ class BootstrapResult:
         if self._fits[0].ranks is None:
             raise ValueError("This method gives no causal order.")
         places = np.array([fit.ranks for fit in self._fits])
-        table = pd.DataFrame(places, columns=self.names)
+        table = pd.DataFrame(places, columns=self.labels)
         ranks = table.agg(["mean", "std", "median"]).T.assign(mode=table.mode().iloc[0])
         before = np.stack([(column[:, None] < places).mean(0) for column in places.T])
         margins = np.abs(before - before.T)[np.triu_indices(len(before), 1)]
         score = float(margins.mean()) if len(margins) else 1.0
-        return OrderStability(ranks, pd.DataFrame(before, self.names, self.names), score)
+        return OrderStability(ranks, pd.DataFrame(before, self.labels, self.labels), score)
 
     def get_probabilities(self, min_causal_effect: float | None = None) -> Array:
         """[i, j] is the share of resamples with an edge from j to i larger than that."""
@@ -180,17 +183,16 @@ class BootstrapResult:
         return _columns(("from", "to", *_EFFECT_FIELDS), rows)
 
     def get_paths(
-        self, from_index: str | int, to_index: str | int, min_causal_effect: float | None = None
+        self, from_index: Variable, to_index: Variable, min_causal_effect: float | None = None
     ) -> dict[str, list[Any]]:
         """Lists each "path" between the two, with the figures of `get_total_causal_effects`."""
         import networkx
 
-        number = {name: index for index, name in enumerate(self.names)}
-        start, end = variable_index(from_index, number), variable_index(to_index, number)
+        start, end = self._variables.index(from_index), self._variables.index(to_index)
         products: dict[tuple[int, ...], list[float]] = defaultdict(list)
         for cells, weights in self._present(min_causal_effect, directed=True):
-            graph = networkx.empty_graph(len(number), networkx.DiGraph)
-            effects, causes = np.divmod(cells, len(number))
+            graph = networkx.empty_graph(len(self.names), networkx.DiGraph)
+            effects, causes = np.divmod(cells, len(self.names))
             graph.add_weighted_edges_from(
                 zip(causes.tolist(), effects.tolist(), weights, strict=True)
             )

@@ -90,7 +90,7 @@ def edge_summary(table: Table, graph: CausalGraph, confidence: float) -> pd.Data
         errors[effect, causes] = noise * np.linalg.norm(duals, axis=0) * units
 
     edges = graph.edges()
-    rows, columns = (pd.Index(graph.names).get_indexer(edges[end]) for end in ("effect", "cause"))
+    rows, columns = (graph.variables.positions(edges[end]) for end in ("effect", "cause"))
     weight, error = weights[rows, columns], errors[rows, columns]
     margin = error * special.stdtrit(freedom[rows], (1 + confidence) / 2)
     summary = edges[["cause", "effect"]].assign(

@@ -1,6 +1,6 @@
 """Which rows each resample holds, and what is kept of its fit."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ class ResamplePlan:
     size: int
     count: int
     seed: int
+    labels: Sequence[Hashable]
 
     @classmethod
     def of(cls, table: Table, count: int, seed: int, subsample: bool) -> "ResamplePlan":
@@ -33,7 +34,7 @@ class ResamplePlan:
                 f"Too few rows to subsample: there are {table.rows}, and a fit needs all."
             )
         rows = row_order(table.columns[column_order(table.columns)], 0).cpu().numpy()
-        return cls(rows, size, count, seed)
+        return cls(rows, size, count, seed, table.labels)
 
     def draw(self, number: int) -> NDArray[np.int64]:
         rng, total = np.random.default_rng([self.seed, number]), len(self.rows)

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from torchlingam.estimators.base import ResidualEstimator, full_precision
+from torchlingam.graph.variables import Variable
 from torchlingam.ordering.constraints import Constraints
 from torchlingam.regression.nonlinear.base import Regressor, Task
 from torchlingam.regression.nonlinear.bases import basis_size
@@ -46,7 +47,7 @@ class AdditiveEstimator(ResidualEstimator, ABC):
         seed = seed_from(self.random_state)
         bind = regressor_factory(self.regressor, seed)
         table = self._read(X)
-        constraints = self._constraints(table.names)
+        constraints = self._constraints(table.labels)
         _check_size(table)
 
         numbers = column_order(table.columns).tolist()
@@ -80,11 +81,11 @@ class AdditiveEstimator(ResidualEstimator, ABC):
             residuals[effect] -= function(columns[causes], columns[effect])
         return residuals.mul_(scale)
 
-    def edge_shape(self, cause: str | int, effect: str | int, points: int = 100) -> pd.Series:
+    def edge_shape(self, cause: Variable, effect: Variable, points: int = 100) -> pd.Series:
         """The effect's fitted value over the cause's range, averaged over its other parents."""
         check_is_fitted(self)
         j, i = self.graph_.index(cause), self.graph_.index(effect)
-        names = self.graph_.names
+        names = self.graph_.labels
         causes, function = self._functions.get(i, ([], None))
         if function is None or j not in causes:
             raise ValueError(f"The graph has no edge from {names[j]!r} to {names[i]!r}.")
@@ -95,7 +96,7 @@ class AdditiveEstimator(ResidualEstimator, ABC):
         index = pd.Index((grid * self._scale[j] + self._mean[j]).numpy(), name=names[j])
         return pd.Series((curve * self._scale[i] + self._mean[i]).numpy(), index, name=names[i])
 
-    def plot_edge(self, cause: str | int, effect: str | int, ax: Any = None) -> "Figure":
+    def plot_edge(self, cause: Variable, effect: Variable, ax: Any = None) -> "Figure":
         """Draw `edge_shape` with matplotlib, and return the figure."""
         from torchlingam.graph.charts import draw_shape
 

@@ -103,7 +103,7 @@ class AutoLiNGAM(LinearEstimator):
     def _discover(self, X: TableLike) -> tuple[Table, Constraints, Structure]:
         with silenced():
             whole = self._read(X)
-            constraints = self._constraints(whole.names)
+            constraints = self._constraints(whole.labels)
             everything = torch.ones(whole.rows, dtype=torch.bool, device="cpu")
             plain = _trimmed(whole, whole, everything, lambda t: rows_with_wild_cells(t.columns))
             table, kept = _trimmed(whole, *plain, lambda t: rows_off_the_model(t.columns, t.factor))

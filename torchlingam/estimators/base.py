@@ -24,11 +24,12 @@ from torchlingam.errors import DataError, PriorKnowledgeError, check_count, chec
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.graph import CausalGraph
 from torchlingam.graph.knowledge import read_knowledge
+from torchlingam.graph.variables import Variable, Variables
 from torchlingam.ordering.constraints import Constraints, reachable
 from torchlingam.regression.nonlinear.external import is_pygam
 from torchlingam.table.assumptions import silenced, warn
 from torchlingam.table.canonical import seed_from
-from torchlingam.table.convert import Source, TableLike, read_source
+from torchlingam.table.convert import Source, TableLike, as_frame, read_source
 from torchlingam.table.device import Device, resolve_device
 from torchlingam.table.gate import Table, checked_extremes, read_table
 
@@ -66,8 +67,8 @@ class CausalEstimator(BaseEstimator):
     def _read(self, X: TableLike) -> Table:
         return read_table(X, self.device)
 
-    def _constraints(self, names: Sequence[str]) -> Constraints:
-        return read_knowledge(getattr(self, "prior_knowledge", None), names)
+    def _constraints(self, labels: Sequence[Variable]) -> Constraints:
+        return read_knowledge(getattr(self, "prior_knowledge", None), Variables(labels))
 
     def _warn_of_broken_paths(self, constraints: Constraints) -> None:
         if not constraints:
@@ -92,8 +93,8 @@ class CausalEstimator(BaseEstimator):
         self.n_features_in_ = len(table.names)
         self.feature_names_in_ = np.array(table.names, dtype=object)
         self.adjacency_matrix_ = like_input(adjacency, table.source.values)
-        self.graph_ = CausalGraph(adjacency, table.names, weighted=weighted)
-        self._fitted_on_names = table.source.named
+        self.graph_ = CausalGraph(adjacency, table.labels, weighted=weighted)
+        self._fitted_on_names = table.source.labels is not None
 
     @full_precision
     def bootstrap(
@@ -122,7 +123,7 @@ class CausalEstimator(BaseEstimator):
         model = clone(self).set_params(progress=False)
         source = self._later_source(X) if hasattr(self, "graph_") else read_source(X)
         table = model._read(source)
-        model._constraints(table.names)
+        model._constraints(table.labels)
         if not table.columns.is_cpu:  # so that the rows cross the bus once, not once a resample
             values = table.columns * table.scale[:, None] + table.mean[:, None]
             source = replace(source, values=values.T)
@@ -155,13 +156,14 @@ class CausalEstimator(BaseEstimator):
         """New data, matched to the fitted variables."""
         check_is_fitted(self)
         names = self.graph_.names
-        by_name = self._fitted_on_names or set(names) <= set(getattr(X, "columns", ()))
-        source = read_source(X, names if by_name else None)
+        frame = as_frame(X)
+        by_name = frame is not None and (self._fitted_on_names or set(names) <= set(frame))
+        source = read_source(frame, names) if by_name else read_source(X)
         if len(source.names) != len(names):
             raise DataError(
                 f"The table has {len(source.names)} columns; the model was fitted on {len(names)}."
             )
-        return replace(source, names=names)
+        return replace(source, names=names, labels=self.graph_.labels)
 
     def _later_table(self, X: TableLike) -> Table:
         with silenced():
@@ -188,8 +190,8 @@ class ResidualEstimator(CausalEstimator, ABC):
     def residuals(self, X: TableLike) -> Any:
         """X minus its fitted values, in X's type. A DataFrame is matched by column name."""
         values = like_input(self._residual_columns(X).T, X)
-        if isinstance(X, pd.DataFrame):
-            return pd.DataFrame(values, index=X.index, columns=self.graph_.names, copy=False)
+        if (frame := as_frame(X)) is not None:
+            return pd.DataFrame(values, index=frame.index, columns=self.graph_.labels, copy=False)
         return values
 
     @full_precision

@@ -12,6 +12,7 @@ from torchlingam.errors import check_count, check_option, check_range, check_sub
 from torchlingam.estimators.additive import AdditiveEstimator
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.graph.knowledge import PriorKnowledge, read_knowledge
+from torchlingam.graph.variables import Variable, Variables
 from torchlingam.ordering.constraints import Constraints
 from torchlingam.regression.nonlinear.base import Regressor
 from torchlingam.table.device import Device
@@ -69,13 +70,13 @@ class CAMUV(AdditiveEstimator):
         self.progress = progress
 
     @property
-    def parents_(self) -> dict[str, list[str]]:
-        names = self.feature_names_in_
+    def parents_(self) -> dict[Variable, list[Variable]]:
+        names = self.graph_.variables.at(range(self.n_features_in_))
         rows = self.graph_.adjacency_matrix == 1
         return {name: names[row].tolist() for name, row in zip(names, rows, strict=True)}
 
     @property
-    def confounded_pairs_(self) -> list[tuple[str, str]]:
+    def confounded_pairs_(self) -> list[tuple[Variable, Variable]]:
         edges = self.graph_.edges().query("kind == 'confounded'")
         return list(zip(edges["cause"], edges["effect"], strict=True))
 
@@ -90,11 +91,11 @@ class CAMUV(AdditiveEstimator):
                 "Use num_explanatory_vals=2, or independence='hsic'."
             )
 
-    def _constraints(self, names: Sequence[str]) -> Constraints:
+    def _constraints(self, labels: Sequence[Variable]) -> Constraints:
         knowledge = self.prior_knowledge
         if knowledge is not None and not isinstance(knowledge, PriorKnowledge):
             knowledge = PriorKnowledge(forbidden_edges=knowledge)
-        return read_knowledge(knowledge, names)
+        return read_knowledge(knowledge, Variables(labels))
 
     def _search(
         self, regressor: Regressor, constraints: Constraints, numbers: list[int], names: list[str]

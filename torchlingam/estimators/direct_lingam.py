@@ -1,5 +1,6 @@
 """DirectLiNGAM."""
 
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -124,10 +125,14 @@ class DirectLiNGAM(LinearEstimator):
         refused = iter(super()._fit_resamples(source, rows[~sound]))
         if not sound.all():
             batch = Batch(*(part[batch.sound] for part in batch))
-        fitted = iter(self._fit_batch(batch, source.names, rule) if sound.any() else ())
+        fitted = iter(
+            self._fit_batch(batch, source.labels or source.names, rule) if sound.any() else ()
+        )
         return [next(fitted if own else refused) for own in sound]
 
-    def _fit_batch(self, batch: Batch, names: list[str], rule: Rule) -> list[Resample | str]:
+    def _fit_batch(
+        self, batch: Batch, names: Sequence[Hashable], rule: Rule
+    ) -> list[Resample | str]:
         constraints = self._constraints(names)
         soft = bool(self.apply_prior_knowledge_softly)
         eligibility = Eligibility.of(constraints, soft, batch.columns.device)

@@ -26,7 +26,7 @@ class EquivalenceEstimator(CausalEstimator, ABC):
         """Find the class of X, a DataFrame, ndarray or Tensor of shape (rows, variables)."""
         self._check_options()
         table = self._read(X)
-        constraints = self._constraints(table.names)
+        constraints = self._constraints(table.labels)
         numbers = column_order(table.columns).tolist()
         found = self._search(table.factor[numbers], table.rows, constraints.renumbered(numbers))
         places = np.argsort(numbers)

@@ -88,7 +88,7 @@ class LinearEstimator(LinearModel, ABC):
     def _discover(self, X: TableLike) -> tuple[Table, Constraints, Structure]:
         sharded = isinstance(X, Sharded) and self._takes_shards()
         table = read_sharded(X, self.device) if sharded else self._read(X)
-        constraints = self._constraints(table.names)
+        constraints = self._constraints(table.labels)
         found = self._search(table, constraints)
         if self._refines():
             found = refined(table, found.order, constraints)

@@ -11,8 +11,9 @@ from torch import Tensor
 from torchlingam.analysis import effects
 from torchlingam.errors import check_option
 from torchlingam.estimators.base import ResidualEstimator, like_input
+from torchlingam.graph.variables import Variable
 from torchlingam.table.assumptions import warn
-from torchlingam.table.convert import TableLike
+from torchlingam.table.convert import TableLike, as_frame
 from torchlingam.table.gate import Table
 
 
@@ -46,13 +47,13 @@ class LinearModel(ResidualEstimator):
             "paths" sums the products of the fitted weights, and does not read X.
         """
         matrix = self._total_effects(X, method)
-        if X is None or isinstance(X, pd.DataFrame):
-            names = pd.Index(self.graph_.names)
+        if X is None or as_frame(X) is not None:
+            names = pd.Index(self.graph_.labels, tupleize_cols=False)
             return pd.DataFrame(matrix.cpu().numpy(), names.rename("effect"), names.rename("cause"))
         return like_input(matrix, X)
 
     def estimate_total_effect(
-        self, X: TableLike, from_index: str | int, to_index: str | int, method: str = "regression"
+        self, X: TableLike, from_index: Variable, to_index: Variable, method: str = "regression"
     ) -> float:
         """One entry of `total_effects`. Variables are names or column indices."""
         check_is_fitted(self)

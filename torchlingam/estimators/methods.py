@@ -56,7 +56,7 @@ def compare(X: TableLike, methods: Sequence[str] | Mapping[str, Any] = COMPARED)
             "Give at least one method, and label none 'first', 'second' or 'agreement'."
         )
     graphs = [clone(estimator).fit(X).graph_ for estimator in methods.values()]
-    kinds, names = np.stack([graph.kinds() for graph in graphs]), graphs[0].names
+    kinds, names = np.stack([graph.kinds() for graph in graphs]), graphs[0].labels
 
     rows = []
     for first, second in np.argwhere(np.triu(kinds.any(0) | kinds.any(0).T)):

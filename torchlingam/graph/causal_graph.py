@@ -1,7 +1,7 @@
 """A causal graph with named variables."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from torchlingam.errors import check_option, listing
 from torchlingam.graph import formats
 from torchlingam.graph.files import PathLike, write_file
+from torchlingam.graph.variables import Variable, Variables, aligned, is_labelled
 
 if TYPE_CHECKING:
     import networkx
@@ -21,51 +22,52 @@ if TYPE_CHECKING:
 KINDS = ("directed", "undirected", "confounded")
 
 
-def variable_index(variable: Any, number: Mapping[str, int]) -> int:
-    if isinstance(variable, str) and variable in number:
-        return number[variable]
-    if isinstance(variable, int | np.integer) and 0 <= variable < len(number):
-        return int(variable)
-    shown = variable.item() if isinstance(variable, np.generic) else variable
-    raise ValueError(
-        f"{shown!r} is not a variable. Use an index from 0 to {len(number) - 1}, "
-        f"or one of {listing(list(number))}."
-    )
-
-
 class CausalGraph:
     """Named variables and the edges between them.
 
     Parameters
     ----------
-    adjacency_matrix : array or Tensor of shape (variables, variables)
+    adjacency_matrix : array, Tensor or DataFrame of shape (variables, variables)
         Entry [i, j] is the effect of j on i, and zero where there is no edge. NaN marks a
         confounded pair, and an entry in both directions an undirected edge.
-    names : sequence of str, optional
-        Defaults to x0, x1, ...
+    names : sequence of labels, optional
+        Defaults to a DataFrame's own, or else to x0, x1, ...
     weighted : bool
         False where an entry of 1 only says that there is an edge.
+
+    Attributes
+    ----------
+    labels : list
+        The variables as they were given, which is how tables and exports show them.
+    names : list of str
+        The same as text.
     """
 
     def __init__(
-        self, adjacency_matrix: Any, names: Sequence[str] | None = None, *, weighted: bool = True
+        self,
+        adjacency_matrix: Any,
+        names: Sequence[Hashable] | None = None,
+        *,
+        weighted: bool = True,
     ) -> None:
+        if isinstance(adjacency_matrix, pd.DataFrame) and is_labelled(adjacency_matrix):
+            names = adjacency_matrix.columns.tolist() if names is None else names
+            adjacency_matrix = aligned(adjacency_matrix, Variables(names))
         if isinstance(adjacency_matrix, torch.Tensor):
             adjacency_matrix = adjacency_matrix.detach().cpu().double().numpy()
         matrix: NDArray[np.float64] = np.asarray(adjacency_matrix, dtype=np.float64).copy()
         if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
             raise ValueError(f"An adjacency matrix is square; this one has shape {matrix.shape}.")
         self.adjacency_matrix = matrix
-        self.names = (
-            [f"x{i}" for i in range(len(matrix))] if names is None else list(map(str, names))
-        )
+        self.variables = Variables.numbered(len(matrix)) if names is None else Variables(names)
+        self.names, self.labels = self.variables.names, self.variables.labels
         self.weighted = weighted
-        if not len(set(self.names)) == len(self.names) == len(matrix):
+        if len(self.names) != len(matrix):
             raise ValueError(f"Expected {len(matrix)} different names; got {self.names}.")
 
-    def index(self, variable: str | int) -> int:
-        """The column number of a variable given by name or by number."""
-        return variable_index(variable, {name: i for i, name in enumerate(self.names)})
+    def index(self, variable: Variable) -> int:
+        """The column number of a variable given by its label or by that number."""
+        return self.variables.index(variable)
 
     def kinds(self) -> NDArray[np.int8]:
         """[effect, cause] is 0 for no edge, or else 1 more than its kind's place in `KINDS`.
@@ -88,11 +90,10 @@ class CausalGraph:
         listed = (kinds[effects, causes] == 1) | (causes < effects)
         causes, effects = causes[listed], effects[listed]
         kind = kinds[effects, causes]
-        names = np.array(self.names, dtype=object)
         return pd.DataFrame(
             {
-                "cause": names[causes],
-                "effect": names[effects],
+                "cause": self.variables.at(causes),
+                "effect": self.variables.at(effects),
                 "weight": np.where(kind == 3, np.nan, self.adjacency_matrix[effects, causes]),
                 "kind": np.array(KINDS, dtype=object)[kind - 1],
             }
@@ -107,7 +108,7 @@ class CausalGraph:
         import networkx
 
         graph = networkx.DiGraph()
-        graph.add_nodes_from(self.names)
+        graph.add_nodes_from(self.labels)
         for cause, effect, weight, kind in self.edges().itertuples(index=False):
             if kind == "confounded":
                 hidden = f"hidden({cause}, {effect})"
@@ -135,7 +136,13 @@ class CausalGraph:
         """Write an interactive page that needs no network. The options are those of `plot`."""
         from torchlingam.graph import page, scene
 
-        write_file(path, page.to_html(self, scene.strokes(self, self._like(truth), probabilities)))
+        write_file(
+            path,
+            page.to_html(
+                self,
+                scene.strokes(self, None if truth is None else self.matched(truth), probabilities),
+            ),
+        )
 
     def save(self, path: PathLike) -> None:
         """Write versioned JSON. A failure leaves any earlier file whole."""
@@ -146,26 +153,25 @@ class CausalGraph:
         """Read what `save` wrote, in this release or an earlier one."""
         return cls(**formats.from_json(Path(path).read_bytes(), str(path)))
 
-    def subgraph(self, variables: Sequence[str | int]) -> "CausalGraph":
+    def subgraph(self, variables: Sequence[Variable]) -> "CausalGraph":
         """These variables, in this order, and the edges among them."""
-        number = {name: index for index, name in enumerate(self.names)}
-        kept = [variable_index(variable, number) for variable in variables]
+        kept = [self.index(variable) for variable in variables]
         matrix = self.adjacency_matrix[np.ix_(kept, kept)]
-        return CausalGraph(matrix, [self.names[index] for index in kept], weighted=self.weighted)
+        return CausalGraph(matrix, [self.labels[index] for index in kept], weighted=self.weighted)
 
-    def neighbourhood(self, variable: str | int, steps: int = 1) -> "CausalGraph":
+    def neighbourhood(self, variable: Variable, steps: int = 1) -> "CausalGraph":
         """The subgraph within `steps` edges of a variable, in either direction."""
         kinds, near = self.kinds(), np.arange(len(self.names)) == self.index(variable)
         for _ in range(steps):
             near |= kinds[near].any(0) | kinds[:, near].any(1)
-        return self.subgraph(np.flatnonzero(near).tolist())
+        return self.subgraph([self.names[index] for index in np.flatnonzero(near)])
 
     def plot(
         self,
         truth: Any = None,
         *,
         probabilities: Any = None,
-        around: str | int | None = None,
+        around: Variable = None,
         view: str = "auto",
         ax: Any = None,
     ) -> "Figure":
@@ -186,7 +192,7 @@ class CausalGraph:
         from torchlingam.graph import drawing, scene
 
         check_option("view", view, ("auto", "layers", "matrix"))
-        graph, truth = self, self._like(truth)
+        graph, truth = self, None if truth is None else self.matched(truth)
         if around is not None:
             centre = self.names[self.index(around)]
             near = {n for g in (self, truth or self) for n in g.neighbourhood(centre).names}
@@ -194,12 +200,21 @@ class CausalGraph:
             truth = truth and truth.subgraph(graph.names)
         return drawing.draw(graph, scene.strokes(graph, truth, probabilities), view, ax)
 
-    def _like(self, other: Any) -> "CausalGraph | None":
-        if other is None or not isinstance(other, CausalGraph):
-            return None if other is None else CausalGraph(other, self.names)
+    def matched(self, other: Any) -> "CausalGraph":
+        """Another graph or matrix, with its variables in this one's order.
+
+        They are matched by label if it has labels, and otherwise by position.
+        """
+        if not isinstance(other, CausalGraph):
+            unnamed = self.names == Variables.numbered(len(self.names)).names
+            if unnamed and isinstance(other, pd.DataFrame) and set(other) != set(self.names):
+                other = CausalGraph(other).adjacency_matrix
+            if not isinstance(other, pd.DataFrame) and len(other) != len(self.names):
+                raise ValueError(f"The graphs have {len(self.names)} and {len(other)} variables.")
+            return CausalGraph(other, self.labels)
         if unmatched := set(other.names) ^ set(self.names):
             raise ValueError(f"Only one of the graphs has {listing(sorted(unmatched))}.")
-        return other
+        return other if other.names == self.names else other.subgraph(self.names)
 
     def _repr_png_(self) -> bytes:
         from torchlingam.graph import charts, drawing, scene

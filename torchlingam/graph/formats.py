@@ -66,5 +66,5 @@ def to_graphviz(graph: "CausalGraph") -> "graphviz.Digraph":
     }
     for cause, effect, weight, kind in graph.edges().itertuples(index=False):
         label = weight_label(weight) if graph.weighted and kind == "directed" else None
-        dot.edge(nodes[cause], nodes[effect], label, **styles[kind])
+        dot.edge(nodes[str(cause)], nodes[str(effect)], label, **styles[kind])
     return dot

@@ -10,10 +10,9 @@ import torch
 from numpy.typing import NDArray
 
 from torchlingam.errors import PriorKnowledgeError, listing
-from torchlingam.graph.causal_graph import variable_index
+from torchlingam.graph.variables import Variable, Variables, aligned, is_labelled
 from torchlingam.ordering.constraints import Constraints, Mask, acyclic_order, compose, reachable
 
-Variable = str | int
 Pairs = Sequence[tuple[Variable, Variable]]
 
 
@@ -49,38 +48,40 @@ def make_prior_knowledge(
     paths: Pairs | None = None,
     no_paths: Pairs | None = None,
     *,
-    labels: Sequence[str] | None = None,
+    labels: Sequence[Variable] | None = None,
 ) -> NDArray[np.int64]:
     """lingam's matrix: [i, j] is 1 if a path leads from j to i, 0 if none does, -1 if unknown.
 
     Pairs are (from, to). With `labels`, variables may be given by name.
     """
-    names = [f"x{i}" for i in range(n_variables)] if labels is None else list(map(str, labels))
-    if len(names) != n_variables:
-        raise PriorKnowledgeError(f"There are {len(names)} labels for {n_variables} variables.")
+    variables = Variables.numbered(n_variables) if labels is None else Variables(labels)
+    if len(variables) != n_variables:
+        raise PriorKnowledgeError(f"There are {len(variables)} labels for {n_variables} variables.")
     given = (exogenous_variables, sink_variables, paths, no_paths)
     fields = ("exogenous", "sinks", "required_paths", "forbidden_paths")
     stated: dict[str, Any] = {f: v for f, v in zip(fields, given, strict=True) if v is not None}
-    masks = _stated(PriorKnowledge(**stated), names)
-    _closed(masks, names)
+    masks = _stated(PriorKnowledge(**stated), variables)
+    _closed(masks, variables.names)
     return np.select([masks.required_paths, masks.forbidden_paths], [1, 0], -1)
 
 
-def read_knowledge(knowledge: Any, names: Sequence[str]) -> Constraints:
+def read_knowledge(knowledge: Any, variables: Variables) -> Constraints:
     """From None, a `PriorKnowledge` or lingam's matrix."""
     if knowledge is None:
-        return Constraints.none(len(names))
-    if isinstance(knowledge, PriorKnowledge):
-        return _closed(_stated(knowledge, names), names)
-    return _closed(_from_matrix(knowledge, names), names)
+        return Constraints.none(len(variables))
+    read = _stated if isinstance(knowledge, PriorKnowledge) else _from_matrix
+    return _closed(read(knowledge, variables), variables.names)
 
 
-def _from_matrix(knowledge: Any, names: Sequence[str]) -> Constraints:
-    if isinstance(knowledge, pd.DataFrame):
-        labelled = knowledge.rename(index=str, columns=str)
-        if set(labelled.index) == set(labelled.columns) == set(names):
-            knowledge = labelled.loc[list(names), list(names)]
-    size = len(names)
+def _from_matrix(knowledge: Any, variables: Variables) -> Constraints:
+    size = len(variables)
+    if isinstance(knowledge, pd.DataFrame) and is_labelled(knowledge):
+        unnamed = variables.names == Variables.numbered(size).names
+        by_position = unnamed and set(knowledge) != set(variables.names)
+        try:
+            knowledge = aligned(knowledge, Variables(knowledge) if by_position else variables)
+        except ValueError as error:
+            raise PriorKnowledgeError(f"In the prior knowledge: {error}") from None
     try:
         matrix = np.asarray(knowledge.cpu() if torch.is_tensor(knowledge) else knowledge, float)
     except (TypeError, ValueError) as error:
@@ -99,13 +100,12 @@ def _from_matrix(knowledge: Any, names: Sequence[str]) -> Constraints:
     return Constraints(nothing, nothing, matrix == 1, (matrix == 0) & ~np.eye(size, dtype=bool))
 
 
-def _stated(knowledge: PriorKnowledge, names: Sequence[str]) -> Constraints:
-    number = {name: index for index, name in enumerate(names)}
+def _stated(knowledge: PriorKnowledge, variables: Variables) -> Constraints:
+    names = variables.names
 
-    def indices(variables: Any, field: str) -> list[int]:
-        listed = [variables] if np.isscalar(variables) else variables
+    def indices(given: Any, field: str) -> list[int]:
         try:
-            return [variable_index(variable, number) for variable in listed]
+            return [variables.index(one) for one in ([given] if np.isscalar(given) else given)]
         except ValueError as error:
             raise PriorKnowledgeError(f"In the prior knowledge's {field}, {error}") from None
 

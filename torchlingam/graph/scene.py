@@ -51,7 +51,7 @@ def strokes(graph: "CausalGraph", truth: "CausalGraph | None", probabilities: An
     def edges(source: "CausalGraph") -> dict[tuple[int, int, str], tuple[float, str]]:
         found = {}
         for cause, effect, weight, kind in source.edges().itertuples(index=False):
-            ends = number[cause], number[effect]
+            ends = number[str(cause)], number[str(effect)]
             first, second = ends if kind == "directed" else sorted(ends)
             shown = source.weighted and kind == "directed"
             found[first, second, kind] = weight, weight_label(weight) if shown else ""
@@ -75,9 +75,9 @@ def _shares(probabilities: Any, number: dict[str, int]) -> dict[tuple[int, int, 
     if not isinstance(probabilities, pd.DataFrame) or "probability" not in probabilities:
         raise ValueError("probabilities must be a BootstrapResult, or its table of edges.")
     return {
-        (number[edge.cause], number[edge.effect], edge.kind): edge.probability
+        (number[str(edge.cause)], number[str(edge.effect)], edge.kind): edge.probability
         for edge in probabilities.itertuples()
-        if edge.cause in number and edge.effect in number
+        if str(edge.cause) in number and str(edge.effect) in number
     }
 
 

@@ -1,6 +1,6 @@
 """DataFrames, arrays and tensors to float64 columns with names."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -28,7 +28,7 @@ class Source:
 
     values: NDArray[Any] | Tensor
     names: list[str]
-    named: bool  # whether the names are the user's
+    labels: list[Hashable] | None  # the user's own, of which `names` is the text
     row_labels: Sequence[Any]
     epsilon: list[float]  # each column's relative rounding error as stored
 
@@ -61,8 +61,8 @@ def read_source(data: TableLike, names: Sequence[str] | None = None) -> Source:
         )
     if isinstance(data, Source):
         return data
-    if isinstance(data, pd.DataFrame):
-        return _from_frame(data, names)
+    if (frame := as_frame(data)) is not None:
+        return _from_frame(frame, names)
     values = data.detach() if isinstance(data, Tensor) else _as_array(data)
     if values.ndim != 2 or values.shape[1] == 0:
         raise DataError(
@@ -77,7 +77,20 @@ def read_source(data: TableLike, names: Sequence[str] | None = None) -> Source:
         values = values.to_dense()
     elif values.dtype.kind not in "biuf":
         values = _from_frame(pd.DataFrame(values, columns=numbered), None).values
-    return Source(values, numbered, False, range(rows), [storage_epsilon(values.dtype)] * variables)
+    return Source(values, numbered, None, range(rows), [storage_epsilon(values.dtype)] * variables)
+
+
+def as_frame(data: TableLike) -> pd.DataFrame | None:
+    """Any table whose columns have labels, as pandas has it."""
+    if isinstance(data, pd.DataFrame):
+        return data
+    if hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
+        import pyarrow
+
+        return pyarrow.table(data).to_pandas()
+    if isinstance(data, Mapping) or (isinstance(data, np.ndarray) and data.dtype.names):
+        return pd.DataFrame(data)
+    return None
 
 
 def _as_array(data: TableLike) -> NDArray[Any]:
@@ -108,7 +121,8 @@ def _from_frame(frame: pd.DataFrame, wanted: Sequence[str] | None) -> Source:
             frame.isetitem(index, _as_numbers(frame.iloc[:, index], labels[index]))
     plain = all(isinstance(dtype, np.dtype) for dtype in frame.dtypes)
     values = frame.to_numpy(np.float64) if plain else frame.to_numpy(np.float64, na_value=np.nan)
-    return Source(values, labels.tolist(), True, frame.index, [storage_epsilon(t) for t in dtypes])
+    epsilon = [storage_epsilon(dtype) for dtype in dtypes]
+    return Source(values, labels.tolist(), frame.columns.tolist(), frame.index, epsilon)
 
 
 def _as_numbers(column: pd.Series, name: str) -> pd.Series:

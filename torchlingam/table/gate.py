@@ -1,5 +1,6 @@
 """The input gate: every estimator's data pass through `read_table`."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -34,6 +35,10 @@ class Table:
     @property
     def names(self) -> list[str]:
         return self.source.names
+
+    @property
+    def labels(self) -> Sequence[Hashable]:
+        return self.source.labels or self.source.names
 
     @property
     def rows(self) -> int:
