@@ -1,4 +1,3 @@
-import networkx
 import numpy as np
 import pytest
 from scipy import stats
@@ -51,7 +50,6 @@ def test_a_confounded_pair_gets_no_number(method):
             assert np.isnan(model.estimate_total_effect(data, "x3", effect, method))
     assert model.estimate_total_effect(data, "x0", "x5", method) == pytest.approx(0.5, abs=0.1)
     assert model.summary(data).set_index(["cause", "effect"]).loc["x2", "x3"].isna().all()
-    assert networkx.is_directed_acyclic_graph(model.graph_.to_networkx())
 
 
 def test_the_summary_is_ordinary_least_squares():

@@ -1,7 +1,7 @@
 """How close an estimated graph is to a true one.
 
-A graph is a `CausalGraph` or an adjacency matrix with [i, j] the effect of j on i. Graphs
-and labelled DataFrames are matched by label. Only the presence, kind and direction of edges count: an
+A graph is a `CausalGraph` or an adjacency matrix with [i, j] the effect of j on i. Graphs and
+labelled DataFrames are matched by label. Only the presence, kind and direction of edges count: an
 undirected edge or a confounded pair is one edge, and matches only its own kind.
 """
 

@@ -102,26 +102,25 @@ class CausalGraph:
     def to_networkx(self) -> "networkx.DiGraph":
         """A DiGraph from cause to effect, with "weight" and "kind" on its edges.
 
-        An undirected edge runs both ways. A confounded pair gets a common cause, a node with
-        `observed="no"`, which is how DoWhy reads one.
+        An undirected edge or a confounded pair may hide an effect either way, so it has an arc each
+        way. A confounded pair also gets a common cause, a node with `observed="no"`.
         """
         import networkx
 
         graph = networkx.DiGraph()
         graph.add_nodes_from(self.labels)
         for cause, effect, weight, kind in self.edges().itertuples(index=False):
-            if kind == "confounded":
-                hidden = f"hidden({cause}, {effect})"
-                graph.add_node(hidden, observed="no")
-                graph.add_edges_from([(hidden, cause), (hidden, effect)], kind=kind)
-                continue
-            graph.add_edge(cause, effect, weight=weight, kind=kind)
-            if kind == "undirected":
-                graph.add_edge(effect, cause, weight=weight, kind=kind)
+            details = {"kind": kind} | ({} if kind == "confounded" else {"weight": weight})
+            graph.add_edge(cause, effect, **details)
+            if kind != "directed":
+                graph.add_edge(effect, cause, **details)
+        for hidden, pair in formats.hidden_causes(self).items():
+            graph.add_node(hidden, observed="no")
+            graph.add_edges_from(((hidden, self.labels[end]) for end in pair), kind="confounded")
         return graph
 
     def to_dot(self) -> str:
-        """Graphviz source. Making it needs no Graphviz program."""
+        """Graphviz source with the arcs of `to_networkx()`. Making it needs no Graphviz program."""
         return str(formats.to_graphviz(self).source)
 
     def to_graphml(self, path: PathLike) -> None:

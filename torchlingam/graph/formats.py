@@ -48,23 +48,43 @@ def weight_label(weight: float) -> str:
     return f"{weight:.0f}" if 100 <= abs(weight) < 1e5 else f"{weight:.3g}"
 
 
+def hidden_causes(graph: "CausalGraph") -> dict[str, tuple[int, int]]:
+    """A name that no variable has, for the common cause of each pair that needs one."""
+    causes: dict[str, tuple[int, int]] = {}
+    taken = set(graph.names)
+    for first, second in np.argwhere(np.triu(graph.kinds() == 3)).tolist():
+        name = f"hidden({graph.names[first]}, {graph.names[second]})"
+        while name in taken or name in causes:
+            name += "'"
+        causes[name] = first, second
+    return causes
+
+
 def to_graphviz(graph: "CausalGraph") -> "graphviz.Digraph":
+    """Programs that read DOT ignore `dir`, so what it draws is also there in invisible arcs."""
     import graphviz
+    from graphviz.quoting import attr_list, quote
 
     dot = graphviz.Digraph()
-    # An identifier can hold a port, and a label escapes and entities, so odd names get both.
-    nodes = {
-        name: name if name.isidentifier() else str(index) for index, name in enumerate(graph.names)
-    }
-    for name, node in nodes.items():
-        label = None if node == name else graphviz.escape(name.replace("&", "&amp;"))
-        dot.node(node, label)
-    styles = {
-        "directed": {},
-        "undirected": {"dir": "none"},
-        "confounded": {"dir": "both", "style": "dashed"},
-    }
+
+    def add_arc(cause: Any, effect: Any, label: str | None = None, **style: str) -> None:
+        # `dot.edge` would take whatever follows a colon for a port.
+        ends = " -> ".join(quote(graphviz.escape(str(end))) for end in (cause, effect))
+        dot.body.append(f"\t{ends}{attr_list(label, style)}\n")
+
+    for name in graph.names:
+        # Graphviz reads entities in a label.
+        label = graphviz.escape(name.replace("&", "&amp;")) if "&" in name else None
+        dot.node(graphviz.escape(name), label)
+    styles = {"undirected": {"dir": "none"}, "confounded": {"dir": "both", "style": "dashed"}}
     for cause, effect, weight, kind in graph.edges().itertuples(index=False):
-        label = weight_label(weight) if graph.weighted and kind == "directed" else None
-        dot.edge(nodes[str(cause)], nodes[str(effect)], label, **styles[kind])
+        if kind == "directed":
+            add_arc(cause, effect, weight_label(weight) if graph.weighted else None)
+        else:
+            add_arc(cause, effect, **styles[kind])
+            add_arc(effect, cause, style="invis", constraint="false")
+    for hidden, pair in hidden_causes(graph).items():
+        dot.node(graphviz.escape(hidden), observed="no", style="invis", shape="point")
+        for end in pair:
+            add_arc(hidden, graph.names[end], style="invis", constraint="false")
     return dot
