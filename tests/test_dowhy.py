@@ -51,3 +51,11 @@ def test_dowhy_is_not_sure_of_an_open_pair(estimate, estimator, columns):
     graph = estimator().fit(X).graph_
     assert graph.edges().kind.tolist() in (["confounded"], ["undirected"])
     assert estimate(graph, X, "a", "b") is estimate(graph, X, "b", "a") is None
+
+
+@exports
+def test_dowhy_adjusts_for_correlated_background(estimate):
+    X = pd.DataFrame({"a": NOISE[0] + NOISE[1], "b": NOISE[0] + NOISE[2]})
+    X["y"] = X.a + 2 * X.b + NOISE[3]
+    graph = tl.AutoLiNGAM(prior_knowledge=tl.PriorKnowledge(exogenous=["a", "b"])).fit(X).graph_
+    assert estimate(graph, X, "a", "y") == pytest.approx(1, abs=0.1)

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -62,3 +63,37 @@ def test_the_summary_is_ordinary_least_squares():
     interval = stats.t.interval(0.95, 997, weights[0], error)
     np.testing.assert_allclose(row.iloc[:4], [weights[0], error, *interval], rtol=1e-8)
     assert row.p_value == pytest.approx(2 * stats.t.sf(abs(weights[0]) / error, 997), rel=1e-5)
+
+
+def correlated_background(seed, rows=5000):
+    shared, *noise = np.random.default_rng(seed).uniform(-1, 1, (5, rows))
+    X = pd.DataFrame({"age": shared + noise[0], "income": shared + noise[1]})
+    X["treat"] = 0.8 * X.age + 0.7 * X.income + noise[2]
+    X["y"] = 0.6 * X.treat + 0.5 * X.age + noise[3]
+    return X
+
+
+@outside_the_model
+@pytest.mark.parametrize("estimator", [tl.AutoLiNGAM, tl.DirectLiNGAM, tl.LayeredLiNGAM])
+@pytest.mark.parametrize("seed", range(3))
+def test_no_effect_runs_through_correlated_background(estimator, seed):
+    X = correlated_background(seed)
+    model = estimator(prior_knowledge=tl.PriorKnowledge(exogenous=["age", "income"])).fit(X)
+    truth = [[0, 0, 0, 0], [0, 0, 0, 0], [0.8, 0.7, 0, 0], [0.98, 0.42, 0.6, 0]]
+    for found in (model.total_effects(X), model.total_effects()):
+        np.testing.assert_allclose(found, truth, atol=0.05)
+    assert model.estimate_total_effect(X, "age", "income") == 0
+    plain = np.linalg.lstsq(np.c_[X.age, X.income, np.ones(len(X))], X.y)[0]
+    assert model.estimate_total_effect(X, "age", "y") == pytest.approx(plain[0])
+    assert model.diagnose(X).passed
+
+
+def test_both_forms_are_unknown_for_the_same_pairs():
+    hidden, *noise = np.random.default_rng(0).exponential(size=(4, 3000))
+    data = pd.DataFrame({"a": hidden + noise[0], "b": hidden + noise[1]})
+    data["c"] = data.a + noise[2]
+    model = tl.BottomUpParceLiNGAM().fit(data)
+    by_regression, by_paths = model.total_effects(data), model.total_effects()
+    assert by_paths.isna().any(axis=None)
+    assert by_regression.isna().equals(by_paths.isna())
+    assert by_regression.loc["c", "a"] == pytest.approx(1, abs=0.1)

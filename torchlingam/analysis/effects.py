@@ -1,5 +1,6 @@
 """Total effects and standard errors of a linear graph. Matrices are [effect, cause]."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,16 +10,22 @@ import torch
 from numpy.typing import NDArray
 from scipy import special
 from scipy.linalg import solve_triangular
+from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from torchlingam.errors import check_range
 from torchlingam.graph import CausalGraph
-from torchlingam.ordering.constraints import Mask, acyclic_order, compose, reachable
+from torchlingam.ordering.constraints import Constraints, Mask, acyclic_order, compose, reachable
+from torchlingam.ordering.eligibility import significant_correlation
 from torchlingam.regression.factor import inverse, triangulate
 from torchlingam.regression.linear import parent_weights
 from torchlingam.table.gate import Table
 
 CONDITIONAL = "conditional on the graph"
+
+# Adjusting for a variable needlessly costs little, so this is lenient. It falls with the root of
+# the number of pairs, so that chance cannot join more of them than the rows can adjust for.
+_CORRELATION_LEVEL = 0.05
 
 
 def ranks(order: Sequence[Any], variables: int) -> NDArray[np.float64]:
@@ -49,6 +56,8 @@ def unidentified(graph: CausalGraph) -> Mask:
     doubtful, last = compose(paths, compose(confounded, paths)), confounded
     while (doubtful != last).any():
         doubtful, last = doubtful | compose(doubtful, doubtful), doubtful
+    # A variable that is confounded with one of its ancestors has no parents to adjust for.
+    doubtful |= compose(paths, (confounded & paths).any(1)[:, None] & paths)
     return doubtful & ~paths.T
 
 
@@ -63,15 +72,44 @@ def along_paths(graph: CausalGraph) -> NDArray[np.float64]:
     return total
 
 
-def by_regression(table: Table, graph: CausalGraph, order: Sequence[Any] | None) -> Tensor:
-    """The slope on the cause, adjusted for its parents, is the slope on its own residual."""
-    kinds, device = graph.kinds(), table.factor.device
-    weights = parent_weights(table.columns, table.factor, torch.tensor(kinds == 1, device=device))
+def correlated_noise(table: Table, parents: Tensor, constraints: Constraints) -> list[list[int]]:
+    """The pairs with correlated residuals, among those in which neither may cause the other."""
+    apart = np.triu(constraints.forbidden_paths & constraints.forbidden_paths.T)
+    if not apart.any():
+        return []
+    residuals = table.factor - parent_weights(table.columns, table.factor, parents) @ table.factor
+    residuals = torch.nn.functional.normalize(residuals, dim=-1, eps=0)
+    least = significant_correlation(_CORRELATION_LEVEL / math.sqrt(apart.sum()), table.rows)
+    correlated = ((residuals @ residuals.T).abs() > least).cpu().numpy()
+    return list(np.argwhere(apart & correlated).tolist())
+
+
+def adjustment_sets(graph: CausalGraph) -> Mask:
+    """[cause, other]: the cause's parents, whatever shares its noise, and the parents of those."""
+    parents = graph.kinds() == 1
+    if not graph.correlated:
+        return parents
+    shared = np.zeros_like(parents)
+    shared[tuple(np.transpose(graph.correlated))] = True
+    district = connected_components(shared, directed=False)[1]
+    below = reachable(parents).T | np.eye(len(parents), dtype=bool)
+    partners = (district[:, None] == district) & ~below
+    return parents | partners | compose(partners, parents)
+
+
+def by_regression(table: Table, graph: CausalGraph, impossible: Mask) -> Tensor:
+    """The slope on the cause, adjusted for other variables, is the slope on its residual on them.
+
+    Effects that are `impossible` are zero.
+    """
+    device = table.factor.device
+    adjusted = adjustment_sets(graph)
+    weights = parent_weights(table.columns, table.factor, torch.tensor(adjusted, device=device))
     residuals = table.factor - weights @ table.factor
     total = table.factor @ residuals.T / residuals.square().sum(-1)
     total *= table.scale[:, None] / table.scale
-    total[torch.tensor(unidentified(graph) | (kinds == 3).any(1), device=device)] = torch.nan
-    total[torch.tensor(upstream(graph, order), device=device)] = 0
+    total[torch.tensor(impossible | adjusted.T, device=device)] = 0
+    total[torch.tensor(unidentified(graph), device=device)] = torch.nan
     return total.fill_diagonal_(0)
 
 

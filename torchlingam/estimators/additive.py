@@ -69,8 +69,9 @@ class AdditiveEstimator(ResidualEstimator, ABC):
         self._mean, self._scale = table.mean.cpu(), table.scale.cpu()
         self._range = table.columns.amin(-1).cpu(), table.columns.amax(-1).cpu()
         self._background = regressor.columns[places, :_BACKGROUND_ROWS].cpu()
-        self._store_graph(table, torch.from_numpy(found[np.ix_(places, places)]), weighted=False)
-        self._warn_of_broken_paths(constraints)
+        self._store_graph(
+            table, torch.from_numpy(found[np.ix_(places, places)]), constraints, weighted=False
+        )
         return self
 
     def _residual_columns(self, X: TableLike) -> Tensor:

@@ -19,6 +19,7 @@ from torch import Tensor
 from torchlingam.analysis.bootstrap import run_bootstrap
 from torchlingam.analysis.bootstrap_result import BootstrapResult
 from torchlingam.analysis.diagnostics import Diagnostics, diagnose, residual_log_p
+from torchlingam.analysis.effects import correlated_noise
 from torchlingam.analysis.resamples import Resample, ResamplePlan
 from torchlingam.errors import DataError, PriorKnowledgeError, check_count, check_range, listing
 from torchlingam.estimators.progress import Progress, progress_bar
@@ -70,10 +71,10 @@ class CausalEstimator(BaseEstimator):
     def _constraints(self, labels: Sequence[Variable]) -> Constraints:
         return read_knowledge(getattr(self, "prior_knowledge", None), Variables(labels))
 
-    def _warn_of_broken_paths(self, constraints: Constraints) -> None:
+    def _check_paths(self, graph: CausalGraph, constraints: Constraints) -> None:
         if not constraints:
             return
-        names, paths = self.graph_.names, reachable(self.graph_.kinds() == 1)
+        names, paths = graph.names, reachable(graph.kinds() == 1)
 
         def listed(mask: NDArray[np.bool_]) -> str:
             return listing([f"{names[j]} -> {names[i]}" for i, j in np.argwhere(mask)])
@@ -89,11 +90,19 @@ class CausalEstimator(BaseEstimator):
                 f"{type(self).__name__} can keep to forbidden edges and tiers, but not to this."
             )
 
-    def _store_graph(self, table: Table, adjacency: Tensor, weighted: bool = True) -> None:
+    def _store_graph(
+        self, table: Table, adjacency: Tensor, constraints: Constraints, weighted: bool = True
+    ) -> None:
+        graph = CausalGraph(adjacency, table.labels, weighted=weighted)
+        self._check_paths(graph, constraints)
+        if constraints:
+            parents = torch.tensor(graph.kinds() == 1, device=table.factor.device)
+            graph.correlated = [(i, j) for i, j in correlated_noise(table, parents, constraints)]
+        self._known = constraints
         self.n_features_in_ = len(table.names)
         self.feature_names_in_ = np.array(table.names, dtype=object)
         self.adjacency_matrix_ = like_input(adjacency, table.source.values)
-        self.graph_ = CausalGraph(adjacency, table.labels, weighted=weighted)
+        self.graph_ = graph
         self._fitted_on_names = table.source.labels is not None
 
     @full_precision
@@ -198,7 +207,14 @@ class ResidualEstimator(CausalEstimator, ABC):
     def diagnose(self, X: TableLike, level: float = 0.05) -> Diagnostics:
         """Check the model's assumptions on its residuals. `level` is for each family of tests."""
         check_range("level", level, 0, 1)
-        return diagnose(self._residual_columns(X), self.graph_, self._linear_table(X), level)
+        residuals, background = self._residual_columns(X), self._known.exogenous()
+        return diagnose(
+            residuals,
+            self.graph_,
+            self._linear_table(X),
+            level,
+            untested=np.outer(background, background),
+        )
 
     @full_precision
     def get_error_independence_p_values(self, X: TableLike) -> NDArray[np.float64]:

@@ -95,11 +95,16 @@ class BottomUpParceLiNGAM(LinearEstimator):
         earlier[: len(block)] = 0
         return Structure(torch.cat([numbers[block].sort().values, numbers[rest]]), earlier=earlier)
 
-    def _store(self, table: Table, found: Structure, weights: Tensor) -> None:
+    def _store(
+        self, table: Table, found: Structure, weights: Tensor, constraints: Constraints
+    ) -> None:
         unordered = ~found.allowed().any(-1)
         within = (unordered[:, None] & unordered).fill_diagonal_(False)
         super()._store(
-            table, found, weights.masked_fill_(within & (weights + weights.T == 0), math.nan)
+            table,
+            found,
+            weights.masked_fill_(within & (weights + weights.T == 0), math.nan),
+            constraints,
         )
         if (size := int(unordered.sum())) > 1:
             self.causal_order_ = [self.causal_order_[:size], *self.causal_order_[size:]]

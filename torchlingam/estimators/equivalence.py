@@ -31,8 +31,7 @@ class EquivalenceEstimator(CausalEstimator, ABC):
         found = self._search(table.factor[numbers], table.rows, constraints.renumbered(numbers))
         places = np.argsort(numbers)
         adjacency = torch.tensor(found[np.ix_(places, places)], dtype=torch.float64)
-        self._store_graph(table, adjacency, weighted=False)
-        self._warn_of_broken_paths(constraints)
+        self._store_graph(table, adjacency, constraints, weighted=False)
         return self
 
 

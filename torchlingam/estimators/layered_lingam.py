@@ -77,8 +77,10 @@ class LayeredLiNGAM(LinearEstimator):
     def _search(self, table: Table, constraints: Constraints) -> Structure:
         return layered_structure(table, constraints, self.progress, self.level)
 
-    def _store(self, table: Table, found: Structure, weights: Tensor) -> None:
-        super()._store(table, found, weights)
+    def _store(
+        self, table: Table, found: Structure, weights: Tensor, constraints: Constraints
+    ) -> None:
+        super()._store(table, found, weights, constraints)
         if found.earlier is None:
             self.layers_ = acyclic_layers(self.graph_.adjacency_matrix != 0)
             self.causal_order_ = [variable for layer in self.layers_ for variable in layer]

@@ -81,8 +81,7 @@ class LinearEstimator(LinearModel, ABC):
         if entropies is None:
             entropies = entropy(standardised_residuals(table, weights))
         warn_of_gaussian_residuals(entropies, table.rows, table.names)
-        self._store(table, found, weights)
-        self._warn_of_broken_paths(constraints)
+        self._store(table, found, weights, constraints)
         return self
 
     def _discover(self, X: TableLike) -> tuple[Table, Constraints, Structure]:
@@ -110,8 +109,10 @@ class LinearEstimator(LinearModel, ABC):
             constrain_(weights, columns, factor, found.order, found.allowed(), constraints, rule)
         return weights
 
-    def _store(self, table: Table, found: Structure, weights: Tensor) -> None:
-        self._store_weights(table, weights)
+    def _store(
+        self, table: Table, found: Structure, weights: Tensor, constraints: Constraints
+    ) -> None:
+        self._store_weights(table, weights, constraints)
         self.causal_order_: list[Any] = found.order.tolist()
 
 

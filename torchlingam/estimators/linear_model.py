@@ -12,15 +12,16 @@ from torchlingam.analysis import effects
 from torchlingam.errors import check_option
 from torchlingam.estimators.base import ResidualEstimator, like_input
 from torchlingam.graph.variables import Variable
+from torchlingam.ordering.constraints import Constraints
 from torchlingam.table.assumptions import warn
 from torchlingam.table.convert import TableLike, as_frame
 from torchlingam.table.gate import Table
 
 
 class LinearModel(ResidualEstimator):
-    def _store_weights(self, table: Table, weights: Tensor) -> None:
+    def _store_weights(self, table: Table, weights: Tensor, constraints: Constraints) -> None:
         adjacency = weights.mul_(table.scale[:, None]).div_(table.scale)
-        self._store_graph(table, adjacency)
+        self._store_graph(table, adjacency, constraints)
         intercept = table.mean - adjacency.nan_to_num(0) @ table.mean
         self.intercept_ = like_input(intercept, table.source.values)
         self._mean = table.mean.cpu()
@@ -64,6 +65,8 @@ class LinearModel(ResidualEstimator):
         value = float(self._total_effects(X, method)[effect, cause])
         if math.isnan(value):
             warn(f"A hidden cause leaves the effect of {first!r} on {second!r} unknown.")
+        elif self._known.forbidden_paths[effect, cause]:
+            return value
         elif effects.upstream(self.graph_, getattr(self, "causal_order_", None))[effect, cause]:
             warn(f"{second!r} comes before {first!r} in the causal order, so the effect is zero.")
         return value
@@ -74,8 +77,9 @@ class LinearModel(ResidualEstimator):
         check_option("method", method, ("regression", "paths"))
         if method == "paths":
             return torch.from_numpy(effects.along_paths(self.graph_))
-        order = getattr(self, "causal_order_", None)
-        return effects.by_regression(self._later_table(X), self.graph_, order)
+        upstream = effects.upstream(self.graph_, getattr(self, "causal_order_", None))
+        impossible = upstream | self._known.forbidden_paths
+        return effects.by_regression(self._later_table(X), self.graph_, impossible)
 
     def summary(self, X: TableLike, confidence: float = 0.95) -> pd.DataFrame:
         """Least squares on X for each edge: weight, std_error, lower, upper and p_value.

@@ -99,6 +99,8 @@ class RCD(LinearModel):
             torch.tensor(mask[np.ix_(places, places)], device=numbers.device) for mask in found
         )
         weights = parent_weights(table.columns, table.factor, parents)
-        self._store_weights(table, weights.masked_fill_(confounded, math.nan))
+        self._store_weights(
+            table, weights.masked_fill_(confounded, math.nan), self._constraints(table.labels)
+        )
         self.ancestors_list_ = [set(row.nonzero()[:, 0].tolist()) for row in ancestors]
         return self

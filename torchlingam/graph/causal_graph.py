@@ -1,7 +1,7 @@
 """A causal graph with named variables."""
 
 import io
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,6 +34,8 @@ class CausalGraph:
         Defaults to a DataFrame's own, or else to x0, x1, ...
     weighted : bool
         False where an entry of 1 only says that there is an edge.
+    correlated : sequence of pairs of column numbers
+        Variables whose noise is correlated, though neither can cause the other.
 
     Attributes
     ----------
@@ -49,6 +51,7 @@ class CausalGraph:
         names: Sequence[Hashable] | None = None,
         *,
         weighted: bool = True,
+        correlated: Iterable[Sequence[int]] = (),
     ) -> None:
         if isinstance(adjacency_matrix, pd.DataFrame) and is_labelled(adjacency_matrix):
             names = adjacency_matrix.columns.tolist() if names is None else names
@@ -62,6 +65,7 @@ class CausalGraph:
         self.variables = Variables.numbered(len(matrix)) if names is None else Variables(names)
         self.names, self.labels = self.variables.names, self.variables.labels
         self.weighted = weighted
+        self.correlated = sorted({(int(min(pair)), int(max(pair))) for pair in correlated})
         if len(self.names) != len(matrix):
             raise ValueError(f"Expected {len(matrix)} different names; got {self.names}.")
 
@@ -103,7 +107,7 @@ class CausalGraph:
         """A DiGraph from cause to effect, with "weight" and "kind" on its edges.
 
         An undirected edge or a confounded pair may hide an effect either way, so it has an arc each
-        way. A confounded pair also gets a common cause, a node with `observed="no"`.
+        way. A confounded or correlated pair gets a common cause, a node with `observed="no"`.
         """
         import networkx
 
@@ -156,7 +160,10 @@ class CausalGraph:
         """These variables, in this order, and the edges among them."""
         kept = [self.index(variable) for variable in variables]
         matrix = self.adjacency_matrix[np.ix_(kept, kept)]
-        return CausalGraph(matrix, [self.labels[index] for index in kept], weighted=self.weighted)
+        place = {index: place for place, index in enumerate(kept)}
+        correlated = [(place[i], place[j]) for i, j in self.correlated if {i, j} <= place.keys()]
+        labels = [self.labels[index] for index in kept]
+        return CausalGraph(matrix, labels, weighted=self.weighted, correlated=correlated)
 
     def neighbourhood(self, variable: Variable, steps: int = 1) -> "CausalGraph":
         """The subgraph within `steps` edges of a variable, in either direction."""

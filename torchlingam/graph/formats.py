@@ -52,7 +52,7 @@ def hidden_causes(graph: "CausalGraph") -> dict[str, tuple[int, int]]:
     """A name that no variable has, for the common cause of each pair that needs one."""
     causes: dict[str, tuple[int, int]] = {}
     taken = set(graph.names)
-    for first, second in np.argwhere(np.triu(graph.kinds() == 3)).tolist():
+    for first, second in np.argwhere(np.triu(graph.kinds() == 3)).tolist() + graph.correlated:
         name = f"hidden({graph.names[first]}, {graph.names[second]})"
         while name in taken or name in causes:
             name += "'"
@@ -70,7 +70,7 @@ def to_graphviz(graph: "CausalGraph") -> "graphviz.Digraph":
     def add_arc(cause: Any, effect: Any, label: str | None = None, **style: str) -> None:
         # `dot.edge` would take whatever follows a colon for a port.
         ends = " -> ".join(quote(graphviz.escape(str(end))) for end in (cause, effect))
-        dot.body.append(f"\t{ends}{attr_list(label, style)}\n")
+        dot.body.append(f"\t{ends}{attr_list(label, kwargs=style)}\n")
 
     for name in graph.names:
         # Graphviz reads entities in a label.

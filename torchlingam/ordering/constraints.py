@@ -57,6 +57,11 @@ class Constraints:
     def __bool__(self) -> bool:
         return bool(self.forbidden_edges.any())  # a required edge forbids its reverse
 
+    def exogenous(self) -> Mask:
+        """The variables that nothing in the table may cause."""
+        barred: Mask = self.forbidden_edges.sum(1) == len(self.forbidden_edges) - 1
+        return barred
+
     def implied_order(self) -> Mask:
         """[i, j] where j can be put before i in every graph that meets the constraints.
 
