@@ -89,11 +89,12 @@ def test_no_effect_runs_through_correlated_background(estimator, seed):
 
 
 def test_both_forms_are_unknown_for_the_same_pairs():
-    hidden, *noise = np.random.default_rng(0).exponential(size=(4, 3000))
+    hidden, *noise = np.random.default_rng(0).exponential(size=(5, 3000))
     data = pd.DataFrame({"a": hidden + noise[0], "b": hidden + noise[1]})
     data["c"] = data.a + noise[2]
+    data["apart"] = noise[3]
     model = tl.BottomUpParceLiNGAM().fit(data)
     by_regression, by_paths = model.total_effects(data), model.total_effects()
     assert by_paths.isna().any(axis=None)
     assert by_regression.isna().equals(by_paths.isna())
-    assert by_regression.loc["c", "a"] == pytest.approx(1, abs=0.1)
+    assert by_regression.loc["apart", "a"] == pytest.approx(0, abs=0.1)

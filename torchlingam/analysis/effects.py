@@ -56,8 +56,6 @@ def unidentified(graph: CausalGraph) -> Mask:
     doubtful, last = compose(paths, compose(confounded, paths)), confounded
     while (doubtful != last).any():
         doubtful, last = doubtful | compose(doubtful, doubtful), doubtful
-    # A variable that is confounded with one of its ancestors has no parents to adjust for.
-    doubtful |= compose(paths, (confounded & paths).any(1)[:, None] & paths)
     return doubtful & ~paths.T
 
 
