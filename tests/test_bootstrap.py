@@ -127,3 +127,15 @@ def test_the_calls_of_lingams_tutorials(capsys):
     paths = pd.DataFrame(RESULT.get_paths(3, 1))
     assert paths.path[:2].tolist() == [[3, 0, 1], [3, 2, 1]]
     np.testing.assert_allclose(paths.effect[:2], [9, 12], rtol=0.03)
+
+
+@outside_the_model
+@pytest.mark.parametrize("estimator", [tl.AutoLiNGAM, tl.HighDimDirectLiNGAM, tl.GES, tl.PC])
+def test_a_faint_edge_is_found_as_often_as_its_full_table_warrants(estimator):
+    """At four standard errors the whole table shows it clearly, and half of it does not."""
+    cause, noise = np.random.default_rng(0).exponential(size=(2, 1000))
+    noise -= np.polyval(np.polyfit(cause, noise, 1), cause)
+    effect = noise / noise.std() + 4.2 / np.sqrt(1000) * cause / cause.std()
+    result = estimator().bootstrap(np.c_[cause, effect], 100)
+    assert result.resampled_indices_.shape == (100, 1000)
+    assert result.edges().probability.sum() > 0.8

@@ -63,10 +63,13 @@ def test_more_variables_than_rows_in_any_units_and_order(variables):
     assert metrics.f1(tl.HighDimDirectLiNGAM().fit(moved).graph_, graph) == 1
 
 
-@pytest.mark.parametrize("search", ["likelihood", "moments"])
-def test_a_short_chain_gets_about_as_many_edges_as_it_has(search):
-    model = tl.HighDimDirectLiNGAM(search=search).fit(case("more-columns-than-rows"))
-    assert 20 < len(model.graph_.edges()) < 100
+@pytest.mark.parametrize(("search", "least_f1"), [("likelihood", 0.8), ("moments", 0.3)])
+def test_a_chain_with_fewer_rows_than_variables_is_found(search, least_f1):
+    links = np.eye(40, k=-1) * 0.9
+    noise = np.random.default_rng(0).exponential(size=(40, 36))
+    model = tl.HighDimDirectLiNGAM(search=search).fit(np.linalg.solve(np.eye(40) - links, noise).T)
+    found = model.adjacency_matrix_ != 0
+    assert metrics.f1(np.tril(found | found.T), links) > least_f1
 
 
 def test_a_copy_is_refused_even_in_a_wide_table():
@@ -139,3 +142,33 @@ def test_auto_does_not_refine_where_the_model_is_broken():
     model = tl.AutoLiNGAM().fit(datasets.random_additive(8, 2000, degree=3).data)
     assert not model.refined_
     assert "break the model" in model.explanation_
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_set_aside_stay_out_of_every_later_call(seed):
+    clean = datasets.sample_6(seed=seed).data
+    data = clean.copy()
+    data.loc[[5, 400, 811], "x0"] = -999
+    model = tl.AutoLiNGAM().fit(data)
+    rest = clean.drop(index=[5, 400, 811])
+    assert model.excluded_rows_ == [5, 400, 811]
+    assert model.estimate_total_effect(data, "x3", "x1") == pytest.approx(21, abs=0.4)
+    np.testing.assert_allclose(model.total_effects(data), model.total_effects(rest))
+    np.testing.assert_allclose(model.summary(data).weight, model.graph_.edges().weight)
+    np.testing.assert_allclose(
+        model.get_error_independence_p_values(data), model.get_error_independence_p_values(rest)
+    )
+    assert model.diagnose(data).verdict == model.diagnose(rest).verdict
+    assert len(model.residuals(data)) == 1000
+    for resampled in (model, tl.AutoLiNGAM()):
+        result = resampled.bootstrap(data, 10)
+        assert not np.isin(result.resampled_indices_, [5, 400, 811]).any()
+        assert metrics.f1(result.consensus(), model.graph_) == 1
+
+
+def test_auto_finds_a_row_that_only_its_leverage_shows():
+    data = datasets.sample_6().data.copy()
+    middling = (data.x1 - data.x1.median()).abs().idxmin()
+    data.loc[middling, "x1"] += data.x1.std()
+    assert data.x1.min() < data.loc[middling, "x1"] < data.x1.max()
+    assert tl.AutoLiNGAM().fit(data).excluded_rows_ == [middling]

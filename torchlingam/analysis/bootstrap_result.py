@@ -59,7 +59,8 @@ class BootstrapResult:
 
     @property
     def resampled_indices_(self) -> NDArray[np.int64]:
-        return np.stack([self._plan.draw(number) for number in self._numbers])
+        rows = np.stack([self._plan.draw(number) for number in self._numbers])
+        return rows if self._plan.positions is None else self._plan.positions[rows]
 
     @cached_property
     def adjacency_matrices_(self) -> Array:

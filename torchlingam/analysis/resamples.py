@@ -23,9 +23,19 @@ class ResamplePlan:
     count: int
     seed: int
     labels: Sequence[Hashable]
+    positions: (
+        NDArray[np.int64] | None
+    )  # of the table's rows among the user's, if some are left out
 
     @classmethod
-    def of(cls, table: Table, count: int, seed: int, subsample: bool) -> "ResamplePlan":
+    def of(
+        cls,
+        table: Table,
+        count: int,
+        seed: int,
+        subsample: bool,
+        positions: NDArray[np.int64] | None,
+    ) -> "ResamplePlan":
         """Half the rows without replacement vary as much as all of them with it."""
         least = MIN_ROWS if table.wide else max(MIN_ROWS, len(table.names) + 2)
         size = max(table.rows // 2, least) if subsample else table.rows
@@ -34,7 +44,7 @@ class ResamplePlan:
                 f"Too few rows to subsample: there are {table.rows}, and a fit needs all."
             )
         rows = row_order(table.columns[column_order(table.columns)], 0).cpu().numpy()
-        return cls(rows, size, count, seed, table.labels)
+        return cls(rows, size, count, seed, table.labels, positions)
 
     def draw(self, number: int) -> NDArray[np.int64]:
         rng, total = np.random.default_rng([self.seed, number]), len(self.rows)

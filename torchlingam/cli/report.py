@@ -24,14 +24,13 @@ def picture_and_report(
     notes: list[str],
 ) -> tuple[bytes, str]:
     graph, linear = model.graph_, hasattr(model, "summary")
-    table = table.drop(index=getattr(model, "excluded_rows_", []))
+    spread = table.drop(index=getattr(model, "excluded_rows_", [])).std()
     lines = scene.strokes(graph, None, resamples)
     picture = charts.as_png(drawing.draw(graph, lines, "auto", None, managed=False))
 
     if linear:
         errors = model.summary(table)[["cause", "effect", "std_error", "p_value"]]
         edges = edges.merge(errors, "left", ["cause", "effect"])
-        spread = table.std()
         scaled = edges.weight * edges.cause.map(spread) / edges.effect.map(spread)
         edges.insert(3, "standardised", scaled)
     checks = model.diagnose(table) if hasattr(model, "diagnose") else None
@@ -49,7 +48,7 @@ def picture_and_report(
         edges=edges if graph.weighted else edges.drop(columns="weight"),
         resamples=resamples,
         others=None if resamples is None else _others(resamples, edges),
-        effects=_largest_effects(model, table) if linear else None,
+        effects=_largest_effects(model, table, spread) if linear else None,
         checks=checks,
         quantiles=checks and _embedded(checks.shown_quantiles()),
         listed=_MOST_LISTED,
@@ -74,9 +73,8 @@ def _others(resamples: BootstrapResult, edges: pd.DataFrame) -> pd.DataFrame:
     return found.loc[notable, [*keys, "probability"]]
 
 
-def _largest_effects(model: Any, table: pd.DataFrame) -> pd.DataFrame:
-    effects = model.total_effects().unstack().rename("total effect").reset_index()
-    spread = table.std()
+def _largest_effects(model: Any, table: pd.DataFrame, spread: pd.Series) -> pd.DataFrame:
+    effects = model.total_effects(table).unstack().rename("total effect").reset_index()
     scaled = effects["total effect"] * effects.cause.map(spread) / effects.effect.map(spread)
     largest = scaled[scaled != 0].abs().dropna().nlargest(_MOST_LISTED).index
     return effects.assign(standardised=scaled).loc[largest]

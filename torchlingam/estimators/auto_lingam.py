@@ -4,13 +4,16 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from torchlingam.errors import DataError, listing
-from torchlingam.estimators.direct_lingam import direct_structure
-from torchlingam.estimators.high_dim_direct_lingam import likelihood_structure
-from torchlingam.estimators.layered_lingam import layered_structure
+from torchlingam.estimators.base import CausalEstimator
+from torchlingam.estimators.direct_lingam import DirectLiNGAM, direct_structure
+from torchlingam.estimators.high_dim_direct_lingam import HighDimDirectLiNGAM, likelihood_structure
+from torchlingam.estimators.layered_lingam import LayeredLiNGAM, layered_structure
 from torchlingam.estimators.linear import (
     LinearEstimator,
     Structure,
@@ -23,7 +26,7 @@ from torchlingam.ordering.constraints import Constraints
 from torchlingam.regression.linear import parent_weights
 from torchlingam.regression.rule import Rule
 from torchlingam.table.assumptions import silenced, warn, warn_of_columns
-from torchlingam.table.convert import TableLike
+from torchlingam.table.convert import Source, TableLike
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table, read_table
 from torchlingam.table.wild import rows_off_the_model, rows_with_wild_cells
@@ -104,14 +107,14 @@ class AutoLiNGAM(LinearEstimator):
         with silenced():
             whole = self._read(X)
             constraints = self._constraints(whole.labels)
-            everything = torch.ones(whole.rows, dtype=torch.bool, device="cpu")
-            plain = _trimmed(whole, whole, everything, lambda t: rows_with_wild_cells(t.columns))
-            table, kept = _trimmed(whole, *plain, lambda t: rows_off_the_model(t.columns, t.factor))
-            found = self._search(table, constraints)
+            table, kept = _screened(whole, by_leverage=True)
+            found, self._by_leverage = self._search(table, constraints), True
             # A row can only be off a model that the other rows follow.
-            if self._broken and table is not plain[0]:
-                table, kept = plain
-                found = self._search(table, constraints)
+            if self._broken:
+                plain, plain_kept = _screened(whole, by_leverage=False)
+                self._by_leverage = False
+                if plain.rows != table.rows:
+                    table, kept, found = plain, plain_kept, self._search(plain, constraints)
 
         labels = whole.source.row_labels
         self.excluded_rows_ = [labels[row] for row in (~kept).nonzero()[:, 0].tolist()]
@@ -124,6 +127,24 @@ class AutoLiNGAM(LinearEstimator):
             warn(f"{aside} Check them.")
         warn_of_columns(table.columns, table.columns.amin(-1), table.columns.amax(-1), table.source)
         return table, constraints, found
+
+    def _rows_as_fitted(self, X: TableLike) -> Source:
+        with silenced():
+            return _screened(self._later_table(X), self._by_leverage)[0].source
+
+    def _for_resampling(self, source: Source) -> tuple[CausalEstimator, Table, NDArray[np.int64]]:
+        """Repeated rows would sway the choices, so these are made once, on the whole table."""
+        with silenced():
+            table = self._discover(source)[0]
+            kept = _screened(self._read(source), self._by_leverage)[1]
+        shared = {k: v for k, v in self.get_params(deep=False).items() if k != "criterion"}
+        shared["criterion"] = self._rule(table).criterion
+        if self.regression == "ols":
+            del shared["criterion"]
+        if self.method_ == "high-dimensional":
+            return HighDimDirectLiNGAM(**shared), table, kept.nonzero()[:, 0].numpy()
+        chosen = DirectLiNGAM if self.method_ == "exact" else LayeredLiNGAM
+        return chosen(**shared, refine=self.refined_), table, kept.nonzero()[:, 0].numpy()
 
     def _search(self, table: Table, constraints: Constraints) -> Structure:
         variables, rows = table.columns.shape
@@ -157,6 +178,15 @@ class AutoLiNGAM(LinearEstimator):
             "so the data break the model and its likelihood cannot be trusted."
         )
         return improved if self.refined_ else found
+
+
+def _screened(whole: Table, by_leverage: bool) -> tuple[Table, Tensor]:
+    """The table less its wild rows, and a mask of those that are left."""
+    everything = torch.ones(whole.rows, dtype=torch.bool, device="cpu")
+    plain = _trimmed(whole, whole, everything, lambda t: rows_with_wild_cells(t.columns))
+    if not by_leverage:
+        return plain
+    return _trimmed(whole, *plain, lambda t: rows_off_the_model(t.columns, t.factor))
 
 
 def _trimmed(

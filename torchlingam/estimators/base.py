@@ -116,8 +116,8 @@ class CausalEstimator(BaseEstimator):
     ) -> BootstrapResult:
         """Fit `n_sampling` resamples of X. This model is left as it is, and need not be fitted.
 
-        Repeated rows would fake dependence, so a method that tests for it takes random halves of
-        the rows instead.
+        Repeated rows would fake dependence in a kernel test, so a method that uses one takes random
+        halves of the rows instead.
 
         Parameters
         ----------
@@ -131,19 +131,29 @@ class CausalEstimator(BaseEstimator):
         self._check_options()
         model = clone(self).set_params(progress=False)
         source = self._later_source(X) if hasattr(self, "graph_") else read_source(X)
-        table = model._read(source)
-        model._constraints(table.labels)
+        model, table, positions = model._for_resampling(source)
+        source = table.source
         if not table.columns.is_cpu:  # so that the rows cross the bus once, not once a resample
             values = table.columns * table.scale[:, None] + table.mean[:, None]
             source = replace(source, values=values.T)
         seed = getattr(self, "random_state", None) if random_state is None else random_state
-        plan = ResamplePlan.of(table, n_sampling, seed_from(seed), self._subsamples())
+        plan = ResamplePlan.of(
+            table, n_sampling, seed_from(seed), model._subsamples(table), positions
+        )
         with progress_bar(self.progress, n_sampling, "Resampling") as step:
             return run_bootstrap(
-                model._fit_resamples, source, plan, self._at_once(table), n_jobs, step
+                model._fit_resamples, source, plan, model._at_once(table), n_jobs, step
             )
 
-    def _subsamples(self) -> bool:
+    def _for_resampling(
+        self, source: Source
+    ) -> tuple["CausalEstimator", Table, NDArray[np.int64] | None]:
+        """What fits each resample, the table to draw from, and its rows' positions in `source`."""
+        table = self._read(source)
+        self._constraints(table.labels)
+        return self, table, None
+
+    def _subsamples(self, table: Table) -> bool:
         return True
 
     def _at_once(self, table: Table) -> int:
@@ -174,6 +184,10 @@ class CausalEstimator(BaseEstimator):
             )
         return replace(source, names=names, labels=self.graph_.labels)
 
+    def _rows_as_fitted(self, X: TableLike) -> Source:
+        """Less the rows that the fit would set aside."""
+        return self._later_source(X)
+
     def _later_table(self, X: TableLike) -> Table:
         with silenced():
             return self._read(self._later_source(X))
@@ -181,7 +195,7 @@ class CausalEstimator(BaseEstimator):
     def _later_columns(self, X: TableLike) -> Tensor:
         """(variables, rows) in the user's units, with no need for many rows."""
         source = self._later_source(X)
-        columns = source.columns(resolve_device(None, source))
+        columns = source.columns(resolve_device(self.device, source))
         if columns.shape[1] > 0:
             checked_extremes(columns, source)
         return columns
@@ -207,6 +221,7 @@ class ResidualEstimator(CausalEstimator, ABC):
     def diagnose(self, X: TableLike, level: float = 0.05) -> Diagnostics:
         """Check the model's assumptions on its residuals. `level` is for each family of tests."""
         check_range("level", level, 0, 1)
+        X = self._rows_as_fitted(X)
         residuals, background = self._residual_columns(X), self._known.exogenous()
         return diagnose(
             residuals,
@@ -219,7 +234,8 @@ class ResidualEstimator(CausalEstimator, ABC):
     @full_precision
     def get_error_independence_p_values(self, X: TableLike) -> NDArray[np.float64]:
         """lingam's matrix of HSIC p-values between residuals: uncorrected, with a zero diagonal."""
-        log_p = residual_log_p(self._residual_columns(X), not self.graph_.weighted)
+        residuals = self._residual_columns(self._rows_as_fitted(X))
+        log_p = residual_log_p(residuals, not self.graph_.weighted)
         return np.asarray(log_p.exp().fill_diagonal_(0).cpu().numpy())
 
 

@@ -107,7 +107,7 @@ class DirectLiNGAM(LinearEstimator):
     def _takes_shards(self) -> bool:
         return self._needs_only_sums() and self.measure == "pwling"
 
-    def _subsamples(self) -> bool:
+    def _subsamples(self, table: Table) -> bool:
         return self.measure == "kernel"
 
     def _at_once(self, table: Table) -> int:

@@ -16,11 +16,15 @@ from torchlingam.ordering.constraints import Constraints, Mask
 from torchlingam.table.canonical import column_order
 from torchlingam.table.convert import TableLike
 from torchlingam.table.device import Device
+from torchlingam.table.gate import Table
 
 
 class EquivalenceEstimator(CausalEstimator, ABC):
     @abstractmethod
     def _search(self, factor: Tensor, rows: int, constraints: Constraints) -> Mask: ...
+
+    def _subsamples(self, table: Table) -> bool:
+        return False
 
     def fit(self, X: TableLike, y: None = None) -> Self:
         """Find the class of X, a DataFrame, ndarray or Tensor of shape (rows, variables)."""

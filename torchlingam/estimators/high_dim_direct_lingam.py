@@ -79,6 +79,9 @@ class HighDimDirectLiNGAM(LinearEstimator):
         if self.search == "moments" and self.prior_knowledge is not None:
             raise ValueError("search='moments' takes no prior knowledge. Use search='likelihood'.")
 
+    def _subsamples(self, table: Table) -> bool:
+        return False
+
     def _refines(self) -> bool:
         return super()._refines() and self.search == "moments"
 

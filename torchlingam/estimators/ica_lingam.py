@@ -58,7 +58,7 @@ class ICALiNGAM(LinearEstimator):
         super()._check_options()
         check_count("max_iter", self.max_iter, 1)
 
-    def _subsamples(self) -> bool:
+    def _subsamples(self, table: Table) -> bool:
         return False
 
     def _search(self, table: Table, constraints: Constraints) -> Structure:

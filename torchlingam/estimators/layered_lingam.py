@@ -71,7 +71,7 @@ class LayeredLiNGAM(LinearEstimator):
     def _takes_shards(self) -> bool:
         return self._needs_only_sums()
 
-    def _subsamples(self) -> bool:
+    def _subsamples(self, table: Table) -> bool:
         return False
 
     def _search(self, table: Table, constraints: Constraints) -> Structure:

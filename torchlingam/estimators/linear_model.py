@@ -79,7 +79,9 @@ class LinearModel(ResidualEstimator):
             return torch.from_numpy(effects.along_paths(self.graph_))
         upstream = effects.upstream(self.graph_, getattr(self, "causal_order_", None))
         impossible = upstream | self._known.forbidden_paths
-        return effects.by_regression(self._later_table(X), self.graph_, impossible)
+        return effects.by_regression(
+            self._later_table(self._rows_as_fitted(X)), self.graph_, impossible
+        )
 
     def summary(self, X: TableLike, confidence: float = 0.95) -> pd.DataFrame:
         """Least squares on X for each edge: weight, std_error, lower, upper and p_value.
@@ -87,4 +89,6 @@ class LinearModel(ResidualEstimator):
         They are conditional on the graph, so they leave out the doubt in choosing it. `bootstrap`
         includes that.
         """
-        return effects.edge_summary(self._later_table(X), self.graph_, confidence)
+        return effects.edge_summary(
+            self._later_table(self._rows_as_fitted(X)), self.graph_, confidence
+        )
