@@ -1,4 +1,4 @@
-"""RCD, ParceLiNGAM, PC and GES against lingam, causal-learn and andrey-core."""
+"""ICA-LiNGAM, RCD, ParceLiNGAM, PC and GES against lingam, causal-learn and andrey-core."""
 
 from functools import partial
 from typing import Any
@@ -14,10 +14,10 @@ from torchlingam.equivalence.pattern import completed
 COLUMNS = ["method", "by", "seeds", "seconds", "F1"]
 
 
-def from_lingam(name: str, sample: datasets.Dataset) -> Any:
+def from_lingam(name: str, sample: datasets.Dataset, **options: Any) -> Any:
     import lingam
 
-    return getattr(lingam, name)().fit(sample.data).adjacency_matrix_
+    return getattr(lingam, name)(**options).fit(sample.data).adjacency_matrix_
 
 
 def from_causal_learn(name: str, sample: datasets.Dataset) -> Any:
@@ -55,6 +55,24 @@ def hidden_causes() -> pd.DataFrame:
             method(make(50))  # imports are not timed
             rows.append((name, by, seeds, *over_seeds(method, partial(make, 2000), seeds)))
     return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def ica() -> pd.DataFrame:
+    """Random graphs of mean degree 3, the same ten for both libraries."""
+    methods = {
+        "ours": fitter(tl.ICALiNGAM),
+        "lingam": partial(from_lingam, "ICALiNGAM", random_state=0),
+    }
+    rows = []
+    for variables, count in ((10, 500), (30, 1000), (60, 2000)):
+        for noise, weights in (("uniform", (0.4, 0.9)), ("laplace", (0.5, 2.0))):
+            make = partial(
+                datasets.random_graph, variables, count, degree=3, noise=noise, weights=weights
+            )
+            results = [over_seeds(method, make, seeds_for(10)) for method in methods.values()]
+            rows.append((variables, count, noise, *results[0], *results[1]))
+    columns = ["variables", "rows", "noise", "ours s", "ours F1", "lingam s", "lingam F1"]
+    return pd.DataFrame(rows, columns=columns)
 
 
 def equivalence_class(variables: int, seed: int) -> datasets.Dataset:
@@ -114,4 +132,4 @@ def marked_pairs() -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["method", "noise", "500 rows", "20,000 rows"])
 
 
-BENCHMARKS = {run.__name__: run for run in (hidden_causes, marked_pairs, equivalence_classes)}
+BENCHMARKS = {run.__name__: run for run in (ica, hidden_causes, marked_pairs, equivalence_classes)}

@@ -8,7 +8,7 @@ from torchlingam.estimators.progress import Progress
 from torchlingam.ordering.constraints import Constraints
 from torchlingam.ordering.ica import ica_order
 from torchlingam.regression.factor import triangulate
-from torchlingam.table.canonical import column_order, seed_from
+from torchlingam.table.canonical import column_order
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
 
@@ -19,11 +19,11 @@ class ICALiNGAM(LinearEstimator):
     Parameters
     ----------
     random_state : int, optional
-        Seeds FastICA's start. None is a fixed seed too.
+        Seeds cross-validation and the bootstrap. None is a fixed seed too.
     max_iter : int
-        The most iterations of FastICA, which runs on the CPU.
+        The most steps towards independent components.
     regression, criterion, pilot, refit, refine, device, progress
-        As for `DirectLiNGAM`.
+        As for `DirectLiNGAM`, but `criterion` defaults to "ebic".
 
     Attributes
     ----------
@@ -31,13 +31,15 @@ class ICALiNGAM(LinearEstimator):
         As for `DirectLiNGAM`.
     """
 
+    _DEFAULT_CRITERION = "ebic"
+
     def __init__(
         self,
         random_state: int | None = None,
         max_iter: int = 1000,
         *,
         regression: str = "adaptive_lasso",
-        criterion: str | float = "bic",
+        criterion: str | float = "ebic",
         pilot: str = "ols",
         refit: bool = True,
         refine: bool = False,
@@ -63,9 +65,5 @@ class ICALiNGAM(LinearEstimator):
 
     def _search(self, table: Table, constraints: Constraints) -> Structure:
         numbers = column_order(table.columns)
-        columns, factor = table.columns[numbers].cpu(), triangulate(table.factor[numbers]).cpu()
-        factor *= factor.diagonal().sign()
-        order = ica_order(
-            columns.numpy(), factor.numpy(), seed_from(self.random_state), self.max_iter
-        )
+        order = ica_order(table.columns[numbers], triangulate(table.factor[numbers]), self.max_iter)
         return Structure(numbers[torch.tensor(order, device=numbers.device)])
