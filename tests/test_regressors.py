@@ -15,6 +15,7 @@ from tests.data import case, edge_set, normal, standardised
 from torchlingam.regression.nonlinear import bsplines
 from torchlingam.regression.nonlinear.base import Task
 from torchlingam.regression.nonlinear.choice import regressor_factory
+from torchlingam.regressors import BatchRegressor, Network
 
 DIAMOND = {("a", "b"), ("a", "c"), ("b", "d"), ("c", "d")}
 
@@ -23,8 +24,23 @@ def spline_model():
     return make_pipeline(SplineTransformer(n_knots=8), LinearRegression())
 
 
-def network(inputs):
-    return nn.Sequential(nn.Linear(inputs, 32), nn.Tanh(), nn.Linear(32, 1))
+network = Network(lambda inputs: nn.Sequential(nn.Linear(inputs, 32), nn.Tanh(), nn.Linear(32, 1)))
+
+
+class Polynomials(BatchRegressor):
+    def __init__(self, degree=5):
+        self.degree = degree
+
+    def features(self, inputs):
+        return torch.cat([inputs**power for power in range(1, self.degree + 1)] + [inputs[:1] ** 0])
+
+    def fit(self, columns, tasks):
+        def fitted(task):
+            design = self.features(columns[list(task.predictors)])
+            weights = columns[task.target] @ torch.linalg.pinv(design)
+            return lambda inputs: weights @ self.features(inputs)
+
+        return [fitted(task) for task in tasks]
 
 
 def bound(choice, *columns):
@@ -66,7 +82,7 @@ def test_splines_find_a_few_terms_among_many():
     )
 
 
-@pytest.mark.parametrize("choice", ["gam", "mlp"])
+@pytest.mark.parametrize("choice", ["gam", "mlp", network])
 def test_a_fit_does_not_depend_on_its_batch(choice):
     columns = torch.tensor(tl.datasets.resit_sample(100).data.to_numpy()).T
     task = Task.of(2, [1])
@@ -75,7 +91,7 @@ def test_a_fit_does_not_depend_on_its_batch(choice):
     torch.testing.assert_close(together, alone, atol=1e-3, rtol=0)
 
 
-@pytest.mark.parametrize("choice", ["mlp", network, DecisionTreeRegressor()])
+@pytest.mark.parametrize("choice", ["mlp", network, DecisionTreeRegressor(), Polynomials()])
 def test_a_flexible_regressor_cannot_learn_noise_by_heart(choice):
     residual = bound(choice, *normal(9, 60)).residuals([Task.of(8, range(8))])
     assert residual.square().mean() > 0.8
@@ -88,6 +104,7 @@ def test_a_flexible_regressor_cannot_learn_noise_by_heart(choice):
         pygam.LinearGAM(n_splines=12),
         pygam.LinearGAM(pygam.s(0, n_splines=12)),
         spline_model(),
+        Polynomials(7),
         lambda x, y: spline_model().fit(x, y).predict(x)[:, None],
     ],
 )
@@ -101,6 +118,15 @@ def test_every_kind_of_regressor_finds_the_diamond(choice):
 def test_an_estimator_with_any_regressor_can_be_cloned_and_resampled(choice):
     model = clone(tl.RESIT(choice))
     assert model.bootstrap(tl.datasets.resit_sample().data[["x0", "x1"]], 1).n_sampling == 1
+
+
+def test_a_batch_regressor_can_ask_for_residuals_in_sample():
+    choice, task = Polynomials(1), Task.of(0, [1])
+    choice.held_out = False
+    regressor = bound(choice, *normal(2, 30))
+    y, x = regressor.columns
+    torch.testing.assert_close(regressor.residuals([task])[0], y - (x * y).mean() * x)
+    torch.testing.assert_close(regressor.functions([task])[0](x[None], None), (x * y).mean() * x)
 
 
 def test_the_users_model_is_left_unfitted():
@@ -137,14 +163,37 @@ def diverging(inputs):
     return nn.Sequential(nn.Linear(inputs, 1), nn.Threshold(1e9, float("nan")))
 
 
+class TwoArguments(nn.Linear):
+    pass
+
+
+class Forgetful(BatchRegressor):
+    def fit(self, columns, tasks):
+        return []
+
+
+def test_a_factory_passed_as_a_function_is_told_where_to_go():
+    with pytest.raises(TypeError) as caught:
+        tl.RESIT(lambda inputs, hidden=8: nn.Linear(inputs, hidden)).fit(normal(30, 2))
+    assert "Network(factory)" in caught.value.__notes__[0]
+
+
 @pytest.mark.parametrize(
     ("choice", "message"),
     [
         (two_columns, r"two_columns returned ndarray of shape \(300, 2\)"),
         (gaps, "gaps returned NaN"),
         (echo, "echo returned y itself"),
-        (two_outputs, "two_outputs returned shape"),
-        (diverging, "diverging returned NaN"),
+        (Network(two_outputs), "two_outputs returned shape"),
+        (Network(diverging), "diverging returned NaN"),
+        (Network(lambda inputs: inputs), "returned int"),
+        (Network(lambda inputs: nn.AdaptiveAvgPool1d(1)), "no parameter to train"),
+        (Network(TwoArguments), "number of inputs alone.*out_features"),
+        (Network(optimizer=lambda parameters: None), "optimizer returned None"),
+        (Network(schedule=torch.optim.lr_scheduler.ReduceLROnPlateau), "counts steps"),
+        (TwoArguments, r"nn.Module class.*Network\(factory\)"),
+        (two_outputs, r"called as `\(X, y\).*Network\(factory\)"),
+        (Forgetful(), "one function for each task"),
         (LinearRegression, r"Pass LinearRegression\(\)"),
         (nn.Linear(1, 1), "Linear is not one of"),
         (pygam.LinearGAM(pygam.s(0) + pygam.l(1)), "terms that differ"),

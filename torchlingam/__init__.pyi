@@ -2,6 +2,7 @@ from . import datasets as datasets
 from . import functional as functional
 from . import metrics as metrics
 from . import nn as nn
+from . import regressors as regressors
 from . import utils as utils
 from .analysis.bootstrap_result import BootstrapResult as BootstrapResult
 from .analysis.diagnostics import Diagnostics as Diagnostics

@@ -27,8 +27,9 @@ class RESIT(AdditiveEstimator):
     Parameters
     ----------
     regressor : "gam", "pygam", "mlp", or your own
-        Your own is a model with fit and predict, a factory `lambda n_inputs: nn.Module`, or a
-        function `(X, y) -> fitted values`. It sees standardised columns.
+        Your own is a model with fit and predict, a `regressors.Network`, a
+        `regressors.BatchRegressor`, or a function `(X, y) -> fitted values`. It sees standardised
+        columns.
     random_state : int, optional
         Seeds folds and networks. None is a fixed seed too.
     prior_knowledge : PriorKnowledge or array of shape (variables, variables), optional

@@ -11,7 +11,10 @@ _REMEMBERED_ELEMENTS = 1 << 23
 
 
 class Task(NamedTuple):
-    """One regression. Make it with `Task.of`, so that equal sets give equal tasks."""
+    """One regression, by the numbers of its variables.
+
+    Make it with `Task.of`, so that equal sets give equal tasks.
+    """
 
     target: int
     predictors: tuple[int, ...]

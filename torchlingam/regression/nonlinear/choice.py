@@ -9,8 +9,9 @@ from torch import Tensor, nn
 
 from torchlingam.errors import check_option
 from torchlingam.regression.nonlinear.base import KeptRegressor
-from torchlingam.regression.nonlinear.ensembles import Modules, Perceptrons
+from torchlingam.regression.nonlinear.custom import BatchRegressor, CustomRegressor
 from torchlingam.regression.nonlinear.external import (
+    NETWORK_ADVICE,
     FunctionRegressor,
     ModelRegressor,
     is_pygam,
@@ -20,41 +21,60 @@ from torchlingam.regression.nonlinear.external import (
 )
 from torchlingam.regression.nonlinear.gam import Splines
 from torchlingam.regression.nonlinear.networks import Networks
+from torchlingam.regression.nonlinear.settings import Network
 
 
 def regressor_factory(choice: Any, seed: int) -> Callable[[Tensor], KeptRegressor]:
-    """Check `choice` now, and return what binds it to a table's columns."""
+    """Check `choice` now, and return what binds it to a table's columns.
+
+    The type of `choice` says what it means. A bare function is always `(X, y) -> fitted values`.
+    """
     if isinstance(choice, str):
         check_option("regressor", choice, ("gam", "pygam", "mlp"))
         if choice == "gam":
             return Splines
         if choice == "mlp":
-            return partial(
-                Networks, build=partial(Perceptrons, seed), seed=seed, draws_globally=False
-            )
+            return partial(Networks, settings=Network(), seed=seed)
         import pygam
 
         choice = pygam.LinearGAM()
+    name = label(choice)
+    if isinstance(choice, Network):
+        if choice.factory is not None and (fault := _call_fault(choice.factory, 1)):
+            raise ValueError(
+                f"The factory {choice.name} is called with the number of inputs alone, but: "
+                f"{fault}. Bind the rest, as in `lambda n_inputs: {choice.name}(n_inputs, ...)`."
+            )
+        return partial(Networks, settings=choice, seed=seed)
+    if isinstance(choice, BatchRegressor):
+        return partial(CustomRegressor, regressor=choice)
     if is_pygam(choice):
         return partial(ModelRegressor, fresh=partial(resized_gam, choice), held_out=False)
+    if isinstance(choice, type):
+        if issubclass(choice, nn.Module):
+            raise ValueError(f"The regressor {name} is an nn.Module class. {NETWORK_ADVICE}")
+        raise ValueError(f"The regressor {name} is a class. Pass {name}().")
     if hasattr(choice, "fit") and hasattr(choice, "predict"):
-        if isinstance(choice, type):
-            raise ValueError(f"The regressor {label(choice)} is a class. Pass {label(choice)}().")
         return partial(ModelRegressor, fresh=lambda _: seeded_clone(choice, seed), held_out=True)
     if callable(choice) and not isinstance(choice, nn.Module):
-        if _takes(choice, 1):
-            return partial(Networks, build=partial(Modules, choice), seed=seed, draws_globally=True)
-        if _takes(choice, 2):
-            return partial(FunctionRegressor, function=choice)
+        if fault := _call_fault(choice, 2):
+            raise ValueError(
+                f"The regressor {name} is called as `(X, y) -> fitted values`, but: {fault}. "
+                + NETWORK_ADVICE
+            )
+        return partial(FunctionRegressor, function=choice)
     raise ValueError(
-        f"The regressor {label(choice)} is not one of: 'gam', 'pygam', 'mlp', a model with fit and "
-        "predict, a factory `lambda n_inputs: nn.Module`, or a function `(X, y) -> fitted values`."
+        f"The regressor {name} is not one of: 'gam', 'pygam', 'mlp', a model with fit and predict, "
+        f"a tl.regressors.BatchRegressor, or a function `(X, y) -> fitted values`. {NETWORK_ADVICE}"
     )
 
 
-def _takes(function: Callable[..., Any], count: int) -> bool:
+def _call_fault(function: Callable[..., Any], arguments: int) -> str | None:
+    """Why `function` cannot take that many arguments, so that a fit can stop before it starts."""
     try:
-        inspect.signature(function).bind(*[None] * count)
-    except TypeError:
-        return False
-    return True
+        inspect.signature(function).bind(*[None] * arguments)
+    except TypeError as error:
+        return str(error)
+    except ValueError:  # A compiled function may have no signature.
+        pass
+    return None

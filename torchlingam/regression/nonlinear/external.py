@@ -16,6 +16,11 @@ from torchlingam.regression.nonlinear.base import FittedFunction, KeptRegressor,
 
 FOLDS = 5
 
+NETWORK_ADVICE = (
+    "For a network, pass `tl.regressors.Network(factory)`, where `factory(n_inputs)` makes the "
+    "nn.Module."
+)
+
 Array = NDArray[np.float64]
 
 
@@ -65,7 +70,12 @@ class Refitting:
                 f"The regressor {name} is a plain function, which cannot predict at new values. "
                 "Use one that has fit and predict."
             )
-        return checked_predictions(self.function(_array(inputs), _array(target)), inputs, name)
+        try:
+            fitted = self.function(_array(inputs), _array(target))
+        except TypeError as error:
+            error.add_note(f"The regressor {name} was called with arrays (X, y). {NETWORK_ADVICE}")
+            raise
+        return checked_predictions(fitted, inputs, name)
 
 
 class ModelRegressor(KeptRegressor):
