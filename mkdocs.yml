@@ -4,6 +4,7 @@ nav:
   - index.md
   - tutorial.md
   - methods.md
+  - regressors.md
   - input.md
   - results.md
   - command-line.md
