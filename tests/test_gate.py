@@ -120,3 +120,36 @@ def test_one_gaussian_residual_is_allowed(recwarn):
     cause = rng.normal(size=2000)
     fit(np.stack([cause, cause + rng.uniform(-2, 2, 2000)], 1))
     assert len(recwarn) == 0
+
+
+def significant(values, digits):
+    return np.array([float(f"{value:.{digits}g}") for value in values])
+
+
+ROUNDED = {
+    "from the rounded": lambda c: (c.round(1), (1.8 * c.round(1) + 32).round(1)),
+    "both from the exact": lambda c: (c.round(1), (1.8 * c + 32).round(1)),
+    "to whole numbers": lambda c: (c, (1.8 * c + 32).round()),
+    "to hundreds, falling": lambda c: (c.round(3), (-977 * c).round(-2)),
+    "to four digits": lambda c: (significant(c, 6), significant(c / 2.54, 4)),
+    "in float32": lambda c: (c.round(2).astype("f4"), (c / 2.54).round(2).astype("f4")),
+}
+
+
+@pytest.mark.parametrize("form", ROUNDED)
+@pytest.mark.parametrize("rows", [30, 1000, 50_000])
+def test_a_rounded_copy_in_other_units_is_refused(form, rows):
+    rng = np.random.default_rng(rows)
+    first, second = ROUNDED[form](rng.uniform(10, 30, rows))
+    data = pd.DataFrame({"c": first, "y": rng.uniform(size=rows), "f": second})
+    with pytest.raises(tl.DataError, match="'f' copies 'c'"):
+        fit(data)
+
+
+@pytest.mark.filterwarnings("ignore:The residuals of")
+@pytest.mark.parametrize("noise", [0.1, 1.5])
+def test_a_setting_and_its_close_measurement_are_no_copies(noise):
+    rng = np.random.default_rng(0)
+    dose = rng.integers(100, size=1000)
+    level = (2 * dose + rng.laplace(scale=noise, size=1000)).round(2)
+    assert len(fit(pd.DataFrame({"dose": dose, "level": level})).graph_.edges()) == 1

@@ -53,7 +53,7 @@ def check_not_collinear(
     if rounding[last] >= 1 or not others:
         raise DataError(f"Column {names[last]!r} is constant but for rounding error. Drop it.")
     if len(others) == 1:
-        raise _copy_error(names[last], others[0])
+        raise copy_error(names[last], others[0])
     raise DataError(
         f"Column {names[last]!r} is an exact combination of {listing(others)}, up to rounding. "
         "Drop one of them."
@@ -71,10 +71,10 @@ def check_no_copies(
         own, other = columns[last], columns[partners[last]]
         gap = (own - other * (own @ other).sign()).square().mean().sqrt()
         if gap < rounding[last] + rounding[partners[last]]:
-            raise _copy_error(names[last], names[int(partners[last])])
+            raise copy_error(names[last], names[int(partners[last])])
 
 
-def _copy_error(name: str, other: str) -> DataError:
+def copy_error(name: str, other: str) -> DataError:
     return DataError(
         f"Column {name!r} copies {other!r}, up to units and rounding. Drop one of them."
     )

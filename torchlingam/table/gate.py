@@ -13,6 +13,7 @@ from torchlingam.table.assumptions import warn_of_columns
 from torchlingam.table.collinearity import check_no_copies, check_not_collinear
 from torchlingam.table.convert import Source, TableLike, read_source
 from torchlingam.table.device import Device, check_memory, resolve_device
+from torchlingam.table.rounding import check_no_rounded_copies
 
 MIN_ROWS = 6
 
@@ -71,6 +72,7 @@ def read_table(data: TableLike, device: Device = None, wide: bool = False) -> Ta
         check_no_copies(columns, mean / scale, source.epsilon, source.names)
     else:
         check_not_collinear(table.factor, mean / scale, source.epsilon, source.names, rows)
+    check_no_rounded_copies(table.factor, source)
     warn_of_columns(columns, (low - mean) / scale, (high - mean) / scale, source)
     return table
 

@@ -1,0 +1,94 @@
+"""A column that repeats another in other units, once either has been rounded.
+
+Such a pair differs by far more than floating point would, so `collinearity` lets it through.
+"""
+
+import math
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from torchlingam.table.collinearity import copy_error
+from torchlingam.table.convert import Source
+
+Array = NDArray[np.float64]
+
+# Rounding that is coarser than this, in standard deviations, looks like any count's own noise.
+_MOST_RESIDUAL = 0.1
+# A value with more digits is within storage error of some decimal, whatever its origin.
+_MOST_DIGITS = 10
+_FIRST_ROWS = 32
+
+
+def check_no_rounded_copies(factor: Tensor, source: Source) -> None:
+    tall = factor.shape[0] == factor.shape[1]
+    if tall and factor.diagonal().abs().min() > _MOST_RESIDUAL:
+        return
+    first_rows = _as_array(source.values[:_FIRST_ROWS])
+    rounded = np.flatnonzero(_digits(first_rows, np.array(source.epsilon)).max(0) <= _MOST_DIGITS)
+    close = (factor[rounded] @ factor.T).abs_() > math.sqrt(1 - _MOST_RESIDUAL**2)
+    pairs = {tuple(sorted((rounded[i], j))) for i, j in close.nonzero().tolist() if rounded[i] != j}
+    for pair in map(list, sorted(pairs)):
+        epsilon = np.array(source.epsilon)[pair]
+        # Nearly every pair that is no copy shows it at once.
+        if _may_be_copy(first_rows[:, pair], epsilon) and _is_copy(
+            _as_array(source.values[:, pair]), epsilon
+        ):
+            raise copy_error(source.names[pair[1]], source.names[pair[0]])
+
+
+def _as_array(values: NDArray[np.generic] | Tensor) -> Array:
+    return np.asarray(values.cpu().double() if torch.is_tensor(values) else values, np.float64)
+
+
+def _leading_place(values: Array) -> Array:
+    place: Array = 10 ** np.floor(np.log10(np.abs(values), where=values != 0, out=0 * values))
+    return place
+
+
+def _digits(values: Array, epsilon: Array) -> NDArray[np.int64]:
+    """How many significant digits each value needs, or more than `_MOST_DIGITS`."""
+    with np.errstate(all="ignore"):
+        mantissas = values / _leading_place(values)
+        digits = np.full(values.shape, _MOST_DIGITS + 1)
+        for count in range(_MOST_DIGITS, 0, -1):
+            error = np.abs(mantissas - mantissas.round(count - 1))
+            digits[error <= np.maximum(epsilon, 1e-15) * np.abs(mantissas)] = count
+    return digits
+
+
+def _steps(values: Array, epsilon: Array) -> Array:
+    """Each value's rounding step, with its column cut to so many decimals or so many digits."""
+    digits, leading = _digits(values, epsilon), _leading_place(values)
+    by_decimals = np.where(values != 0, leading / 10.0 ** (digits - 1), np.inf).min(0)
+    by_digits = leading / 10.0 ** (digits.max(0) - 1) * (values != 0)
+    return np.maximum(by_decimals, by_digits) * (digits.max(0) <= _MOST_DIGITS)
+
+
+def _residual_and_steps(pair: Array, epsilon: Array) -> tuple[Array, Array]:
+    """For (rows, 2): how far each row is from their line, and how far rounding could put it."""
+    spread = pair.std(0)
+    first, second = ((pair - pair.mean(0)) / spread).T
+    return np.abs(first - second * np.sign(first @ second)), _steps(pair, epsilon) / spread
+
+
+def _within(residual: Array, steps: Array) -> bool:
+    """Half a step, and some more for the error of the line itself."""
+    return bool((residual <= steps / 2 + 4 * steps.max() / math.sqrt(len(steps))).all())
+
+
+def _may_be_copy(pair: Array, epsilon: Array) -> bool:
+    if not np.ptp(pair, axis=0).all():
+        return True
+    residual, steps = _residual_and_steps(pair, epsilon)
+    return _within(residual, steps.sum(1))
+
+
+def _is_copy(pair: Array, epsilon: Array) -> bool:
+    """A residual well inside the coarser step is the real noise of a setting's measurement."""
+    residual, steps = _residual_and_steps(pair, epsilon)
+    finer, coarser = steps[:, steps.mean(0).argsort()].T
+    fills_step = np.mean((residual / coarser) ** 2) > 1 / 12 / 2  # half a uniform error's
+    return _within(residual, finer + coarser if fills_step else finer)
