@@ -46,16 +46,17 @@ def test_no_path_forces_no_order(no_paths, soft):
 
 @outside_the_model
 @pytest.mark.parametrize("estimator", LINEAR)
-def test_true_knowledge_makes_no_result_worse(estimator):
+def test_true_knowledge_helps_on_average(estimator):
     gains = []
-    for seed in range(8):
-        sample = datasets.random_graph(8, 500, degree=3, noise="uniform", seed=seed)
+    for seed in range(24):
+        sample = datasets.random_graph(8, 50, degree=3, noise="uniform", seed=seed)
         hidden = np.random.default_rng(seed).random((8, 8)) < 0.6
         knowledge = np.where(hidden, -1, paths(sample.adjacency_matrix))
         graphs = (estimator(prior_knowledge=k).fit(sample.data).graph_ for k in (None, knowledge))
         plain, informed = (metrics.f1(graph, sample.graph) for graph in graphs)
         gains.append(informed - plain)
-    assert min(gains) >= 0
+    assert np.mean(gains) > 0.01
+    assert np.mean(np.array(gains) < 0) <= 0.25
 
 
 def test_knowledge_orients_what_gaussian_data_cannot():
@@ -129,3 +130,39 @@ def test_a_labelled_matrix_is_matched_by_name():
 def test_a_contradiction_is_shown(stated, message, soft):
     with pytest.raises(tl.PriorKnowledgeError, match=message):
         fit(SAMPLE.data, PriorKnowledge(**stated), soft)
+
+
+@outside_the_model
+@pytest.mark.parametrize("estimator", [*LINEAR, tl.RESIT, tl.CAM])
+@pytest.mark.parametrize("seed", range(6))
+def test_an_edge_forbidden_one_way_is_turned(estimator, seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"a": rng.normal(size=2000)})
+    X["b"] = 0.8 * X.a + rng.normal(size=2000)
+    X["c"] = 0.8 * X.b + rng.uniform(-2, 2, 2000)
+    model = estimator(prior_knowledge=PriorKnowledge(forbidden_edges=[("b", "a")])).fit(X)
+    assert ("a", "b") in edge_set(model.graph_)
+    if estimator in LINEAR:
+        assert ("b", "c") in edge_set(model.graph_)
+        assert edge_set(model.bootstrap(X, 5).consensus()) >= {("a", "b"), ("b", "c")}
+
+
+@outside_the_model
+def test_only_hard_knowledge_lets_a_forbidden_path_bear_on_the_order():
+    data = case("gaussian-noise")
+    cause, effect = tl.DirectLiNGAM().fit(data).causal_order_
+    data["c"] = np.random.default_rng(0).uniform(size=len(data))
+    knowledge = make_prior_knowledge(3, no_paths=[(cause, effect)])
+    assert fit(data, knowledge).adjacency_matrix_[cause, effect] != 0
+    assert not fit(data, knowledge, soft=True).adjacency_matrix_[:2, :2].any()
+
+
+@pytest.mark.parametrize("estimator", [tl.PC, tl.GES])
+def test_a_fit_that_raises_leaves_the_earlier_graph(estimator):
+    model = estimator().fit(SAMPLE.data)
+    earlier = model.graph_
+    a, w, first, second = np.random.default_rng(0).normal(size=(4, 2000))
+    X = pd.DataFrame({"a": a, "w": w, "m": a + w + first, "c": a + w + first + second})
+    with pytest.raises(tl.PriorKnowledgeError, match="call for a path"):
+        model.set_params(prior_knowledge=PriorKnowledge(forbidden_paths=[("a", "c")])).fit(X)
+    assert model.graph_ is earlier

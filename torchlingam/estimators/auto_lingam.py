@@ -19,6 +19,7 @@ from torchlingam.estimators.linear import (
     Structure,
     refined,
     standardised_residuals,
+    turned,
 )
 from torchlingam.estimators.progress import Progress
 from torchlingam.independence.dependence import pair_log_p
@@ -156,13 +157,15 @@ class AutoLiNGAM(LinearEstimator):
                 f"Used the likelihood search: {shape} are too few for a greedy order."
             )
             return likelihood_structure(table, constraints)
+        greedy: Callable[[Table, Constraints, Progress], Structure]
         if variables <= _MOST_EXACT_VARIABLES:
-            self.method_, found = "exact", direct_structure(table, constraints, self.progress)
+            self.method_, greedy = "exact", direct_structure
             self.explanation_ += f"Used the exact order: {shape} are enough, and it is quick. "
         else:
-            self.method_, found = "layered", layered_structure(table, constraints, self.progress)
+            self.method_, greedy = "layered", layered_structure
             self.explanation_ += f"Used the layered order, which is far quicker at {shape}. "
 
+        found = turned(lambda known: greedy(table, known, self.progress), table, constraints, False)
         self.refined_ = False
         if variables * rows > _MOST_REFINED_CELLS or variables > _MOST_REFINED_VARIABLES:
             self.explanation_ += "Did not refine it: the search is slow on a table of this size."
@@ -172,7 +175,7 @@ class AutoLiNGAM(LinearEstimator):
         self._broken = dependent > _MOST_DEPENDENT_SHARE * edges
         self.refined_ = not self._broken
         self.explanation_ += (
-            "Refined it by the likelihood search, whose residuals look independent."
+            "Refined it by the likelihood search."
             if self.refined_
             else f"Did not refine it: residuals are dependent across {dependent} of {edges} edges, "
             "so the data break the model and its likelihood cannot be trusted."

@@ -101,8 +101,10 @@ class DirectLiNGAM(LinearEstimator):
         check_option("measure", self.measure, MEASURES)
 
     def _search(self, table: Table, constraints: Constraints) -> Structure:
-        soft = bool(self.apply_prior_knowledge_softly)
-        return direct_structure(table, constraints, self.progress, self.measure, soft)
+        return direct_structure(table, constraints, self.progress, self.measure, self._soft())
+
+    def _soft(self) -> bool:
+        return bool(self.apply_prior_knowledge_softly)
 
     def _takes_shards(self) -> bool:
         return self._needs_only_sums() and self.measure == "pwling"
@@ -116,7 +118,8 @@ class DirectLiNGAM(LinearEstimator):
     def _fit_resamples(self, source: Source, rows: NDArray[np.int64]) -> list[Resample | str]:
         """As one batch. Those that the gate would refuse go through it alone, for the reason."""
         rule = self._stated_rule()
-        if self.refine or rule.cross_validates:
+        one_way = self._constraints(source.labels or source.names).forbidden_one_way(self._soft())
+        if self.refine or rule.cross_validates or one_way.any():
             return super()._fit_resamples(source, rows)
         columns = source.columns(resolve_device(self.device, source))
         picked = columns[:, torch.tensor(rows, device=columns.device)].transpose(0, 1)
@@ -134,8 +137,7 @@ class DirectLiNGAM(LinearEstimator):
         self, batch: Batch, names: Sequence[Hashable], rule: Rule
     ) -> list[Resample | str]:
         constraints = self._constraints(names)
-        soft = bool(self.apply_prior_knowledge_softly)
-        eligibility = Eligibility.of(constraints, soft, batch.columns.device)
+        eligibility = Eligibility.of(constraints, self._soft(), batch.columns.device)
         orders = direct_order(
             batch.columns, batch.factor, measure=self.measure, eligibility=eligibility
         ).order

@@ -1,15 +1,20 @@
 """The estimators that find an order, then regress each variable on those before it."""
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from torchlingam.errors import check_option
 from torchlingam.estimators.base import full_precision
 from torchlingam.estimators.linear_model import LinearModel
-from torchlingam.ops.contrasts import entropy
+from torchlingam.ops.contrasts import contrasts, entropy, entropy_from
 from torchlingam.ordering.constraints import Constraints
 from torchlingam.ordering.refinement import refine_order
 from torchlingam.regression.linear import constrain_, edge_weights, parent_weights
@@ -56,6 +61,9 @@ class LinearEstimator(LinearModel, ABC):
     def _rule(self, table: Table) -> Rule:
         return self._stated_rule()
 
+    def _soft(self) -> bool:
+        return False
+
     def _takes_shards(self) -> bool:
         return False
 
@@ -70,6 +78,8 @@ class LinearEstimator(LinearModel, ABC):
     def _check_options(self) -> None:
         self._stated_rule().check(self._DEFAULT_CRITERION)
         self._refines()
+        if self.regression in ("ols", "ridge"):
+            self._warn_if_set(["refit"], f"regression={self.regression!r}")
 
     @full_precision
     def fit(self, X: TableLike, y: None = None) -> Self:
@@ -88,7 +98,7 @@ class LinearEstimator(LinearModel, ABC):
         sharded = isinstance(X, Sharded) and self._takes_shards()
         table = read_sharded(X, self.device) if sharded else self._read(X)
         constraints = self._constraints(table.labels)
-        found = self._search(table, constraints)
+        found = turned(lambda known: self._search(table, known), table, constraints, self._soft())
         if self._refines():
             found = refined(table, found.order, constraints)
         return table, constraints, found
@@ -114,6 +124,49 @@ class LinearEstimator(LinearModel, ABC):
     ) -> None:
         self._store_weights(table, weights, constraints)
         self.causal_order_: list[Any] = found.order.tolist()
+
+
+def turned(
+    search: Callable[[Constraints], Structure], table: Table, constraints: Constraints, soft: bool
+) -> Structure:
+    """Search again where the data want an edge that is forbidden only the way the order has it.
+
+    True knowledge then says that the edge points the other way, unless it is a chance finding, so
+    the new order is kept only if its graph is likelier.
+    """
+    found = search(constraints)
+    one_way = constraints.forbidden_one_way(soft)
+    if not one_way.any() or found.parents is not None:
+        return found
+    score, wanted = _score_and_wanted(table, found, constraints)
+    known, tried = constraints, ~one_way
+    while (untried := wanted * ~tried).any():
+        effect, cause = divmod(int(untried.argmax()), len(untried))
+        tried[effect, cause] = True
+        if (stricter := known.with_order(effect, cause)) is not None:
+            again = search(stricter)
+            new_score, still_wanted = _score_and_wanted(table, again, constraints)
+            if new_score < score:
+                known, found, score, wanted = stricter, again, new_score, still_wanted
+    return found
+
+
+def _score_and_wanted(
+    table: Table, found: Structure, constraints: Constraints
+) -> tuple[float, NDArray[np.float64]]:
+    """The extended BIC of the best graph allowed, and the size of each weight if all were."""
+    rule, columns = Rule(criterion="ebic"), table.columns[:, :1].expand(-1, table.rows)
+    weights = edge_weights(
+        columns[None], table.factor[None], found.order[None], rule, found.earlier
+    )[0]
+    wanted = weights.abs().cpu().numpy()
+    constrain_(weights, columns, table.factor, found.order, found.allowed(), constraints, rule)
+    spread = torch.linalg.vector_norm(table.factor - weights @ table.factor, dim=-1)
+    means = contrasts(table.columns.addmm(weights, table.columns, alpha=-1).div_(spread[:, None]))
+    entropies = entropy_from(means if table.shard is None else table.shard.mean(means))
+    cost = math.log(table.rows) / 2 + math.log(len(weights))
+    score = table.rows * (spread.log() + entropies).sum() + cost * weights.count_nonzero()
+    return float(score), wanted
 
 
 def refined(table: Table, order: Tensor | None, constraints: Constraints) -> Structure:

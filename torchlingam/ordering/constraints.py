@@ -1,7 +1,7 @@
 """What a search may not do. Every mask is [effect, cause]."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -78,6 +78,21 @@ class Constraints:
             depth[groups] = level
         before: Mask = self.required_paths | (depth[group] < depth[group, None])
         return before
+
+    def forbidden_one_way(self, soft: bool) -> Mask:
+        """The forbidden edges that the order is still free to want, and that could be turned."""
+        if not self:
+            return self.forbidden_edges
+        one_way = self.forbidden_edges & ~self.forbidden_edges.T & ~self.implied_order().T
+        return one_way & ~self.forbidden_paths if soft else one_way
+
+    def with_order(self, first: int, second: int) -> "Constraints | None":
+        """For a search that must put `first` before `second`; None if it cannot."""
+        before = self.implied_order().copy()
+        before[second, first] = True
+        if len(acyclic_order(before)) < len(before):
+            return None
+        return replace(self, required_paths=reachable(before))
 
     def renumbered(self, order: Sequence[int]) -> "Constraints":
         if not self:
