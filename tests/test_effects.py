@@ -62,7 +62,14 @@ def test_the_summary_is_ordinary_least_squares():
     error = np.sqrt(squares[0] / 997 * np.linalg.inv(design.T @ design)[0, 0])
     interval = stats.t.interval(0.95, 997, weights[0], error)
     np.testing.assert_allclose(row.iloc[:4], [weights[0], error, *interval], rtol=1e-8)
-    assert row.p_value == pytest.approx(2 * stats.t.sf(abs(weights[0]) / error, 997), rel=1e-5)
+
+
+def test_the_summarys_p_value_is_students():
+    data = case("required-edge-dropped")[["t", "y"]]
+    model = tl.DirectLiNGAM(prior_knowledge=tl.PriorKnowledge(required_edges=[("t", "y")]))
+    expected = stats.linregress(data.t, data.y).pvalue
+    assert expected > 0.01
+    assert model.fit(data).summary(data).p_value.item() == pytest.approx(expected)
 
 
 def correlated_background(seed, rows=5000):

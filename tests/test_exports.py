@@ -63,9 +63,9 @@ def test_version_1_still_opens():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "newer torchlingam"),
+        ({"version": 99}, "newer torchlingam"),
         ({"format": "x"}, "its format"),
-        ({"names": []}, "graph"),
+        ({"names": []}, "an edge leads to no variable"),
     ],
 )
 def test_another_file_is_refused(tmp_path, change, message):

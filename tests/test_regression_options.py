@@ -55,11 +55,16 @@ def test_every_option_is_free_of_units_and_row_order(options):
     "estimator",
     [tl.LayeredLiNGAM, tl.HighDimDirectLiNGAM, tl.AutoLiNGAM, tl.ICALiNGAM, tl.BottomUpParceLiNGAM],
 )
-@pytest.mark.parametrize("options", [{"regression": "ols"}, {"criterion": "cv_min"}], ids=str)
-def test_every_linear_estimator_takes_the_options(estimator, options):
-    found = estimator(**options).fit(SAMPLE.data).adjacency_matrix_
+def test_every_linear_estimator_takes_the_options(estimator):
+    def sizes(**options):
+        return np.abs(estimator(**options).fit(SAMPLE.data).adjacency_matrix_)
+
     true = SAMPLE.adjacency_matrix != 0
-    np.testing.assert_allclose(found[true], SAMPLE.adjacency_matrix[true], rtol=0.2)
+    for options in ({"regression": "ols"}, {"criterion": "cv_min"}):
+        np.testing.assert_allclose(sizes(**options)[true], abs(SAMPLE.adjacency_matrix[true]), 0.2)
+    assert sizes(criterion=10.0).sum() == 0
+    assert sizes(regression="ridge", criterion=100.0).sum() < sizes().sum() / 5
+    assert sizes(criterion=0.01, refit=False).sum() < sizes(criterion=0.01).sum()
 
 
 def test_least_squares_and_the_default_match_the_stored_results():

@@ -35,8 +35,10 @@ def from_json(text: bytes, source: str) -> dict[str, Any]:
             raise ValueError(f"it has version {saved['version']}, which needs a newer torchlingam")
         matrix = np.zeros((len(saved["names"]),) * 2)
         for entry in saved["entries"]:
-            cell = np.ravel_multi_index((entry["effect"], entry["cause"]), matrix.shape)
-            matrix.flat[cell] = math.nan if entry["weight"] is None else entry["weight"]
+            cell = entry["effect"], entry["cause"]
+            if not all(end in range(len(matrix)) for end in cell):
+                raise ValueError("an edge leads to no variable")
+            matrix[cell] = math.nan if entry["weight"] is None else entry["weight"]
         return {"adjacency_matrix": matrix, "names": saved["names"], "weighted": saved["weighted"]}
     except (ValueError, KeyError, TypeError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else error
