@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from tests.data import CASES, case, shared_folder
-from torchlingam import CausalGraph
+from torchlingam import CausalGraph, datasets
 from torchlingam.cli.main import main
 from torchlingam.ops import native
 
@@ -220,3 +220,12 @@ def test_compare_and_info(capsys):
     assert "a,b,forward,undirected,compatible" in capsys.readouterr().out
     assert main(["info"]) == 0
     assert f"instruction set: {native.instruction_set()}" in capsys.readouterr().out
+
+
+def test_compare_takes_a_prior_with_its_default_methods(tmp_path, capsys):
+    datasets.sample_6().data.to_csv(tmp_path / "data.csv", index=False)
+    (tmp_path / "prior.json").write_text('{"exogenous": ["x3"]}')
+    assert (
+        main(["compare", str(tmp_path / "data.csv"), "--prior", str(tmp_path / "prior.json")]) == 0
+    )
+    assert "x3,x2,forward,forward,forward,forward,all" in capsys.readouterr().out

@@ -134,3 +134,19 @@ def test_importing_loads_no_plotting_or_graph_library():
     assert not {"matplotlib", "networkx", "plotly", "pygam", "torch._dynamo"} & set(
         loaded.stdout.split()
     )
+
+
+@pytest.mark.parametrize(
+    ("model", "option"),
+    [
+        (tl.HighDimDirectLiNGAM(J=2, search="likelihood"), "J=2"),
+        (tl.CAMUV(ind_corr=0.2), "ind_corr=0.2"),
+        (tl.RCD(independence="fcorr", bw_method="scott"), "bw_method='scott'"),
+        (tl.BottomUpParceLiNGAM(independence="fcorr", alpha=0.3), "alpha=0.3"),
+        (tl.DirectLiNGAM(regression="ridge", refit=False), "refit=False"),
+    ],
+    ids=str,
+)
+def test_an_option_with_no_effect_is_named(model, option):
+    with pytest.warns(UserWarning, match=f"{option} has no effect with"):
+        model.fit(DATA)

@@ -172,3 +172,10 @@ def test_auto_finds_a_row_that_only_its_leverage_shows():
     data.loc[middling, "x1"] += data.x1.std()
     assert data.x1.min() < data.loc[middling, "x1"] < data.x1.max()
     assert tl.AutoLiNGAM().fit(data).excluded_rows_ == [middling]
+
+
+def test_the_options_of_the_moments_select_them():
+    data = datasets.random_graph(12, 200).data
+    by_moments = tl.HighDimDirectLiNGAM(search="moments").fit(data).causal_order_
+    assert tl.HighDimDirectLiNGAM(J=3).fit(data).causal_order_ == by_moments
+    assert tl.HighDimDirectLiNGAM().fit(data).causal_order_ != by_moments

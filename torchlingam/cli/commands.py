@@ -71,7 +71,8 @@ def fit(options: argparse.Namespace, notes: Notes) -> None:
 
 
 def compare(options: argparse.Namespace, notes: Notes) -> None:
-    names = [name for word in options.methods for name in word.split(",")]
+    usual = methods.COMPARED if options.prior is None else methods.COMPARED_WITH_KNOWLEDGE
+    names = [name for word in options.methods or usual for name in word.split(",")]
     estimators = {name: _estimator(name, options) for name in names}
     pairs = methods.compare(_table(options, notes), estimators)
     counts = pairs.agreement.value_counts(sort=False)

@@ -62,9 +62,8 @@ def _parser() -> argparse.ArgumentParser:
     compare.add_argument(
         "--methods",
         nargs="+",
-        default=COMPARED,
         metavar="NAME",
-        help=f"default: {' '.join(COMPARED)}",
+        help=f"default: {' '.join(COMPARED)}, with direct for ica if there is a prior",
     )
 
     choices.add_parser("info", help="show the build and the devices").set_defaults(

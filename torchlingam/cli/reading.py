@@ -29,12 +29,16 @@ class ReadOptions:
 
 def read_file(path: Path, report: Callable[[str], None], options: ReadOptions) -> pd.DataFrame:
     """The file's numeric variables, indexed by line number. `report` hears what was left out."""
+    workbook = path.suffix.lower() in (".xlsx", ".xlsm")
+    if options.sheet is not None and not workbook:
+        report("--sheet has no effect: the file is not a workbook.")
     if path.suffix.lower() in (".parquet", ".pq"):
+        if (options.header, options.decimal) != (None, None):
+            report("--header and --decimal have no effect on a Parquet file.")
         frame = pd.read_parquet(path)
         names, decimal = list(map(str, frame.columns)), "."
         frame = frame.set_axis(range(len(names)), axis=1).set_axis(range(1, len(frame) + 1))
     else:
-        workbook = path.suffix.lower() in (".xlsx", ".xlsm")
         try:
             with _sheet(path, options.sheet) if workbook else _open(path) as file:
                 preview = list(itertools.islice(file, _PREVIEW_LINES))

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from copy import deepcopy
@@ -21,7 +22,14 @@ from torchlingam.analysis.bootstrap_result import BootstrapResult
 from torchlingam.analysis.diagnostics import Diagnostics, diagnose, residual_log_p
 from torchlingam.analysis.effects import correlated_noise
 from torchlingam.analysis.resamples import Resample, ResamplePlan
-from torchlingam.errors import DataError, PriorKnowledgeError, check_count, check_range, listing
+from torchlingam.errors import (
+    DataError,
+    PriorKnowledgeError,
+    check_count,
+    check_option,
+    check_range,
+    listing,
+)
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.graph import CausalGraph
 from torchlingam.graph.knowledge import read_knowledge
@@ -64,6 +72,19 @@ class CausalEstimator(BaseEstimator):
 
     def _check_options(self) -> None:
         """Raise for a bad parameter, before the data are read."""
+
+    def _warn_if_set(self, options: Sequence[str], setting: str) -> None:
+        """For options that have no effect under the present `setting`."""
+        defaults = inspect.signature(type(self)).parameters
+        for name in options:
+            if (value := getattr(self, name)) != defaults[name].default:
+                warn(f"{name}={value!r} has no effect with {setting}.", UserWarning)
+
+    def _check_independence_options(self, of_hsic: Sequence[str]) -> None:
+        independence = getattr(self, "independence", None)
+        check_option("independence", independence, ("hsic", "fcorr"))
+        unused = ["ind_corr"] if independence == "hsic" else of_hsic
+        self._warn_if_set(unused, f"independence={independence!r}")
 
     def _read(self, X: TableLike) -> Table:
         return read_table(X, self.device)

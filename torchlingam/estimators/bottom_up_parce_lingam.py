@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchlingam.errors import check_option, check_range
+from torchlingam.errors import check_range
 from torchlingam.estimators.linear import LinearEstimator, Structure
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.independence.measure import Measure
@@ -77,7 +77,7 @@ class BottomUpParceLiNGAM(LinearEstimator):
         super()._check_options()
         check_range("alpha", self.alpha, 0, 1)
         check_range("ind_corr", self.ind_corr, 0, 1)
-        check_option("independence", self.independence, ("hsic", "fcorr"))
+        self._check_independence_options(["alpha"])
 
     def _search(self, table: Table, constraints: Constraints) -> Structure:
         seed, numbers = seed_from(self.random_state), column_order(table.columns)

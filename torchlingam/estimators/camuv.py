@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from torchlingam.additive.camuv import camuv
 from torchlingam.additive.residual_tests import CorrelationTests, HsicTests
-from torchlingam.errors import check_count, check_option, check_range, check_subsets
+from torchlingam.errors import check_count, check_range, check_subsets
 from torchlingam.estimators.additive import AdditiveEstimator
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.graph.knowledge import PriorKnowledge, read_knowledge
@@ -84,7 +84,7 @@ class CAMUV(AdditiveEstimator):
         check_range("alpha", self.alpha, 0, 1)
         check_range("ind_corr", self.ind_corr, 0, 1)
         check_count("num_explanatory_vals", self.num_explanatory_vals, 1)
-        check_option("independence", self.independence, ("hsic", "fcorr"))
+        self._check_independence_options(["alpha"])
         if self.independence == "fcorr" and self.num_explanatory_vals > 2:
             raise ValueError(
                 "independence='fcorr' is defined for 2 variables only. "

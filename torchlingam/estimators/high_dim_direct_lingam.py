@@ -23,10 +23,11 @@ class HighDimDirectLiNGAM(LinearEstimator):
 
     Parameters
     ----------
-    J, K, alpha : int, int, float
-        For `search="moments"`: the most parents that a variable is conditioned on, the order of the
-        moments, and how eagerly possible parents are given up.
-    search : {"likelihood", "moments"}
+    J, K, alpha : int, int, float, optional
+        Of the search by moments: the most parents that a variable is conditioned on (3), the order
+        of the moments (4), and how eagerly possible parents are given up (0.5).
+    search : {"auto", "likelihood", "moments"}
+        "auto" is "moments" if any of those three is given, and otherwise "likelihood".
         "likelihood" is a local search over orders, and is free of units. "moments" is the method
         of Wang and Drton (2020), whose order leans on the columns' units. With too few rows for
         least squares, its weights come from a cross-validated lasso.
@@ -41,11 +42,11 @@ class HighDimDirectLiNGAM(LinearEstimator):
 
     def __init__(
         self,
-        J: int = 3,
-        K: int = 4,
-        alpha: float = 0.5,
+        J: int | None = None,
+        K: int | None = None,
+        alpha: float | None = None,
         *,
-        search: str = "likelihood",
+        search: str = "auto",
         random_state: int | None = None,
         prior_knowledge: Any = None,
         regression: str = "adaptive_lasso",
@@ -72,25 +73,44 @@ class HighDimDirectLiNGAM(LinearEstimator):
 
     def _check_options(self) -> None:
         super()._check_options()
-        check_option("search", self.search, ("likelihood", "moments"))
-        check_count("J", self.J, 1)
-        check_count("K", self.K, 3)
-        check_range("alpha", self.alpha, 0, 1)
-        if self.search == "moments" and self.prior_knowledge is not None:
-            raise ValueError("search='moments' takes no prior knowledge. Use search='likelihood'.")
+        check_option("search", self.search, ("auto", "likelihood", "moments"))
+        in_degree, power, alpha = self._moment_options()
+        check_count("J", in_degree, 1)
+        check_count("K", power, 3)
+        check_range("alpha", alpha, 0, 1)
+        if self._method == "likelihood":
+            self._warn_if_set(["J", "K", "alpha"], "search='likelihood'")
+        elif self.prior_knowledge is not None:
+            raise ValueError(
+                "search='moments', which J, K and alpha select, takes no prior knowledge. "
+                "Use search='likelihood'."
+            )
+
+    @property
+    def _method(self) -> str:
+        if self.search != "auto":
+            return self.search
+        return "likelihood" if (self.J, self.K, self.alpha) == (None, None, None) else "moments"
+
+    def _moment_options(self) -> tuple[int, int, float]:
+        return (
+            3 if self.J is None else self.J,
+            4 if self.K is None else self.K,
+            0.5 if self.alpha is None else self.alpha,
+        )
 
     def _subsamples(self, table: Table) -> bool:
         return False
 
     def _refines(self) -> bool:
-        return super()._refines() and self.search == "moments"
+        return super()._refines() and self._method == "moments"
 
     def _read(self, X: TableLike) -> Table:
         return read_table(X, self.device, wide=True)
 
     def _rule(self, table: Table) -> Rule:
         rule = super()._rule(table)
-        if self.search == "likelihood" or self.refine or not table.wide:
+        if self._method == "likelihood" or self.refine or not table.wide:
             return rule
         if rule.regression in ("ols", "ridge") or rule.pilot != "ols":
             raise DataError(
@@ -101,7 +121,7 @@ class HighDimDirectLiNGAM(LinearEstimator):
         return Rule("lasso", rule.criterion if chosen else "cv_1se", refit=rule.refit)
 
     def _search(self, table: Table, constraints: Constraints) -> Structure:
-        if self.search == "likelihood":
+        if self._method == "likelihood":
             return likelihood_structure(table, constraints)
         self._rule(table)
         if len(table.names) > MOST_MOMENT_VARIABLES:
@@ -112,7 +132,7 @@ class HighDimDirectLiNGAM(LinearEstimator):
         # One factor common to all columns changes no order, and keeps high powers in range.
         columns = table.columns * (table.scale / table.scale.log().mean().exp())[:, None]
         with progress_bar(self.progress, len(columns), "Ordering") as step:
-            order = moment_order(columns, self.J, self.K, self.alpha, step)
+            order = moment_order(columns, *self._moment_options(), step)
         return Structure(torch.tensor(order, device=columns.device))
 
 

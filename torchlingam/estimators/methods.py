@@ -36,6 +36,7 @@ METHODS: dict[str, Any] = {
     "ges": GES,
 }
 COMPARED = ("auto", "ica", "pc", "ges")
+COMPARED_WITH_KNOWLEDGE = ("auto", "direct", "pc", "ges")
 
 
 def compare(X: TableLike, methods: Sequence[str] | Mapping[str, Any] = COMPARED) -> pd.DataFrame:

@@ -79,7 +79,7 @@ class RCD(LinearModel):
             check_range(name, getattr(self, name), 0, 1)
         check_option("MLHSICR", self.MLHSICR, (True, False))
         check_option("bw_method", self.bw_method, RULES)
-        check_option("independence", self.independence, ("hsic", "fcorr"))
+        self._check_independence_options(["ind_alpha", "bw_method"])
 
     @full_precision
     def fit(self, X: TableLike, y: None = None) -> Self:

@@ -33,7 +33,7 @@ def silenced() -> Iterator[None]:
         _SILENT.reset(token)
 
 
-def warn(message: str) -> None:
+def warn(message: str, category: type[Warning] = AssumptionWarning) -> None:
     """Warn at the user's own line, however deep in the library the check ran."""
     if _SILENT.get():
         return
@@ -41,7 +41,7 @@ def warn(message: str) -> None:
     level = 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, AssumptionWarning, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)
 
 
 def warn_of_columns(columns: Tensor, low: Tensor, high: Tensor, source: Source) -> None:
