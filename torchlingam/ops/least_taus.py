@@ -18,9 +18,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from torchlingam import _C
+from torchlingam.ops.blocks import block_size
 from torchlingam.ops.native import address, launch, on_the_cpu, register
-
-_ELEMENTS_AT_ONCE = 1 << 18
 
 
 def product_count(variables: int, degree: int) -> int:
@@ -32,7 +31,7 @@ def higher_moments(columns: Tensor, power: int) -> Tensor:
     variables, rows = columns.shape
     ends = [product_count(last + 1, power - 2) for last in range(variables)]
     parts = [columns.new_zeros(end, variables) for end in ends]
-    for block in columns.split(4 * _ELEMENTS_AT_ONCE // ends[-1] + 1, 1):
+    for block in columns.split(block_size(columns.device, ends[-1], on_cpu=1 << 20), 1):
         products = block
         for degree in range(1, power - 2):
             counts = (product_count(last + 1, degree) for last in range(variables))
@@ -57,8 +56,9 @@ def from_rows(
     sets = _conditioning_sets(
         possible.cpu().numpy(), children, [last] if last >= 0 else [], in_degree
     )
+    step = block_size(columns.device, columns.shape[1], on_cpu=1 << 18) + 15
     for group in sets:
-        while block := list(itertools.islice(group, _ELEMENTS_AT_ONCE // columns.shape[1] + 16)):
+        while block := list(itertools.islice(group, step)):
             child, given = torch.from_numpy(np.array(block)).to(least.device).tensor_split([1], 1)
             taus = _taus(columns, second, child[:, 0], given, power)
             mask = tested[child[:, 0]].scatter_(1, given[:, :-1], False)

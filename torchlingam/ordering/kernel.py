@@ -5,11 +5,10 @@ import math
 import torch
 from torch import Tensor
 
-from torchlingam.independence.canonical import Smoothers
+from torchlingam.independence.canonical import MAX_RANK, Smoothers
+from torchlingam.ops.blocks import block_size
 from torchlingam.ops.residuals import project
 from torchlingam.ordering.residuals import Residuals
-
-_ELEMENTS_AT_ONCE = 1 << 18
 
 
 def least_dependent(state: Residuals, candidates: Tensor, memory: Tensor) -> Tensor:
@@ -28,12 +27,12 @@ def _least_dependent(state: Residuals, member: int, candidates: Tensor, memory: 
     """No term is negative, so a candidate is dropped once it is past the best total so far."""
     columns, factor = state.columns[member], state.factor[member]
     remaining = state.remaining[member].nonzero()[:, 0]
-    widest = _ELEMENTS_AT_ONCE // columns.shape[1] + 1
+    widest = block_size(columns.device, MAX_RANK * columns.shape[1], on_cpu=MAX_RANK << 18)
     best, least = int(candidates[0]), math.inf
     if len(candidates) == 1:
         return best
     for candidate in candidates[memory[candidates][:, remaining].sum(-1).argsort()].tolist():
-        own = Smoothers.of(columns[candidate, None])
+        cause = Smoothers.of(columns[candidate, None])
         rivals = remaining[remaining != candidate]
         rivals = rivals[memory[candidate, rivals].argsort(descending=True)]
         total, width = 0.0, widest if least == math.inf else 1
@@ -41,7 +40,7 @@ def _least_dependent(state: Residuals, member: int, candidates: Tensor, memory: 
             block, rivals = rivals[:width], rivals[width:]
             slope, rescale = project(factor[block], factor[candidate])
             residuals = (columns[block] - slope * columns[candidate]) * rescale
-            terms = Smoothers.of(residuals).mutual_information(own)
+            terms = Smoothers.of(residuals).mutual_information(cause)
             memory[candidate, block] = terms.float()
             total += float(terms.sum())
             width = min(4 * width, widest)

@@ -10,12 +10,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from torchlingam.ops.blocks import block_size
+
 # Cholesky loses digits in proportion to the variance inflation; up to here it keeps ten.
 _CHOLESKY_INFLATION = 1e6
-
-# Small enough to stay in cache, and to let Ctrl-C through between blocks.
-_BLOCK_ELEMENTS = 1 << 19
-_DEVICE_ELEMENTS = 1 << 26
 
 
 def standardise_(
@@ -41,9 +39,7 @@ def triangular_factor(columns: Tensor) -> Tensor:
     members, variables, rows = columns.shape
     if rows < variables:
         return triangulate(columns) / math.sqrt(rows)
-    block_rows = max(
-        (_BLOCK_ELEMENTS if columns.is_cpu else _DEVICE_ELEMENTS) // variables, variables
-    )
+    block_rows = max(block_size(columns.device, variables) - 1, variables)
     gram = columns.new_zeros(members, variables, variables)
     for block in columns.split(block_rows, -1):
         gram.baddbmm_(block, block.mT, alpha=1 / rows)

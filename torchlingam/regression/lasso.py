@@ -6,19 +6,19 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from torchlingam.ops.blocks import block_size
 from torchlingam.ops.lasso_path import lasso_at, lasso_select
 from torchlingam.regression.design import Design, cross_validate, falling_grid
 from torchlingam.regression.ridge import ridge
 from torchlingam.regression.rule import Rule
 
 _GRID = 80
-_ELEMENTS_AT_ONCE = 1 << 23
 
 
 def lasso(design: Design, rule: Rule) -> Tensor:
     if rule.cross_validates:
         members, variables, _ = design.factor.shape
-        most = _ELEMENTS_AT_ONCE // (members * variables * _GRID) + 1
+        most = block_size(design.factor.device, members * variables * _GRID, on_cpu=1 << 23)
         parts = [_cross_validated(part, rule) for part in design.split(most)]
         padded = [torch.nn.functional.pad(b, (0, variables - b.shape[-1])) for b in parts]
         coefficients = torch.cat(padded, 1)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from torchlingam.ops.blocks import block_size
 from torchlingam.regression.factor import inverse
 
 _WILD_DEVIATIONS = 6.0
@@ -39,7 +40,7 @@ def column_tails(columns: Tensor, reach: Tensor) -> Tails | None:
     suspects = (reach > limit).nonzero()[:, 0]
     if length < 5 or len(suspects) == 0:
         return None
-    groups = suspects.split((1 << 16) // rows + 1)
+    groups = suspects.split(block_size(columns.device, rows, on_cpu=1 << 16))
     tail = torch.cat([_largest(columns[group].abs_(), length + 1) for group in groups])
     wild, usual_gap = _apart(tail, limit, 2, _CELL_LEVEL / variables)
     # Sparse columns end in ties, whose gaps are all zero; a tail with no variance has none.
@@ -50,9 +51,11 @@ def column_tails(columns: Tensor, reach: Tensor) -> Tails | None:
 def rows_with_wild_cells(columns: Tensor) -> Tensor:
     """A mask of the rows that hold a value far apart from the rest of its column."""
     wild = torch.zeros(columns.shape[1], dtype=torch.bool, device=columns.device)
-    if (tails := column_tails(columns, columns.abs().amax(-1))) is not None:
+    reach = columns.amax(-1).maximum(-columns.amin(-1))
+    if (tails := column_tails(columns, reach)) is not None:
         for variable, count in zip(tails.variables.tolist(), tails.wild.tolist(), strict=True):
-            wild[columns[variable].abs().topk(count).indices] = True
+            if count > 0:
+                wild.index_fill_(0, columns[variable].abs().topk(count).indices, True)
     return wild
 
 
@@ -65,7 +68,7 @@ def rows_off_the_model(columns: Tensor, factor: Tensor) -> Tensor:
     wild = torch.zeros(rows, dtype=torch.bool, device=columns.device)
     if rows >= max(2 * variables, 15):
         whiten = inverse(factor)
-        blocks = columns.split((1 << 20) // variables + 1, 1)
+        blocks = columns.split(block_size(columns.device, variables, on_cpu=1 << 20), 1)
         leverage = torch.cat([(whiten @ block).square_().sum(0) for block in blocks]) / rows
         top, places = leverage.topk(min(_TAIL_LENGTH, rows // 3) + 1)
         distances = (top / (1 - top).clamp(min=1e-12)).sqrt()

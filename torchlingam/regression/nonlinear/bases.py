@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
+from torchlingam.ops.blocks import block_size
 from torchlingam.regression.nonlinear import bsplines
 
-_ELEMENTS_AT_ONCE = 1 << 19
 _UNSEEN_SHARE = 1e-9
 
 
@@ -34,7 +34,7 @@ class Bases:
         gram = columns.new_zeros(variables * size, variables * size)
         projections = columns.new_zeros(variables, variables * size)
         self._means = columns.new_zeros(variables * size)
-        for block in columns.split(_ELEMENTS_AT_ONCE // len(gram) + 256, 1):
+        for block in columns.split(block_size(columns.device, len(gram)) + 255, 1):
             self.blocks.append(bsplines.evaluate(self.knots, block))
             dense = block.new_zeros(block.shape[1], len(gram)).scatter_(1, *self.blocks[-1])
             gram.addmm_(dense.T, dense, alpha=1 / rows)
@@ -66,7 +66,8 @@ class Bases:
 def _orthonormalise(gram: Tensor, roughness: Tensor) -> tuple[Tensor, Tensor]:
     """Diagonalise both at once. Functions that the rows cannot tell apart come out as zero."""
     size = gram.shape[-1]
-    typical = roughness.diagonal(dim1=1, dim2=2).median(-1).values[:, None, None]
+    # By sorting: CUDA's median refuses to run in deterministic mode.
+    typical = roughness.diagonal(dim1=1, dim2=2).sort(-1).values[:, (size - 1) // 2, None, None]
     # Both are zero on the constant function, so that gets a weight of its own.
     lower = torch.linalg.cholesky(gram + roughness / (typical * size) + 1 / size**2)
     whiten = torch.linalg.inv(lower)
