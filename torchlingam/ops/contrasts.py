@@ -104,6 +104,7 @@ contrasts = register(
     elsewhere=reference,
     fake=_fake,
     by_member=True,
+    waits=False,
 )
 contrasts_backward = register(
     "contrasts_backward(Tensor columns, Tensor weights) -> Tensor",
@@ -112,4 +113,5 @@ contrasts_backward = register(
     elsewhere=backward_reference,
     fake=lambda columns, weights: columns.new_empty(columns.shape),
     by_member=True,
+    waits=False,
 )

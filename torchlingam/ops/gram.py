@@ -18,14 +18,13 @@ from torch import Tensor
 
 from torchlingam import _C
 from torchlingam.ops import cuda
+from torchlingam.ops.blocks import block_size
 from torchlingam.ops.native import address, launch, register
-
-_ELEMENTS_AT_ONCE = 1 << 22
 
 
 def _strips(x: Tensor, y: Tensor) -> Iterator[tuple[slice, Tensor, Tensor]]:
     members, _, rows = x.shape
-    step = _ELEMENTS_AT_ONCE // max(members * rows, 1) + 1
+    step = block_size(x.device, members * rows, on_cpu=1 << 22)
     for start in range(0, rows, step):
         strip = slice(start, start + step)
         yield strip, _gram(x[..., strip], x), _gram(y[..., strip], y)
@@ -104,6 +103,7 @@ gram_sums = register(
     gpu=sums_on_gpu,
     elsewhere=sums_reference,
     fake=_sums_fake,
+    waits=False,
 )
 gram_gradient = register(
     "gram_gradient(Tensor x, Tensor y, Tensor offsets) -> Tensor",
@@ -111,4 +111,5 @@ gram_gradient = register(
     gpu=gradient_on_gpu,
     elsewhere=gradient_reference,
     fake=lambda x, y, offsets: x.new_empty(x.shape),
+    waits=False,
 )

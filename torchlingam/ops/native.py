@@ -28,12 +28,14 @@ def register(
     fake: Callable[..., Any],
     gpu: Callable[..., Any] | None = None,
     by_member: bool = False,
+    waits: bool = True,
 ) -> Callable[..., Any]:
     """Define an op and return it. `torch.library.custom_op` would import dynamo on first use.
 
     `by_member` says that the first dimension of every tensor is a batch, which `vmap` can extend.
+    `waits=False` says that the op never waits for the device, so that a CUDA graph may hold it.
     """
-    name = _LIBRARY.define(schema)
+    name = _LIBRARY.define(schema, tags=(torch.Tag.cudagraph_unsafe,) if waits else ())
     _LIBRARY.impl(name, cpu, "CPU")
     _LIBRARY.impl(name, elsewhere, "CompositeExplicitAutograd")
     if gpu is not None:

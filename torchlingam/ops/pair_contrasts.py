@@ -15,16 +15,15 @@ from torch import Tensor
 
 from torchlingam import _C
 from torchlingam.ops import contrasts, cuda
+from torchlingam.ops.blocks import block_size
 from torchlingam.ops.native import address, launch, register
 from torchlingam.ops.residuals import native_arguments, project
-
-_ELEMENTS_AT_ONCE = 1 << 22
 
 
 def reference(columns: Tensor, rounded: Tensor | None, factor: Tensor, pairs: Tensor) -> Tensor:
     columns, factor = columns.flatten(0, 1), factor.flatten(0, 1)
     results = []
-    for chunk in pairs.split(_ELEMENTS_AT_ONCE // columns.shape[-1] + 1):
+    for chunk in pairs.split(block_size(columns.device, columns.shape[-1], on_cpu=1 << 22)):
         slope, rescale = project(factor[chunk], factor[chunk.flip(1)])
         both = columns[chunk]
         residuals = (both - slope * both.flip(1)) * rescale
@@ -142,6 +141,7 @@ pair_contrasts = register(
     gpu=on_gpu,
     elsewhere=reference,
     fake=_fake,
+    waits=False,
 )
 pair_contrasts_backward = register(
     "pair_contrasts_backward(Tensor columns, Tensor factor, Tensor weights) -> Tensor",
@@ -150,6 +150,7 @@ pair_contrasts_backward = register(
     elsewhere=backward_reference,
     fake=lambda columns, factor, weights: columns.new_empty(columns.shape),
     by_member=True,
+    waits=False,
 )
 
 
