@@ -31,16 +31,24 @@ __device__ inline double block_dot(const double* x, const double* y, int64_t siz
   return sum[0];
 }
 
+__device__ inline void keep_better(double& value, int64_t& index, double other, int64_t its_index) {
+  if (other > value || (other == value && its_index < index)) value = other, index = its_index;
+}
+
 // The largest value, and the lowest index that has it.
 __device__ inline void block_best(double& value, int64_t& index) {
-  __shared__ double values[kThreads];
-  __shared__ int64_t indices[kThreads];
-  values[threadIdx.x] = value;
-  indices[threadIdx.x] = index;
+  __shared__ double values[kThreads / kWarp];
+  __shared__ int64_t indices[kThreads / kWarp];
+  for (int offset = kWarp / 2; offset > 0; offset /= 2) {
+    const double other = __shfl_down_sync(0xffffffffu, value, offset);
+    keep_better(value, index, other, __shfl_down_sync(0xffffffffu, index, offset));
+  }
+  if (threadIdx.x % kWarp == 0)
+    values[threadIdx.x / kWarp] = value, indices[threadIdx.x / kWarp] = index;
   __syncthreads();
-  for (int k = 0; k < kThreads; ++k)
-    if (values[k] > value || (values[k] == value && indices[k] < index))
-      value = values[k], index = indices[k];
+  value = values[0], index = indices[0];
+  for (int warp = 1; warp < kThreads / kWarp; ++warp)
+    keep_better(value, index, values[warp], indices[warp]);
   __syncthreads();
 }
 

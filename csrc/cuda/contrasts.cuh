@@ -12,12 +12,31 @@ namespace torchlingam::cuda {
 // A thread's product of factors up to 2 stays finite in float, and its sums stay accurate.
 inline constexpr int64_t kSegmentRows = 64 * kThreads;
 
+// Loads that a thread issues before it uses the first. Fewer leave the memory bus idle.
+inline constexpr int kLoadsInFlight = 8;
+
 struct Segment {
   int64_t item, begin, end;
 
-  __device__ Segment(int64_t items, int64_t rows)
-      : item(blockIdx.x % items), begin(blockIdx.x / items * kSegmentRows) {
+  __device__ Segment(int64_t task, int64_t items, int64_t rows)
+      : item(task % items), begin(task / items * kSegmentRows) {
     end = begin + kSegmentRows < rows ? begin + kSegmentRows : rows;
+  }
+  __device__ Segment(int64_t items, int64_t rows) : Segment(blockIdx.x, items, rows) {}
+
+  // Calls use(t, x[t], y[t]) for this thread's rows, in order.
+  template <class Real, class Use>
+  __device__ void for_rows(const Real* x, const Real* y, Use use) const {
+    int64_t t = begin + threadIdx.x;
+    for (; t + (kLoadsInFlight - 1) * kThreads < end; t += kLoadsInFlight * kThreads) {
+      Real xs[kLoadsInFlight], ys[kLoadsInFlight];
+#pragma unroll
+      for (int k = 0; k < kLoadsInFlight; ++k)
+        xs[k] = x[t + k * kThreads], ys[k] = y[t + k * kThreads];
+#pragma unroll
+      for (int k = 0; k < kLoadsInFlight; ++k) use(t + k * kThreads, xs[k], ys[k]);
+    }
+    for (; t < end; t += kThreads) use(t, x[t], y[t]);
   }
 };
 
@@ -61,8 +80,8 @@ template <class Real>
 __global__ void column_sums(const Real* columns, int64_t variables, int64_t rows, double* out) {
   const Segment segment(variables, rows);
   ContrastSum<Real> sum(1);
-  for (int64_t t = segment.begin + threadIdx.x; t < segment.end; t += kThreads)
-    sum.add(columns[segment.item * rows + t]);
+  const Real* x = columns + segment.item * rows;
+  segment.for_rows(x, x, [&](int64_t, Real value, Real) { sum.add(value); });
   double sums[2];
   sum.write(sums);
   write_block_sums(sums, out);
@@ -92,13 +111,21 @@ __device__ void add_pair(const Real* x, const Real* y, const Segment& segment,
                          Projection projection, double* sums) {
   const Real slope = Real(projection.slope);
   ContrastSum<Real> x_on_y(projection.rescale), y_on_x(projection.rescale);
-#pragma unroll 4
-  for (int64_t t = segment.begin + threadIdx.x; t < segment.end; t += kThreads) {
-    x_on_y.add(x[t] - slope * y[t]);
-    y_on_x.add(y[t] - slope * x[t]);
-  }
+  segment.for_rows(x, y, [&](int64_t, Real first, Real second) {
+    x_on_y.add(first - slope * second);
+    y_on_x.add(second - slope * first);
+  });
   x_on_y.write(sums);
   y_on_x.write(sums + 2);
+}
+
+// `x` and `y` are the columns' offsets. Reads `rounded`, if it is given and accurate enough.
+__device__ inline void add_pair(const double* columns, const float* rounded, int64_t x, int64_t y,
+                                const Segment& segment, Projection projection, double* sums) {
+  if (rounded && float_suffices(projection))
+    add_pair(rounded + x, rounded + y, segment, projection, sums);
+  else
+    add_pair(columns + x, columns + y, segment, projection, sums);
 }
 
 __global__ void pair_sums(const double* columns, const float* rounded, int64_t rows,
@@ -109,10 +136,7 @@ __global__ void pair_sums(const double* columns, const float* rounded, int64_t r
   double sums[4] = {NAN, NAN, NAN, NAN};
   if (projection.slope == projection.slope) {
     const int64_t x = pairs[2 * segment.item] * rows, y = pairs[2 * segment.item + 1] * rows;
-    if (rounded && float_suffices(projection))
-      add_pair(rounded + x, rounded + y, segment, projection, sums);
-    else
-      add_pair(columns + x, columns + y, segment, projection, sums);
+    add_pair(columns, rounded, x, y, segment, projection, sums);
   }
   write_block_sums(sums, out);
 }
@@ -139,14 +163,26 @@ __global__ void deflate_rows(double* columns, float* rounded, int64_t items, int
   const double* cause = columns + (member * variables + chosen[member]) * rows;
   const Projection projection = projections[segment.item];
   ContrastSum<float> sum(1);
-  for (int64_t t = segment.begin + threadIdx.x; t < segment.end; t += kThreads) {
-    const double residual = (columns[x + t] - projection.slope * cause[t]) * projection.rescale;
+  segment.for_rows<double>(columns + x, cause, [&](int64_t t, double target, double by) {
+    const double residual = (target - projection.slope * by) * projection.rescale;
     columns[x + t] = residual;
     sum.add(rounded[x + t] = static_cast<float>(residual));
-  }
+  });
   double sums[2];
   sum.write(sums);
   write_block_sums(sums, out);
+}
+
+__global__ void renew_entropies(const Contrasts* sums, int64_t segments, int64_t rows,
+                                const bool* remaining, double* entropies) {
+  if (!remaining[blockIdx.x]) return;
+  double total[2] = {};
+  for (int64_t segment = threadIdx.x; segment < segments; segment += kThreads) {
+    const Contrasts part = sums[segment * gridDim.x + blockIdx.x];
+    total[0] += part.log_cosh, total[1] += part.odd;
+  }
+  block_sum(total);
+  if (threadIdx.x == 0) entropies[blockIdx.x] = entropy_from({total[0] / rows, total[1] / rows});
 }
 
 __device__ inline double contrast_slope(double u, Contrasts weights) {
@@ -175,11 +211,11 @@ __global__ void pair_gradient(const double* columns, int64_t items, int64_t vari
       if (j == i) continue;
       const Projection p = projections[item * variables + j];
       const double y = columns[(first + j) * rows + t];
-      const double own =
+      const double direct =
           contrast_slope((x - p.slope * y) * p.rescale, weights[item * variables + j]);
       const double other =
           contrast_slope((y - p.slope * x) * p.rescale, weights[(first + j) * variables + i]);
-      sum += (own - p.slope * other) * p.rescale;
+      sum += (direct - p.slope * other) * p.rescale;
     }
     gradient[item * rows + t] = sum / rows;
   }
@@ -190,13 +226,13 @@ __global__ void slope_gradient(const double* columns, int64_t cells, int64_t var
                                int64_t rows, const Projection* projections,
                                const Contrasts* weights, double* out) {
   const Segment segment(cells, rows);
-  const int64_t own = segment.item / variables,
-                other = own - own % variables + segment.item % variables;
+  const int64_t item = segment.item / variables,
+                other = item - item % variables + segment.item % variables;
   const Projection p = projections[segment.item];
   double sum[1] = {0};
-  for (int64_t t = segment.begin + threadIdx.x; t < segment.end && own != other; t += kThreads) {
+  for (int64_t t = segment.begin + threadIdx.x; t < segment.end && item != other; t += kThreads) {
     const double y = columns[other * rows + t];
-    const double u = (columns[own * rows + t] - p.slope * y) * p.rescale;
+    const double u = (columns[item * rows + t] - p.slope * y) * p.rescale;
     sum[0] += contrast_slope(u, weights[segment.item]) * p.rescale * (p.slope * p.rescale * u - y);
   }
   sum[0] /= rows;

@@ -3,6 +3,7 @@
 
 #include "../portable.h"
 #include "block.cuh"
+#include "launches.h"
 
 namespace torchlingam::cuda {
 
@@ -55,23 +56,42 @@ __global__ void gram_row_gradient(const double* x, const double* y, int64_t x_co
   }
 }
 
-// Writes row `rank` of each member's factor, (members, max_rank, rows), at the given pivots.
+// Writes row `rank` of each member's factor, (members, max_rank, rows). Each of a member's blocks
+// leaves the largest of its diagonal in `next`, and the next step finds its pivot among those.
+// The step at `max_rank` writes only the remainders.
 template <class Real>
-__global__ void factor_step(const Real* points, int64_t members, int64_t columns, int64_t rows,
-                            int64_t max_rank, int64_t rank, double tolerance, const int64_t* pivots,
-                            const Real* remainders, Real* factor, Real* diagonal) {
-  const int64_t cell = int64_t{blockIdx.x} * kThreads + threadIdx.x;
-  if (cell >= members * rows) return;
-  const int64_t member = cell / rows, t = cell % rows, pivot = pivots[member];
-  factor += member * max_rank * rows;
-  Real entry = 0;
-  if (remainders[member] > tolerance) {
-    entry = gaussian(points + member * columns * rows, columns, rows, pivot, t);
-    for (int64_t k = 0; k < rank; ++k) entry -= factor[k * rows + pivot] * factor[k * rows + t];
-    entry /= sqrt(remainders[member]);
+__global__ void factor_step(const Real* points, int64_t blocks, int64_t columns, int64_t rows,
+                            int64_t max_rank, int64_t rank, double tolerance, const Pivot* offered,
+                            Pivot* next, Real* factor, Real* diagonal, int64_t* ranks,
+                            double* remainders) {
+  const int64_t member = blockIdx.x / blocks, block = blockIdx.x % blocks;
+  Pivot pivot{rank == 0 ? 1.0 : 0.0, 0}, largest{0, 0};
+  for (int64_t k = member * blocks + threadIdx.x; rank > 0 && k < (member + 1) * blocks;
+       k += kThreads)
+    keep_better(pivot.remainder, pivot.row, offered[k].remainder, offered[k].row);
+  block_best(pivot.remainder, pivot.row);
+  const bool going = rank < max_rank && pivot.remainder > tolerance;
+  if (block == 0 && threadIdx.x == 0) {
+    remainders[member] = pivot.remainder;
+    if (going || rank == 0) ranks[member] = rank + going;
   }
-  factor[rank * rows + t] = entry;
-  diagonal[cell] -= entry * entry;
+  if (rank == max_rank) return;
+
+  points += member * columns * rows, factor += member * max_rank * rows, diagonal += member * rows;
+  for (int64_t t = block * kThreads + threadIdx.x; t < rows; t += blocks * kThreads) {
+    Real entry = 0;
+    if (going) {
+      entry = gaussian(points, columns, rows, pivot.row, t);
+      for (int64_t k = 0; k < rank; ++k)
+        entry -= factor[k * rows + pivot.row] * factor[k * rows + t];
+      entry /= sqrt(Real(pivot.remainder));
+      diagonal[t] = (rank == 0 ? 1 : diagonal[t]) - entry * entry;
+      keep_better(largest.remainder, largest.row, diagonal[t], t);
+    }
+    factor[rank * rows + t] = entry;
+  }
+  if (going) block_best(largest.remainder, largest.row);
+  if (threadIdx.x == 0) next[blockIdx.x] = going ? largest : pivot;
 }
 
 }  // namespace torchlingam::cuda

@@ -3,6 +3,8 @@
 // All threads take the same branches, on values that a reduction has given to all of them. Element
 // i of a long vector always belongs to thread i % kThreads, so those need no barrier; short vectors
 // are written by thread 0.
+//
+// Given a Gram matrix, the model's triangle comes from that, and no orthonormal basis is kept.
 #pragma once
 
 #include "../lasso_rules.h"
@@ -18,26 +20,30 @@ class LassoPath {
         variables_(batch.variables),
         capacity_(batch.capacity),
         target_(batch.variables - batch.targets + index % batch.targets),
-        predictors_(target_),
         weights_(batch.weights + index * batch.variables) {
     const int64_t offset = index / batch.targets * variables_ * rank_;
     factor_ = batch.factor + offset;
     crossed_ = batch.crossed + offset;
     has_gram_ = batch.has_gram;
-    double* next = batch.workspace + blockIdx.x * lasso_workspace(variables_, rank_, capacity_);
+    double* next =
+        batch.workspace + blockIdx.x * lasso_workspace(variables_, rank_, capacity_, has_gram_);
     const auto take = [&](int64_t size) { return (next += size) - size; };
-    basis_ = take(capacity_ * rank_), triangle_ = take(capacity_ * capacity_);
-    residual_ = take(rank_), drift_ = take(rank_), state_ = take(variables_);
+    const int64_t kept = has_gram_ ? 0 : rank_;
+    basis_ = take(capacity_ * kept), triangle_ = take(capacity_ * capacity_);
+    residual_ = take(kept), drift_ = take(kept), state_ = take(variables_);
     members_ = take(capacity_), pull_ = take(capacity_);
     fit_ = take(capacity_), along_ = take(capacity_), shrink_ = take(capacity_);
 
-    while (predictors_ > 0 && !(weights_[predictors_ - 1] < INFINITY)) --predictors_;
-    length_ = predictors_ < rank_ ? predictors_ : rank_;
-    for (int64_t j = threadIdx.x; j < predictors_; j += kThreads)
+    double end = 0;
+    int64_t unused = 0;
+    for (int64_t j = threadIdx.x; j < target_; j += kThreads) {
       state_[j] = weights_[j] > 0 && weights_[j] < INFINITY ? kWaiting : kOut;
-    __syncthreads();
-    for (int64_t j = 0; j < predictors_; ++j)
-      if (weights_[j] == 0) enter(j, 0);
+      if (weights_[j] < INFINITY) end = j + 1;
+    }
+    block_best(end, unused);
+    predictors_ = static_cast<int64_t>(end);
+    length_ = predictors_ < rank_ ? predictors_ : rank_;
+    for (int64_t j = next_unpenalised(0); j < predictors_; j = next_unpenalised(j + 1)) enter(j, 0);
     solve_segment();
   }
 
@@ -47,8 +53,20 @@ class LassoPath {
   __device__ int64_t nonzero_at_knot() const { return size_ - (leaving_ >= 0 ? 1 : 0); }
 
   __device__ double excess_square_at_knot() const {
-    return block_dot(residual_, residual_, length_) +
-           knot_ * knot_ * block_dot(drift_, drift_, length_);
+    if (!has_gram_)
+      return block_dot(residual_, residual_, length_) +
+             knot_ * knot_ * block_dot(drift_, drift_, length_);
+    // From the factor: in the Gram matrix, a small residual's square would be lost by cancelling.
+    double square[1] = {0};
+    for (int64_t i = threadIdx.x; i < length_; i += kThreads) {
+      double residual = factor_[target_ * rank_ + i];
+      for (int64_t k = 0; k < size_; ++k)
+        if (i <= member(k))
+          residual -= (fit_[k] - knot_ * shrink_[k]) * factor_[member(k) * rank_ + i];
+      square[0] += residual * residual;
+    }
+    block_sum(square);
+    return square[0];
   }
 
   __device__ void write(double penalty, double* coefficients) const {
@@ -89,6 +107,16 @@ class LassoPath {
     __syncthreads();
   }
 
+  // The first predictor from `start` on whose weight is zero, or else `predictors_`.
+  __device__ int64_t next_unpenalised(int64_t start) const {
+    int64_t first = predictors_;
+    for (int64_t j = start + threadIdx.x; j < first; j += kThreads)
+      if (weights_[j] == 0) first = j;
+    double tie = 0;
+    block_best(tie, first);
+    return first;
+  }
+
   // Takes the model's span out of x, twice, and leaves x's coordinates for thread 0.
   __device__ void project_out(double* x, double* coordinates) const {
     for (int pass = 0; pass < 2; ++pass) {
@@ -107,16 +135,45 @@ class LassoPath {
       overflowed_ = true;
       return;
     }
-    double *direction = basis_ + size_ * rank_, *column = triangle_ + size_ * capacity_;
+    double* column = triangle_ + size_ * capacity_;
+    const double left = has_gram_ ? extend_triangle(j, column) : extend_basis(j, column);
+    if (!(left > 0)) return;
+    if (threadIdx.x == 0) column[size_] = left, members_[size_] = j, pull_[size_] = pull;
+    ++size_;
+    __syncthreads();
+  }
+
+  // Both write j's coordinates in the model, and return its length outside it, if it has any.
+  __device__ double extend_basis(int64_t j, double* column) const {
+    double* direction = basis_ + size_ * rank_;
     for (int64_t i = threadIdx.x; i < length_; i += kThreads) direction[i] = factor_[j * rank_ + i];
     const double full = sqrt(block_dot(direction, direction, length_));
     project_out(direction, column);
     const double left = sqrt(block_dot(direction, direction, length_));
-    if (!(left > kRoundingShare * full)) return;
+    if (!(left > kRoundingShare * full)) return 0;
     for (int64_t i = threadIdx.x; i < length_; i += kThreads) direction[i] /= left;
-    if (threadIdx.x == 0) column[size_] = left, members_[size_] = j, pull_[size_] = pull;
-    ++size_;
+    return left;
+  }
+
+  __device__ double extend_triangle(int64_t j, double* column) const {
+    gram_coordinates(j, column);
+    return sqrt(crossed_[j * variables_ + j] - block_dot(column, column, size_));
+  }
+
+  __device__ void gram_coordinates(int64_t j, double* coordinates) const {
+    for (int64_t k = threadIdx.x; k < size_; k += kThreads)
+      coordinates[k] = crossed_[j * variables_ + member(k)];
     __syncthreads();
+    if (threadIdx.x == 0) forward_substitute(coordinates, coordinates);
+    __syncthreads();
+  }
+
+  __device__ void forward_substitute(const double* right, double* x) const {
+    for (int64_t k = 0; k < size_; ++k) {
+      double rest = right[k];
+      for (int64_t i = 0; i < k; ++i) rest -= triangle_[k * capacity_ + i] * x[i];
+      x[k] = rest / triangle_[k * capacity_ + k];
+    }
   }
 
   __device__ void back_substitute(double* x) const {
@@ -127,22 +184,24 @@ class LassoPath {
   }
 
   __device__ void solve_segment() {
-    for (int64_t i = threadIdx.x; i < length_; i += kThreads)
-      residual_[i] = factor_[target_ * rank_ + i];
-    project_out(residual_, fit_);
+    if (has_gram_) {
+      gram_coordinates(target_, fit_);
+    } else {
+      for (int64_t i = threadIdx.x; i < length_; i += kThreads)
+        residual_[i] = factor_[target_ * rank_ + i];
+      project_out(residual_, fit_);
+    }
     if (threadIdx.x == 0) {
-      for (int64_t k = 0; k < size_; ++k) {
-        double rest = pull_[k];
-        for (int64_t i = 0; i < k; ++i) rest -= triangle_[k * capacity_ + i] * along_[i];
-        shrink_[k] = along_[k] = rest / triangle_[k * capacity_ + k];
-      }
+      forward_substitute(pull_, along_);
+      for (int64_t k = 0; k < size_; ++k) shrink_[k] = along_[k];
       back_substitute(fit_);
       back_substitute(shrink_);
     }
     __syncthreads();
-    for (int64_t i = threadIdx.x; i < length_; i += kThreads) {
-      drift_[i] = 0;
-      for (int64_t k = 0; k < size_; ++k) drift_[i] += along_[k] * basis_[k * rank_ + i];
+    for (int64_t i = threadIdx.x; i < length_ && !has_gram_; i += kThreads) {
+      double drift = 0;
+      for (int64_t k = 0; k < size_; ++k) drift += along_[k] * basis_[k * rank_ + i];
+      drift_[i] = drift;
     }
     __syncthreads();
     find_knot();
@@ -159,10 +218,16 @@ class LassoPath {
     for (int64_t j = threadIdx.x; j < predictors_ && size_ < length_; j += kThreads) {
       if (state_[j] == kOut) continue;
       double with_residual = has_gram_ ? crossed_[target_ * variables_ + j] : 0, with_drift = 0;
-      for (int64_t k = 0; k < (has_gram_ ? size_ : length_); ++k) {
-        const double product = crossed_[(has_gram_ ? member(k) : k) * variables_ + j];
-        with_residual += product * (has_gram_ ? -fit_[k] : residual_[k]);
-        with_drift += product * (has_gram_ ? shrink_[k] : drift_[k]);
+      if (has_gram_) {
+        for (int64_t k = 0; k < size_; ++k) {
+          const double product = crossed_[member(k) * variables_ + j];
+          with_residual -= product * fit_[k], with_drift += product * shrink_[k];
+        }
+      } else {
+        for (int64_t k = 0; k <= j && k < length_; ++k) {
+          const double product = crossed_[k * variables_ + j];
+          with_residual += product * residual_[k], with_drift += product * drift_[k];
+        }
       }
       state_[j] = with_residual < 0 ? -kWaiting : kWaiting;
       const double penalty = entering_penalty(weights_[j], with_residual, with_drift);

@@ -1,5 +1,6 @@
 #include <cuda_runtime.h>
 
+#include <algorithm>
 #include <stdexcept>
 #include <string>
 
@@ -7,6 +8,7 @@
 #include "gram.cuh"
 #include "lasso_path.cuh"
 #include "launches.h"
+#include "pruned_scores.cuh"
 
 namespace torchlingam::cuda {
 namespace {
@@ -31,6 +33,12 @@ void launch(Stream stream, int64_t blocks, void (*kernel)(Parameters...), Argume
 }
 
 }  // namespace
+
+void probe(Stream stream) {
+  check(cudaSetDevice(stream.device));
+  cudaFuncAttributes attributes;
+  check(cudaFuncGetAttributes(&attributes, project_pairs));
+}
 
 int64_t segments(int64_t rows) { return (rows + kSegmentRows - 1) / kSegmentRows; }
 
@@ -72,11 +80,48 @@ void pair_contrasts_backward(Stream stream, const double* columns, int64_t membe
 
 void deflate(Stream stream, double* columns, float* rounded, double* factor, int64_t members,
              int64_t variables, int64_t rows, int64_t rank, const bool* remaining,
-             const int64_t* chosen, Projection* projections, double* sums) {
+             const int64_t* chosen, Projection* projections, Contrasts* sums, double* entropies) {
   const int64_t items = members * variables;
   launch(stream, items, deflate_factor, factor, variables, rank, remaining, chosen, projections);
   launch(stream, items * segments(rows), deflate_rows, columns, rounded, items, variables, rows,
-         remaining, chosen, projections, sums);
+         remaining, chosen, projections, reinterpret_cast<double*>(sums));
+  launch(stream, items, renew_entropies, sums, segments(rows), rows, remaining, entropies);
+}
+
+int64_t contest_workspace(int64_t members, int64_t variables) {
+  const int64_t items = members * variables, cells = items * variables;
+  return kMostWaves * sizeof(Count) + items * sizeof(Standing) + cells / 2 * sizeof(QueuedPair) +
+         cells * (sizeof(double) + sizeof(int));
+}
+
+void pruned_scores(Stream stream, const double* columns, const float* rounded, const double* factor,
+                   int64_t members, int64_t variables, int64_t rows, int64_t rank,
+                   const double* entropies, const bool* remaining, const bool* candidates,
+                   float* memory, double margin, int growth, int64_t blocks, char* workspace,
+                   double* scores, Count* evaluated) {
+  const int64_t items = members * variables, cells = items * variables;
+  auto* queued = reinterpret_cast<Count*>(workspace);
+  auto* standings = reinterpret_cast<Standing*>(queued + kMostWaves);
+  auto* queue = reinterpret_cast<QueuedPair*>(standings + items);
+  auto* penalties = reinterpret_cast<double*>(queue + cells / 2);
+  auto* waves = reinterpret_cast<int*>(penalties + cells);
+  const Contest contest{columns,   rounded,   factor,     variables, rows,   rank,
+                        entropies, remaining, candidates, memory,    margin, evaluated,
+                        queued,    standings, queue,      penalties, waves};
+  blocks = std::min(blocks, cells / 2 * segments(rows));
+  int wave = 0;
+  const auto meet = [&](int width) {
+    launch(stream, items, queue_wave, contest, ++wave, width);
+    launch(stream, blocks, evaluate_wave, contest, wave, segments(rows));
+  };
+  launch(stream, items, open_contest, contest);
+  if (growth > 1) {
+    meet(1);
+    meet(0);
+    for (int width = growth; width < variables && width <= kThreads; width *= growth) meet(width);
+  }
+  meet(kEveryRival);
+  launch(stream, items, close_contest, contest, scores);
 }
 
 void gram_sums(Stream stream, const double* x, const double* y, int64_t members, int64_t x_columns,
@@ -92,17 +137,19 @@ void gram_gradient(Stream stream, const double* x, const double* y, int64_t memb
 }
 
 template <class Real>
-void gram_factor_step(Stream stream, const Real* points, int64_t members, int64_t columns,
-                      int64_t rows, int64_t max_rank, int64_t rank, double tolerance,
-                      const int64_t* pivots, const Real* remainders, Real* factor, Real* diagonal) {
-  launch(stream, (members * rows + kThreads - 1) / kThreads, factor_step<Real>, points, members,
-         columns, rows, max_rank, rank, tolerance, pivots, remainders, factor, diagonal);
+void gram_factor(Stream stream, const Real* points, int64_t members, int64_t columns, int64_t rows,
+                 int64_t max_rank, double tolerance, int64_t blocks, Pivot* pivots, Real* factor,
+                 Real* diagonal, int64_t* ranks, double* remainders) {
+  Pivot *offered = pivots, *next = pivots + members * blocks;
+  for (int64_t rank = 0; rank <= max_rank; ++rank, std::swap(offered, next))
+    launch(stream, members * blocks, factor_step<Real>, points, blocks, columns, rows, max_rank,
+           rank, tolerance, offered, next, factor, diagonal, ranks, remainders);
 }
 
-template void gram_factor_step(Stream, const float*, int64_t, int64_t, int64_t, int64_t, int64_t,
-                               double, const int64_t*, const float*, float*, float*);
-template void gram_factor_step(Stream, const double*, int64_t, int64_t, int64_t, int64_t, int64_t,
-                               double, const int64_t*, const double*, double*, double*);
+template void gram_factor(Stream, const float*, int64_t, int64_t, int64_t, int64_t, double, int64_t,
+                          Pivot*, float*, float*, int64_t*, double*);
+template void gram_factor(Stream, const double*, int64_t, int64_t, int64_t, int64_t, double,
+                          int64_t, Pivot*, double*, double*, int64_t*, double*);
 
 void lasso(Stream stream, const double* factor, const double* crossed, bool has_gram,
            int64_t members, int64_t variables, int64_t rank, int64_t targets, const double* weights,

@@ -22,10 +22,57 @@ struct LassoBatch {
   double* workspace;
 };
 
-// In doubles, for one block.
-TORCHLINGAM_SCALAR int64_t lasso_workspace(int64_t variables, int64_t rank, int64_t capacity) {
-  return capacity * (rank + capacity + 5) + 2 * rank + variables;
+// In doubles, for one block. With a Gram matrix, a path keeps no vector of the factor's length.
+TORCHLINGAM_SCALAR int64_t lasso_workspace(int64_t variables, int64_t rank, int64_t capacity,
+                                           bool has_gram) {
+  return capacity * (capacity + 5) + variables + (has_gram ? 0 : (capacity + 2) * rank);
 }
+
+// The 64-bit integer that atomicAdd takes.
+using Count = unsigned long long;
+
+inline constexpr int kMostWaves = 16;
+inline constexpr int kEveryRival = -1;
+
+struct Standing {
+  double score;     // the penalties so far
+  double expected;  // the remembered penalties of the rivals left
+  int rivals_left;
+};
+
+struct QueuedPair {
+  int first, second, segments_done;
+  Count means[4];
+};
+
+// See torchlingam/ops/pruned_scores.py. Variables are numbered across the batch.
+struct Contest {
+  const double* columns;
+  const float* rounded;
+  const double* factor;
+  int64_t variables, rows, rank;
+  const double* entropies;
+  const bool *remaining, *candidates;
+  float* memory;
+  double margin;
+  Count* evaluated;
+  Count* queued;  // the queue's length in each wave
+  Standing* standings;
+  QueuedPair* queue;
+  double* penalties;  // shaped like `memory`
+  int* waves;         // likewise: the wave that queued each pair, from 1, or else 0
+};
+
+// In bytes.
+int64_t contest_workspace(int64_t members, int64_t variables);
+
+struct Pivot {
+  double remainder;
+  int64_t row;
+};
+
+// Throws if the kernels cannot run on the device.
+void probe(Stream);
 
 int64_t segments(int64_t rows);
 
@@ -43,15 +90,20 @@ void pair_contrasts_backward(Stream, const double* columns, int64_t members, int
                              double* gradient, double* by_slope);
 void deflate(Stream, double* columns, float* rounded, double* factor, int64_t members,
              int64_t variables, int64_t rows, int64_t rank, const bool* remaining,
-             const int64_t* chosen, Projection* projections, double* sums);
+             const int64_t* chosen, Projection* projections, Contrasts* sums, double* entropies);
+void pruned_scores(Stream, const double* columns, const float* rounded, const double* factor,
+                   int64_t members, int64_t variables, int64_t rows, int64_t rank,
+                   const double* entropies, const bool* remaining, const bool* candidates,
+                   float* memory, double margin, int growth, int64_t blocks, char* workspace,
+                   double* scores, Count* evaluated);
 void gram_sums(Stream, const double* x, const double* y, int64_t members, int64_t x_columns,
                int64_t y_columns, int64_t rows, double* sums);
 void gram_gradient(Stream, const double* x, const double* y, int64_t members, int64_t x_columns,
                    int64_t y_columns, int64_t rows, const double* offsets, double* gradient);
 template <class Real>
-void gram_factor_step(Stream, const Real* points, int64_t members, int64_t columns, int64_t rows,
-                      int64_t max_rank, int64_t rank, double tolerance, const int64_t* pivots,
-                      const Real* remainders, Real* factor, Real* diagonal);
+void gram_factor(Stream, const Real* points, int64_t members, int64_t columns, int64_t rows,
+                 int64_t max_rank, double tolerance, int64_t blocks, Pivot* pivots, Real* factor,
+                 Real* diagonal, int64_t* ranks, double* remainders);
 void lasso(Stream, const double* factor, const double* crossed, bool has_gram, int64_t members,
            int64_t variables, int64_t rank, int64_t targets, const double* weights,
            int64_t capacity, double* workspace, int64_t blocks, const double* settings,

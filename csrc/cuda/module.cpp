@@ -26,6 +26,8 @@ PYBIND11_MODULE(_cuda, module) {
   module.attr("architectures") = TORCHLINGAM_ARCHITECTURES;
   module.def("segments", segments);
   module.def("lasso_workspace", torchlingam::cuda::lasso_workspace);
+  module.def("contest_workspace", contest_workspace);
+  define(module, "probe", probe);
   define(module, "contrasts_float", contrasts<float>);
   define(module, "contrasts_double", contrasts<double>);
   define(module, "contrasts_backward", contrasts_backward);
@@ -33,9 +35,10 @@ PYBIND11_MODULE(_cuda, module) {
   define(module, "pair_contrasts", pair_contrasts);
   define(module, "pair_contrasts_backward", pair_contrasts_backward);
   define(module, "deflate", deflate);
+  define(module, "pruned_scores", pruned_scores);
   define(module, "gram_sums", gram_sums);
   define(module, "gram_gradient", gram_gradient);
-  define(module, "gram_factor_step_float", gram_factor_step<float>);
-  define(module, "gram_factor_step_double", gram_factor_step<double>);
+  define(module, "gram_factor_float", gram_factor<float>);
+  define(module, "gram_factor_double", gram_factor<double>);
   define(module, "lasso", lasso);
 }

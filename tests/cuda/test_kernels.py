@@ -1,11 +1,22 @@
 """Each kernel against its reference, at sizes that divide neither a block nor a segment."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 
 from tests.data import normal, standardised
 from torchlingam import datasets
-from torchlingam.ops import contrasts, cuda, deflate, gram, gram_factor, lasso_path, pair_contrasts
+from torchlingam.ops import (
+    contrasts,
+    cuda,
+    deflate,
+    gram,
+    gram_factor,
+    lasso_path,
+    pair_contrasts,
+    pruned_scores,
+)
 from torchlingam.ordering.residuals import Residuals
 
 ROWS = [7, 301, 8323]
@@ -69,6 +80,35 @@ def test_deflate(check, rows):
     check(twice(deflate.on_gpu), twice(deflate.reference), *tables(rows, 4), atol=5e-6)
 
 
+def contest(device, variables, rows):
+    """The arguments of `pruned_scores`, with one variable ordered and one barred."""
+    state = Residuals(*tables(rows, variables))
+    state.remove(torch.tensor([2, 3]))
+    candidates = state.remaining.clone()
+    candidates[0, 1] = False
+    memory = normal(2, variables, variables).abs().float()
+    parts = (state.columns, state.rounded, state.factor, state.entropies, state.remaining)
+    return [part.to(device) for part in (*parts, candidates, memory)]
+
+
+@pytest.mark.parametrize(("variables", "rows", "growth"), [(4, 8323, 0), (9, 301, 2), (9, 40, 16)])
+@pytest.mark.parametrize("margin", [0.0, 0.02, 100.0])
+def test_pruned_scores(kernel_device, monkeypatch, variables, rows, growth, margin):
+    monkeypatch.setattr(pruned_scores, "_growth", lambda columns: growth)
+    monkeypatch.setattr(pruned_scores, "_MOST_BLOCKS", 5)
+    found, _ = pruned_scores.on_gpu(*contest(kernel_device, variables, rows), margin)
+    expected, _ = pruned_scores.pruned_scores(*contest("cpu", variables, rows), margin)
+    torch.testing.assert_close(found.cpu().sqrt(), expected.sqrt(), atol=1e-5, rtol=0)
+
+
+def test_pruned_scores_remember_which_pairs_to_spare(kernel_device, monkeypatch):
+    monkeypatch.setattr(pruned_scores, "_growth", lambda columns: 2)
+    monkeypatch.setattr(pruned_scores, "_MOST_BLOCKS", 5)
+    given = contest(kernel_device, 14, 500)
+    assert pruned_scores.on_gpu(*given, 100.0)[1].tolist() == [78, 78]
+    assert pruned_scores.on_gpu(*given, 0.0)[1].max() <= 30
+
+
 @pytest.mark.parametrize(("members", "rows"), [(2, 5), (1, 131)])
 def test_gram(check, members, rows):
     x, y = normal(members, 9 if rows < 10 else 2, rows) / 2, normal(members, 1, rows, seed=1)
@@ -89,6 +129,8 @@ def test_gram_factor(check, dtype, tolerance):
     points = (normal(3, 1, 133) * torch.tensor([0.0, 0.5, 2.0])[:, None, None]).to(dtype)
     ops = (squared(gram_factor.on_gpu), squared(gram_factor.reference))
     check(*ops, points, 50, tolerance, atol=2 * tolerance)
+    ops = (squared(gram_factor.padded_on_gpu), squared(gram_factor.padded_gram_factor))
+    check(*ops, points, 2, tolerance, atol=2 * tolerance)
 
 
 @pytest.mark.parametrize("with_gram", [False, True])
@@ -116,11 +158,22 @@ def test_a_lasso_path_longer_than_a_block(check):
     check(lasso_path.at_on_gpu, lasso_path.lasso_at, *arguments)
 
 
-def test_without_the_extension_the_reference_runs_with_one_warning(monkeypatch):
-    monkeypatch.setattr(cuda, "extension", lambda: None)
-    cuda._warn_once.cache_clear()
+def refuse(*arguments):
+    raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
+
+
+@pytest.mark.parametrize(
+    ("extension", "message"),
+    [(None, "not built.*nvcc"), (SimpleNamespace(architectures="sm_90"), "sm_90.*no kernel image")],
+)
+def test_where_kernels_cannot_run_the_reference_does_with_one_warning(
+    monkeypatch, request, extension, message
+):
+    monkeypatch.setattr(cuda, "extension", lambda: extension)
+    monkeypatch.setattr(cuda, "launch", refuse)
+    request.addfinalizer(cuda.kernels_run_on.cache_clear)
     op = cuda.or_else(contrasts.on_gpu, contrasts.reference)
-    with pytest.warns(RuntimeWarning, match="nvcc") as caught:
+    with pytest.warns(RuntimeWarning, match=message) as caught:
         results = [op(normal(9)) for _ in range(3)]
     assert len(caught) == 1
     assert torch.equal(results[0], contrasts.reference(normal(9)))

@@ -10,6 +10,10 @@ import torch
 from torch import Tensor
 
 _HOW_TO_BUILD = "Put nvcc on PATH and install torchlingam again to build them."
+_HOW_TO_REBUILD = (
+    "Install it again with an nvcc that is no newer than the driver, and with this GPU in "
+    "TORCHLINGAM_CUDA_ARCHITECTURES."
+)
 
 
 @functools.cache
@@ -27,21 +31,28 @@ def describe() -> str:
 
 
 @functools.cache
-def _warn_once() -> None:
-    message = (
-        f"torchlingam's CUDA kernels are not built, so slower torch code runs. {_HOW_TO_BUILD}"
-    )
+def kernels_run_on(device: torch.device) -> bool:
+    """Warns, once for each device, if they do not."""
+    if extension() is None:
+        problem, remedy = "are not built", _HOW_TO_BUILD
+    else:
+        try:
+            launch("probe", device)
+        except RuntimeError as error:
+            problem = f"are {describe()} and cannot run on {device} ({error})"
+            remedy = _HOW_TO_REBUILD
+        else:
+            return True
+    message = f"torchlingam's CUDA kernels {problem}, so slower torch code runs. {remedy}"
     warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return False
 
 
 def or_else(kernel: Callable[..., Any], reference: Callable[..., Any]) -> Callable[..., Any]:
     def run(*arguments: Any) -> Any:
         if len(devices := {a.device for a in arguments if isinstance(a, Tensor)}) > 1:
             raise ValueError(f"Expected tensors on one device; got {sorted(map(str, devices))}.")
-        if extension() is not None:
-            return kernel(*arguments)
-        _warn_once()
-        return reference(*arguments)
+        return (kernel if kernels_run_on(devices.pop()) else reference)(*arguments)
 
     return run
 
@@ -55,4 +66,4 @@ def launch(name: str, device: torch.device, *arguments: float) -> None:
 
 def segment_sums(like: Tensor, *shape: int) -> Tensor:
     """Room for sums over each segment of `like`'s rows, which torch then adds in a fixed order."""
-    return like.new_zeros((extension().segments(like.shape[-1]), *shape), dtype=torch.float64)
+    return like.new_empty((extension().segments(like.shape[-1]), *shape), dtype=torch.float64)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from torchlingam import _C
 from torchlingam.ops import cuda
-from torchlingam.ops.contrasts import entropy, entropy_from
+from torchlingam.ops.contrasts import entropy
 from torchlingam.ops.native import address, launch, register
 from torchlingam.ops.residuals import native_arguments, project
 
@@ -70,8 +70,8 @@ def on_gpu(
         address(chosen, torch.int64, shape[:1]),
         projections.data_ptr(),
         sums.data_ptr(),
+        address(entropies, torch.float64, shape),
     )
-    entropies.copy_(entropy_from(sums.sum(0) / columns.shape[-1]).where(remaining, entropies))
 
 
 deflate = register(
@@ -81,4 +81,5 @@ deflate = register(
     gpu=on_gpu,
     elsewhere=reference,
     fake=lambda *tensors: None,
+    waits=False,
 )

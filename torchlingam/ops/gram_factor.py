@@ -4,7 +4,11 @@
 Returns F, (members, rank, rows), with `F.mT @ F` close to the Gram matrix, and each member's
 largest error, (members,) in float64. A member stops once that is within `tolerance`; its later rows
 of F are zero.
+
+`padded_gram_factor` always returns `max_rank` rows, so it need not wait to learn the rank.
 """
+
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -13,16 +17,19 @@ from torchlingam import _C
 from torchlingam.ops import cuda
 from torchlingam.ops.native import address, launch, register
 
-_STEPS_PER_WAIT = 4
+_ROWS_PER_BLOCK = 128
+_MOST_BLOCKS = 1024
 
 
-def reference(points: Tensor, max_rank: int, tolerance: float) -> tuple[Tensor, Tensor]:
+def reference(
+    points: Tensor, max_rank: int, tolerance: float, padded: bool = False
+) -> tuple[Tensor, Tensor]:
     members, _, rows = points.shape
     factor = points.new_empty(members, max_rank, rows)
     diagonal = points.new_ones(members, 1, rows)
     for rank in range(max_rank + 1):
         remainder, pivot = diagonal.max(-1, keepdim=True)
-        if rank == max_rank or not (remainder > tolerance).any():
+        if rank == max_rank or not (padded or (remainder > tolerance).any()):
             break
         distances = (points - points.take_along_dim(pivot, -1)).square().sum(1, keepdim=True)
         known = factor[:, :rank]
@@ -37,6 +44,11 @@ def _fake(points: Tensor, max_rank: int, tolerance: float) -> tuple[Tensor, Tens
     members, _, rows = points.shape
     rank = torch.library.get_ctx().new_dynamic_size()
     return points.new_empty(members, rank, rows), points.new_empty(members, dtype=torch.float64)
+
+
+def _padded_fake(points: Tensor, max_rank: int, tolerance: float) -> tuple[Tensor, Tensor]:
+    members, _, rows = points.shape
+    return points.new_empty(members, max_rank, rows), points.new_empty(members, dtype=torch.float64)
 
 
 def _cpu(points: Tensor, max_rank: int, tolerance: float) -> tuple[Tensor, Tensor]:
@@ -65,26 +77,35 @@ def _cpu(points: Tensor, max_rank: int, tolerance: float) -> tuple[Tensor, Tenso
     return factor.contiguous(), remainders
 
 
-def on_gpu(points: Tensor, max_rank: int, tolerance: float) -> tuple[Tensor, Tensor]:
+def _launch_steps(points: Tensor, max_rank: int, tolerance: float) -> tuple[Tensor, Tensor, Tensor]:
+    """The padded factor, the remainders and the ranks."""
     points = points.contiguous()
     members, _, rows = points.shape
     single = points.dtype == torch.float32
-    factor, diagonal = points.new_empty(members, max_rank, rows), points.new_ones(members, rows)
-    for rank in range(max_rank + 1):
-        remainders, pivots = diagonal.max(-1)
-        if rank == max_rank or (rank % _STEPS_PER_WAIT == 0 and not (remainders > tolerance).any()):
-            break
-        cuda.launch(
-            "gram_factor_step_float" if single else "gram_factor_step_double",
-            points.device,
-            address(points, torch.float32 if single else torch.float64, points.shape),
-            *points.shape,
-            max_rank,
-            rank,
-            tolerance,
-            *(tensor.data_ptr() for tensor in (pivots, remainders, factor, diagonal)),
-        )
-    return factor[:, :rank].contiguous(), remainders.clamp(min=0).double()
+    blocks = min(rows // _ROWS_PER_BLOCK, _MOST_BLOCKS // max(members, 1)) + 1
+    factor, remainders = _padded_fake(points, max_rank, tolerance)
+    pivots, diagonal = remainders.new_empty(2, members, blocks, 2), points.new_empty(members, rows)
+    ranks = points.new_empty(members, dtype=torch.int64)
+    cuda.launch(
+        "gram_factor_float" if single else "gram_factor_double",
+        points.device,
+        address(points, torch.float32 if single else torch.float64, points.shape),
+        *points.shape,
+        max_rank,
+        tolerance,
+        blocks,
+        *(tensor.data_ptr() for tensor in (pivots, factor, diagonal, ranks, remainders)),
+    )
+    return factor, remainders, ranks
+
+
+def on_gpu(points: Tensor, max_rank: int, tolerance: float) -> tuple[Tensor, Tensor]:
+    factor, remainders, ranks = _launch_steps(points, max_rank, tolerance)
+    return factor[:, : max(ranks.tolist(), default=0)].contiguous(), remainders
+
+
+def padded_on_gpu(points: Tensor, max_rank: int, tolerance: float) -> tuple[Tensor, Tensor]:
+    return _launch_steps(points, max_rank, tolerance)[:2]
 
 
 gram_factor = register(
@@ -93,4 +114,12 @@ gram_factor = register(
     gpu=on_gpu,
     elsewhere=reference,
     fake=_fake,
+)
+padded_gram_factor = register(
+    "padded_gram_factor(Tensor points, int max_rank, float tolerance) -> (Tensor, Tensor)",
+    cpu=partial(reference, padded=True),
+    gpu=padded_on_gpu,
+    elsewhere=partial(reference, padded=True),
+    fake=_padded_fake,
+    waits=False,
 )

@@ -32,7 +32,7 @@ _GRAM_TARGETS = 64
 _GRAM_SPREAD = 1e-4
 
 _FIRST_CAPACITY = 48
-_MOST_BLOCKS = 1024
+_MOST_BLOCKS = 2048
 _MOST_WORKSPACE = 1 << 27
 
 
@@ -144,7 +144,7 @@ def _solve_on_gpu(
     pending = torch.ones(weights.shape[:2], dtype=torch.bool, device=factor.device)
     capacity = min(_FIRST_CAPACITY, rank)
     while pending.any():
-        room = cuda.extension().lasso_workspace(variables, rank, capacity)
+        room = cuda.extension().lasso_workspace(variables, rank, capacity, gram is not None)
         blocks = min(pending.numel(), _MOST_BLOCKS, _MOST_WORKSPACE // room + 1)
         workspace = factor.new_empty(blocks, room)
         cuda.launch(

@@ -10,6 +10,7 @@ whose root score is within `margin` of the least have their full score; all othe
 
 `in_waves` serves any device, and rows spread over processes. It waits for the device once a wave.
 The CPU kernel runs the waves in one call, because there a pair costs less than a torch call does.
+The CUDA kernels run a fixed number of waves, and never wait.
 """
 
 import math
@@ -20,12 +21,20 @@ import torch
 from torch import Tensor
 
 from torchlingam import _C
+from torchlingam.ops import cuda
 from torchlingam.ops.native import address, launch, register
 from torchlingam.ops.pair_contrasts import likelihood_ratios
 from torchlingam.ops.residuals import native_arguments
 
 # With this few elements in all pairs together, one wave of them all is the fastest.
 _SINGLE_WAVE_ELEMENTS = 1 << 21
+
+# On a GPU a wave costs what some millions of elements do. Finer waves try fewer pairs, so they pay
+# once one pair for each variable is past that.
+_GPU_SINGLE_WAVE_ELEMENTS = 1 << 24
+_GPU_FINE_WAVE_ELEMENTS = 1 << 23
+_FINE_GROWTH, _COARSE_GROWTH = 2, 16
+_MOST_BLOCKS = 4096
 
 
 class _Contest:
@@ -137,10 +146,47 @@ def _cpu(
     return scores, evaluated
 
 
+def _growth(columns: Tensor) -> int:
+    """How many times wider each wave is than the last, or 0 for a single wave."""
+    if columns.numel() * columns.shape[1] <= _GPU_SINGLE_WAVE_ELEMENTS:
+        return 0
+    return _FINE_GROWTH if columns.numel() > _GPU_FINE_WAVE_ELEMENTS else _COARSE_GROWTH
+
+
+def on_gpu(
+    columns: Tensor,
+    rounded: Tensor,
+    factor: Tensor,
+    entropies: Tensor,
+    remaining: Tensor,
+    candidates: Tensor,
+    memory: Tensor,
+    margin: float,
+) -> tuple[Tensor, Tensor]:
+    shape = columns.shape[:2]
+    scores, evaluated = _fake(columns)
+    workspace = columns.new_empty(cuda.extension().contest_workspace(*shape), dtype=torch.uint8)
+    cuda.launch(
+        "pruned_scores",
+        columns.device,
+        *native_arguments(columns, rounded, factor),
+        address(entropies, torch.float64, shape),
+        address(remaining, torch.bool, shape),
+        address(candidates, torch.bool, shape),
+        address(memory, torch.float32, (*shape, shape[1])),
+        margin,
+        _growth(columns),
+        _MOST_BLOCKS,
+        *(tensor.data_ptr() for tensor in (workspace, scores, evaluated)),
+    )
+    return scores, evaluated
+
+
 pruned_scores = register(
     "pruned_scores(Tensor columns, Tensor rounded, Tensor factor, Tensor entropies, "
     "Tensor remaining, Tensor candidates, Tensor(a!) memory, float margin) -> (Tensor, Tensor)",
     cpu=_cpu,
+    gpu=on_gpu,
     elsewhere=reference,
     fake=_fake,
 )

@@ -66,9 +66,9 @@ def most_exogenous(state: Residuals, candidates: Tensor, memory: Tensor) -> Tens
     """Each member's candidate with the least score. Exact ties go to the lowest index."""
     scores = state.scores(candidates, memory, tie_margin(state.rows, state.unordered))
     chosen: Tensor = scores.argmin(-1)
-    finalists = scores != torch.inf
+    finalists = scores.cpu() != torch.inf
     if int(finalists.count_nonzero()) > len(scores):
         for member in (finalists.sum(-1) > 1).nonzero()[:, 0].tolist():
-            tied = finalists[member].nonzero()[:, 0]
-            chosen[member] = tied[state.precise_scores(member, tied).argmin()]
+            tied = finalists[member].nonzero()[:, 0].to(scores.device, non_blocking=True)
+            chosen[member, None] = tied[state.precise_scores(member, tied).argmin(0, keepdim=True)]
     return chosen

@@ -2,13 +2,16 @@
 //
 // Blocks run one after another. A block's threads are fibers, each of which runs to its next
 // barrier in turn. A missing barrier shows in only one order of turns, so stream 1 reverses it.
+// On stream 2, launches are counted but not run.
 #pragma once
 
 #include <math.h>
 #include <ucontext.h>
 
 #include <cstdint>
+#include <cstring>
 #include <functional>
+#include <utility>
 #include <vector>
 
 #define __global__
@@ -30,8 +33,19 @@ struct cudaLaunchConfig_t {
   cudaStream_t stream;
 };
 
+struct cudaFuncAttributes {};
+
+template <class Kernel>
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes*, Kernel) {
+  return cudaSuccess;
+}
+
 inline cudaError_t cudaSetDevice(int) { return cudaSuccess; }
 inline const char* cudaGetErrorString(cudaError_t) { return "only some threads reached a barrier"; }
+
+extern "C" {
+[[gnu::visibility("default"), gnu::used]] inline int64_t emulated_launches = 0;
+}
 
 namespace emulator {
 
@@ -41,7 +55,7 @@ struct Fiber {
   ucontext_t context;
   std::vector<char> stack = std::vector<char>(1 << 15);
   Wait wait;
-  double shuffled[2];
+  uint64_t shuffled[2];
   int shuffles;
 };
 
@@ -50,9 +64,9 @@ inline std::vector<Fiber> fibers;
 inline std::function<void()> body;
 
 inline void wait_for(Wait wait) {
-  Fiber& own = fibers[threadIdx.x];
-  own.wait = wait;
-  swapcontext(&own.context, &scheduler);
+  Fiber& fiber = fibers[threadIdx.x];
+  fiber.wait = wait;
+  swapcontext(&fiber.context, &scheduler);
 }
 
 // Runs one warp until it reaches a block barrier or its end. Shuffles hold back no other warp.
@@ -80,9 +94,10 @@ inline cudaError_t run_block(bool reversed) {
   const unsigned warps = fibers.size() / 32;
   for (Wait wait = Wait::kBlock; wait != Wait::kFinished;) {
     for (unsigned turn = 0; turn < warps; ++turn) {
-      const Wait own = run_warp(reversed ? warps - 1 - turn : turn, reversed);
-      if (own == Wait::kNothing || (turn > 0 && own != wait)) return cudaErrorDivergedBarrier;
-      wait = own;
+      const Wait reached = run_warp(reversed ? warps - 1 - turn : turn, reversed);
+      if (reached == Wait::kNothing || (turn > 0 && reached != wait))
+        return cudaErrorDivergedBarrier;
+      wait = reached;
     }
   }
   return cudaSuccess;
@@ -92,18 +107,34 @@ inline cudaError_t run_block(bool reversed) {
 
 inline void __syncthreads() { emulator::wait_for(emulator::Wait::kBlock); }
 
-inline double __shfl_down_sync(unsigned, double value, int offset) {
-  emulator::Fiber& own = emulator::fibers[threadIdx.x];
-  const int slot = own.shuffles++ % 2;
-  own.shuffled[slot] = value;
+inline void __threadfence() {}
+
+template <class T>
+T __shfl_down_sync(unsigned, T value, int offset) {
+  emulator::Fiber& fiber = emulator::fibers[threadIdx.x];
+  const int slot = fiber.shuffles++ % 2;
+  std::memcpy(&fiber.shuffled[slot], &value, sizeof value);
   emulator::wait_for(emulator::Wait::kWarp);
-  return threadIdx.x % 32 + offset < 32 ? emulator::fibers[threadIdx.x + offset].shuffled[slot]
-                                        : value;
+  if (threadIdx.x % 32 + offset < 32)
+    std::memcpy(&value, &emulator::fibers[threadIdx.x + offset].shuffled[slot], sizeof value);
+  return value;
+}
+
+template <class T>
+T atomicExch(T* place, T value) {
+  return std::exchange(*place, value);
+}
+
+template <class T>
+T atomicAdd(T* place, T value) {
+  return std::exchange(*place, *place + value);
 }
 
 template <class Kernel, class... Arguments>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, Kernel kernel,
                                Arguments... arguments) {
+  ++emulated_launches;
+  if (reinterpret_cast<uintptr_t>(config->stream) == 2) return cudaSuccess;
   const bool reversed = config->stream != nullptr;
   gridDim = config->gridDim;
   emulator::fibers.resize(config->blockDim.x);
