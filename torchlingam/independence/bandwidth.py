@@ -18,6 +18,7 @@ argsort = register(
     elsewhere=lambda keys: keys.contiguous().argsort(-1),
     fake=lambda keys: keys.new_empty(keys.shape, dtype=torch.int64),
     by_member=True,
+    waits=False,
 )
 
 
@@ -42,8 +43,18 @@ def sample_bandwidth(sample: Tensor) -> Tensor:
     turns = count // 2 if count % 2 else count - 1
     shifted = torch.cat([sample[..., 1:], sample[..., :turns]], -1).unfold(-1, count, 1)
     squares = (shifted - sample[:, :, None]).square().sum(1).flatten(1)
-    middle = squares.where(squares > 0, math.nan).nanmedian(-1).values
+    middle = _positive_median(squares)
     return (middle.where(middle > 0, 2) / 2).sqrt()
+
+
+def _positive_median(values: Tensor) -> Tensor:
+    """The lower median of each row's positive values. It is not positive if none is."""
+    positive = values > 0
+    if values.is_cpu:
+        return values.where(positive, math.nan).nanmedian(-1).values
+    # CUDA's median refuses to run in deterministic mode.
+    falling = values.where(positive, 0).sort(dim=-1, descending=True, stable=True).values
+    return falling.gather(-1, positive.sum(-1, keepdim=True) // 2)[:, 0]
 
 
 def rule_of_thumb(columns: Tensor, sample: Tensor, rule: str) -> Tensor:

@@ -1,9 +1,11 @@
 """HSIC and its gradient, by the exact kernel or from low-rank factors, whichever is quicker.
 
-Arguments are (members, columns, rows) in float64, scaled by their bandwidths. The choice of path
-looks at the data, so both functions are ops of their own, which `torch.compile` does not look into.
+Arguments are (members, columns, rows) in float64, scaled by their bandwidths. On a CPU the
+choice of path looks at the data, so both functions are ops, which `torch.compile` does not look
+into. On any other device it looks only at shapes, so that a training loop never waits.
 """
 
+import functools
 import math
 from collections.abc import Iterator
 
@@ -12,8 +14,9 @@ from torch import Tensor
 
 from torchlingam.independence.features import Features, fourier_factor
 from torchlingam.independence.gamma import Evidence
+from torchlingam.ops.blocks import block_size
 from torchlingam.ops.gram import gram_gradient, gram_sums
-from torchlingam.ops.gram_factor import gram_factor
+from torchlingam.ops.gram_factor import gram_factor, padded_gram_factor
 from torchlingam.ops.native import register
 
 METHODS = ("auto", "exact", "low_rank")
@@ -42,13 +45,40 @@ def _approximate_factor(points: Tensor) -> Tensor:
     return fourier_factor(canonical, MAX_RANK // 2)
 
 
+@functools.cache
+def _frequencies(columns: int, pinned: bool) -> Tensor:
+    """Those of `fourier_factor`. From pinned memory they reach a GPU with no wait."""
+    generator = torch.Generator().manual_seed(0)
+    shape = (MAX_RANK // 2, columns)
+    waves = torch.randn(shape, generator=generator, dtype=torch.float64, device="cpu")
+    return waves.pin_memory() if pinned else waves
+
+
+def _padded_factors(points: Tensor) -> Tensor:
+    """Each member's `_approximate_factor`. Both kinds are made, as choosing first would wait."""
+    canonical = points.take_along_dim(points.abs().mean(-1, keepdim=True).argsort(1), 1)
+    waves = _frequencies(points.shape[1], points.is_cuda).to(points.device, non_blocking=True)
+    phases = waves @ canonical
+    fourier = torch.cat([phases.cos(), phases.sin()], 1).div_(math.sqrt(len(waves)))
+    if points.shape[1] > _FACTOR_COLUMNS:
+        return fourier
+    factor, remainders = padded_gram_factor(points, MAX_RANK, _TOLERANCE)
+    return torch.where(remainders[:, None, None] <= _TOLERANCE, factor, fourier)
+
+
 def _paths(x: Tensor, y: Tensor, method: str) -> Iterator[tuple[slice, Factors | None]]:
     """Members, with their factors, or with None where the exact kernel is to run."""
     rows = x.shape[-1]
     affordable = method == "auto" and rows <= EXACT_ROWS
     wide = max(x.shape[1], y.shape[1]) > _FACTOR_COLUMNS
-    if method == "exact" or (affordable and (wide or rows <= _ALWAYS_EXACT_ROWS)) or not len(x):
+    quicker = wide or rows <= _ALWAYS_EXACT_ROWS or not x.is_cpu
+    if method == "exact" or (affordable and quicker) or not len(x):
         yield slice(None), None
+        return
+    if not x.is_cpu:
+        step = block_size(x.device, MAX_RANK * rows)
+        for members in (slice(start, start + step) for start in range(0, len(x), step)):
+            yield members, (_padded_factors(x[members]), _padded_factors(y[members]))
         return
     for member in (slice(index, index + 1) for index in range(len(x))):
         if not affordable:
@@ -90,6 +120,14 @@ def _evidence(x: Tensor, y: Tensor, method: str) -> Tensor:
     return torch.cat(parts).clamp(min=0).where(varies[:, None], 0).where(finite[:, None], math.nan)
 
 
+def _factored_gradient(x: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    second -= second.mean(-1, keepdim=True)
+    # (K * Lc) @ v, for v all ones and then each column of x.
+    vectors = torch.cat([torch.ones_like(x[:, :1]), x], 1).split(1, 1)
+    pulls = torch.stack([((first * v) @ second.mT @ second * first).sum(1) for v in vectors], 1)
+    return pulls[:, 1:] - x * pulls[:, :1]
+
+
 def _gradient(x: Tensor, y: Tensor, method: str) -> Tensor:
     rows = x.shape[-1]
     gradient = x.new_empty(x.shape)
@@ -99,11 +137,7 @@ def _gradient(x: Tensor, y: Tensor, method: str) -> Tensor:
             offsets = means - means.mean(-1, keepdim=True) / 2
             gradient[members] = gram_gradient(x[members], y[members], offsets)
         else:
-            first, second = factors[0][0], Features.of(factors[1]).factor[0]
-            # (K * Lc) @ v, for v all ones and then each column of x.
-            vectors = torch.cat([x.new_ones(1, rows), x[members][0]])
-            pulls = torch.stack([((first * v) @ second.T @ second * first).sum(0) for v in vectors])
-            gradient[members] = pulls[1:] - vectors[1:] * pulls[0]
+            gradient[members] = _factored_gradient(x[members], *factors)
     return gradient.mul_(2 / rows)
 
 
@@ -114,6 +148,7 @@ hsic_evidence = register(
     elsewhere=_evidence,
     fake=lambda x, y, method: x.new_empty(x.shape[0], 3),
     by_member=True,
+    waits=False,
 )
 # Of the statistic, with respect to x.
 hsic_gradient = register(
@@ -122,4 +157,5 @@ hsic_gradient = register(
     elsewhere=_gradient,
     fake=lambda x, y, method: x.new_empty(x.shape),
     by_member=True,
+    waits=False,
 )
