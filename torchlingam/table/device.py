@@ -1,12 +1,14 @@
 """Where a fit runs, and whether it fits there."""
 
-import os
-
 import torch
 
 from torchlingam.table.convert import Source
+from torchlingam.table.host_memory import free_host_memory
 
 Device = torch.device | str | None
+
+# Asking what is free takes longer than a job this small, which any device has room for.
+_UNCHECKED_BYTES = 1 << 24
 
 
 def resolve_device(device: Device, source: Source) -> torch.device:
@@ -24,14 +26,16 @@ def resolve_device(device: Device, source: Source) -> torch.device:
 
 
 def device_memory(device: torch.device) -> int:
-    if device.type == "cuda":
-        return int(torch.cuda.get_device_properties(device).total_memory)
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    """The bytes that are free, with those that torch holds for reuse."""
+    if device.type != "cuda":
+        return free_host_memory()
+    free, _ = torch.cuda.mem_get_info(device)
+    return free + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
 
 
 def check_memory(need: int, device: torch.device, job: str) -> None:
-    if need > (have := device_memory(device)):
+    if need > _UNCHECKED_BYTES and need > (have := device_memory(device)):
         raise MemoryError(
             f"{job} needs about {need / 2**30:,.1f} GiB, and device '{device}' has "
-            f"{have / 2**30:,.1f} GiB. Use fewer rows or variables, or a larger device."
+            f"{have / 2**30:,.1f} GiB free. Use fewer rows or variables, or a larger device."
         )
