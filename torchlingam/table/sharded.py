@@ -1,5 +1,6 @@
 """The input gate for rows that are spread over processes. Every rank raises the same error."""
 
+import contextlib
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -38,6 +39,7 @@ class Sharded(ShardedInput):
 def read_sharded(sharded: Sharded, device: Device) -> Table:
     if not (dist.is_available() and dist.is_initialized()):
         raise ValueError("Sharded data need a process group. Call init_process_group first.")
+    collectives = _on_the_ranks_gpu(sharded.data, device)
     try:
         source = read_source(sharded.data)
         own_rows, variables = source.values.shape
@@ -50,7 +52,8 @@ def read_sharded(sharded: Sharded, device: Device) -> Table:
         report: Any = (source.names, own_rows, source.epsilon)
     except (ValueError, MemoryError) as error:
         report = error
-    names, counts, epsilons = zip(*_agreed_reports(report, sharded.group), strict=True)
+    with collectives:
+        names, counts, epsilons = zip(*_agreed_reports(report, sharded.group), strict=True)
     shard = Shard(sharded.group, own_rows, sum(counts))
     check_rows(shard.rows, variables)
 
@@ -64,6 +67,20 @@ def read_sharded(sharded: Sharded, device: Device) -> Table:
     check_not_collinear(factor, mean / scale, epsilon, names[0], shard.rows)
     warn_of_columns(columns, (low - mean) / scale, (high - mean) / scale, source)
     return Table(columns, factor, mean, scale, source, shard)
+
+
+def _on_the_ranks_gpu(data: Any, device: Device) -> contextlib.AbstractContextManager[Any]:
+    """NCCL sends objects from the current GPU, which is the first on every rank unless it is set.
+
+    This must work for a rank whose data are bad, so it does not wait for the gate's own choice.
+    """
+    if device is None and isinstance(data, torch.Tensor):
+        device = data.device
+    with contextlib.suppress(RuntimeError, TypeError):  # the gate reports a device that is no good
+        gpu = torch.device(device or "cpu")
+        if gpu.type == "cuda" and gpu.index in range(torch.cuda.device_count()):
+            return torch.cuda.device(gpu)
+    return contextlib.nullcontext()
 
 
 def _agreed_reports(own: Any, group: Any) -> list[Any]:
