@@ -1,3 +1,4 @@
+import contextlib
 import os
 import pickle
 import socket
@@ -8,6 +9,8 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pytest
+import torch
+import torch.distributed as dist
 
 import torchlingam as tl
 from tests import sharded_worker
@@ -75,6 +78,38 @@ def test_the_example_runs():
 def test_shards_need_a_process_group():
     with pytest.raises(ValueError, match="init_process_group"):
         tl.DirectLiNGAM().fit(tl.Sharded(tl.datasets.sample_6().data))
+
+
+def test_a_backend_that_yields_nothing_early_gives_the_local_bootstrap(set_threads):
+    set_threads(2)
+    data, model = tl.datasets.sample_6(20_000).data, tl.DirectLiNGAM(random_state=3)
+    local = model.bootstrap(data, 8)
+    with joblib.parallel_config("multiprocessing"):
+        forked = model.bootstrap(data, 8, n_jobs=2)
+    np.testing.assert_allclose(forked.adjacency_matrices_, local.adjacency_matrices_, rtol=1e-10)
+
+
+def test_a_rank_reports_from_the_gpu_that_it_was_given(monkeypatch):
+    current, seen = [], []
+
+    @contextlib.contextmanager
+    def make_current(device):
+        current.append(device.index)
+        yield
+        current.pop()
+
+    def gather(reports, report, group):
+        seen.extend(current)
+        reports[0] = report
+
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "device", make_current)
+    monkeypatch.setattr(dist, "is_initialized", lambda: True)
+    monkeypatch.setattr(dist, "get_world_size", lambda group: 1)
+    monkeypatch.setattr(dist, "all_gather_object", gather)
+    with pytest.raises(tl.DataError, match="no rows"):
+        tl.DirectLiNGAM(device="cuda:1").fit(tl.Sharded(np.empty((0, 3))))
+    assert seen == [1]
 
 
 def test_a_dask_cluster_gives_the_local_bootstrap():

@@ -1,8 +1,10 @@
 """Runs the resamples through joblib, in blocks that do not depend on the number of workers."""
 
+import os
 from collections.abc import Callable
 
 import numpy as np
+import torch
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
@@ -13,6 +15,8 @@ from torchlingam.table.assumptions import warn
 from torchlingam.table.convert import Source
 
 Fit = Callable[[Source, NDArray[np.int64]], list[Resample | str]]
+
+_IMPORTING_PROCESS = os.getpid()
 
 
 def run_bootstrap(
@@ -26,7 +30,7 @@ def run_bootstrap(
     blocks = (range(plan.count)[start : start + at_once] for start in range(0, plan.count, at_once))
     jobs = (delayed(_fit_block)(fit, source, plan, block) for block in blocks)
     outcomes: list[Resample | str] = []
-    for block in Parallel(n_jobs, return_as="generator")(jobs):
+    for block in _workers(n_jobs)(jobs):
         outcomes += block
         on_step(len(block))
 
@@ -42,5 +46,14 @@ def run_bootstrap(
     return BootstrapResult(source.names, plan, fits, failures)
 
 
+def _workers(n_jobs: int | None) -> Parallel:
+    try:
+        return Parallel(n_jobs, return_as="generator")
+    except ValueError:  # the multiprocessing and Ray backends only return all results at the end
+        return Parallel(n_jobs)
+
+
 def _fit_block(fit: Fit, source: Source, plan: ResamplePlan, block: range) -> list[Resample | str]:
+    if os.getpid() != _IMPORTING_PROCESS:
+        torch.set_num_threads(1)  # after a fork, OpenMP would wait for threads that are gone
     return fit(source, np.stack([plan.draw(number) for number in block]))
