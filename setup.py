@@ -1,6 +1,6 @@
 """Builds the native extensions with ninja. They link no part of torch.
 
-The CUDA extension is built whenever nvcc is found. TORCHLINGAM_CUDA=0 skips it, and
+The CUDA extension is built whenever a working nvcc is found. TORCHLINGAM_CUDA=0 skips it, and
 TORCHLINGAM_CUDA_ARCHITECTURES="80 90" narrows it.
 """
 
@@ -12,6 +12,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tempfile
 from pathlib import Path
 
 import ninja
@@ -70,7 +71,7 @@ def cuda_flags(nvcc: str) -> tuple[list[str], list[str], list[str]]:
     chosen = flags_from("TORCHLINGAM_CUDA_ARCHITECTURES")
     chosen = chosen or [number for number in ARCHITECTURES if f"sm_{number}" in known]
     device = [
-        *("-std=c++17", "-O3", "-Xcompiler=-fPIC,-fvisibility=hidden"),
+        *("-std=c++17", "-O3", "-ftz=true", "-Xcompiler=-fPIC,-fvisibility=hidden"),
         *(f"-gencode=arch=compute_{number},code=sm_{number}" for number in chosen),
         f"-gencode=arch=compute_{chosen[-1]},code=compute_{chosen[-1]}",
         *flags_from("NVCCFLAGS"),
@@ -81,6 +82,16 @@ def cuda_flags(nvcc: str) -> tuple[list[str], list[str], list[str]]:
     folders = [f"-L{folder}" for folder in dict.fromkeys(re.findall(r'"?-L"?([^"\s]+)', plan))]
     libraries = [*folders, "-lcudart_static", "-ldl", "-lrt", "-lpthread"]
     return device, [f'-DTORCHLINGAM_ARCHITECTURES="{listed} and PTX"'], libraries
+
+
+def nvcc_fault(nvcc: str) -> str | None:
+    """Why it cannot build the kernels: it is older than 11.8, say, or refuses the host compiler."""
+    with tempfile.TemporaryDirectory() as folder:
+        trial = Path(folder, "trial.cu")
+        trial.write_text("#include <functional>\nsize_t size = sizeof(cudaLaunchConfig_t);\n")
+        words = [nvcc, "-std=c++17", *flags_from("NVCCFLAGS"), "-c", trial.name]
+        result = subprocess.run(words, capture_output=True, text=True, cwd=folder)
+    return result.stdout + result.stderr if result.returncode else None
 
 
 def variants(source: Path) -> dict[str, list[str]]:
@@ -98,6 +109,12 @@ def command(*words: str) -> str:
 
 
 class NinjaBuild(build_ext):
+    def run(self) -> None:
+        if NVCC and (fault := nvcc_fault(NVCC)) is not None:
+            self.warn(f"Skipping the CUDA kernels, which need nvcc 11.8 or later. {NVCC}: {fault}")
+            self.extensions[:] = [ext for ext in self.extensions if not ext.name.endswith("_cuda")]
+        super().run()
+
     def build_extension(self, ext: Extension) -> None:
         folder = Path(self.build_temp, ext.name)
         folder.mkdir(parents=True, exist_ok=True)
