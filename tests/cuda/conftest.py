@@ -1,15 +1,19 @@
 import functools
-import importlib.util
+import multiprocessing
 import os
 import shlex
 import subprocess
 import sysconfig
+import warnings
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import pybind11
 import pytest
 import torch
 
+from tests.cuda import stand_in
+from torchlingam import AssumptionWarning
 from torchlingam.ops import cuda
 
 HERE = Path(__file__).parent
@@ -30,10 +34,7 @@ def emulated_extension(tmp_path_factory):
         *("-x", "c++", CSRC / "cuda" / "launches.cu", CSRC / "cuda" / "module.cpp", "-o", target),
     ]
     subprocess.run(command, check=True)
-    spec = importlib.util.spec_from_file_location("emulated._cuda", target)
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+    return stand_in.load_extension(target)
 
 
 def launch_emulated(module, stream, name, device, *arguments):
@@ -53,3 +54,27 @@ def kernel_device(request, monkeypatch):
     monkeypatch.setattr(cuda, "extension", lambda: module)
     monkeypatch.setattr(cuda, "launch", functools.partial(launch_emulated, module, stream))
     return torch.device("cpu")
+
+
+def with_stand_in(function, *arguments):
+    warnings.simplefilter("ignore", AssumptionWarning)
+    with stand_in.StandIn():
+        return function(stand_in.NAME, *arguments)
+
+
+@pytest.fixture(scope="session")
+def on_stand_in(emulated_extension):
+    """Calls `function(device, *arguments)` in the process that has the stand-in device."""
+    fresh = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, fresh, stand_in.install, [emulated_extension.__file__]) as process:
+        yield lambda *call: process.submit(with_stand_in, *call).result()
+
+
+@pytest.fixture(params=["stand-in", "gpu"])
+def on_device(request):
+    """Like `on_stand_in`, and then again for a real GPU."""
+    if request.param == "stand-in":
+        return request.getfixturevalue("on_stand_in")
+    if not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    return lambda function, *arguments: function("cuda", *arguments)
