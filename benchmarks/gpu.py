@@ -1,13 +1,15 @@
-"""Fits and the entropy kernel on a GPU. They need no peer."""
+"""Fits, the HSIC loss and the entropy kernel on a GPU: python -m benchmarks.gpu. No peer is run."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 import torch
+from torch import Tensor
 
 import torchlingam as tl
-from benchmarks.measure import timed
+from benchmarks.measure import describe_machine, timed
 from torchlingam import datasets, metrics
 from torchlingam.ops import pair_contrasts
 from torchlingam.ordering.residuals import Residuals
@@ -15,49 +17,102 @@ from torchlingam.table.gate import read_table
 
 _SKIPPED = pd.DataFrame({"skipped": ["there is no GPU"]})
 
+FITS = [
+    (tl.AutoLiNGAM, 100, 10_000_000),
+    (tl.AutoLiNGAM, 1000, 10_000),
+    (tl.AutoLiNGAM, 10_000, 20_000),
+    (tl.DirectLiNGAM, 100, 1_000_000),
+    (tl.DirectLiNGAM, 250, 10_000),
+    (tl.DirectLiNGAM, 1000, 10_000),
+    (tl.LayeredLiNGAM, 100, 10_000_000),
+]
 
-def waited(run: Callable[..., Any], *arguments: Any) -> Any:
-    result = run(*arguments)
-    torch.cuda.synchronize()
-    return result
+
+def seconds_of(run: Callable[..., Any], *arguments: Any, budget: float = 0.2) -> tuple[float, Any]:
+    """The median time until the GPU is done, after one run that loads the code; and the result."""
+
+    def waited() -> Any:
+        result = run(*arguments)
+        torch.cuda.synchronize()
+        return result
+
+    waited()
+    return timed(waited, budget=budget)
+
+
+def simulated(variables: int, rows: int) -> tuple[Tensor, tl.CausalGraph]:
+    """RG4, drawn on the GPU, where a billion cells take no time."""
+    graph = datasets.random_graph(variables, 1).graph
+    generator = torch.Generator("cuda").manual_seed(0)
+    noise = torch.empty(2, variables, rows, dtype=torch.float64, device="cuda")
+    laplace = torch.sub(*noise.exponential_(2**0.5, generator=generator))
+    del noise
+    weights = torch.tensor(graph.adjacency_matrix, device="cuda")
+    return laplace.T @ (torch.eye(variables, device="cuda") - weights).inverse().T, graph
 
 
 def gpu_fits() -> pd.DataFrame:
-    """Whole fits of RG4, from a tensor that is already on the GPU."""
+    """Whole fits of RG4, from a float64 tensor that is already on the GPU."""
     if not torch.cuda.is_available():
         return _SKIPPED
-    tl.DirectLiNGAM(device="cuda").fit(datasets.sample_6().data)  # start-up is not timed
-    plan = [
-        (tl.DirectLiNGAM, 100, 1_000_000),
-        (tl.DirectLiNGAM, 1000, 10_000),
-        (tl.LayeredLiNGAM, 10_000, 20_000),
-    ]
-    rows = []
-    for estimator, *shape in plan:
-        sample = datasets.random_graph(*shape)
-        data = torch.tensor(sample.data.to_numpy(), device="cuda")
-        seconds, model = timed(waited, estimator(progress=False).fit, data)
-        f1 = metrics.f1(model.graph_, sample.graph)
-        rows.append((torch.cuda.get_device_name(), estimator.__name__, *shape, seconds, f1))
-    return pd.DataFrame(rows, columns=["GPU", "method", "variables", "rows", "seconds", "F1"])
+    results = []
+    for estimator, *shape in FITS:
+        try:
+            results.append((estimator.__name__, *shape, *_fit(estimator, *shape)))
+        except (MemoryError, torch.OutOfMemoryError):
+            results.append((estimator.__name__, *shape, None, None, None))
+    return pd.DataFrame(results, columns=["method", "variables", "rows", "seconds", "F1", "GB"])
+
+
+def _fit(estimator: type, variables: int, rows: int) -> tuple[float, float, float]:
+    data, graph = simulated(variables, rows)
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    seconds, found = seconds_of(lambda: estimator(progress=False).fit(data).graph_, budget=2)
+    return seconds, metrics.f1(found, graph), (torch.cuda.max_memory_allocated() - before) / 1e9
+
+
+def gpu_hsic() -> pd.DataFrame:
+    """HSICLoss of two columns, forward and backward to both."""
+    if not torch.cuda.is_available():
+        return _SKIPPED
+
+    def step(pair: Tensor) -> None:
+        torch.autograd.grad(tl.nn.HSICLoss()(pair[..., :1], pair[..., 1:]), pair)
+
+    results = []
+    generator = torch.Generator("cuda").manual_seed(0)
+    for shape in [(1, 1000), (64, 1000), (1, 10_000), (1, 100_000)]:
+        pair = torch.randn(*shape, 2, generator=generator, device="cuda", requires_grad=True)
+        results.append((*shape, 1000 * seconds_of(step, pair)[0]))
+    return pd.DataFrame(results, columns=["batch", "rows", "milliseconds"])
 
 
 def gpu_kernel() -> pd.DataFrame:
     """128 disjoint pairs of a million rows, so that every byte comes from the GPU's memory."""
     if not torch.cuda.is_available():
         return _SKIPPED
-    table = read_table(datasets.random_graph(256, 1_000_000, degree=0).data, "cuda")
+    generator = torch.Generator("cuda").manual_seed(0)
+    table = read_table(torch.rand(1_000_000, 256, generator=generator, device="cuda"))
     state = Residuals(table.columns[None], table.factor[None])
     pairs = torch.arange(256, device="cuda").view(-1, 2)
     arguments = (state.columns, state.rounded, state.factor, pairs)
     size = state.rounded.nbytes
     seconds = {
-        "kernel": timed(waited, pair_contrasts.pair_contrasts, *arguments)[0],
-        "torch reference": timed(waited, pair_contrasts.reference, *arguments)[0],
-        "bound: a plain sum": timed(waited, state.rounded.sum)[0],
+        "kernel": seconds_of(pair_contrasts.pair_contrasts, *arguments)[0],
+        "torch reference": seconds_of(pair_contrasts.reference, *arguments)[0],
+        "bound: a plain sum": seconds_of(state.rounded.sum)[0],
     }
-    rows = [(name, time, size / time / 1e9) for name, time in seconds.items()]
-    return pd.DataFrame(rows, columns=["code", "seconds", "GB/s"])
+    rows = [(name, 1000 * time, size / time / 1e9) for name, time in seconds.items()]
+    return pd.DataFrame(rows, columns=["code", "milliseconds", "GB/s"])
 
 
-BENCHMARKS = {run.__name__: run for run in (gpu_fits, gpu_kernel)}
+BENCHMARKS = {run.__name__: run for run in (gpu_kernel, gpu_hsic, gpu_fits)}
+
+# The other benchmarks import packages that a GPU machine may lack.
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    print(f"{torch.cuda.get_device_name()}; {describe_machine()}")
+    for name, run in BENCHMARKS.items():
+        print(f"\n{name}: {run.__doc__}")
+        print(run().to_string(index=False, float_format="{:.4g}".format), flush=True)
