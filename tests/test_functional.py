@@ -170,6 +170,10 @@ def test_a_constant_column_takes_no_part():
     assert F.entropy(x).isnan().tolist() == [True, False, False, False]
 
 
+def strict_order(x, mask=None):
+    return F.causal_order(x, mask=mask, strict=True)
+
+
 def spoilt(value):
     x = tables(3)
     x[2, :, 1] = value(x[2])
@@ -179,9 +183,11 @@ def spoilt(value):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: F.causal_order(spoilt(lambda t: 1)), "member 2 .*'x1' is constant"),
-        (lambda: F.causal_order(spoilt(lambda t: t[:, 1].log())), "member 2 .*missing"),
-        (lambda: F.causal_order(spoilt(lambda t: 2 * t[:, 0])), "member 2 .*copies 'x0'"),
+        (lambda: strict_order(spoilt(lambda t: 1)), "member 2 .*'x1' is constant"),
+        (lambda: strict_order(spoilt(lambda t: t[:, 1].log())), "member 2 .*missing"),
+        (lambda: strict_order(spoilt(lambda t: 2 * t[:, 0])), "member 2 .*copies 'x0'"),
+        (lambda: strict_order(tables(2), torch.tensor([[True], [False]])), "member 1 .*few rows"),
+        (lambda: F.causal_order(tables(), mask=torch.ones(4) > 0), r"rows, \(40,\); got \(4,\)"),
         (lambda: F.causal_order(normal(5, 3)), "Too few rows"),
         (lambda: F.adjacency(tables(), [0, 1, 1, 2], 0.1), "each of the 4 variables once"),
         (lambda: F.adjacency(tables(), [0, 1, 2, 3], -1), "0 or more"),

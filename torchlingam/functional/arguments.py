@@ -16,6 +16,20 @@ def real_tensor(value: object, name: str) -> Tensor:
     return value
 
 
+def row_mask(mask: object, x: Tensor) -> Tensor:
+    """A checked mask for x, (..., rows, variables), as (..., rows) on its device."""
+    if not isinstance(mask, Tensor) or mask.dtype != torch.bool:
+        found = mask.dtype if isinstance(mask, Tensor) else type(mask).__name__
+        raise TypeError(f"mask must be a Tensor of bool, not {found}.")
+    shape = x.shape[:-1]
+    sizes = zip(reversed(mask.shape), reversed(shape), strict=False)
+    if mask.ndim > len(shape) or any(size != 1 and size != full for size, full in sizes):
+        raise ValueError(
+            f"mask must broadcast to x's rows, {tuple(shape)}; got {tuple(mask.shape)}."
+        )
+    return mask.to(x.device).expand(shape)
+
+
 def result_dtype(*tensors: Tensor) -> torch.dtype:
     dtype = reduce(torch.promote_types, [tensor.dtype for tensor in tensors])
     return dtype if dtype.is_floating_point else torch.get_default_dtype()
