@@ -7,9 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from torchlingam import functional
-from torchlingam.errors import check_option
+from torchlingam.errors import check_count, check_option
+from torchlingam.functional.arguments import real_tensor, row_mask
+from torchlingam.functional.running import running_order
+from torchlingam.table.gate import MIN_ROWS
 
-__all__ = ["AdaptiveLasso", "HSICLoss"]
+__all__ = ["AdaptiveLasso", "HSICLoss", "RunningOrder"]
 
 
 class AdaptiveLasso(nn.Module):
@@ -68,3 +71,67 @@ class HSICLoss(nn.Module):
         if self.reduction == "none":
             return values
         return values.mean() if self.reduction == "mean" else values.sum()
+
+
+class RunningOrder(nn.Module):
+    """A causal order that is steady over minibatches.
+
+    In training mode, `forward(x, mask=None)` adds the rows of x, (..., variables), to a window of
+    recent rows, and returns an order of shape (variables,). Once the window is full, that changes
+    only for an order that is clearly likelier. In evaluation mode it returns the order as it is.
+
+    Rows that are masked out or not finite are skipped. Constant and collinear columns go where
+    `functional.causal_order` puts them.
+
+    Parameters
+    ----------
+    variables : int
+    window : int
+        The rows kept. More see weaker edges; fewer follow a change sooner, and cost less.
+
+    Attributes
+    ----------
+    order, recent, rows_seen : Tensor
+        The buffers: the order, the window with its newest row last, and the count of rows taken.
+    """
+
+    order: Tensor
+    recent: Tensor
+    rows_seen: Tensor
+
+    def __init__(
+        self,
+        variables: int,
+        window: int = 4096,
+        *,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        check_count("variables", variables, 1)
+        check_count("window", window, max(MIN_ROWS, variables + 2))
+        self.variables, self.window = variables, window
+        self.register_buffer("order", torch.arange(variables, device=device))
+        self.register_buffer("recent", torch.zeros(window, variables, device=device, dtype=dtype))
+        self.register_buffer("rows_seen", torch.zeros((), dtype=torch.int64, device=device))
+
+    def reset_running_stats(self) -> None:
+        self.order.copy_(torch.arange(self.variables, device=self.order.device))
+        self.recent.zero_()
+        self.rows_seen.zero_()
+
+    def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        if real_tensor(x, "x").ndim < 2 or x.shape[-1] != self.variables:
+            raise ValueError(f"x must be (..., rows, {self.variables}); got {tuple(x.shape)}.")
+        if self.training:
+            if x.device != self.recent.device:
+                raise ValueError(f"x is on {x.device}, but the module is on {self.recent.device}.")
+            mask = None if mask is None else row_mask(mask, x).flatten()
+            buffers = self.recent, self.rows_seen, self.order
+            updated = running_order(*buffers, x.detach().flatten(0, -2), mask)
+            for buffer, value in zip(buffers, updated, strict=True):
+                buffer.copy_(value)
+        return self.order.clone()
+
+    def extra_repr(self) -> str:
+        return f"{self.variables}, window={self.window}"
