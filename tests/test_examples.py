@@ -1,6 +1,8 @@
 import runpy
 from pathlib import Path
 
+import torch
+
 from tests.data import edge_set
 
 
@@ -19,9 +21,12 @@ def test_tuning_lowers_the_validation_loss():
     assert 1e-4 < result["lasso"].penalty < 0.05
 
 
-def test_the_encoder_makes_the_residuals_more_independent():
-    losses = run("train_encoder")["losses"]
-    assert losses[-1] < losses[0] / 2
+def test_the_causal_penalty_brings_the_codes_closer_to_the_truth():
+    with torch.random.fork_rng():
+        means = run("train_encoder")["compare"](seeds=1).groupby("penalty").mean()
+    without, penalised = means.iloc[0], means.iloc[1]
+    assert penalised["truth unexplained"] < without["truth unexplained"] / 2
+    assert penalised["graph F1"] > without["graph F1"]
 
 
 def test_resit_runs_on_the_users_network():
