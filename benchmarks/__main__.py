@@ -2,9 +2,20 @@ import argparse
 import warnings
 from pathlib import Path
 
-from benchmarks import analysis, direct, figures, gpu, large, measure, nonlinear, others, tensors
+from benchmarks import (
+    analysis,
+    direct,
+    figures,
+    gpu,
+    large,
+    measure,
+    nonlinear,
+    others,
+    tensors,
+    training,
+)
 
-MODULES = (direct, nonlinear, tensors, large, analysis, others, gpu)
+MODULES = (direct, nonlinear, tensors, training, large, analysis, others, gpu)
 BENCHMARKS = {name: run for module in MODULES for name, run in module.BENCHMARKS.items()}
 QUICK = ["kernel", "hsic", "nonlinear_fits", "backward", "robustness", "bootstrap", "hidden_causes"]
 
