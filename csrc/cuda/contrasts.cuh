@@ -12,8 +12,11 @@ namespace torchlingam::cuda {
 // A thread's product of factors up to 2 stays finite in float, and its sums stay accurate.
 inline constexpr int64_t kSegmentRows = 64 * kThreads;
 
-// Loads that a thread issues before it uses the first. Fewer leave the memory bus idle.
-inline constexpr int kLoadsInFlight = 8;
+// What a thread asks of a column before it uses any. Less leaves the memory bus idle.
+inline constexpr int kBytesInFlight = 32;
+
+// Or the rare float64 path would take registers from the common one, and halve its threads.
+inline constexpr int kPairBlocksAtOnce = 8;
 
 struct Segment {
   int64_t item, begin, end;
@@ -27,14 +30,14 @@ struct Segment {
   // Calls use(t, x[t], y[t]) for this thread's rows, in order.
   template <class Real, class Use>
   __device__ void for_rows(const Real* x, const Real* y, Use use) const {
+    constexpr int kLoads = kBytesInFlight / sizeof(Real);
     int64_t t = begin + threadIdx.x;
-    for (; t + (kLoadsInFlight - 1) * kThreads < end; t += kLoadsInFlight * kThreads) {
-      Real xs[kLoadsInFlight], ys[kLoadsInFlight];
+    for (; t + (kLoads - 1) * kThreads < end; t += kLoads * kThreads) {
+      Real xs[kLoads], ys[kLoads];
 #pragma unroll
-      for (int k = 0; k < kLoadsInFlight; ++k)
-        xs[k] = x[t + k * kThreads], ys[k] = y[t + k * kThreads];
+      for (int k = 0; k < kLoads; ++k) xs[k] = x[t + k * kThreads], ys[k] = y[t + k * kThreads];
 #pragma unroll
-      for (int k = 0; k < kLoadsInFlight; ++k) use(t + k * kThreads, xs[k], ys[k]);
+      for (int k = 0; k < kLoads; ++k) use(t + k * kThreads, xs[k], ys[k]);
     }
     for (; t < end; t += kThreads) use(t, x[t], y[t]);
   }
@@ -128,9 +131,9 @@ __device__ inline void add_pair(const double* columns, const float* rounded, int
     add_pair(columns + x, columns + y, segment, projection, sums);
 }
 
-__global__ void pair_sums(const double* columns, const float* rounded, int64_t rows,
-                          const int64_t* pairs, const Projection* projections, int64_t count,
-                          double* out) {
+__global__ void __launch_bounds__(kThreads, kPairBlocksAtOnce)
+    pair_sums(const double* columns, const float* rounded, int64_t rows, const int64_t* pairs,
+              const Projection* projections, int64_t count, double* out) {
   const Segment segment(count, rows);
   const Projection projection = projections[segment.item];
   double sums[4] = {NAN, NAN, NAN, NAN};

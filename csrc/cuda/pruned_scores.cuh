@@ -154,7 +154,8 @@ __device__ inline void report_segment(const Contest& contest, QueuedPair& pair,
 }
 
 // The host does not know the queue's length, so a fixed grid strides over it.
-__global__ void evaluate_wave(Contest contest, int wave, int64_t segments) {
+__global__ void __launch_bounds__(kThreads, kPairBlocksAtOnce)
+    evaluate_wave(Contest contest, int wave, int64_t segments) {
   const int64_t count = contest.queued[wave], rank = contest.rank;
   for (int64_t task = blockIdx.x; task < count * segments; task += gridDim.x) {
     const Segment segment(task, count, contest.rows);

@@ -151,11 +151,16 @@ def test_lasso_paths(check, monkeypatch, with_gram):
     check(lasso_path.at_on_gpu, lasso_path.at_reference, factor, weights, penalties, atol=1e-8)
 
 
-def test_a_lasso_path_longer_than_a_block(check):
+@pytest.mark.parametrize("with_gram", [False, True])
+def test_a_lasso_path_longer_than_a_block(check, monkeypatch, with_gram):
+    monkeypatch.setattr(lasso_path, "_GRAM_TARGETS", 1 if with_gram else 1000)
     _, factor = standardised(datasets.random_graph(140, 300, degree=8, weights=(0.2, 0.5)).data)
     arguments = (factor, factor.new_ones(1, 1, 140), factor.new_full((1, 1, 1), 0.2))
     assert lasso_path.lasso_at(*arguments).any()
-    check(lasso_path.at_on_gpu, lasso_path.lasso_at, *arguments)
+    check(lasso_path.at_on_gpu, lasso_path.lasso_at, *arguments, atol=1e-11)
+    arguments = (*arguments[:2], factor.new_full((1, 1), 0.01))
+    assert lasso_path.lasso_select(*arguments).any()
+    check(lasso_path.select_on_gpu, lasso_path.lasso_select, *arguments, atol=1e-11)
 
 
 def refuse(*arguments):

@@ -64,11 +64,15 @@ def tie_margin(rows: int, rivals: int) -> float:
 
 def most_exogenous(state: Residuals, candidates: Tensor, memory: Tensor) -> Tensor:
     """Each member's candidate with the least score. Exact ties go to the lowest index."""
-    scores = state.scores(candidates, memory, tie_margin(state.rows, state.unordered))
+    margin = tie_margin(state.rows, state.unordered)
+    scores = state.scores(candidates, memory, margin)
     chosen: Tensor = scores.argmin(-1)
     finalists = scores.cpu() != torch.inf
     if int(finalists.count_nonzero()) > len(scores):
         for member in (finalists.sum(-1) > 1).nonzero()[:, 0].tolist():
             tied = finalists[member].nonzero()[:, 0].to(scores.device, non_blocking=True)
-            chosen[member, None] = tied[state.precise_scores(member, tied).argmin(0, keepdim=True)]
+            # A finalist has just met every rival. One that clearly lost costs it nothing.
+            rivals = memory[member].T[tied] <= margin**2
+            best = state.precise_scores(member, tied, rivals).argmin(0, keepdim=True)
+            chosen[member, None] = tied[best]
     return chosen

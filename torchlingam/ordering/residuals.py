@@ -54,13 +54,20 @@ class Residuals:
         scores: Tensor = search(self.remaining, candidates, memory, margin)[0]
         return scores
 
-    def precise_scores(self, member: int, candidates: Tensor) -> Tensor:
-        """The scores of one member's `candidates` (indices), wholly in float64."""
+    def precise_scores(self, member: int, candidates: Tensor, rivals: Tensor) -> Tensor:
+        """The scores of one member's `candidates` (indices), wholly in float64.
+
+        `rivals`, (candidates, variables), marks those to which each of them may lose.
+        """
         columns, factor = self.columns[member, None], self.factor[member, None]
-        pairs = torch.cartesian_prod(candidates, self.remaining[member].nonzero()[:, 0])
+        remaining = self.remaining[member].nonzero()[:, 0]
+        doubtful = rivals[:, remaining] & (candidates[:, None] != remaining)
+        who, whom = doubtful.nonzero().T
+        penalties = columns.new_zeros(doubtful.shape)
+        pairs = torch.stack([candidates[who], remaining[whom]], 1)
         ratios = self._ratios((columns, None, factor), self._entropies(columns), pairs)
-        ratios = ratios.where(pairs[:, 0] != pairs[:, 1], 0).view(len(candidates), -1)
-        return ratios.clamp(max=0).square().sum(-1)
+        penalties[who, whom] = ratios.clamp(max=0).square()
+        return penalties.sum(-1)
 
     def remove(self, chosen: Tensor) -> None:
         """Order each member's `chosen` variable, and regress it out of the rest."""
