@@ -19,13 +19,16 @@ class NoisyResiduals:
         columns = regressor.columns
         self.variables, self.rows = columns.shape
         generator = torch.Generator().manual_seed(0)
-        noise = torch.randn(columns.shape, generator=generator, dtype=torch.float32, device="cpu")
-        floor = NOISE_FLOOR * median_bandwidth(columns[:, None]).clamp(max=1)
-        self._noise = noise.to(columns.device).mul_(floor[:, None])
+        # One stream from the host is the same on every device. Each variable reads it from its own
+        # start, so no two have the same noise in any row.
+        length = self.rows + self.variables
+        noise = torch.randn(length, generator=generator, dtype=torch.float32, device="cpu")
+        self._noise = noise.to(columns.device).unfold(0, self.rows, 1)
+        self._floor = NOISE_FLOOR * median_bandwidth(columns[:, None]).clamp(max=1)
 
     def __call__(self, tasks: Sequence[Task]) -> Tensor:
         residuals = self.regressor.residuals(tasks)
         for residual, task in zip(residuals, tasks, strict=True):
             if task.predictors:
-                residual += self._noise[task.target]
+                residual += self._floor[task.target] * self._noise[task.target]
         return residuals
