@@ -6,9 +6,11 @@ from collections.abc import Callable
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from torchlingam.additive.residuals import NOISE_FLOOR
 from torchlingam.independence.gamma import log_gamma_tail
+from torchlingam.independence.tails import bonferroni, jump_size, kurtosis, poisson_square
 from torchlingam.ordering.constraints import Constraints
 from torchlingam.regression.nonlinear.base import Regressor, Task
 from torchlingam.regression.nonlinear.gam import Splines
@@ -82,11 +84,36 @@ def _prune(
         causes = np.flatnonzero(parents)
         gains, variance, freedom = splines.term_gains(Task.of(child, causes.tolist()))
         sizes = sorted({min(2**k - 1, gains.shape[1]) for k in range(1, 6)})
-        explained = gains.cumsum(-1)[:, [size - 1 for size in sizes]].cpu()
+        # Not `cumsum`, which CUDA refuses in deterministic mode.
+        running = gains.new_ones(gains.shape[1], gains.shape[1]).triu_()
+        last = [size - 1 for size in sizes]
+        explained = (gains @ running[:, last]).cpu()
         ratios = freedom * torch.log1p(explained / (variance + NOISE_FLOOR**2))
         ratios = (ratios.sqrt() - math.sqrt(splines.rows / _MISFIT_ROWS)).clamp(min=0).square()
-        log_p = log_gamma_tail(ratios.new_tensor(sizes) / 2, ratios / 2).amin(-1).numpy()
-        log_p[kept[causes]] = -np.inf
-        if min(1, math.exp(log_p.max()) * len(sizes)) <= alpha:
+        log_p = log_gamma_tail(ratios.new_tensor(sizes) / 2, ratios / 2)
+        weakest = _weakest(log_p, kept[causes], alpha)
+        if weakest is None:  # the heavier tail takes more fits, and can only weaken a term
+            jump = _jumps(splines, child, causes.tolist())[:, last].cpu()
+            log_p = -poisson_square(-2 * log_p.clamp(max=0), jump) / 2
+            weakest = _weakest(log_p, kept[causes], alpha)
+        if weakest is None:
             return
-        parents[causes[log_p.argmax()]] = False
+        parents[causes[weakest]] = False
+
+
+def _weakest(log_p: Tensor, kept: NDArray[np.bool_], alpha: float) -> int | None:
+    """The least significant of (terms, sizes), or None if all are significant."""
+    corrected = np.where(kept, -np.inf, bonferroni(log_p).numpy())
+    return None if min(1, math.exp(corrected.max())) <= alpha else int(corrected.argmax())
+
+
+def _jumps(splines: Splines, child: int, causes: list[int]) -> Tensor:
+    """(terms, width): how much one wild residual on a row of high leverage adds to a term's test.
+
+    The test is exact for Gaussian noise at any leverage, so only kurtosis beyond that counts.
+    """
+    without = splines.residuals([Task.of(child, set(causes) - {j}) for j in causes])
+    leverage = torch.stack([splines.leverage_kurtosis(j) for j in causes])
+    # A row can have one of a term's functions to itself, so the unit is one function's spread.
+    functions = torch.arange(1, leverage.shape[1] + 1, device=leverage.device)
+    return jump_size(kurtosis(without)[:, None] - 2, leverage, splines.rows) * functions.sqrt()

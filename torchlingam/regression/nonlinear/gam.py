@@ -38,6 +38,7 @@ class Splines(KeptRegressor):
         self.bases = Bases(columns)
         self.rows = columns.shape[1]
         self._last: dict[Task, tuple[Tensor, Tensor]] = {}
+        self._leverage_kurtosis: dict[int, Tensor] = {}
 
     def _fitted_values(self, tasks: Sequence[Task]) -> Tensor:
         return self.bases.fitted_values(self._fit(tasks)[0])
@@ -79,6 +80,23 @@ class Splines(KeptRegressor):
         lower = torch.linalg.cholesky(torch.linalg.inv(own))
         gains = (lower.mT @ weights.view(terms, width, 1))[..., 0].square()
         return gains, max(1 - float(weights @ projections), 0), self.rows - 1 - len(keep)
+
+    def leverage_kurtosis(self, variable: int) -> Tensor:
+        """For the variable's first 1, 2, ... functions: the mean square of a row's leverage, over
+        its squared mean. It is large where a few rows decide the fit."""
+        if variable not in self._leverage_kurtosis:
+            width, knots = self.bases.width, self.bases.knots[variable, None]
+            each = self.columns.new_zeros(width, len(self.columns), width)
+            each[:, variable].fill_diagonal_(1)
+            coefficients = self.bases.bspline_coefficients(each.flatten(1))[:, variable]
+            running = each.new_ones(width, width).tril_()
+            sums = each.new_zeros(2, width)
+            for block in self.columns[variable, None].split(_ELEMENTS_AT_ONCE // width, 1):
+                values = bsplines.combine(*bsplines.evaluate(knots, block), coefficients)
+                leverage = running @ values.square_()
+                sums += torch.stack([leverage.sum(-1), leverage.square().sum(-1)])
+            self._leverage_kurtosis[variable] = self.rows * sums[1] / sums[0].square()
+        return self._leverage_kurtosis[variable]
 
     def _width(self, task: Task) -> int:
         """The functions of all terms together are at most half the rows."""
