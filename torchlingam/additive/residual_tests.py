@@ -13,12 +13,12 @@ from torch import Tensor
 from torchlingam.additive.residuals import NoisyResiduals
 from torchlingam.independence.canonical import Smoothers
 from torchlingam.independence.dependence import (
-    Witnesses,
-    bounded,
-    least_log_p,
+    Covariates,
+    kernel_points,
     misfit_allowance,
     pair_log_p,
 )
+from torchlingam.independence.tails import bonferroni, family_log_level
 from torchlingam.regression.nonlinear.base import Regressor, Task
 
 _ELEMENTS_AT_ONCE = 1 << 18
@@ -40,6 +40,10 @@ class ResidualTests(ABC):
     @abstractmethod
     def _several(self, values: Tensor) -> float:
         """The margin of the first residual against all the others."""
+
+    def family_margin(self, count: int) -> float:
+        """The margin at or below which one of `count` answers shows dependence."""
+        return 0.0
 
     def margins(self, questions: Sequence[Question]) -> NDArray[np.float64]:
         """How far each answer lies on the side of independence; zero or less is dependence."""
@@ -63,15 +67,19 @@ class HsicTests(ResidualTests):
     def __init__(self, regressor: Regressor, alpha: float) -> None:
         super().__init__(regressor)
         self.log_alpha = math.log(alpha) if alpha > 0 else -1e300
+        self.alpha = alpha
+
+    def family_margin(self, count: int) -> float:
+        return family_log_level(self.alpha, count) - self.log_alpha
 
     def _pairs(self, values: Tensor, first: list[int], second: list[int]) -> Tensor:
         pairs = torch.tensor([first, second], device=values.device).T
         return pair_log_p(values, pairs) - self.log_alpha
 
     def _several(self, values: Tensor) -> float:
-        evidence = Witnesses(bounded(values[1:])).evidence(values[:1])
-        log_p = evidence.log_p(misfit_allowance(evidence, values.shape[1]))
-        return float(least_log_p(log_p)) - self.log_alpha
+        found = Covariates(kernel_points(values[1:])).dependence(values[:1])
+        log_p = found.log_p(misfit_allowance(found, values.shape[1]))
+        return float(bonferroni(log_p)) - self.log_alpha
 
 
 class CorrelationTests(ResidualTests):

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from torchlingam.additive.residuals import NoisyResiduals
-from torchlingam.independence.dependence import Witnesses, bounded, least_log_p, misfit_allowance
+from torchlingam.independence.dependence import Covariates, kernel_points, misfit_allowance
+from torchlingam.independence.tails import bonferroni
 from torchlingam.ordering.constraints import Constraints
 from torchlingam.regression.nonlinear.base import Regressor, Task
 
@@ -25,13 +26,13 @@ def resit(
     regressor: Regressor, alpha: float, constraints: Constraints, on_step: Callable[[], object]
 ) -> ResitResult:
     residuals = NoisyResiduals(regressor)
-    witnesses = Witnesses(bounded(regressor.columns))
-    order = _order(residuals, witnesses, constraints, on_step)
+    covariates = Covariates(kernel_points(regressor.columns))
+    order = _order(residuals, covariates, constraints, on_step)
     edges = np.zeros((len(order), len(order)), bool)
     fit_log_p = [0.0] * len(order)
     for place, child in enumerate(order):
         if earlier := constraints.possible_parents(child, order[:place], edges):
-            pruning = _Pruning(residuals, witnesses.subset(earlier), child, earlier, alpha)
+            pruning = _Pruning(residuals, covariates.subset(earlier), child, earlier, alpha)
             parents = pruning.parents(constraints.required_edges[child])
             edges[child, parents] = True
             fit_log_p[child] = pruning.fit_log_p(parents)
@@ -41,7 +42,7 @@ def resit(
 
 def _order(
     residuals: NoisyResiduals,
-    witnesses: Witnesses,
+    covariates: Covariates,
     constraints: Constraints,
     on_step: Callable[[], object],
 ) -> list[int]:
@@ -54,7 +55,7 @@ def _order(
         sink = sinks[0]
         if len(sinks) > 1:
             tasks = [Task.of(k, constraints.possible_parents(k, remaining)) for k in sinks]
-            log_p = witnesses.subset(remaining).evidence(residuals(tasks), jointly=False).log_p()
+            log_p = covariates.subset(remaining).dependence(residuals(tasks), jointly=False).log_p()
             log_p[range(len(sinks)), [remaining.index(k) for k in sinks]] = 0
             sink = sinks[int(log_p.sum(-1).argmax())]
         remaining.remove(sink)
@@ -74,12 +75,12 @@ class _Pruning:
     def __init__(
         self,
         residuals: NoisyResiduals,
-        witnesses: Witnesses,
+        covariates: Covariates,
         child: int,
         earlier: Sequence[int],
         alpha: float,
     ) -> None:
-        self.residuals, self.witnesses = residuals, witnesses
+        self.residuals, self.covariates = residuals, covariates
         self.child, self.earlier = child, earlier
         self.log_alpha = math.log(alpha) if alpha > 0 else -math.inf
 
@@ -97,20 +98,20 @@ class _Pruning:
         return kept
 
     def fit_log_p(self, parents: Sequence[int]) -> float:
-        evidence = self.witnesses.evidence(self.residuals([Task.of(self.child, parents)]))
-        return float(least_log_p(evidence.log_p(misfit_allowance(evidence, self.residuals.rows))))
+        found = self.covariates.dependence(self.residuals([Task.of(self.child, parents)]))
+        return float(bonferroni(found.log_p(misfit_allowance(found, self.residuals.rows))))
 
     def _first_needed(self, kept: list[int], waiting: list[int]) -> int:
         """Drop the first, the first two, ... of `waiting` in one batch; where does that fail?"""
         tasks = [Task.of(self.child, kept + waiting[i:]) for i in range(len(waiting) + 1)]
-        evidence = self.witnesses.evidence(self.residuals(tasks))
-        misfit = misfit_allowance(evidence, self.residuals.rows)
-        already: Tensor = (evidence.statistic[0] - evidence.null_mean[0]).clamp(min=0).sqrt()
-        worse = least_log_p(evidence.log_p(misfit.maximum(already)))[1:] <= self.log_alpha
+        found = self.covariates.dependence(self.residuals(tasks))
+        misfit = misfit_allowance(found, self.residuals.rows)
+        already: Tensor = (found.statistic[0] - found.null_mean[0]).clamp(min=0).sqrt()
+        worse = bonferroni(found.log_p(misfit.maximum(already)))[1:] <= self.log_alpha
 
         # A cause that acts on the spread alone is not helped by any regression.
-        log_p = evidence.log_p(misfit)[1:]
+        log_p = found.log_p(misfit)[1:]
         places = torch.tensor([self.earlier.index(j) for j in waiting], device=log_p.device)
         blamed = log_p[:, : len(self.earlier)].argmin(-1) == places
-        needed = worse | (blamed & (least_log_p(log_p) <= self.log_alpha))
+        needed = worse | (blamed & (bonferroni(log_p) <= self.log_alpha))
         return [*needed.tolist(), True].index(True)

@@ -7,20 +7,23 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 import torch
+from scipy import special
 from torch import Tensor
 
 from torchlingam.analysis.fit_indices import fit_indices
 from torchlingam.errors import DataError, listing
 from torchlingam.graph import CausalGraph
 from torchlingam.independence.dependence import (
-    LEAST_WIDTH,
-    bounded,
+    Dependence,
+    kernel_points,
     misfit_allowance,
+    residual_features,
     single_features,
+    standardised,
 )
 from torchlingam.independence.normality import normality_p
-from torchlingam.independence.smooth import smooth_log_p
-from torchlingam.ordering.constraints import Mask, acyclic_order
+from torchlingam.independence.smooth import Polynomials
+from torchlingam.ordering.constraints import Mask, acyclic_layers
 from torchlingam.table.gate import MIN_ROWS, Table
 
 if TYPE_CHECKING:
@@ -29,8 +32,9 @@ if TYPE_CHECKING:
 _PAIRS_AT_ONCE = 1 << 14
 _QUANTILES = 400
 _POOR_RMSEA = 0.08
-# Both tests bound their values, so no feature is much more skewed than this.
-_MOST_SKEWNESS = 4.0
+
+# About a Gaussian's median bandwidth, in standard deviations.
+_PLAIN_LEAST_WIDTH = 0.65
 
 
 @dataclass(frozen=True)
@@ -74,18 +78,15 @@ class Diagnostics:
 
 
 def residual_log_p(residuals: Tensor, allow_misfit: bool) -> Tensor:
-    """(variables, variables): each pair's log p-value, accurate far into the tail."""
-    if residuals.shape[1] < MIN_ROWS:
-        raise DataError(f"Too few rows: there are {residuals.shape[1]}, and {MIN_ROWS} are needed.")
-    features = single_features(bounded(_standardised(residuals), least_width=LEAST_WIDTH))
-    lopsidedness, step = features.lopsidedness(), _PAIRS_AT_ONCE // len(residuals) + 1
+    """(variables, variables): each pair's log p-value by plain HSIC, as if nothing was fitted."""
+    _check_rows(residuals)
+    features = single_features(kernel_points(standardised(residuals), _PLAIN_LEAST_WIDTH))
+    skewness, step = features.spectral_skewness(), _PAIRS_AT_ONCE // len(residuals) + 1
     parts = []
     for some in (slice(start, start + step) for start in range(0, len(residuals), step)):
         evidence = features[some].crossed_with(features)
         allowance = misfit_allowance(evidence, features.rows) if allow_misfit else 0.0
-        parts.append(
-            evidence.log_p(allowance, math.sqrt(8) * lopsidedness[some, None] * lopsidedness)
-        )
+        parts.append(evidence.log_p(allowance, math.sqrt(8) * skewness[some, None] * skewness))
     upper = torch.cat(parts).triu_(1)
     return upper + upper.T
 
@@ -103,17 +104,14 @@ def diagnose(
     """
     directed, confounded = graph.kinds() == 1, graph.kinds() == 3
     untested = np.zeros_like(directed) if untested is None else untested
-    tests = {"hsic_p_value": residual_log_p(residuals, table is None)}
-    residuals = _standardised(residuals)
+    _check_rows(residuals)
+    residuals = standardised(residuals)
+    tests = {"hsic_p_value": _hsic_log_p(residuals, table is None)}
     if table is not None:
-        place = torch.tensor(acyclic_order(directed), device=residuals.device).argsort()
-        smooth = smooth_log_p(residuals)
-        tests["smooth_p_value"] = smooth.where(place[:, None] > place, smooth.T)
+        polynomials = Polynomials.of(residuals)
+        smooth = polynomials.crossed_log_p(polynomials).clamp(max=0)
+        tests["smooth_p_value"] = _by_depth(smooth, directed)
     skewness = residuals.pow(3).mean(-1)
-    lopsided = skewness.abs().maximum(
-        _standardised((residuals / 3).tanh().square()).pow(3).mean(-1)
-    )
-    tests = {name: _tempered(own, lopsided, residuals.shape[1]) for name, own in tests.items()}
     independence = _independence(tests, ~(confounded | untested), graph.names, level)
     p_values = normality_p(residuals)
     normality = pd.DataFrame(
@@ -147,19 +145,29 @@ def diagnose(
     )
 
 
-def _standardised(residuals: Tensor) -> Tensor:
-    residuals = residuals / residuals.abs().amax(-1, keepdim=True).clamp(min=1e-300)
-    spread, mean = torch.std_mean(residuals, -1, correction=0, keepdim=True)
-    return residuals.sub_(mean).div_(spread.clamp(min=1e-300))
+def _check_rows(residuals: Tensor) -> None:
+    if residuals.shape[1] < MIN_ROWS:
+        raise DataError(f"Too few rows: there are {residuals.shape[1]}, and {MIN_ROWS} are needed.")
 
 
-def _tempered(log_p: Tensor, skewness: Tensor, rows: int) -> Tensor:
-    """A mean of products of two skewed variables is itself skewed, so its far tail is heavier than
-    the tests assume. Wilson and Hilferty's cube root takes that out. `skewness` is that of each
-    residual, or of its bounded square if that is larger."""
-    each = skewness.clamp(1e-3, _MOST_SKEWNESS)
-    skew, deviations = each[:, None] * each / math.sqrt(rows), (-2 * log_p).sqrt()
-    return -(6 / skew * (torch.log1p(skew * deviations / 2) / 3).expm1()).square() / 2
+def _hsic_log_p(residuals: Tensor, allow_misfit: bool) -> Tensor:
+    features = residual_features(residuals)
+    step, parts = _PAIRS_AT_ONCE // len(residuals) + 1, []
+    for start in range(0, len(residuals), step):
+        found = Dependence.crossed(features[start : start + step], features)
+        parts.append(found.log_p(misfit_allowance(found, features.rows) if allow_misfit else 0.0))
+    return torch.cat(parts)
+
+
+def _by_depth(log_p: Tensor, edges: Mask) -> Tensor:
+    """From [later, earlier] to a symmetric matrix. Two variables of one layer are tested both ways,
+    or the order of the columns would choose."""
+    layers = np.zeros(len(edges), int)
+    for number, layer in enumerate(acyclic_layers(edges)):
+        layers[layer] = number
+    depth = torch.tensor(layers, device=log_p.device)
+    both = (log_p.minimum(log_p.T) + math.log(2)).clamp(max=0)
+    return log_p.where(depth[:, None] > depth, log_p.T.where(depth[:, None] < depth, both))
 
 
 def _pair_names(pairs: Mask, names: list[str]) -> list[str]:
@@ -217,9 +225,11 @@ def _faults(
 def _quantiles(residuals: Tensor, graph: CausalGraph) -> pd.DataFrame:
     """Evenly spaced along the Gaussian axis, so that the tails keep every point."""
     rows = residuals.shape[1]
-    reach = -float(torch.special.ndtri(torch.tensor(0.5 / rows)))
-    shares = torch.special.ndtr(torch.linspace(-reach, reach, _QUANTILES, dtype=torch.float64))
-    places = (shares * rows).long().clamp(max=rows - 1).unique()
-    values = np.sort(residuals.cpu().numpy())[:, places.numpy()]
-    gaussian = torch.special.ndtri((places + 0.5) / rows).numpy()
-    return pd.DataFrame(values.T, gaussian, graph.names)
+    reach = -special.ndtri(0.5 / rows)
+    shares = special.ndtr(np.linspace(-reach, reach, _QUANTILES))
+    places = np.unique((shares * rows).astype(int).clip(max=rows - 1))
+    if residuals.device.type == "cpu":  # NumPy's vectorised sort is several times quicker
+        values = np.sort(residuals.numpy())[:, places]
+    else:
+        values = residuals.sort().values[:, places.tolist()].cpu().numpy()
+    return pd.DataFrame(values.T, special.ndtri((places + 0.5) / rows), graph.names)

@@ -1,12 +1,12 @@
-"""The independence tests of the searches: in linear time, and proof against a slight misfit.
+"""The HSIC test of residuals, in linear time.
 
-A residual is tested against each variable alone and against all of them together, and the least
-p-value is corrected for their number. One kernel over many variables would be nearly blind to
-dependence on a single one of them.
+It differs from the test of two plain samples in three ways. Its features are insensitive to the
+error of the fit, its tail allows for rare values, and it can overlook a slight misfit.
 """
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,6 +14,8 @@ from torch import Tensor
 from torchlingam.independence.bandwidth import rule_of_thumb, sample_bandwidth, spread_sample
 from torchlingam.independence.features import Features, fourier_factor
 from torchlingam.independence.gamma import Evidence
+from torchlingam.independence.sensitivity import desensitise_, mean_slopes
+from torchlingam.independence.tails import jump_size, poisson_square
 from torchlingam.ops.gram_factor import gram_factor
 
 MAX_RANK = 32
@@ -24,9 +26,10 @@ _JOINT_FREQUENCIES = 24
 # independence, and it bounds the rank whatever the tails.
 _REACH = 8.0
 
-# Noise that is mostly near zero gets so narrow a median bandwidth that the error in a fitted slope
-# shows as dependence. This floor, in standard deviations, is about a Gaussian's own.
-LEAST_WIDTH = 0.65
+# Noise that is mostly near zero gets so narrow a median bandwidth that a fit's error is no longer
+# small beside it. The floor is this share of E r^2 / E |r|, the size of the values that are not
+# near zero. At 0.2, noise that is 90% zero raises false alarms; at 0.5, hidden causes are missed.
+_LEAST_WIDTH = 0.3
 
 # No regression is perfect. Dependence that would take this many rows to double the statistic is
 # put down to misfit.
@@ -35,63 +38,126 @@ _MISFIT_ROWS = 20_000
 _ELEMENTS_AT_ONCE = 1 << 19
 
 
-def bounded(columns: Tensor, rule: str = "mdbs", least_width: float = 0.0) -> Tensor:
+class Dependence(NamedTuple):
+    """HSIC statistics, with the shapes of their null laws."""
+
+    statistic: Tensor
+    null_mean: Tensor
+    null_variance: Tensor
+    null_skewness: Tensor
+    jump: Tensor  # see torchlingam.independence.tails
+
+    @classmethod
+    def paired(cls, first: Features, second: Features) -> "Dependence":
+        """Of members at the same place."""
+        return cls._of(first.paired_with(second), first, second, (-1,))
+
+    @classmethod
+    def crossed(cls, first: Features, second: Features) -> "Dependence":
+        """Of every member with every one of the second's: (members, second's members)."""
+        return cls._of(first.crossed_with(second), first, second, (-1, 1))
+
+    @classmethod
+    def _of(
+        cls, evidence: Evidence, first: Features, second: Features, shape: tuple[int, ...]
+    ) -> "Dependence":
+        skewness = math.sqrt(8) * first.spectral_skewness().view(shape) * second.spectral_skewness()
+        jump = jump_size(first.kurtosis().view(shape), second.kurtosis(), first.rows)
+        return cls(*evidence, skewness, jump)
+
+    def log_p(self, allowance: Tensor | float = 0.0) -> Tensor:
+        """As `Evidence.log_p`."""
+        evidence = Evidence(self.statistic, self.null_mean, self.null_variance)
+        log_p = evidence.log_p(allowance, self.null_skewness).clamp(max=0)
+        return -poisson_square(-2 * log_p, self.jump) / 2
+
+
+def standardised(values: Tensor) -> Tensor:
+    """Along the last axis, at any scale. A constant becomes zero."""
+    values = values / values.abs().amax(-1, keepdim=True).clamp(min=1e-300)
+    spread, mean = torch.std_mean(values, -1, correction=0, keepdim=True)
+    return values.sub_(mean).div_(spread.clamp(min=1e-300))
+
+
+def kernel_points(columns: Tensor, least_width: float = 0.0) -> Tensor:
     """(members, rows) in bandwidths from each median, as float32."""
-    sample = spread_sample(columns[:, None])
-    middle = sample[..., (sample.shape[-1] - 1) // 2] / 2 + sample[..., sample.shape[-1] // 2] / 2
-    width = sample_bandwidth(sample) if rule == "mdbs" else rule_of_thumb(columns, sample, rule)
-    width = width.clamp(min=least_width)
-    scaled = (columns - middle).div_(_REACH * width[:, None])
-    return scaled.float().tanh_().mul_(_REACH)
+    median, width = _median_and_bandwidth(columns, "mdbs")
+    return _soft_clipped(columns - median, width.clamp(min=least_width))
 
 
 def single_features(points: Tensor) -> Features:
-    """One member for each row of `bounded` points."""
+    """One member for each row of `kernel_points`."""
     return Features.of(gram_factor(points[:, None], MAX_RANK, _TOLERANCE)[0])
 
 
 def joint_features(points: Tensor) -> Features:
-    """One member for all rows of `bounded` points together."""
+    """One member for all rows of `kernel_points` together."""
     return Features.of(fourier_factor(points / math.sqrt(len(points)), _JOINT_FREQUENCIES))
 
 
-def misfit_allowance(evidence: Evidence, rows: int) -> Tensor:
-    return (evidence.null_mean * (rows / _MISFIT_ROWS)).clamp(min=0).sqrt()
+def residual_features(residuals: Tensor, rule: str = "mdbs") -> Features:
+    """One member for each row of standardised residuals."""
+    median, width = _median_and_bandwidth(residuals, rule)
+    deviations = residuals - median
+    if rule == "mdbs":
+        mean_size = deviations.abs().mean(-1, keepdim=True).clamp(min=1e-300)
+        width = width.maximum(_LEAST_WIDTH * (1 + median.square()) / mean_size)
+    points = _soft_clipped(deviations, width)
+    factor = gram_factor(points[:, None], MAX_RANK, _TOLERANCE)[0]
+    slopes = mean_slopes(factor, points, (1 - (points / _REACH).square()) / width.float())
+    factor -= factor.mean(-1, keepdim=True)
+    return Features.of(desensitise_(factor, slopes, residuals.float()))
 
 
-def least_log_p(log_p: Tensor) -> Tensor:
-    """Bonferroni's correction along the last axis. It is left above 0, so that it still ranks."""
-    return log_p.amin(-1) + math.log(log_p.shape[-1])
+def _median_and_bandwidth(columns: Tensor, rule: str) -> tuple[Tensor, Tensor]:
+    sample = spread_sample(columns[:, None])
+    median = sample[..., (sample.shape[-1] - 1) // 2] / 2 + sample[..., sample.shape[-1] // 2] / 2
+    width = sample_bandwidth(sample) if rule == "mdbs" else rule_of_thumb(columns, sample, rule)
+    return median, width[:, None]
+
+
+def _soft_clipped(deviations: Tensor, width: Tensor) -> Tensor:
+    """Overwrites `deviations`."""
+    return deviations.div_(_REACH * width).float().tanh_().mul_(_REACH)
+
+
+def misfit_allowance(found: Dependence | Evidence, rows: int) -> Tensor:
+    return (found.null_mean * (rows / _MISFIT_ROWS)).clamp(min=0).sqrt()
 
 
 def pair_log_p(values: Tensor, pairs: Tensor) -> Tensor:
     """For (count, 2) numbers of rows of `values`, the log p-value of each pair's independence."""
-    features = single_features(bounded(values))
+    features = residual_features(standardised(values))
     parts = []
     for block in pairs.split(_ELEMENTS_AT_ONCE // (2 * features.rows) + 1):
-        evidence = features[block[:, 0]].paired_with(features[block[:, 1]])
-        parts.append(evidence.log_p(misfit_allowance(evidence, features.rows)))
+        found = Dependence.paired(features[block[:, 0]], features[block[:, 1]])
+        parts.append(found.log_p(misfit_allowance(found, features.rows)))
     return torch.cat(parts)
 
 
-class Witnesses:
-    """Variables to test residuals against: each alone, then all together if there are several."""
+class Covariates:
+    """Variables to test residuals against: each alone, then all together if there are several.
+
+    One kernel over many variables would be nearly blind to dependence on a single one of them.
+    """
 
     def __init__(self, points: Tensor, singles: Features | None = None) -> None:
         self.points = points
         self.singles = single_features(points) if singles is None else singles
         self._joint: Features | None = None
 
-    def subset(self, members: Sequence[int]) -> "Witnesses":
-        return Witnesses(self.points[list(members)], self.singles[list(members)])
+    def subset(self, members: Sequence[int]) -> "Covariates":
+        return Covariates(self.points[list(members)], self.singles[list(members)])
 
-    def evidence(self, residuals: Tensor, jointly: bool = True) -> Evidence:
-        """Of (residuals, rows), as (residuals, witnesses)."""
+    def dependence(self, residuals: Tensor, jointly: bool = True) -> Dependence:
+        """Of (residuals, rows), as (residuals, covariates)."""
         if jointly and self._joint is None and len(self.points) > 1:
             self._joint = joint_features(self.points)
         groups = [self.singles, self._joint] if jointly and self._joint else [self.singles]
         blocks = []
         for block in residuals.split(_ELEMENTS_AT_ONCE // residuals.shape[1] + 1):
-            features = single_features(bounded(block))
-            blocks.append(torch.cat([torch.stack(features.crossed_with(g)) for g in groups], -1))
-        return Evidence(*torch.cat(blocks, 1))
+            features = residual_features(standardised(block))
+            blocks.append(
+                torch.cat([torch.stack(Dependence.crossed(features, g)) for g in groups], -1)
+            )
+        return Dependence(*torch.cat(blocks, 1))

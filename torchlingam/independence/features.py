@@ -37,10 +37,14 @@ class Features:
     def rows(self) -> int:
         return self.factor.shape[-1]
 
-    def lopsidedness(self) -> Tensor:
+    def spectral_skewness(self) -> Tensor:
         """The null law of two members' HSIC has sqrt(8) times the product of these as its skew."""
         cube = (self.covariance @ self.covariance * self.covariance).sum((1, 2))
         return cube / self.moments[:, 1] ** 1.5
+
+    def kurtosis(self) -> Tensor:
+        """The mean fourth power of a row's length, over its squared mean square."""
+        return (self.rows * self.moments[:, 2] / self.moments[:, 0].square()).nan_to_num(0)
 
     def paired_with(self, other: "Features") -> Evidence:
         """The HSIC of each member and the other's member at the same place."""

@@ -1,4 +1,4 @@
-"""Independence of single columns, by the HSIC test or by a threshold on the F-correlation."""
+"""Independence of a linear model's residuals, by tests or by a threshold on the F-correlation."""
 
 import math
 from dataclasses import dataclass
@@ -7,16 +7,19 @@ import torch
 from torch import Tensor
 
 from torchlingam.independence.canonical import Smoothers
-from torchlingam.independence.dependence import LEAST_WIDTH, bounded, single_features
-from torchlingam.independence.features import Features
-from torchlingam.independence.gamma import log_gamma_tail
+from torchlingam.independence.dependence import Dependence, residual_features, standardised
+from torchlingam.independence.smooth import Polynomials
+from torchlingam.independence.tails import bonferroni
 
 _ELEMENTS_AT_ONCE = 1 << 18
 
 
 @dataclass(frozen=True)
 class Measure:
-    """A pair's score is its log p-value, or minus its F-correlation. Higher is more independent."""
+    """A pair's score is its log p-value, or minus its F-correlation. Higher is more independent.
+
+    The p-value combines HSIC with the smooth test, as `diagnose` does.
+    """
 
     independence: str
     alpha: float
@@ -29,31 +32,21 @@ class Measure:
             return -self.ind_corr
         return math.log(self.alpha) if self.alpha > 0 else -math.inf
 
-    def prepare(self, values: Tensor) -> Features | Smoothers:
-        values = (values - values.mean(-1, keepdim=True)) / values.std(
-            -1, correction=0, keepdim=True
-        )
+    def scores(self, values: Tensor, pairs: Tensor) -> Tensor:
+        """`pairs` is (count, 2) numbers of rows of `values`: a residual, then an earlier one."""
+        values = standardised(values)
+        blocks = [block.T for block in pairs.split(_ELEMENTS_AT_ONCE // values.shape[1] + 1)]
         if self.independence == "fcorr":
-            return Smoothers.of(values)
-        return single_features(
-            bounded(values, self.bandwidth, LEAST_WIDTH * (self.bandwidth == "mdbs"))
-        )
-
-    def scores(self, prepared: Features | Smoothers, pairs: Tensor) -> Tensor:
-        rows = (prepared.features if isinstance(prepared, Smoothers) else prepared).rows
-        return torch.cat(
-            [_scores(prepared, block) for block in pairs.split(_ELEMENTS_AT_ONCE // rows + 1)]
-        )
+            smoothers = Smoothers.of(values)
+            return -torch.cat([smoothers[i].f_correlation(smoothers[j]) for i, j in blocks])
+        features, polynomials = residual_features(values, self.bandwidth), Polynomials.of(values)
+        hsic = [Dependence.paired(features[i], features[j]).log_p() for i, j in blocks]
+        smooth = [polynomials[i].paired_log_p(polynomials[j]) for i, j in blocks]
+        return bonferroni(torch.stack([torch.cat(hsic), torch.cat(smooth)], -1))
 
     def combined(self, scores: Tensor) -> Tensor:
-        """Along the last axis: Fisher's combination of the p-values, or the largest correlation."""
-        if self.independence == "fcorr":
-            return scores.amin(-1)
-        return log_gamma_tail(scores.new_tensor(scores.shape[-1]), -scores.sum(-1))
+        """Along the last axis: the least p-value, corrected; or the largest correlation.
 
-
-def _scores(prepared: Features | Smoothers, pairs: Tensor) -> Tensor:
-    first, second = pairs.T
-    if isinstance(prepared, Smoothers):
-        return -prepared[first].f_correlation(prepared[second])
-    return prepared[first].paired_with(prepared[second]).log_p()
+        Fisher's combination would need independent tests, and these share a residual.
+        """
+        return scores.amin(-1) if self.independence == "fcorr" else bonferroni(scores)

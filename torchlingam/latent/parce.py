@@ -56,8 +56,10 @@ def _scores(
     others = numbers + (numbers >= places[:, None])
     own, rest = innovations[places, None], innovations[others]
     novel = (rest - rest @ own.mT / (own @ own.mT) * own).flatten(0, 1)
-    prepared = measure.prepare(torch.cat([columns, novel, residuals]))
+    values = torch.cat([columns, novel, residuals])
     cells = torch.arange(len(novel), device=places.device)
     tested = size + len(novel) + cells // (size - 1)
-    pairs = torch.stack([torch.cat([others.flatten(), size + cells]), tested.repeat(2)], 1)
-    return measure.combined(measure.scores(prepared, pairs).view(2, count, -1)).amin(0)
+    pairs = torch.stack([tested.repeat(2), torch.cat([others.flatten(), size + cells])], 1)
+    return measure.combined(
+        torch.cat(measure.scores(values, pairs).view(2, count, -1).unbind(), -1)
+    )

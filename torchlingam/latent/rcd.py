@@ -131,7 +131,7 @@ class _Search:
 
     def _independent(self, values: Tensor, pairs: list[list[int]]) -> Tensor:
         measure = self.settings.measure
-        scores = measure.scores(measure.prepare(values), torch.tensor(pairs, device=values.device))
+        scores = measure.scores(values, torch.tensor(pairs, device=values.device))
         return scores > measure.threshold
 
     def _holds_at_least_hsic(self, claim: _Claim) -> bool:
