@@ -14,6 +14,7 @@ from torchlingam.independence.bandwidth import median_bandwidth
 from torchlingam.independence.hsic import hsic_evidence
 from torchlingam.independence.measure import Measure
 from torchlingam.independence.normality import normality_p
+from torchlingam.independence.tails import family_log_level
 from torchlingam.ordering.constraints import Mask, reachable
 from torchlingam.regression.nonlinear.base import Task
 from torchlingam.regression.nonlinear.straight import LeastSquares
@@ -49,6 +50,8 @@ def rcd(columns: Tensor, settings: Settings, on_step: Callable[[], object]) -> R
     size = 2
     while size <= min(settings.most_causes + 1, len(columns)):
         size = 2 if search.sweep(size) else size + 1
+        on_step()
+    while search.explain_a_marked_pair():
         on_step()
     parents = search.parents()
     return RcdResult(search.ancestors, parents, search.confounded(parents))
@@ -98,16 +101,17 @@ class _Search:
         pairs = list({pair: None for own in tasks for pair in itertools.combinations(own, 2)})
         tied = dict(zip(pairs, self._correlated(pairs), strict=True))
         kept = [all(map(tied.get, itertools.combinations(own, 2))) for own in tasks]
-        for task in {task for own in itertools.compress(tasks, kept) for task in own} - set(
-            self._non_gaussian
-        ):
-            p_value = normality_p(self.regressor.residuals([task]))[0]
-            self._non_gaussian[task] = p_value <= self.settings.normality_level
         return [
             claims
             for claims, own in itertools.compress(zip(subsets, tasks, strict=True), kept)
-            if all(map(self._non_gaussian.get, own))
+            if all(map(self._is_non_gaussian, own))
         ]
+
+    def _is_non_gaussian(self, task: Task) -> bool:
+        if task not in self._non_gaussian:
+            p_value = normality_p(self.regressor.residuals([task]))[0]
+            self._non_gaussian[task] = p_value <= self.settings.normality_level
+        return self._non_gaussian[task]
 
     def _hold(self, claims: list[_Claim]) -> list[bool]:
         step, results = _ELEMENTS_AT_ONCE // self.rows + 1, []
@@ -176,7 +180,55 @@ class _Search:
         return parents
 
     def confounded(self, parents: Mask) -> Mask:
+        """The pairs with no edge whose residuals are correlated.
+
+        Among many pairs some are by chance, and with heavy tails more than the level says. So the
+        test of independence must agree, with Bonferroni's correction.
+        """
         tasks = [Task.of(i, np.flatnonzero(row).tolist()) for i, row in enumerate(parents)]
         marked = np.triu(~(parents | parents.T), 1)
+        count, measure = int(marked.sum()), self.settings.measure
         marked[marked] = self._correlated([(tasks[i], tasks[j]) for i, j in np.argwhere(marked)])
+        if marked.any() and measure.independence == "hsic":
+            residuals = self.regressor.residuals(tasks)
+            pairs = torch.tensor(np.argwhere(marked), device=residuals.device)
+            scores = measure.scores(residuals, torch.cat([pairs, pairs.flip(1)])).view(2, -1)
+            marked[marked] = (scores.amin(0) <= family_log_level(measure.alpha, count)).tolist()
         return marked | marked.T
+
+    def explain_a_marked_pair(self) -> bool:
+        """Find the variable that is best explained as an effect of those it seems confounded with.
+
+        The published search calls a pair confounded whenever the sweeps did not direct it: also if
+        both directions passed, or the effect has more causes than a subset holds. Here a pair
+        stays confounded only if no regression leaves an independent residual.
+        """
+        marked, measure = self.confounded(self.parents()), self.settings.measure
+        paths = reachable(self.ancestors)
+        best, best_score = None, measure.threshold
+        for sink, partners in enumerate(marked & ~paths.T):
+            if not partners.any():
+                continue
+            causes = np.flatnonzero(partners | paths[partners].any(0) | paths[sink]).tolist()
+            tasks = [Task.of(sink, causes)]
+            tasks += [
+                Task.of(j, np.flatnonzero(paths[j]).tolist())
+                for j in np.flatnonzero(partners).tolist()
+            ]
+            if not any(map(self._is_non_gaussian, tasks)):
+                continue
+            residuals = self.regressor.residuals(tasks)
+            pairs = torch.tensor([[0, j] for j in range(1, len(tasks))], device=residuals.device)
+            score = float(measure.combined(measure.scores(residuals, pairs)))
+            if score > best_score and (direct := self._direct_causes(sink, causes, paths[sink])):
+                best, best_score = (sink, direct), score
+        if best is not None:
+            self.ancestors[best] = True
+            self.ancestors = reachable(self.ancestors)
+        return best is not None
+
+    def _direct_causes(self, sink: int, causes: list[int], known: Mask) -> list[int]:
+        """Those not yet `known` that are correlated with the sink, given the other causes."""
+        new = [j for j in causes if not known[j]]
+        pairs = [(Task.of(sink, set(causes) - {j}), Task.of(j, set(causes) - {j})) for j in new]
+        return list(itertools.compress(new, self._correlated(pairs)))
