@@ -30,7 +30,10 @@ def camuv(
     while any(map(search.accept_best, search.rounds(largest))):
         on_step()
     search.drop_needless_parents()
-    return CamuvResult(search.edges, search.dependent_pairs(search.neighbours & ~search.adjacent()))
+    # Any pair with no edge could be marked by chance, so they are tested as one family.
+    margin = tests.family_margin(int(np.triu(~search.adjacent(), 1).sum()))
+    confounded = search.dependent_pairs(search.neighbours & ~search.adjacent(), margin)
+    return CamuvResult(search.edges, confounded)
 
 
 class _Search:
@@ -46,24 +49,26 @@ class _Search:
     def residual(self, variable: int, also: tuple[int, ...] = ()) -> Task:
         return Task.of(variable, [*np.flatnonzero(self.edges[variable]).tolist(), *also])
 
-    def dependent_pairs(self, among: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    def dependent_pairs(self, among: NDArray[np.bool_], margin: float = 0.0) -> NDArray[np.bool_]:
         """Which of these pairs have dependent residuals on their present parents."""
         first, second = np.nonzero(np.triu(among, 1))
         questions = [self._pair(i, j) for i, j in zip(first.tolist(), second.tolist(), strict=True)]
         dependent = np.zeros_like(among)
-        dependent[first, second] = self.tests.margins(questions) <= 0
+        dependent[first, second] = self.tests.margins(questions) <= margin
         return dependent | dependent.T
 
     def _pair(self, i: int, j: int) -> Question:
         return Question(self.residual(min(i, j)), (self.residual(max(i, j)),))
 
     def rounds(self, largest_set: int) -> Iterator[list[_Proposal]]:
-        """Every set of causes of each size in turn; then, for each child, all or all but one.
+        """Every set of causes of each size in turn; then, for each child, all or all but one; then
+        each cause with its own parents.
 
-        The published search lacks the last round. It calls a pair confounded when the child only
-        has more entangled parents than a set may hold, and does so more the more rows there are.
+        The published search has only the first rounds. It calls a pair confounded when the child
+        has more entangled parents than a set may hold, or a parent whose paths to it cancel.
         """
-        open_ = self.constraints.addable(self.edges) & self.neighbours
+        addable = self.constraints.addable(self.edges)
+        open_ = addable & self.neighbours
         open_ &= self.dependent_pairs(open_ | open_.T)
         possible = [np.flatnonzero(row).tolist() for row in open_]
 
@@ -78,6 +83,11 @@ class _Search:
                 for child, causes in enumerate(possible)
                 for subset in itertools.combinations(causes, max(sizes[child], 1))
             ]
+        yield [
+            _Proposal(child, (cause, *np.flatnonzero(addable[child] & self.edges[cause]).tolist()))
+            for child, causes in enumerate(possible)
+            for cause in causes
+        ]
 
     def accept_best(self, proposals: list[_Proposal]) -> bool:
         """Add the best supported set of causes. The published sweep takes the first that passes,
