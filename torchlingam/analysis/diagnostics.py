@@ -1,6 +1,7 @@
 """Whether a fitted model's residuals behave as it assumes."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,7 @@ from torch import Tensor
 from torchlingam.analysis.fit_indices import fit_indices
 from torchlingam.errors import DataError, listing
 from torchlingam.graph import CausalGraph
+from torchlingam.graph.variables import Variable, Variables
 from torchlingam.independence.dependence import (
     Dependence,
     kernel_points,
@@ -66,15 +68,18 @@ class Diagnostics:
     def __repr__(self) -> str:
         return self.verdict
 
-    def plot(self, variables: list[str] | None = None) -> "Figure":
+    def plot(self, variables: Sequence[Variable] | None = None) -> "Figure":
         """Q-Q plots of the residuals; by default, of the 24 that look most Gaussian."""
         from torchlingam.graph.charts import draw_quantiles
 
         return draw_quantiles(self.shown_quantiles(variables))
 
-    def shown_quantiles(self, variables: list[str] | None = None) -> pd.DataFrame:
-        likeliest = self.normality.nlargest(24, "p_value").sort_index().variable
-        return self.quantiles[list(likeliest) if variables is None else variables]
+    def shown_quantiles(self, variables: Sequence[Variable] | None = None) -> pd.DataFrame:
+        if variables is None:
+            places = sorted(self.normality.nlargest(24, "p_value").index)
+        else:
+            places = list(map(Variables(self.quantiles.columns).index, variables))
+        return self.quantiles.iloc[:, places]
 
 
 def residual_log_p(residuals: Tensor, allow_misfit: bool) -> Tensor:
@@ -112,11 +117,11 @@ def diagnose(
         smooth = polynomials.crossed_log_p(polynomials).clamp(max=0)
         tests["smooth_p_value"] = _by_depth(smooth, directed)
     skewness = residuals.pow(3).mean(-1)
-    independence = _independence(tests, ~(confounded | untested), graph.names, level)
+    independence = _independence(tests, ~(confounded | untested), graph.variables, level)
     p_values = normality_p(residuals)
     normality = pd.DataFrame(
         {
-            "variable": graph.names,
+            "variable": graph.variables.at(range(len(residuals))),
             "skewness": skewness.cpu().numpy(),
             "excess_kurtosis": residuals.pow(4).mean(-1).cpu().numpy() - 3,
             "p_value": p_values,
@@ -175,18 +180,18 @@ def _pair_names(pairs: Mask, names: list[str]) -> list[str]:
 
 
 def _independence(
-    tests: dict[str, Tensor], tested: Mask, variables: list[str], level: float
+    tests: dict[str, Tensor], tested: Mask, variables: Variables, level: float
 ) -> pd.DataFrame:
     first, second = np.nonzero(np.triu(tested, 1))
     logs = {name: log_p.cpu().numpy()[first, second] for name, log_p in tests.items()}
     values = np.min(list(logs.values()), 0)
-    order, names = values.argsort(kind="stable"), np.array(variables, dtype=object)
+    order = values.argsort(kind="stable")
     p_values = (len(logs) * np.exp(values[order])).clip(max=1)
     adjusted = np.maximum.accumulate(p_values * np.arange(len(order), 0, -1)).clip(max=1)
     return pd.DataFrame(
         {
-            "first": names[first[order]],
-            "second": names[second[order]],
+            "first": variables.at(first[order]),
+            "second": variables.at(second[order]),
             **{name: np.exp(own[order]) for name, own in logs.items()},
             "p_value": p_values,
             "adjusted_p_value": adjusted,
@@ -232,4 +237,4 @@ def _quantiles(residuals: Tensor, graph: CausalGraph) -> pd.DataFrame:
         values = np.sort(residuals.numpy())[:, places]
     else:
         values = residuals.sort().values[:, places.tolist()].cpu().numpy()
-    return pd.DataFrame(values.T, special.ndtri((places + 0.5) / rows), graph.names)
+    return pd.DataFrame(values.T, special.ndtri((places + 0.5) / rows), graph.labels)
