@@ -8,6 +8,7 @@ from benchmarks import (
     figures,
     gpu,
     large,
+    levels,
     measure,
     nonlinear,
     others,
@@ -15,7 +16,7 @@ from benchmarks import (
     training,
 )
 
-MODULES = (direct, nonlinear, tensors, training, large, analysis, others, gpu)
+MODULES = (direct, nonlinear, tensors, training, large, analysis, others, levels, gpu)
 BENCHMARKS = {name: run for module in MODULES for name, run in module.BENCHMARKS.items()}
 QUICK = ["kernel", "hsic", "nonlinear_fits", "backward", "robustness", "bootstrap", "hidden_causes"]
 
