@@ -23,16 +23,19 @@ QUICK = ["kernel", "hsic", "nonlinear_fits", "backward", "robustness", "bootstra
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(BENCHMARKS)}")
 parser.add_argument("--quick", action="store_true", help="the short ones, with fewer seeds")
+parser.add_argument("--seeds", type=int, metavar="N", help="use at most this many seeds")
 parser.add_argument("--figures", type=Path, metavar="DIR", help="where to save the plots")
 options = parser.parse_args()
 names = options.names or (QUICK if options.quick else list(BENCHMARKS))
 if unknown := [name for name in names if name not in BENCHMARKS]:
     parser.error(f"unknown benchmark: {', '.join(unknown)}")
-if options.quick:
-    measure.MOST_SEEDS = 2
+if options.seeds or options.quick:
+    measure.MOST_SEEDS = options.seeds or 2
 
 warnings.simplefilter("ignore")
 print(measure.describe_machine(), flush=True)
+if options.seeds or options.quick:
+    print(f"At most {measure.MOST_SEEDS} seeds, whatever a caption says.")
 for name in names:
     table = BENCHMARKS[name]()
     print(f"\n{name}: {BENCHMARKS[name].__doc__}")
