@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 import torchlingam as tl
 from tests.data import case, edge_set, edge_weights, outside_the_model, shared
@@ -166,3 +167,39 @@ def test_a_fit_that_raises_leaves_the_earlier_graph(estimator):
     with pytest.raises(tl.PriorKnowledgeError, match="call for a path"):
         model.set_params(prior_knowledge=PriorKnowledge(forbidden_paths=[("a", "c")])).fit(X)
     assert model.graph_ is earlier
+
+
+def chain_with_rare_outcome(seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.uniform(-1.7, 1.7, (2000, 4)), columns=list("abcd"))
+    X["b"] += 0.6 * X.a
+    X["c"] += 0.6 * X.b
+    X["y"] = 1.0 * (1.5 * X.a - 0.8 * X.d + rng.logistic(size=len(X)) > 4)
+    return X
+
+
+@outside_the_model
+@pytest.mark.parametrize(
+    "model",
+    [tl.DirectLiNGAM(), tl.DirectLiNGAM(measure="kernel"), tl.LayeredLiNGAM(), tl.AutoLiNGAM()],
+    ids=repr,
+)
+@pytest.mark.parametrize(
+    "stated", [{"sinks": ["y"]}, {"tiers": [list("abcd"), ["y"]]}], ids=["sink", "tiers"]
+)
+@pytest.mark.parametrize("seed", range(4))
+def test_what_comes_last_leaves_the_order_of_the_rest(model, stated, seed):
+    model = clone(model).set_params(prior_knowledge=PriorKnowledge(**stated))
+    found = edge_set(model.fit(chain_with_rare_outcome(seed)).graph_)
+    assert found >= {("a", "b"), ("b", "c"), ("a", "y"), ("d", "y")}
+
+
+@pytest.mark.parametrize("estimator", [tl.DirectLiNGAM, tl.LayeredLiNGAM])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_parent_that_must_wait_still_comes_before_its_child(estimator, seed):
+    noise = np.random.default_rng(seed).uniform(-1, 1, (2000, 3))
+    X = pd.DataFrame(noise, columns=["root", "parent", "child"])
+    X["parent"] += 0.03 * X.root
+    X["child"] += 0.8 * X.parent
+    known = PriorKnowledge(required_edges=[("root", "parent")])
+    assert ("parent", "child") in edge_set(estimator(prior_knowledge=known).fit(X).graph_)

@@ -39,7 +39,7 @@ def test_layered_fits_are_accurate_and_their_edges_cross_layers(sample, refine):
 
 def test_a_round_that_nobody_wins_still_takes_a_sound_layer(monkeypatch):
     monkeypatch.setattr(layered, "_MOST_EXACT_VARIABLES", 0)
-    monkeypatch.setattr(layered, "_unbeaten", lambda state, alive, least: alive & False)
+    monkeypatch.setattr(layered, "_unbeaten", lambda state, alive, *_: alive & False)
     model = tl.LayeredLiNGAM()
     assert f1(model, datasets.random_graph(100, seed=1)) > 0.97
     assert len(model.layers_) < 25

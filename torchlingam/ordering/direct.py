@@ -37,11 +37,12 @@ def direct_order(
     choose = most_exogenous if measure == "pwling" else least_dependent
     order: list[Tensor] = []
     for _ in range(columns.shape[1] - 1):
-        candidates = state.remaining
+        candidates = rivals = state.remaining
         if eligibility is not None:
             freedom = state.rows - len(order)
             candidates = eligibility.candidates(candidates, state.factor, freedom)
-        order.append(choose(state, candidates, memory))
+            rivals = eligibility.rivals(rivals, candidates)
+        order.append(choose(state, candidates, rivals, memory))
         state.remove(order[-1])
         on_step()
     order.append(state.remaining.byte().argmax(-1))
@@ -62,17 +63,17 @@ def tie_margin(rows: int, rivals: int) -> float:
     return 1e-5 * math.sqrt((rivals + 16) / rows)
 
 
-def most_exogenous(state: Residuals, candidates: Tensor, memory: Tensor) -> Tensor:
+def most_exogenous(state: Residuals, candidates: Tensor, rivals: Tensor, memory: Tensor) -> Tensor:
     """Each member's candidate with the least score. Exact ties go to the lowest index."""
     margin = tie_margin(state.rows, state.unordered)
-    scores = state.scores(candidates, memory, margin)
+    scores = state.scores(candidates, rivals, memory, margin)
     chosen: Tensor = scores.argmin(-1)
     finalists = scores.cpu() != torch.inf
     if int(finalists.count_nonzero()) > len(scores):
         for member in (finalists.sum(-1) > 1).nonzero()[:, 0].tolist():
             tied = finalists[member].nonzero()[:, 0].to(scores.device, non_blocking=True)
             # A finalist has just met every rival. One that clearly lost costs it nothing.
-            rivals = memory[member].T[tied] <= margin**2
-            best = state.precise_scores(member, tied, rivals).argmin(0, keepdim=True)
+            close = rivals[member] & (memory[member].T[tied] <= margin**2)
+            best = state.precise_scores(member, tied, close).argmin(0, keepdim=True)
             chosen[member, None] = tied[best]
     return chosen

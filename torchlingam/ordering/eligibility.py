@@ -42,3 +42,11 @@ class Eligibility(NamedTuple):
         tied = ((factor @ factor.mT).abs_() > least) & self.no_paths & remaining[..., None]
         roots = free & ~tied.any(1)
         return roots.where(roots.any(-1, keepdim=True), free)
+
+    def rivals(self, remaining: Tensor, candidates: Tensor) -> Tensor:
+        """Those that are not known to follow every candidate.
+
+        A loss to one that is, such as a binary outcome, is no evidence against a candidate. The
+        others stay, as a candidate's own parent may be among them.
+        """
+        return remaining & (~self.before & candidates[:, None]).any(-1)

@@ -11,22 +11,24 @@ from torchlingam.ops.residuals import project
 from torchlingam.ordering.residuals import Residuals
 
 
-def least_dependent(state: Residuals, candidates: Tensor, memory: Tensor) -> Tensor:
-    """Each member's candidate with the least mutual information with the others' residuals on it.
+def least_dependent(state: Residuals, candidates: Tensor, rivals: Tensor, memory: Tensor) -> Tensor:
+    """Each member's candidate with the least mutual information with its rivals' residuals on it.
 
     `memory`, (members, variables, variables), holds each pair's last term, and is updated.
     """
     chosen = [
-        _least_dependent(state, member, mask.nonzero()[:, 0], memory[member])
+        _least_dependent(state, member, mask.nonzero()[:, 0], rivals[member], memory[member])
         for member, mask in enumerate(candidates & state.remaining)
     ]
     return torch.tensor(chosen, device=candidates.device)
 
 
-def _least_dependent(state: Residuals, member: int, candidates: Tensor, memory: Tensor) -> int:
+def _least_dependent(
+    state: Residuals, member: int, candidates: Tensor, among: Tensor, memory: Tensor
+) -> int:
     """No term is negative, so a candidate is dropped once it is past the best total so far."""
     columns, factor = state.columns[member], state.factor[member]
-    remaining = state.remaining[member].nonzero()[:, 0]
+    remaining = among.nonzero()[:, 0]
     widest = block_size(columns.device, MAX_RANK * columns.shape[1], on_cpu=MAX_RANK << 18)
     best, least = int(candidates[0]), math.inf
     if len(candidates) == 1:

@@ -39,15 +39,18 @@ def layered_order(
     layers, entropies = [], columns.new_empty(variables)
     while state.unordered > 0:
         freedom = state.rows - variables + state.unordered
-        candidates = state.remaining
+        candidates = rivals = state.remaining
         if eligibility is not None:
-            candidates = eligibility.among(numbers).candidates(candidates, state.factor, freedom)
+            known = eligibility.among(numbers)
+            candidates = known.candidates(candidates, state.factor, freedom)
+            rivals = known.rivals(rivals, candidates)
         least = significant_correlation(level / state.unordered, freedom)
-        layer = _unbeaten(state, candidates[0].clone(), least)
+        layer = _unbeaten(state, candidates[0].clone(), rivals[0], least)
         if not layer.any() and state.unordered > _MOST_EXACT_VARIABLES:
-            layer = _least_beaten(state, candidates[0], least)
+            layer = _least_beaten(state, candidates[0], rivals[0], least)
         elif not layer.any():
-            layer[most_exogenous(state, candidates, guessed_penalties(state.factor))] = True
+            memory = guessed_penalties(state.factor)
+            layer[most_exogenous(state, candidates, rivals, memory)] = True
         layers.append(numbers[layer])
         entropies[layers[-1]] = state.entropies[0, layer]
         numbers = numbers[~layer]
@@ -56,10 +59,10 @@ def layered_order(
     return Layering(layers, entropies)
 
 
-def _unbeaten(state: Residuals, alive: Tensor, least: float) -> Tensor:
+def _unbeaten(state: Residuals, alive: Tensor, among: Tensor, least: float) -> Tensor:
     """Meets the most correlated rivals first, in widening waves: most variables fall at once."""
     size = state.unordered
-    untried = _correlations(state)
+    untried = _correlations(state, among)
     width = 1
     while len(contenders := alive.nonzero()) > 0:
         strength, rivals = untried[contenders[:, 0]].topk(min(width, size), sorted=False)
@@ -74,9 +77,9 @@ def _unbeaten(state: Residuals, alive: Tensor, least: float) -> Tensor:
     return alive
 
 
-def _least_beaten(state: Residuals, candidates: Tensor, least: float) -> Tensor:
+def _least_beaten(state: Residuals, candidates: Tensor, among: Tensor, least: float) -> Tensor:
     """The candidates whose losses to their rivals are smaller than any rival candidate's."""
-    pairs = (_correlations(state) > least).triu_(1).nonzero()
+    pairs = (_correlations(state, among) > least).triu_(1).nonzero()
     ratios = state.ratios(pairs)
     losses = torch.zeros_like(state.entropies[0]).masked_fill_(~candidates, torch.inf)
     losers = pairs[:, 0].where(ratios < 0, pairs[:, 1])
@@ -84,6 +87,7 @@ def _least_beaten(state: Residuals, candidates: Tensor, least: float) -> Tensor:
     return candidates.index_fill(0, pairs[:, 0].where(first > second, pairs[:, 1]), False)
 
 
-def _correlations(state: Residuals) -> Tensor:
-    rounded = state.factor[0].float()
+def _correlations(state: Residuals, among: Tensor) -> Tensor:
+    """Zero outside the mask `among`."""
+    rounded = state.factor[0].float() * among[:, None]
     return (rounded @ rounded.T).abs_().fill_diagonal_(0)

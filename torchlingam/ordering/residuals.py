@@ -46,12 +46,12 @@ class Residuals:
         """For each pair (i, j), the log likelihood ratio per row of i -> j against j -> i."""
         return self._ratios((self.columns, self.rounded, self.factor), self.entropies, pairs)
 
-    def scores(self, candidates: Tensor, memory: Tensor, margin: float) -> Tensor:
-        """See `torchlingam.ops.pruned_scores`."""
+    def scores(self, candidates: Tensor, rivals: Tensor, memory: Tensor, margin: float) -> Tensor:
+        """See `torchlingam.ops.pruned_scores`. The mask `rivals` includes the candidates."""
         search = partial(pruned_scores, self.columns, self.rounded, self.factor, self.entropies)
         if self.shard is not None:
             search = partial(in_waves, self.ratios, self.rows)
-        scores: Tensor = search(self.remaining, candidates, memory, margin)[0]
+        scores: Tensor = search(rivals, candidates, memory, margin)[0]
         return scores
 
     def precise_scores(self, member: int, candidates: Tensor, rivals: Tensor) -> Tensor:
