@@ -16,8 +16,8 @@ from torchlingam.analysis.effects import along_paths
 from torchlingam.analysis.resamples import Resample, ResamplePlan
 from torchlingam.errors import check_count, check_range
 from torchlingam.graph.causal_graph import KINDS, CausalGraph
-from torchlingam.graph.variables import Variable, Variables
 from torchlingam.table.device import check_memory
+from torchlingam.variables import Variable, Variables
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

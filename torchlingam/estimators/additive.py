@@ -11,7 +11,6 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from torchlingam.estimators.base import ResidualEstimator, full_precision
-from torchlingam.graph.variables import Variable
 from torchlingam.ordering.constraints import Constraints
 from torchlingam.regression.nonlinear.base import Regressor, Task
 from torchlingam.regression.nonlinear.bases import basis_size
@@ -20,6 +19,7 @@ from torchlingam.table.canonical import column_order, row_order, seed_from
 from torchlingam.table.convert import TableLike
 from torchlingam.table.device import check_memory
 from torchlingam.table.gate import Table
+from torchlingam.variables import Variable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -33,7 +33,6 @@ from torchlingam.errors import (
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.graph import CausalGraph
 from torchlingam.graph.knowledge import read_knowledge
-from torchlingam.graph.variables import Variable, Variables
 from torchlingam.ordering.constraints import Constraints, reachable
 from torchlingam.regression.nonlinear.external import is_pygam
 from torchlingam.table.assumptions import silenced, warn
@@ -41,6 +40,7 @@ from torchlingam.table.canonical import seed_from
 from torchlingam.table.convert import Source, TableLike, as_frame, read_source
 from torchlingam.table.device import Device, resolve_device
 from torchlingam.table.gate import Table, checked_extremes, read_table
+from torchlingam.variables import Variable, Variables
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

@@ -12,10 +12,10 @@ from torchlingam.errors import check_count, check_range, check_subsets
 from torchlingam.estimators.additive import AdditiveEstimator
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.graph.knowledge import PriorKnowledge, read_knowledge
-from torchlingam.graph.variables import Variable, Variables
 from torchlingam.ordering.constraints import Constraints
 from torchlingam.regression.nonlinear.base import Regressor
 from torchlingam.table.device import Device
+from torchlingam.variables import Variable, Variables
 
 
 class CAMUV(AdditiveEstimator):

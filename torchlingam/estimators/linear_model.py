@@ -11,11 +11,11 @@ from torch import Tensor
 from torchlingam.analysis import effects
 from torchlingam.errors import check_option
 from torchlingam.estimators.base import ResidualEstimator, like_input
-from torchlingam.graph.variables import Variable
 from torchlingam.ordering.constraints import Constraints
 from torchlingam.table.assumptions import warn
 from torchlingam.table.convert import TableLike, as_frame
 from torchlingam.table.gate import Table
+from torchlingam.variables import Variable
 
 
 class LinearModel(ResidualEstimator):

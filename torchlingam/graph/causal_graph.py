@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torchlingam.errors import check_option, listing
 from torchlingam.graph import formats
 from torchlingam.graph.files import PathLike, write_file
-from torchlingam.graph.variables import Variable, Variables, aligned, is_labelled
+from torchlingam.variables import Variable, Variables, aligned, is_labelled
 
 if TYPE_CHECKING:
     import networkx

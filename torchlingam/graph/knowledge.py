@@ -10,8 +10,8 @@ import torch
 from numpy.typing import NDArray
 
 from torchlingam.errors import PriorKnowledgeError, listing
-from torchlingam.graph.variables import Variable, Variables, aligned, is_labelled
 from torchlingam.ordering.constraints import Constraints, Mask, acyclic_order, compose, reachable
+from torchlingam.variables import Variable, Variables, aligned, is_labelled
 
 Pairs = Sequence[tuple[Variable, Variable]]
 
