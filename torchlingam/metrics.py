@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from torchlingam.graph import CausalGraph
+from torchlingam.graph.edges import is_symmetric
 
 __all__ = ["edges_against_order", "f1", "precision", "recall", "structural_hamming_distance"]
 
@@ -53,7 +54,7 @@ def edges_against_order(order: Any, truth: Any) -> int:
         indices = [graph.index(item) for item in items] if by_label else list(items)
     if len(indices) != len(positions) or set(indices) != set(positions):
         raise ValueError(f"The order must list each of the {len(graph.names)} variables once.")
-    return int(np.triu(graph.kinds()[np.ix_(indices, indices)] == 1).sum())
+    return int(np.triu(graph.parents()[np.ix_(indices, indices)]).sum())
 
 
 def _as_graph(graph: Any) -> CausalGraph:
@@ -61,7 +62,7 @@ def _as_graph(graph: Any) -> CausalGraph:
 
 
 def _count(kinds: NDArray[np.int8]) -> int:
-    return int((kinds == 1).sum() + (kinds > 1).sum() // 2)
+    return int(np.count_nonzero(kinds) - is_symmetric(kinds).sum() // 2)
 
 
 def _matched_kinds(estimate: Any, truth: Any) -> tuple[NDArray[np.int8], NDArray[np.int8]]:

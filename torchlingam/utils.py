@@ -20,8 +20,8 @@ def make_dot(
 ) -> "graphviz.Digraph":
     """A `graphviz.Digraph` of the matrix. No edge is hidden unless `lower_limit` is raised."""
     graph = CausalGraph(adjacency_matrix, labels)
-    graph.adjacency_matrix[np.abs(graph.adjacency_matrix) < lower_limit] = 0
-    return to_graphviz(graph)
+    matrix = graph.adjacency_matrix
+    return to_graphviz(CausalGraph(np.where(np.abs(matrix) < lower_limit, 0, matrix), graph.labels))
 
 
 def print_causal_directions(

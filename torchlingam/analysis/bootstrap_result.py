@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from torchlingam.analysis.effects import along_paths
 from torchlingam.analysis.resamples import Resample, ResamplePlan
 from torchlingam.errors import check_count, check_range
-from torchlingam.graph.causal_graph import KINDS, CausalGraph
+from torchlingam.graph.causal_graph import CausalGraph
+from torchlingam.graph.edges import Kind, is_symmetric
 from torchlingam.table.device import check_memory
 from torchlingam.variables import Variable, Variables
 
@@ -67,10 +68,7 @@ class BootstrapResult:
         """(resamples, variables, variables)"""
         size = len(self.names)
         check_memory(24 * self.n_sampling * size**2, torch.device("cpu"), "Every resample's matrix")
-        matrices = np.zeros((self.n_sampling, size * size))
-        for matrix, fit in zip(matrices, self._fits, strict=True):
-            matrix[fit.cells] = fit.weights
-        return matrices.reshape(-1, size, size)
+        return np.stack([fit.edges.matrix(size) for fit in self._fits])
 
     @cached_property
     def total_effects_(self) -> Array:
@@ -83,20 +81,17 @@ class BootstrapResult:
         """Every edge that was found, likeliest first: its kind and probability, then its weight's
         median and percentile interval over all resamples, with zero where it is absent."""
         check_range("confidence", confidence, 0, 1)
-        size, levels = len(self.names), [0.5, (1 - confidence) / 2, (1 + confidence) / 2]
-        fields = ("cells", "kinds", "weights")
+        levels = [0.5, (1 - confidence) / 2, (1 + confidence) / 2]
+        fields = ["effect", "cause", "kind", "weight"]
         found = pd.DataFrame(
-            {f: np.concatenate([getattr(x, f) for x in self._fits]) for f in fields}
+            {f: np.concatenate([getattr(fit.edges, f) for fit in self._fits]) for f in fields}
         )
-        found = found[(found.kinds == 1) | (found.cells % size < found.cells // size)]
         rows = []
-        for (cell, kind), weights in found.groupby(["cells", "kinds"]).weights:
+        for (effect, cause, kind), weights in found.groupby(fields[:3]).weight:
             padded = np.pad(weights.to_numpy(), (0, self.n_sampling - len(weights)))
-            ends = self.labels[cell % size], self.labels[cell // size]
+            edge = self.labels[cause], self.labels[effect], Kind(kind).word
             share = len(weights) / self.n_sampling
-            rows.append(
-                (*ends, KINDS[kind - 1], share, *np.quantile(padded, levels), weights.median())
-            )
+            rows.append((*edge, share, *np.quantile(padded, levels), weights.median()))
         columns = ["cause", "effect", "kind", "probability"]
         table = pd.DataFrame(
             rows, columns=[*columns, "median", "lower", "upper", "median_if_present"]
@@ -213,12 +208,15 @@ class BootstrapResult:
         return table if self._weighted else {key: table[key] for key in ("path", "probability")}
 
     def _present(self, least: float | None, directed: bool = False) -> list[tuple[Any, Any]]:
-        least = _threshold(least)
-        masks = (
-            (np.abs(fit.weights) > least) & (fit.kinds == 1 if directed else True)
-            for fit in self._fits
-        )
-        return [(fit.cells[m], fit.weights[m]) for fit, m in zip(self._fits, masks, strict=True)]
+        """Each fit's larger entries, and their cells, numbered effect * variables + cause."""
+        least, size, present = _threshold(least), len(self.names), []
+        for edges in (fit.edges.arrows() if directed else fit.edges for fit in self._fits):
+            both = edges[is_symmetric(edges.kind)]
+            cells = np.append(edges.effect * size + edges.cause, both.cause * size + both.effect)
+            weights = np.append(edges.weight, both.reverse)[cells.argsort()]
+            large = np.abs(weights) > least
+            present.append((np.sort(cells)[large], weights[large]))
+        return present
 
     def _signed(self, least: float | None, by_sign: bool) -> list[tuple[tuple[int, int], ...]]:
         return [

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from torchlingam.errors import check_range
 from torchlingam.graph import CausalGraph
+from torchlingam.graph.edges import Kind
 from torchlingam.ordering.constraints import Constraints, Mask, acyclic_order, compose, reachable
 from torchlingam.ordering.eligibility import significant_correlation
 from torchlingam.regression.factor import inverse, triangulate
@@ -41,18 +42,17 @@ def ranks(order: Sequence[Any], variables: int) -> NDArray[np.float64]:
 def upstream(graph: CausalGraph, order: Sequence[Any] | None) -> Mask:
     """Where the would-be effect comes before the cause."""
     if order is None:
-        return reachable(graph.kinds() == 1).T
+        return reachable(graph.parents()).T
     places = ranks(order, len(graph.names))
     return places[:, None] < places
 
 
 def unidentified(graph: CausalGraph) -> Mask:
     """A confounded pair may hide an edge, so every path that could cross one is in doubt."""
-    kinds = graph.kinds()
-    if not (confounded := kinds == 3).any():
+    if not (confounded := graph.mask(Kind.CONFOUNDED)).any():
         return confounded
-    itself = np.eye(len(kinds), dtype=bool)
-    paths = reachable(kinds == 1) | itself
+    itself = np.eye(len(confounded), dtype=bool)
+    paths = reachable(graph.parents()) | itself
     doubtful, last = compose(paths, compose(confounded, paths)), confounded
     while (doubtful != last).any():
         doubtful, last = doubtful | compose(doubtful, doubtful), doubtful
@@ -84,7 +84,7 @@ def correlated_noise(table: Table, parents: Tensor, constraints: Constraints) ->
 
 def adjustment_sets(graph: CausalGraph) -> Mask:
     """[cause, other]: the cause's parents, whatever shares its noise, and the parents of those."""
-    parents = graph.kinds() == 1
+    parents = graph.parents()
     if not graph.correlated:
         return parents
     shared = np.zeros_like(parents)
@@ -113,7 +113,7 @@ def by_regression(table: Table, graph: CausalGraph, impossible: Mask) -> Tensor:
 
 def edge_summary(table: Table, graph: CausalGraph, confidence: float) -> pd.DataFrame:
     check_range("confidence", confidence, 0, 1)
-    parents = graph.kinds() == 1
+    parents = graph.parents()
     weights, errors = np.full((2, *parents.shape), np.nan)
     freedom = table.rows - 1 - parents.sum(1)
     factor, scale = table.factor.cpu(), table.scale.cpu().numpy()

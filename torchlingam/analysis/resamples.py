@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torchlingam.analysis.effects import ranks
 from torchlingam.errors import DataError
 from torchlingam.graph import CausalGraph
+from torchlingam.graph.edges import Edges
 from torchlingam.table.canonical import column_order, row_order
 from torchlingam.table.gate import MIN_ROWS, Table
 
@@ -54,19 +55,11 @@ class ResamplePlan:
 
 
 class Resample(NamedTuple):
-    """A fit's entries that are not zero, numbered effect * variables + cause."""
-
-    cells: NDArray[np.int64]
-    weights: NDArray[np.float64]
-    kinds: NDArray[np.int8]
+    edges: Edges
     ranks: NDArray[np.float64] | None
     weighted: bool
 
     @classmethod
     def of(cls, graph: CausalGraph, order: Sequence[Any] | None) -> "Resample":
-        kinds = graph.kinds().ravel()
-        cells = np.flatnonzero(kinds)
         places = None if order is None else ranks(order, len(graph.names))
-        return cls(
-            cells, graph.adjacency_matrix.ravel()[cells], kinds[cells], places, graph.weighted
-        )
+        return cls(graph.edge_list, places, graph.weighted)

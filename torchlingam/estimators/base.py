@@ -95,7 +95,7 @@ class CausalEstimator(BaseEstimator):
     def _check_paths(self, graph: CausalGraph, constraints: Constraints) -> None:
         if not constraints:
             return
-        names, paths = graph.names, reachable(graph.kinds() == 1)
+        names, paths = graph.names, reachable(graph.parents())
 
         def listed(mask: NDArray[np.bool_]) -> str:
             return listing([f"{names[j]} -> {names[i]}" for i, j in np.argwhere(mask)])
@@ -117,7 +117,7 @@ class CausalEstimator(BaseEstimator):
         graph = CausalGraph(adjacency, table.labels, weighted=weighted)
         self._check_paths(graph, constraints)
         if constraints:
-            parents = torch.tensor(graph.kinds() == 1, device=table.factor.device)
+            parents = torch.tensor(graph.parents(), device=table.factor.device)
             graph.correlated = [(i, j) for i, j in correlated_noise(table, parents, constraints)]
         self._known = constraints
         self.n_features_in_ = len(table.names)

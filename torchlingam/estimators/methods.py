@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
@@ -19,6 +18,8 @@ from torchlingam.estimators.ica_lingam import ICALiNGAM
 from torchlingam.estimators.layered_lingam import LayeredLiNGAM
 from torchlingam.estimators.rcd import RCD
 from torchlingam.estimators.resit import RESIT
+from torchlingam.graph import CausalGraph
+from torchlingam.graph.edges import Kind
 from torchlingam.table.convert import TableLike
 
 METHODS: dict[str, Any] = {
@@ -37,6 +38,12 @@ METHODS: dict[str, Any] = {
 }
 COMPARED = ("auto", "ica", "pc", "ges")
 COMPARED_WITH_KNOWLEDGE = ("auto", "direct", "pc", "ges")
+
+_MARKS = {
+    Kind.DIRECTED: ("->", "<-"),
+    Kind.UNDIRECTED: ("--", "--"),
+    Kind.CONFOUNDED: ("<->", "<->"),
+}
 
 
 def compare(X: TableLike, methods: Sequence[str] | Mapping[str, Any] = COMPARED) -> pd.DataFrame:
@@ -57,22 +64,26 @@ def compare(X: TableLike, methods: Sequence[str] | Mapping[str, Any] = COMPARED)
             "Give at least one method, and label none 'first', 'second' or 'agreement'."
         )
     graphs = [clone(estimator).fit(X).graph_ for estimator in methods.values()]
-    kinds, names = np.stack([graph.kinds() for graph in graphs]), graphs[0].labels
-
-    rows = []
-    for first, second in np.argwhere(np.triu(kinds.any(0) | kinds.any(0).T)):
-        if (kinds[:, first, second] == 1).sum() > (kinds[:, second, first] == 1).sum():
-            first, second = second, first
-        marks = [
-            ("<-" if own[first, second] else "", "->", "--", "<->")[own[second, first]]
-            for own in kinds
-        ]
-        rows.append((names[first], names[second], *marks, _agreement(set(marks))))
+    marks = [_marks(graph) for graph in graphs]
+    labels, rows = graphs[0].labels, []
+    for pair in sorted({(min(pair), max(pair)) for found in marks for pair in found}):
+        forward = [found.get(pair, "") for found in marks]
+        first, second = pair[::-1] if forward.count("<-") > forward.count("->") else pair
+        shown = [found.get((first, second), "") for found in marks]
+        rows.append((labels[first], labels[second], *shown, _agreement(set(shown))))
     table = pd.DataFrame(rows, columns=["first", "second", *methods, "agreement"])
     ranks = {"all": 0, "compatible": 1, "conflict": 2, "some": 3}
     return table.sort_values(
         "agreement", key=lambda v: v.map(ranks), kind="stable", ignore_index=True
     )
+
+
+def _marks(graph: CausalGraph) -> dict[tuple[int, int], str]:
+    """Each edge as it reads from either end."""
+    marks, edges = {}, graph.edge_list
+    for cause, effect, kind in zip(edges.cause, edges.effect, edges.kind, strict=True):
+        marks[cause, effect], marks[effect, cause] = _MARKS[kind]
+    return marks
 
 
 def _agreement(marks: set[str]) -> str:

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,14 +13,14 @@ from numpy.typing import NDArray
 
 from torchlingam.errors import check_option, listing
 from torchlingam.graph import formats
+from torchlingam.graph.edges import Edges, Kind, words
 from torchlingam.graph.files import PathLike, write_file
+from torchlingam.ordering.constraints import Mask
 from torchlingam.variables import Variable, Variables, aligned, is_labelled
 
 if TYPE_CHECKING:
     import networkx
     from matplotlib.figure import Figure
-
-KINDS = ("directed", "undirected", "confounded")
 
 
 class CausalGraph:
@@ -43,6 +44,8 @@ class CausalGraph:
         The variables as they were given, which is how tables and exports show them.
     names : list of str
         The same as text.
+    adjacency_matrix : ndarray
+        Made from the edges on first use.
     """
 
     def __init__(
@@ -58,48 +61,70 @@ class CausalGraph:
             adjacency_matrix = aligned(adjacency_matrix, Variables(names))
         if isinstance(adjacency_matrix, torch.Tensor):
             adjacency_matrix = adjacency_matrix.detach().cpu().double().numpy()
-        matrix: NDArray[np.float64] = np.asarray(adjacency_matrix, dtype=np.float64).copy()
+        matrix: NDArray[np.float64] = np.asarray(adjacency_matrix, dtype=np.float64)
         if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
             raise ValueError(f"An adjacency matrix is square; this one has shape {matrix.shape}.")
-        self.adjacency_matrix = matrix
-        self.variables = Variables.numbered(len(matrix)) if names is None else Variables(names)
-        self.names, self.labels = self.variables.names, self.variables.labels
-        self.weighted = weighted
+        variables = Variables.numbered(len(matrix)) if names is None else Variables(names)
+        if len(variables) != len(matrix):
+            raise ValueError(f"Expected {len(matrix)} different names; got {variables.names}.")
+        self._hold(variables, Edges.of_matrix(matrix), weighted, correlated)
+
+    @classmethod
+    def of_edges(
+        cls,
+        variables: Variables,
+        edges: Edges,
+        weighted: bool = True,
+        correlated: Iterable[Sequence[int]] = (),
+    ) -> "CausalGraph":
+        """From numbered edges, with no matrix."""
+        graph = cls.__new__(cls)
+        graph._hold(variables, edges, weighted, correlated)
+        return graph
+
+    def _hold(
+        self,
+        variables: Variables,
+        edges: Edges,
+        weighted: bool,
+        correlated: Iterable[Sequence[int]],
+    ) -> None:
+        self.variables, self.names, self.labels = variables, variables.names, variables.labels
+        self.edge_list, self.weighted = edges, weighted
         self.correlated = sorted({(int(min(pair)), int(max(pair))) for pair in correlated})
-        if len(self.names) != len(matrix):
-            raise ValueError(f"Expected {len(matrix)} different names; got {self.names}.")
+
+    @cached_property
+    def adjacency_matrix(self) -> NDArray[np.float64]:
+        return self.edge_list.matrix(len(self.names))
 
     def index(self, variable: Variable) -> int:
         """The column number of a variable given by its label or by that number."""
         return self.variables.index(variable)
 
     def kinds(self) -> NDArray[np.int8]:
-        """[effect, cause] is 0 for no edge, or else 1 more than its kind's place in `KINDS`.
+        """[effect, cause] is the edge's `Kind`, or 0. A symmetric one is marked both ways."""
+        return self.edge_list.kinds(len(self.names))
 
-        An undirected edge or a confounded pair is marked both ways.
-        """
-        present, unknown = self.adjacency_matrix != 0, np.isnan(self.adjacency_matrix)
-        kinds = present.astype(np.int8)
-        kinds[present & present.T] = 2
-        kinds[unknown | unknown.T] = 3
-        return kinds
+    def mask(self, kind: Kind) -> Mask:
+        """[effect, cause] is whether there is an edge of that kind."""
+        return self.edge_list[self.edge_list.kind == kind].kinds(len(self.names)) != 0
+
+    def parents(self) -> Mask:
+        """[effect, cause] is whether the cause is in the effect's equation."""
+        return self.edge_list.arrows().kinds(len(self.names)) != 0
 
     def edges(self) -> pd.DataFrame:
         """One row for each edge: cause, effect, weight and kind.
 
         An undirected edge or a confounded pair has one row, with its ends in column order.
         """
-        kinds = self.kinds()
-        causes, effects = np.nonzero(kinds.T)
-        listed = (kinds[effects, causes] == 1) | (causes < effects)
-        causes, effects = causes[listed], effects[listed]
-        kind = kinds[effects, causes]
+        edges = self.edge_list
         return pd.DataFrame(
             {
-                "cause": self.variables.at(causes),
-                "effect": self.variables.at(effects),
-                "weight": np.where(kind == 3, np.nan, self.adjacency_matrix[effects, causes]),
-                "kind": np.array(KINDS, dtype=object)[kind - 1],
+                "cause": self.variables.at(edges.cause),
+                "effect": self.variables.at(edges.effect),
+                "weight": np.where(edges.kind == Kind.CONFOUNDED, np.nan, edges.weight),
+                "kind": words(edges.kind),
             }
         )
 
@@ -159,11 +184,11 @@ class CausalGraph:
     def subgraph(self, variables: Sequence[Variable]) -> "CausalGraph":
         """These variables, in this order, and the edges among them."""
         kept = [self.index(variable) for variable in variables]
-        matrix = self.adjacency_matrix[np.ix_(kept, kept)]
-        place = {index: place for place, index in enumerate(kept)}
-        correlated = [(place[i], place[j]) for i, j in self.correlated if {i, j} <= place.keys()]
-        labels = [self.labels[index] for index in kept]
-        return CausalGraph(matrix, labels, weighted=self.weighted, correlated=correlated)
+        places = np.full(len(self.names), -1)
+        places[kept] = range(len(kept))
+        correlated = [places[[*pair]] for pair in self.correlated if places[[*pair]].min() >= 0]
+        edges, labels = self.edge_list.renumbered(places), self.variables.at(kept)
+        return CausalGraph.of_edges(Variables(labels), edges, self.weighted, correlated)
 
     def neighbourhood(self, variable: Variable, steps: int = 1) -> "CausalGraph":
         """The subgraph within `steps` edges of a variable, in either direction."""
@@ -229,4 +254,4 @@ class CausalGraph:
         return charts.as_png(drawing.draw(self, lines, "auto", None, managed=False))
 
     def __repr__(self) -> str:
-        return f"CausalGraph({len(self.names)} variables, {len(self.edges())} edges)"
+        return f"CausalGraph({len(self.names)} variables, {len(self.edge_list)} edges)"

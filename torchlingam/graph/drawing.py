@@ -89,7 +89,7 @@ def _centred(ax: Axes, place: Any, text: str, **style: Any) -> None:
 
 
 def matrix_order(graph: "CausalGraph") -> list[int]:
-    order = acyclic_order(graph.kinds() == 1)
+    order = acyclic_order(graph.parents())
     return order + sorted(set(range(len(graph.names))) - set(order))
 
 

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from torchlingam.graph.edges import Kind
+
 if TYPE_CHECKING:
     import graphviz
 
@@ -54,7 +56,9 @@ def hidden_causes(graph: "CausalGraph") -> dict[str, tuple[int, int]]:
     """A name that no variable has, for the common cause of each pair that needs one."""
     causes: dict[str, tuple[int, int]] = {}
     taken = set(graph.names)
-    for first, second in np.argwhere(np.triu(graph.kinds() == 3)).tolist() + graph.correlated:
+    for first, second in (
+        np.argwhere(np.triu(graph.mask(Kind.CONFOUNDED))).tolist() + graph.correlated
+    ):
         name = f"hidden({graph.names[first]}, {graph.names[second]})"
         while name in taken or name in causes:
             name += "'"

@@ -53,6 +53,8 @@ def strokes(graph: "CausalGraph", truth: "CausalGraph | None", probabilities: An
         for cause, effect, weight, kind in source.edges().itertuples(index=False):
             ends = number[str(cause)], number[str(effect)]
             first, second = ends if kind == "directed" else sorted(ends)
+            if first == second:
+                continue
             shown = source.weighted and kind == "directed"
             found[first, second, kind] = weight, weight_label(weight) if shown else ""
         return dict(sorted(found.items(), key=lambda item: item[0][2] != "directed"))

@@ -1,0 +1,102 @@
+"""A graph's edges, as parallel arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Indices = NDArray[np.int64]
+
+
+class Kind(IntEnum):
+    DIRECTED = 1
+    UNDIRECTED = 2  # in an equivalence class
+    CONFOUNDED = 3
+
+    @property
+    def word(self) -> str:
+        return self.name.lower()
+
+    @property
+    def symmetric(self) -> bool:
+        return self in (Kind.UNDIRECTED, Kind.CONFOUNDED)
+
+
+def is_symmetric(kinds: NDArray[np.int8]) -> NDArray[np.bool_]:
+    return (kinds == Kind.UNDIRECTED) | (kinds == Kind.CONFOUNDED)
+
+
+def words(kinds: NDArray[np.int8]) -> NDArray[np.object_]:
+    return np.array(["", *(kind.word for kind in Kind)], dtype=object)[kinds]
+
+
+@dataclass(frozen=True)
+class Edges:
+    """Sorted by cause, then effect. A symmetric edge has the lower column as its cause."""
+
+    cause: Indices
+    effect: Indices
+    kind: NDArray[np.int8]
+    weight: Array  # the matrix's entry at [effect, cause]
+    reverse: Array  # and at [cause, effect], which is zero unless the edge is symmetric
+
+    @classmethod
+    def of(cls, cause: Indices, effect: Indices, weight: Array, kind: Kind) -> "Edges":
+        """Edges of one kind. A symmetric one has the same weight both ways."""
+        reverse = weight if kind.symmetric else np.zeros_like(weight)
+        return cls(cause, effect, np.full(len(cause), kind, np.int8), weight, reverse)
+
+    @classmethod
+    def of_matrix(cls, matrix: Array) -> "Edges":
+        """NaN marks a confounded pair, and an entry in both directions an undirected edge."""
+        effect, cause = np.nonzero(matrix)
+        weight, reverse = matrix[effect, cause], matrix[cause, effect] * (cause != effect)
+        kind = np.where(reverse != 0, Kind.UNDIRECTED, Kind.DIRECTED).astype(np.int8)
+        kind[np.isnan(weight) | np.isnan(reverse)] = Kind.CONFOUNDED
+        return cls(cause, effect, kind, weight, reverse)[(reverse == 0) | (cause < effect)].tidied()
+
+    @classmethod
+    def joined(cls, parts: Sequence["Edges"]) -> "Edges":
+        columns = zip(*(part._arrays() for part in parts), strict=True)
+        return cls(*map(np.concatenate, columns)).tidied()
+
+    def _arrays(self) -> list[NDArray[np.generic]]:
+        return [getattr(self, field.name) for field in fields(self)]
+
+    def __len__(self) -> int:
+        return len(self.cause)
+
+    def __getitem__(self, which: NDArray[np.generic]) -> "Edges":
+        return Edges(*(array[which] for array in self._arrays()))  # type: ignore[arg-type,index]
+
+    def arrows(self) -> "Edges":
+        return self[~is_symmetric(self.kind)]
+
+    def renumbered(self, places: Indices) -> "Edges":
+        """Variable i becomes `places[i]`. Where that is negative, its edges go."""
+        moved = replace(self, cause=places[self.cause], effect=places[self.effect])
+        return moved[(moved.cause >= 0) & (moved.effect >= 0)].tidied()
+
+    def tidied(self) -> "Edges":
+        turn = is_symmetric(self.kind) & (self.cause > self.effect)
+        cause, effect = np.where(turn, [self.effect, self.cause], [self.cause, self.effect])
+        weight, reverse = np.where(turn, [self.reverse, self.weight], [self.weight, self.reverse])
+        turned = replace(self, cause=cause, effect=effect, weight=weight, reverse=reverse)
+        return turned[np.lexsort((effect, cause))]
+
+    def matrix(self, variables: int) -> Array:
+        matrix = np.zeros((variables, variables))
+        both = self[is_symmetric(self.kind)]
+        matrix[both.cause, both.effect] = both.reverse
+        matrix[self.effect, self.cause] = self.weight
+        return matrix
+
+    def kinds(self, variables: int) -> NDArray[np.int8]:
+        kinds = np.zeros((variables, variables), np.int8)
+        both = self[is_symmetric(self.kind)]
+        kinds[both.cause, both.effect] = both.kind
+        kinds[self.effect, self.cause] = self.kind
+        return kinds
