@@ -58,7 +58,9 @@ def test_recovers_a_chain_whose_noise_is_a_sliver_of_its_variance(seed):
 def test_keeps_the_weak_looking_parents_in_a_complete_graph():
     sample = datasets.random_graph(30, 2000, degree=29, noise="uniform")
     order = torch.tensor(datasets.dataset.causal_sequence(sample.adjacency_matrix))
-    weights = linear.edge_weights(*standardised(sample.data), order[None], Rule())
+    weights = linear.edge_weights(
+        standardised(sample.data)[1], len(sample.data), order[None], Rule()
+    )
     assert metrics.f1(weights[0], sample.graph) > 0.99
 
 

@@ -18,7 +18,7 @@ class Variables:
     def __init__(self, labels: Iterable[Hashable]) -> None:
         self.labels = [plain(label) for label in labels]
         self.names = [str(label) for label in self.labels]
-        self._by_name = {name: index for index, name in enumerate(self.names)}
+        self._by_name: dict[Hashable, int] = {name: index for index, name in enumerate(self.names)}
         self._by_label = {label: index for index, label in enumerate(self.labels)}
         if len(self._by_name) < len(self.names):
             raise ValueError(f"Expected {len(self.names)} different names; got {self.names}.")
@@ -35,7 +35,7 @@ class Variables:
         variable = plain(variable)
         found = None
         if isinstance(variable, Hashable):
-            found = self._by_label.get(variable, self._by_name.get(variable))  # type: ignore[arg-type]
+            found = self._by_label.get(variable, self._by_name.get(variable))
         if type(variable) is int and 0 <= variable < len(self):
             if found not in (None, variable):
                 raise ValueError(

@@ -16,7 +16,7 @@ from torchlingam.analysis.effects import along_paths
 from torchlingam.analysis.resamples import Resample, ResamplePlan
 from torchlingam.errors import check_count, check_range
 from torchlingam.graph.causal_graph import CausalGraph
-from torchlingam.graph.edges import Kind, is_symmetric
+from torchlingam.graph.edges import Kind
 from torchlingam.table.device import check_memory
 from torchlingam.variables import Variable, Variables
 
@@ -211,9 +211,9 @@ class BootstrapResult:
         """Each fit's larger entries, and their cells, numbered effect * variables + cause."""
         least, size, present = _threshold(least), len(self.names), []
         for edges in (fit.edges.arrows() if directed else fit.edges for fit in self._fits):
-            both = edges[is_symmetric(edges.kind)]
-            cells = np.append(edges.effect * size + edges.cause, both.cause * size + both.effect)
-            weights = np.append(edges.weight, both.reverse)[cells.argsort()]
+            effects, causes, weights = edges.entries()
+            cells = effects * size + causes
+            weights = weights[cells.argsort()]
             large = np.abs(weights) > least
             present.append((np.sort(cells)[large], weights[large]))
         return present

@@ -14,7 +14,6 @@ from torch import Tensor
 from torchlingam.analysis.fit_indices import fit_indices
 from torchlingam.errors import DataError, listing
 from torchlingam.graph import CausalGraph
-from torchlingam.graph.variables import Variable, Variables
 from torchlingam.independence.dependence import (
     Dependence,
     kernel_points,
@@ -27,6 +26,7 @@ from torchlingam.independence.normality import normality_p
 from torchlingam.independence.smooth import Polynomials
 from torchlingam.ordering.constraints import Mask, acyclic_layers
 from torchlingam.table.gate import MIN_ROWS, Table
+from torchlingam.variables import Variable, Variables
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from torchlingam.errors import check_range
 from torchlingam.graph import CausalGraph
-from torchlingam.graph.edges import Kind
+from torchlingam.graph.edges import Edges, Kind
 from torchlingam.ordering.constraints import Constraints, Mask, acyclic_order, compose, reachable
 from torchlingam.ordering.eligibility import significant_correlation
 from torchlingam.regression.factor import inverse, triangulate
@@ -70,12 +70,13 @@ def along_paths(graph: CausalGraph) -> NDArray[np.float64]:
     return total
 
 
-def correlated_noise(table: Table, parents: Tensor, constraints: Constraints) -> list[list[int]]:
+def correlated_noise(table: Table, arrows: Edges, constraints: Constraints) -> list[list[int]]:
     """The pairs with correlated residuals, among those in which neither may cause the other."""
-    apart = np.triu(constraints.forbidden_paths & constraints.forbidden_paths.T)
-    if not apart.any():
+    barred = constraints.forbidden_paths
+    if not constraints or not (apart := np.triu(barred & barred.T)).any():
         return []
-    residuals = table.factor - parent_weights(table.columns, table.factor, parents) @ table.factor
+    parents = torch.from_numpy(arrows.kinds(len(apart)) != 0).to(table.factor.device)
+    residuals = table.factor - parent_weights(table.factor, table.rows, parents) @ table.factor
     residuals = torch.nn.functional.normalize(residuals, dim=-1, eps=0)
     least = significant_correlation(_CORRELATION_LEVEL / math.sqrt(apart.sum()), table.rows)
     correlated = ((residuals @ residuals.T).abs() > least).cpu().numpy()
@@ -102,7 +103,7 @@ def by_regression(table: Table, graph: CausalGraph, impossible: Mask) -> Tensor:
     """
     device = table.factor.device
     adjusted = adjustment_sets(graph)
-    weights = parent_weights(table.columns, table.factor, torch.tensor(adjusted, device=device))
+    weights = parent_weights(table.factor, table.rows, torch.tensor(adjusted, device=device))
     residuals = table.factor - weights @ table.factor
     total = table.factor @ residuals.T / residuals.square().sum(-1)
     total *= table.scale[:, None] / table.scale

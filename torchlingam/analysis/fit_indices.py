@@ -24,7 +24,7 @@ def fit_indices(table: Table, graph: CausalGraph, correlated: Mask) -> pd.Series
     variables, rows = len(parents), table.rows
     _, group = connected_components(correlated, directed=False)
     edges = int(np.triu(directed | directed.T | (group[:, None] == group), 1).sum())
-    residuals = table.factor - parent_weights(table.columns, table.factor, parents) @ table.factor
+    residuals = table.factor - parent_weights(table.factor, table.rows, parents) @ table.factor
     log_noise = float(residuals.square().sum(-1).log().sum())
     for number in np.flatnonzero(np.bincount(group) > 1):
         block = residuals[np.flatnonzero(group == number).tolist()]

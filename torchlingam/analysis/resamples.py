@@ -24,28 +24,19 @@ class ResamplePlan:
     count: int
     seed: int
     labels: Sequence[Hashable]
-    positions: (
-        NDArray[np.int64] | None
-    )  # of the table's rows among the user's, if some are left out
+    positions: NDArray[np.int64] | None  # among the user's rows, if some were set aside
 
     @classmethod
-    def of(
-        cls,
-        table: Table,
-        count: int,
-        seed: int,
-        subsample: bool,
-        positions: NDArray[np.int64] | None,
-    ) -> "ResamplePlan":
+    def of(cls, table: Table, count: int, seed: int, repeated_rows: bool) -> "ResamplePlan":
         """Half the rows without replacement vary as much as all of them with it."""
         least = MIN_ROWS if table.wide else max(MIN_ROWS, len(table.names) + 2)
-        size = max(table.rows // 2, least) if subsample else table.rows
-        if subsample and size >= table.rows:
+        size = table.rows if repeated_rows else max(table.rows // 2, least)
+        if not repeated_rows and size >= table.rows:
             raise DataError(
                 f"Too few rows to subsample: there are {table.rows}, and a fit needs all."
             )
         rows = row_order(table.columns[column_order(table.columns)], 0).cpu().numpy()
-        return cls(rows, size, count, seed, table.labels, positions)
+        return cls(rows, size, count, seed, table.variables.labels, table.positions)
 
     def draw(self, number: int) -> NDArray[np.int64]:
         rng, total = np.random.default_rng([self.seed, number]), len(self.rows)

@@ -42,7 +42,7 @@ def fit(options: argparse.Namespace, notes: Notes) -> None:
         _check_folder(options.out, [options.data, options.prior])
     table = _table(options, notes)
     edges = model.fit(table).graph_.edges()
-    if hasattr(model, "explanation_"):
+    if model.explanation_:
         notes.add(model.explanation_)
     notes.add(f"{len(edges):,} edges among {table.shape[1]:,} variables, from {len(table):,} rows.")
 

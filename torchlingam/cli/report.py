@@ -8,6 +8,8 @@ import pandas as pd
 
 import torchlingam
 from torchlingam.analysis.bootstrap_result import BootstrapResult
+from torchlingam.estimators.explained import EquationEstimator
+from torchlingam.estimators.linear import LinearEstimator
 from torchlingam.graph import charts, drawing, page, scene
 
 _MOST_ROWS = 2000
@@ -23,8 +25,8 @@ def picture_and_report(
     resamples: BootstrapResult | None,
     notes: list[str],
 ) -> tuple[bytes, str]:
-    graph, linear = model.graph_, hasattr(model, "summary")
-    spread = table.drop(index=getattr(model, "excluded_rows_", [])).std()
+    graph, linear = model.graph_, isinstance(model, LinearEstimator)
+    spread = table.drop(index=model.excluded_rows_).std()
     lines = scene.strokes(graph, None, resamples)
     picture = charts.as_png(drawing.draw(graph, lines, "auto", None, managed=False))
 
@@ -33,7 +35,7 @@ def picture_and_report(
         edges = edges.merge(errors, "left", ["cause", "effect"])
         scaled = edges.weight * edges.cause.map(spread) / edges.effect.map(spread)
         edges.insert(3, "standardised", scaled)
-    checks = model.diagnose(table) if hasattr(model, "diagnose") else None
+    checks = model.diagnose(table) if isinstance(model, EquationEstimator) else None
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("torchlingam.cli", "."), autoescape=True, trim_blocks=True
     )

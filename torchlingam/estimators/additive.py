@@ -1,21 +1,24 @@
 """What the nonlinear estimators share: a regressor, and the functions that it fitted."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import torch
-from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from torchlingam.estimators.base import ResidualEstimator, full_precision
+from torchlingam.estimators.base import Equations, Fit
+from torchlingam.estimators.explained import EquationEstimator
+from torchlingam.estimators.traits import Traits
+from torchlingam.model.mechanisms import AdditiveNoise
 from torchlingam.ordering.constraints import Constraints
+from torchlingam.ordering.structure import Structure
 from torchlingam.regression.nonlinear.base import Regressor, Task
 from torchlingam.regression.nonlinear.bases import basis_size
 from torchlingam.regression.nonlinear.choice import regressor_factory
-from torchlingam.table.canonical import column_order, row_order, seed_from
 from torchlingam.table.convert import TableLike
 from torchlingam.table.device import check_memory
 from torchlingam.table.gate import Table
@@ -29,73 +32,61 @@ _BYTES_PER_CELL = 2 * 32 * 4 + 4 * 16 + 48
 _BACKGROUND_ROWS = 100
 
 
-class AdditiveEstimator(ResidualEstimator, ABC):
+class AdditiveEstimator(EquationEstimator, ABC):
     regressor: Any
     random_state: int | None
+    _background: Tensor
 
     @abstractmethod
-    def _search(
-        self, regressor: Regressor, constraints: Constraints, numbers: list[int], names: list[str]
-    ) -> NDArray[np.float64]:
-        """The adjacency matrix. Everything is in the search's own numbering, in which variable i
-        is the user's column `numbers[i]`."""
+    def _search_with(
+        self, regressor: Regressor, constraints: Constraints, names: list[str]
+    ) -> Structure: ...
 
-    @full_precision
-    def fit(self, X: TableLike, y: None = None) -> Self:
-        """Find the graph of X, a DataFrame, ndarray or Tensor of shape (rows, variables)."""
-        self._check_options()
-        seed = seed_from(self.random_state)
-        bind = regressor_factory(self.regressor, seed)
-        table = self._read(X)
-        constraints = self._constraints(table.labels)
+    @property
+    def _traits(self) -> Traits:
+        return Traits(repeated_rows=False)
+
+    def _check_options(self) -> None:
+        regressor_factory(self.regressor, self._seed)
+
+    def _search(self, table: Table, constraints: Constraints) -> Structure:
         _check_size(table)
-
-        numbers = column_order(table.columns).tolist()
-        columns = table.columns[numbers]
-        regressor = bind(columns[:, row_order(columns, seed)])
-        del columns
-        names = [table.names[number] for number in numbers]
-        found = self._search(regressor, constraints.renumbered(numbers), numbers, names)
-
-        tasks = [Task.of(i, np.flatnonzero(row == 1).tolist()) for i, row in enumerate(found)]
+        regressor = regressor_factory(self.regressor, self._seed)(table.shuffled(self._seed))
+        found = self._search_with(regressor, constraints, table.names)
+        parents = found.possible_parents().cpu().numpy()
+        tasks = [Task.of(i, np.flatnonzero(row).tolist()) for i, row in enumerate(parents)]
         tasks = [task for task in tasks if task.predictors]
-        self._functions = {
-            numbers[task.target]: ([numbers[j] for j in task.predictors], function)
-            for task, function in zip(
-                tasks, regressor.functions(tasks) if tasks else [], strict=True
-            )
-        }
-        places = np.argsort(numbers)
-        self._mean, self._scale = table.mean.cpu(), table.scale.cpu()
-        self._range = table.columns.amin(-1).cpu(), table.columns.amax(-1).cpu()
-        self._background = regressor.columns[places, :_BACKGROUND_ROWS].cpu()
-        self._store_graph(
-            table, torch.from_numpy(found[np.ix_(places, places)]), constraints, weighted=False
-        )
-        return self
+        fitted = zip(tasks, regressor.functions(tasks) if tasks else [], strict=True)
+        return replace(found, functions={t.target: (list(t.predictors), f) for t, f in fitted})
 
-    def _residual_columns(self, X: TableLike) -> Tensor:
-        columns = self._later_columns(X)
-        mean, scale = (part.to(columns.device)[:, None] for part in (self._mean, self._scale))
-        residuals = columns.sub_(mean).div_(scale).clone()
-        for effect, (causes, function) in self._functions.items():
-            residuals[effect] -= function(columns[causes], columns[effect])
-        return residuals.mul_(scale)
+    def _equations(self, table: Table, structure: Structure, constraints: Constraints) -> Equations:
+        mean, scale = table.mean.cpu(), table.scale.cpu()
+        mechanisms = {
+            effect: AdditiveNoise(causes, f, mean[[*causes, effect]], scale[[*causes, effect]])
+            for effect, (causes, f) in structure.functions.items()
+        }
+        return replace(super()._equations(table, structure, constraints), mechanisms=mechanisms)
+
+    def _attributes(self, fit: Fit, X: TableLike) -> dict[str, Any]:
+        table = fit.table
+        sample = table.shuffled(self._seed)[:, :_BACKGROUND_ROWS]
+        background = torch.addcmul(table.mean[:, None], sample, table.scale[:, None])
+        return super()._attributes(fit, X) | {"_background": background.cpu()}
 
     def edge_shape(self, cause: Variable, effect: Variable, points: int = 100) -> pd.Series:
         """The effect's fitted value over the cause's range, averaged over its other parents."""
         check_is_fitted(self)
         j, i = self.graph_.index(cause), self.graph_.index(effect)
-        names = self.graph_.labels
-        causes, function = self._functions.get(i, ([], None))
-        if function is None or j not in causes:
+        names, table, mechanism = self.graph_.labels, self._table, self._mechanisms.get(i)
+        if mechanism is None or j not in mechanism.parents:
             raise ValueError(f"The graph has no edge from {names[j]!r} to {names[i]!r}.")
-        grid = torch.linspace(self._range[0][j], self._range[1][j], points, dtype=torch.float64)
-        inputs = self._background[causes, None].repeat(1, points, 1)
-        inputs[causes.index(j)] = grid[:, None]
-        curve = function(inputs.flatten(1), None).view(points, -1).mean(-1)
-        index = pd.Index((grid * self._scale[j] + self._mean[j]).numpy(), name=names[j])
-        return pd.Series((curve * self._scale[i] + self._mean[i]).numpy(), index, name=names[i])
+        grid = np.linspace(table.low[j].item(), table.high[j].item(), points)
+        grid = grid * table.scale[j].item() + table.mean[j].item()
+        inputs = self._background[mechanism.parents, None].repeat(1, points, 1)
+        inputs[mechanism.parents.index(j)] = torch.from_numpy(grid)[:, None]
+        with torch.no_grad():
+            curve = mechanism.mean(inputs.flatten(1)).view(points, -1).mean(-1)
+        return pd.Series(curve.numpy(), pd.Index(grid, name=names[j]), name=names[i])
 
     def plot_edge(self, cause: Variable, effect: Variable, ax: Any = None) -> "Figure":
         """Draw `edge_shape` with matplotlib, and return the figure."""

@@ -1,25 +1,26 @@
 """BottomUpParceLiNGAM."""
 
-import math
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor
 
 from torchlingam.errors import check_range
-from torchlingam.estimators.linear import LinearEstimator, Structure
+from torchlingam.estimators.base import Fit
+from torchlingam.estimators.ordered import OrderEstimator
 from torchlingam.estimators.progress import Progress, progress_bar
+from torchlingam.estimators.traits import Traits
 from torchlingam.independence.measure import Measure
 from torchlingam.latent.parce import parce_order
 from torchlingam.ordering.constraints import Constraints
+from torchlingam.ordering.structure import Structure
 from torchlingam.regression.nonlinear.choice import regressor_factory
 from torchlingam.regression.nonlinear.straight import LeastSquares
-from torchlingam.table.canonical import column_order, row_order, seed_from
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
 
 
-class BottomUpParceLiNGAM(LinearEstimator):
+class BottomUpParceLiNGAM(OrderEstimator):
     """Orders from the sinks up, and stops where a hidden cause may be (Tashiro et al., 2014).
 
     Parameters
@@ -77,34 +78,27 @@ class BottomUpParceLiNGAM(LinearEstimator):
         super()._check_options()
         check_range("alpha", self.alpha, 0, 1)
         check_range("ind_corr", self.ind_corr, 0, 1)
-        self._check_independence_options(["alpha"])
+        self._check_independence(self.independence, ["alpha"])
+
+    @property
+    def _traits(self) -> Traits:
+        return Traits(repeated_rows=False)
 
     def _search(self, table: Table, constraints: Constraints) -> Structure:
-        seed, numbers = seed_from(self.random_state), column_order(table.columns)
+        seed, variables = self._seed, len(table.names)
         bind = LeastSquares if self.regressor is None else regressor_factory(self.regressor, seed)
-        columns = table.columns[numbers]
-        measure = Measure(self.independence, self.alpha / max(len(numbers) - 1, 1), self.ind_corr)
-        with progress_bar(self.progress, len(numbers), "Ordering") as step:
-            block, rest = parce_order(
-                bind(columns[:, row_order(columns, seed)]),
-                measure,
-                constraints.renumbered(numbers.tolist()),
-                step,
-            )
-        earlier = torch.arange(len(numbers), device=numbers.device)
+        measure = Measure(self.independence, self.alpha / max(variables - 1, 1), self.ind_corr)
+        with progress_bar(self.progress, variables, "Ordering") as step:
+            block, rest = parce_order(bind(table.shuffled(seed)), measure, constraints, step)
+        order = torch.tensor([*block, *rest], device=table.factor.device)
+        earlier = torch.arange(variables, device=order.device)
         earlier[: len(block)] = 0
-        return Structure(torch.cat([numbers[block].sort().values, numbers[rest]]), earlier=earlier)
+        unordered = np.isin(range(variables), block)
+        return Structure(order, earlier, confounded=np.outer(unordered, unordered))
 
-    def _store(
-        self, table: Table, found: Structure, weights: Tensor, constraints: Constraints
-    ) -> None:
-        unordered = ~found.allowed().any(-1)
-        within = (unordered[:, None] & unordered).fill_diagonal_(False)
-        super()._store(
-            table,
-            found,
-            weights.masked_fill_(within & (weights + weights.T == 0), math.nan),
-            constraints,
-        )
-        if (size := int(unordered.sum())) > 1:
-            self.causal_order_ = [self.causal_order_[:size], *self.causal_order_[size:]]
+    def _order(self, fit: Fit) -> list[Any] | None:
+        order, earlier = super()._order(fit), fit.structure.earlier
+        assert order is not None
+        assert earlier is not None
+        size = int((earlier == 0).sum())
+        return [sorted(order[:size]), *order[size:]] if size > 1 else order

@@ -2,14 +2,12 @@
 
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from torchlingam.additive.cam import cam
 from torchlingam.errors import check_count, check_range
 from torchlingam.estimators.additive import AdditiveEstimator
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.ordering.constraints import Constraints, acyclic_order
+from torchlingam.ordering.structure import Structure
 from torchlingam.regression.nonlinear.base import Regressor
 from torchlingam.table.device import Device
 
@@ -57,15 +55,14 @@ class CAM(AdditiveEstimator):
         self.progress = progress
 
     def _check_options(self) -> None:
+        super()._check_options()
         check_range("alpha", self.alpha, 0, 1)
         if self.neighbours is not None:
             check_count("neighbours", self.neighbours, 1)
 
-    def _search(
-        self, regressor: Regressor, constraints: Constraints, numbers: list[int], names: list[str]
-    ) -> NDArray[np.float64]:
+    def _search_with(
+        self, regressor: Regressor, constraints: Constraints, names: list[str]
+    ) -> Structure:
         with progress_bar(self.progress, None, "Adding edges") as step:
             edges = cam(regressor, self.neighbours, self.alpha, constraints, step)
-        order = acyclic_order(edges | constraints.required_paths)
-        self.causal_order_ = [numbers[variable] for variable in order]
-        return edges.astype(np.float64)
+        return Structure.of_masks(edges, acyclic_order(edges | constraints.required_paths))

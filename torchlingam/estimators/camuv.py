@@ -1,10 +1,6 @@
 """CAM-UV."""
 
-from collections.abc import Sequence
 from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from torchlingam.additive.camuv import camuv
 from torchlingam.additive.residual_tests import CorrelationTests, HsicTests
@@ -13,6 +9,7 @@ from torchlingam.estimators.additive import AdditiveEstimator
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.graph.knowledge import PriorKnowledge, read_knowledge
 from torchlingam.ordering.constraints import Constraints
+from torchlingam.ordering.structure import Structure
 from torchlingam.regression.nonlinear.base import Regressor
 from torchlingam.table.device import Device
 from torchlingam.variables import Variable, Variables
@@ -81,25 +78,26 @@ class CAMUV(AdditiveEstimator):
         return list(zip(edges["cause"], edges["effect"], strict=True))
 
     def _check_options(self) -> None:
+        super()._check_options()
         check_range("alpha", self.alpha, 0, 1)
         check_range("ind_corr", self.ind_corr, 0, 1)
         check_count("num_explanatory_vals", self.num_explanatory_vals, 1)
-        self._check_independence_options(["alpha"])
+        self._check_independence(self.independence, ["alpha"])
         if self.independence == "fcorr" and self.num_explanatory_vals > 2:
             raise ValueError(
                 "independence='fcorr' is defined for 2 variables only. "
                 "Use num_explanatory_vals=2, or independence='hsic'."
             )
 
-    def _constraints(self, labels: Sequence[Variable]) -> Constraints:
+    def _read_knowledge(self, variables: Variables) -> Constraints:
         knowledge = self.prior_knowledge
         if knowledge is not None and not isinstance(knowledge, PriorKnowledge):
             knowledge = PriorKnowledge(forbidden_edges=knowledge)
-        return read_knowledge(knowledge, Variables(labels))
+        return read_knowledge(knowledge, variables)
 
-    def _search(
-        self, regressor: Regressor, constraints: Constraints, numbers: list[int], names: list[str]
-    ) -> NDArray[np.float64]:
+    def _search_with(
+        self, regressor: Regressor, constraints: Constraints, names: list[str]
+    ) -> Structure:
         size = self.num_explanatory_vals
         check_subsets("num_explanatory_vals", size, len(names), size)
         tests = (
@@ -109,4 +107,4 @@ class CAMUV(AdditiveEstimator):
         )
         with progress_bar(self.progress, None, "Finding parents") as step:
             edges, confounded = camuv(tests, size, constraints, step)
-        return np.where(confounded, np.nan, edges)
+        return Structure.of_masks(edges & ~confounded, confounded=confounded)

@@ -1,6 +1,5 @@
 """DirectLiNGAM."""
 
-from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,21 +8,26 @@ from numpy.typing import NDArray
 
 from torchlingam.analysis.resamples import Resample
 from torchlingam.errors import check_option
-from torchlingam.estimators.linear import LinearEstimator, Structure
-from torchlingam.estimators.progress import Progress, progress_bar
+from torchlingam.estimators.ordered import OrderEstimator
+from torchlingam.estimators.orders import direct_structure, refined
+from torchlingam.estimators.progress import Progress
+from torchlingam.estimators.traits import Traits
 from torchlingam.graph import CausalGraph
+from torchlingam.graph.edges import Edges
 from torchlingam.ordering.constraints import Constraints
 from torchlingam.ordering.direct import MEASURES, direct_order
 from torchlingam.ordering.eligibility import Eligibility
-from torchlingam.regression.linear import constrain_, edge_weights
-from torchlingam.regression.rule import Rule
+from torchlingam.ordering.structure import Structure
+from torchlingam.ordering.weights import constrain_
+from torchlingam.regression.linear import edge_weights
 from torchlingam.table.batch import Batch, members_at_once
 from torchlingam.table.convert import Source
 from torchlingam.table.device import Device, resolve_device
 from torchlingam.table.gate import Table
+from torchlingam.variables import Variables
 
 
-class DirectLiNGAM(LinearEstimator):
+class DirectLiNGAM(OrderEstimator):
     """A linear acyclic model with independent non-Gaussian noise (Shimizu et al., 2011).
 
     Repeatedly takes the variable that is most independent of the others' residuals on it, then
@@ -100,71 +104,57 @@ class DirectLiNGAM(LinearEstimator):
         super()._check_options()
         check_option("measure", self.measure, MEASURES)
 
-    def _search(self, table: Table, constraints: Constraints) -> Structure:
-        return direct_structure(table, constraints, self.progress, self.measure, self._soft())
+    @property
+    def _traits(self) -> Traits:
+        by_sums = self.measure == "pwling" and not self.refine
+        return Traits(
+            spread_rows=by_sums and not self._stated_rule.cross_validates,
+            repeated_rows=self.measure == "pwling",
+            any_column_order=True,
+        )
 
+    @property
     def _soft(self) -> bool:
         return bool(self.apply_prior_knowledge_softly)
 
-    def _takes_shards(self) -> bool:
-        return self._needs_only_sums() and self.measure == "pwling"
+    def _search(self, table: Table, constraints: Constraints) -> Structure:
+        found = direct_structure(table, constraints, self.progress, self.measure, self._soft)
+        return refined(table, found.order, constraints) if self.refine else found
 
-    def _subsamples(self, table: Table) -> bool:
-        return self.measure == "kernel"
-
-    def _at_once(self, table: Table) -> int:
+    def _resamples_at_once(self, table: Table) -> int:
         return members_at_once(table.rows, len(table.names), table.columns.device)
 
-    def _fit_resamples(self, source: Source, rows: NDArray[np.int64]) -> list[Resample | str]:
+    def _fit_resamples(self, source: Source, draws: NDArray[np.int64]) -> list[Resample | str]:
         """As one batch. Those that the gate would refuse go through it alone, for the reason."""
-        rule = self._stated_rule()
-        one_way = self._constraints(source.labels or source.names).forbidden_one_way(self._soft())
-        if self.refine or rule.cross_validates or one_way.any():
-            return super()._fit_resamples(source, rows)
+        variables = Variables(source.labels or source.names)
+        constraints = self._read_knowledge(variables)
+        may_turn = constraints.forbidden_one_way(self._soft).any()
+        if self.refine or self._stated_rule.cross_validates or may_turn:
+            return super()._fit_resamples(source, draws)
         columns = source.columns(resolve_device(self.device, source))
-        picked = columns[:, torch.tensor(rows, device=columns.device)].transpose(0, 1)
+        picked = columns[:, torch.tensor(draws, device=columns.device)].transpose(0, 1)
         batch = Batch.of(picked, source.epsilon)
         sound = batch.sound.cpu().numpy()
-        refused = iter(super()._fit_resamples(source, rows[~sound]))
+        refused = iter(super()._fit_resamples(source, draws[~sound]))
         if not sound.all():
             batch = Batch(*(part[batch.sound] for part in batch))
-        fitted = iter(
-            self._fit_batch(batch, source.labels or source.names, rule) if sound.any() else ()
-        )
-        return [next(fitted if own else refused) for own in sound]
+        fitted = iter(self._fit_batch(batch, variables, constraints) if sound.any() else ())
+        return [next(fitted if is_sound else refused) for is_sound in sound]
 
     def _fit_batch(
-        self, batch: Batch, names: Sequence[Hashable], rule: Rule
+        self, batch: Batch, variables: Variables, constraints: Constraints
     ) -> list[Resample | str]:
-        constraints = self._constraints(names)
-        eligibility = Eligibility.of(constraints, self._soft(), batch.columns.device)
+        rule, rows = self._stated_rule, batch.columns.shape[-1]
+        eligibility = Eligibility.of(constraints, self._soft, batch.columns.device)
         orders = direct_order(
             batch.columns, batch.factor, measure=self.measure, eligibility=eligibility
         ).order
-        weights = edge_weights(batch.columns, batch.factor, orders, rule)
+        weights = edge_weights(batch.factor, rows, orders, rule)
         if constraints:
-            for *member, order in zip(weights, batch.columns, batch.factor, orders, strict=True):
-                own, columns, factor = member
-                constrain_(
-                    own, columns, factor, order, Structure(order).allowed(), constraints, rule
-                )
+            for member, factor, order in zip(weights, batch.factor, orders, strict=True):
+                constrain_(member, Structure(order), factor, rows, rule, constraints)
         matrices = (weights * batch.scale[..., None] / batch.scale[:, None]).cpu().numpy()
         return [
-            Resample.of(CausalGraph(matrix, names), order)
+            Resample.of(CausalGraph.of_edges(variables, Edges.of_matrix(matrix)), order)
             for matrix, order in zip(matrices, orders.tolist(), strict=True)
         ]
-
-
-def direct_structure(
-    table: Table,
-    constraints: Constraints,
-    progress: Progress,
-    measure: str = "pwling",
-    soft: bool = False,
-) -> Structure:
-    eligibility = Eligibility.of(constraints, soft, table.columns.device)
-    with progress_bar(progress, len(table.names), "Ordering") as step:
-        found = direct_order(
-            table.columns[None], table.factor[None], step, measure, eligibility, table.shard
-        )
-    return Structure(found.order[0], found.entropies[0])

@@ -1,11 +1,6 @@
 """PC and GES, which need no non-Gaussian noise and so cannot orient every edge."""
 
-from abc import ABC, abstractmethod
-from typing import Any, Self
-
-import numpy as np
-import torch
-from torch import Tensor
+from typing import Any
 
 from torchlingam.equivalence.ges import Scores, ges
 from torchlingam.equivalence.pc import fisher_z, pc
@@ -13,33 +8,16 @@ from torchlingam.errors import check_count, check_range
 from torchlingam.estimators.base import CausalEstimator
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.ordering.constraints import Constraints, Mask
-from torchlingam.table.canonical import column_order
-from torchlingam.table.convert import TableLike
+from torchlingam.ordering.structure import Structure
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
 
 
-class EquivalenceEstimator(CausalEstimator, ABC):
-    @abstractmethod
-    def _search(self, factor: Tensor, rows: int, constraints: Constraints) -> Mask: ...
-
-    def _subsamples(self, table: Table) -> bool:
-        return False
-
-    def fit(self, X: TableLike, y: None = None) -> Self:
-        """Find the class of X, a DataFrame, ndarray or Tensor of shape (rows, variables)."""
-        self._check_options()
-        table = self._read(X)
-        constraints = self._constraints(table.labels)
-        numbers = column_order(table.columns).tolist()
-        found = self._search(table.factor[numbers], table.rows, constraints.renumbered(numbers))
-        places = np.argsort(numbers)
-        adjacency = torch.tensor(found[np.ix_(places, places)], dtype=torch.float64)
-        self._store_graph(table, adjacency, constraints, weighted=False)
-        return self
+def _structure(pattern: Mask) -> Structure:
+    return Structure.of_masks(pattern & ~pattern.T, undirected=pattern & pattern.T)
 
 
-class PC(EquivalenceEstimator):
+class PC(CausalEstimator):
     """The stable PC algorithm, on partial correlations, with Meek's rules.
 
     Parameters
@@ -80,12 +58,13 @@ class PC(EquivalenceEstimator):
         if self.max_depth is not None:
             check_count("max_depth", self.max_depth, 0)
 
-    def _search(self, factor: Tensor, rows: int, constraints: Constraints) -> Mask:
+    def _search(self, table: Table, constraints: Constraints) -> Structure:
+        test = fisher_z(table.factor, table.rows)
         with progress_bar(self.progress, None, "Testing") as step:
-            return pc(fisher_z(factor, rows), self.alpha, self.max_depth, constraints, step)
+            return _structure(pc(test, self.alpha, self.max_depth, constraints, step))
 
 
-class GES(EquivalenceEstimator):
+class GES(CausalEstimator):
     """Greedy equivalence search with the Gaussian BIC (Chickering, 2002), and a turning phase.
 
     Parameters
@@ -117,6 +96,7 @@ class GES(EquivalenceEstimator):
     def _check_options(self) -> None:
         check_range("penalty", self.penalty, 0.1, 1000)
 
-    def _search(self, factor: Tensor, rows: int, constraints: Constraints) -> Mask:
+    def _search(self, table: Table, constraints: Constraints) -> Structure:
+        scores = Scores(table.factor.cpu().numpy(), table.rows, self.penalty)
         with progress_bar(self.progress, None, "Searching") as step:
-            return ges(Scores(factor.cpu().numpy(), rows, self.penalty), constraints, step)
+            return _structure(ges(scores, constraints, step))

@@ -5,20 +5,21 @@ from typing import Any
 import torch
 
 from torchlingam.errors import DataError, check_count, check_option, check_range
-from torchlingam.estimators.layered_lingam import layered_structure
-from torchlingam.estimators.linear import LinearEstimator, Structure, refined
+from torchlingam.estimators.ordered import OrderEstimator
+from torchlingam.estimators.orders import likelihood_structure, refined
 from torchlingam.estimators.progress import Progress, progress_bar
+from torchlingam.estimators.traits import Traits
 from torchlingam.ordering.constraints import Constraints
 from torchlingam.ordering.moments import moment_order
+from torchlingam.ordering.structure import Structure
 from torchlingam.regression.rule import Rule
-from torchlingam.table.convert import TableLike
 from torchlingam.table.device import Device
-from torchlingam.table.gate import Table, read_table
+from torchlingam.table.gate import Table
 
 MOST_MOMENT_VARIABLES = 1000
 
 
-class HighDimDirectLiNGAM(LinearEstimator):
+class HighDimDirectLiNGAM(OrderEstimator):
     """DirectLiNGAM's model for a sparse graph, with any number of variables to a row.
 
     Parameters
@@ -99,31 +100,29 @@ class HighDimDirectLiNGAM(LinearEstimator):
             0.5 if self.alpha is None else self.alpha,
         )
 
-    def _subsamples(self, table: Table) -> bool:
-        return False
+    @property
+    def _traits(self) -> Traits:
+        return Traits(wide=True, any_column_order=True)
 
-    def _refines(self) -> bool:
-        return super()._refines() and self._method == "moments"
+    def _needs_lasso(self, table: Table) -> bool:
+        """Whether a variable's possible parents can outnumber the rows."""
+        return self._method == "moments" and not self.refine and table.wide
 
-    def _read(self, X: TableLike) -> Table:
-        return read_table(X, self.device, wide=True)
-
-    def _rule(self, table: Table) -> Rule:
-        rule = super()._rule(table)
-        if self._method == "likelihood" or self.refine or not table.wide:
+    def _rule(self, table: Table, structure: Structure) -> Rule:
+        rule = self._stated_rule
+        if not self._needs_lasso(table):
             return rule
-        if rule.regression in ("ols", "ridge") or rule.pilot != "ols":
-            raise DataError(
-                f"With {table.rows} rows for {len(table.names)} variables, search='moments' can "
-                "only use the lasso. Leave regression and pilot at their defaults."
-            )
         chosen = rule.cross_validates or rule.fixed_penalty(table.rows) is not None
         return Rule("lasso", rule.criterion if chosen else "cv_1se", refit=rule.refit)
 
     def _search(self, table: Table, constraints: Constraints) -> Structure:
         if self._method == "likelihood":
             return likelihood_structure(table, constraints)
-        self._rule(table)
+        if self._needs_lasso(table) and ("lasso" not in self.regression or self.pilot != "ols"):
+            raise DataError(
+                f"With {table.rows} rows for {len(table.names)} variables, search='moments' can "
+                "only use the lasso. Leave regression and pilot at their defaults."
+            )
         if len(table.names) > MOST_MOMENT_VARIABLES:
             raise DataError(
                 f"search='moments' takes up to {MOST_MOMENT_VARIABLES:,} variables; there are "
@@ -132,12 +131,6 @@ class HighDimDirectLiNGAM(LinearEstimator):
         # One factor common to all columns changes no order, and keeps high powers in range.
         columns = table.columns * (table.scale / table.scale.log().mean().exp())[:, None]
         with progress_bar(self.progress, len(columns), "Ordering") as step:
-            order = moment_order(columns, *self._moment_options(), step)
-        return Structure(torch.tensor(order, device=columns.device))
-
-
-def likelihood_structure(table: Table, constraints: Constraints) -> Structure:
-    """A greedy order is a good start only with rows to spare."""
-    spare = table.rows >= 2 * len(table.names)
-    start = layered_structure(table, constraints, False).order if spare else None
-    return refined(table, start, constraints)
+            found = moment_order(columns, *self._moment_options(), step)
+        order = torch.tensor(found, device=columns.device)
+        return refined(table, order, constraints) if self.refine else Structure(order)

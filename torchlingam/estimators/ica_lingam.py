@@ -1,19 +1,23 @@
 """ICA-LiNGAM."""
 
+from dataclasses import replace
+
 import torch
 
 from torchlingam.errors import check_count
-from torchlingam.estimators.linear import LinearEstimator, Structure
+from torchlingam.estimators.ordered import OrderEstimator
+from torchlingam.estimators.orders import refined
 from torchlingam.estimators.progress import Progress
+from torchlingam.estimators.traits import Traits
 from torchlingam.ordering.constraints import Constraints
 from torchlingam.ordering.ica import ica_order
+from torchlingam.ordering.structure import Structure
 from torchlingam.regression.factor import triangulate
-from torchlingam.table.canonical import column_order
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
 
 
-class ICALiNGAM(LinearEstimator):
+class ICALiNGAM(OrderEstimator):
     """DirectLiNGAM's model, ordered by independent component analysis (Shimizu et al., 2006).
 
     Parameters
@@ -60,10 +64,12 @@ class ICALiNGAM(LinearEstimator):
         super()._check_options()
         check_count("max_iter", self.max_iter, 1)
 
-    def _subsamples(self, table: Table) -> bool:
-        return False
+    @property
+    def _traits(self) -> Traits:
+        return Traits(knowledge=False)
 
     def _search(self, table: Table, constraints: Constraints) -> Structure:
-        numbers = column_order(table.columns)
-        order = ica_order(table.columns[numbers], triangulate(table.factor[numbers]), self.max_iter)
-        return Structure(numbers[torch.tensor(order, device=numbers.device)])
+        table = replace(table, factor=triangulate(table.factor))
+        found = ica_order(table.columns, table.factor, self.max_iter)
+        order = torch.tensor(found, device=table.factor.device)
+        return refined(table, order, constraints) if self.refine else Structure(order)

@@ -2,20 +2,22 @@
 
 from typing import Any
 
-import torch
-from torch import Tensor
+import numpy as np
 
 from torchlingam.errors import check_range
-from torchlingam.estimators.linear import LinearEstimator, Structure
-from torchlingam.estimators.progress import Progress, progress_bar
+from torchlingam.estimators.base import Fit
+from torchlingam.estimators.ordered import OrderEstimator
+from torchlingam.estimators.orders import layered_structure, refined
+from torchlingam.estimators.progress import Progress
+from torchlingam.estimators.traits import Traits
 from torchlingam.ordering.constraints import Constraints, acyclic_layers
-from torchlingam.ordering.eligibility import Eligibility
-from torchlingam.ordering.layered import layered_order
+from torchlingam.ordering.structure import Structure
+from torchlingam.table.convert import TableLike
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
 
 
-class LayeredLiNGAM(LinearEstimator):
+class LayeredLiNGAM(OrderEstimator):
     """DirectLiNGAM's model for thousands of variables, ordered a layer at a time (Suzuki, 2024).
 
     A variable joins a layer if it wins the likelihood ratio against every variable that it is
@@ -68,35 +70,25 @@ class LayeredLiNGAM(LinearEstimator):
         super()._check_options()
         check_range("level", self.level, 1e-300, 1)
 
-    def _takes_shards(self) -> bool:
-        return self._needs_only_sums()
-
-    def _subsamples(self, table: Table) -> bool:
-        return False
+    @property
+    def _traits(self) -> Traits:
+        by_sums = not self.refine and not self._stated_rule.cross_validates
+        return Traits(spread_rows=by_sums, any_column_order=True)
 
     def _search(self, table: Table, constraints: Constraints) -> Structure:
-        return layered_structure(table, constraints, self.progress, self.level)
+        found = layered_structure(table, constraints, self.progress, self.level)
+        return refined(table, found.order, constraints) if self.refine else found
 
-    def _store(
-        self, table: Table, found: Structure, weights: Tensor, constraints: Constraints
-    ) -> None:
-        super()._store(table, found, weights, constraints)
-        if found.earlier is None:
-            self.layers_ = acyclic_layers(self.graph_.adjacency_matrix != 0)
-            self.causal_order_ = [variable for layer in self.layers_ for variable in layer]
-        else:
-            sizes = found.earlier.unique(return_counts=True)[1].tolist()
-            self.layers_ = [layer.tolist() for layer in found.order.split(sizes)]
+    def _order(self, fit: Fit) -> list[Any] | None:
+        return [variable for layer in _layers(fit) for variable in layer]
+
+    def _attributes(self, fit: Fit, X: TableLike) -> dict[str, Any]:
+        return super()._attributes(fit, X) | {"layers_": _layers(fit)}
 
 
-def layered_structure(
-    table: Table, constraints: Constraints, progress: Progress, level: float = 0.01
-) -> Structure:
-    eligibility = Eligibility.of(constraints, False, table.columns.device)
-    with progress_bar(progress, len(table.names), "Ordering") as step:
-        layers, entropies = layered_order(
-            table.columns, table.factor, level, eligibility, step, table.shard
-        )
-    sizes = torch.tensor([len(layer) for layer in layers], device=entropies.device)
-    earlier = (sizes.cumsum(0) - sizes).repeat_interleave(sizes)
-    return Structure(torch.cat(layers), entropies, earlier)
+def _layers(fit: Fit) -> list[list[int]]:
+    order, earlier = fit.structure.order, fit.structure.earlier
+    if order is None or earlier is None:
+        return acyclic_layers(fit.graph.parents())
+    layers = np.split(order.cpu().numpy(), np.unique(earlier.cpu().numpy())[1:])
+    return [layer.tolist() for layer in layers]

@@ -1,25 +1,26 @@
 """RCD."""
 
-import math
-from typing import Self
+from typing import Any
 
 import numpy as np
 import torch
 
 from torchlingam.errors import check_count, check_option, check_range, check_subsets
-from torchlingam.estimators.base import full_precision
-from torchlingam.estimators.linear_model import LinearModel
+from torchlingam.estimators.base import Fit
+from torchlingam.estimators.linear import LinearEstimator
 from torchlingam.estimators.progress import Progress, progress_bar
+from torchlingam.estimators.traits import Traits
 from torchlingam.independence.bandwidth import RULES
 from torchlingam.independence.measure import Measure
 from torchlingam.latent.rcd import Settings, rcd
-from torchlingam.regression.linear import parent_weights
-from torchlingam.table.canonical import column_order
+from torchlingam.ordering.constraints import Constraints
+from torchlingam.ordering.structure import Structure
 from torchlingam.table.convert import TableLike
 from torchlingam.table.device import Device
+from torchlingam.table.gate import Table
 
 
-class RCD(LinearModel):
+class RCD(LinearEstimator):
     """A linear non-Gaussian model with hidden common causes (Maeda and Shimizu, 2020).
 
     Grows each variable's ancestors from small subsets, then marks the pairs whose residuals are
@@ -79,28 +80,23 @@ class RCD(LinearModel):
             check_range(name, getattr(self, name), 0, 1)
         check_option("MLHSICR", self.MLHSICR, (True, False))
         check_option("bw_method", self.bw_method, RULES)
-        self._check_independence_options(["ind_alpha", "bw_method"])
+        self._check_independence(self.independence, ["ind_alpha", "bw_method"])
 
-    @full_precision
-    def fit(self, X: TableLike, y: None = None) -> Self:
-        """Find the graph of X, a DataFrame, ndarray or Tensor of shape (rows, variables)."""
-        self._check_options()
-        table = self._read(X)
+    @property
+    def _traits(self) -> Traits:
+        return Traits(knowledge=False, repeated_rows=False)
+
+    def _search(self, table: Table, constraints: Constraints) -> Structure:
         most = self.max_explanatory_num
         check_subsets("max_explanatory_num", most, len(table.names), most + 1)
         measure = Measure(self.independence, self.ind_alpha, self.ind_corr, self.bw_method)
         settings = Settings(most, self.cor_alpha, self.shapiro_alpha, measure, self.MLHSICR)
-        numbers = column_order(table.columns)
         with progress_bar(self.progress, None, "Finding ancestors") as step:
-            found = rcd(table.columns[numbers], settings, step)
+            ancestors, parents, confounded = rcd(table.columns, settings, step)
+        on_device = torch.tensor(parents, device=table.factor.device)
+        return Structure(parents=on_device, confounded=confounded, ancestors=ancestors)
 
-        places = numbers.argsort().tolist()
-        ancestors, parents, confounded = (
-            torch.tensor(mask[np.ix_(places, places)], device=numbers.device) for mask in found
-        )
-        weights = parent_weights(table.columns, table.factor, parents)
-        self._store_weights(
-            table, weights.masked_fill_(confounded, math.nan), self._constraints(table.labels)
-        )
-        self.ancestors_list_ = [set(row.nonzero()[:, 0].tolist()) for row in ancestors]
-        return self
+    def _attributes(self, fit: Fit, X: TableLike) -> dict[str, Any]:
+        assert fit.structure.ancestors is not None
+        ancestors = [set(np.flatnonzero(row).tolist()) for row in fit.structure.ancestors]
+        return super()._attributes(fit, X) | {"ancestors_list_": ancestors}

@@ -3,14 +3,12 @@
 import math
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from torchlingam.additive.resit import resit
 from torchlingam.errors import check_range, listing
 from torchlingam.estimators.additive import AdditiveEstimator
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.ordering.constraints import Constraints
+from torchlingam.ordering.structure import Structure
 from torchlingam.regression.nonlinear.base import Regressor
 from torchlingam.table.assumptions import warn
 from torchlingam.table.device import Device
@@ -64,11 +62,12 @@ class RESIT(AdditiveEstimator):
         self.progress = progress
 
     def _check_options(self) -> None:
+        super()._check_options()
         check_range("alpha", self.alpha, 0, 1)
 
-    def _search(
-        self, regressor: Regressor, constraints: Constraints, numbers: list[int], names: list[str]
-    ) -> NDArray[np.float64]:
+    def _search_with(
+        self, regressor: Regressor, constraints: Constraints, names: list[str]
+    ) -> Structure:
         with progress_bar(self.progress, 2 * len(names), "Ordering and pruning") as step:
             order, edges, fit_log_p = resit(regressor, self.alpha, constraints, step)
         limit = math.log(_MISFIT_LEVEL / len(names))
@@ -78,5 +77,4 @@ class RESIT(AdditiveEstimator):
                 "there may be wrong. A cause may be hidden (try CAMUV), the noise not additive, or "
                 "the regressor too stiff."
             )
-        self.causal_order_ = [numbers[variable] for variable in order]
-        return edges.astype(np.float64)
+        return Structure.of_masks(edges, order)

@@ -186,7 +186,7 @@ class CausalGraph:
         kept = [self.index(variable) for variable in variables]
         places = np.full(len(self.names), -1)
         places[kept] = range(len(kept))
-        correlated = [places[[*pair]] for pair in self.correlated if places[[*pair]].min() >= 0]
+        correlated = [p for pair in self.correlated if min(p := places[[*pair]].tolist()) >= 0]
         edges, labels = self.edge_list.renumbered(places), self.variables.at(kept)
         return CausalGraph.of_edges(Variables(labels), edges, self.weighted, correlated)
 

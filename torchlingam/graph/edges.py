@@ -87,12 +87,21 @@ class Edges:
         turned = replace(self, cause=cause, effect=effect, weight=weight, reverse=reverse)
         return turned[np.lexsort((effect, cause))]
 
+    def entries(self) -> tuple[Indices, Indices, Array]:
+        """The rows, columns and values of the adjacency matrix."""
+        both = self[is_symmetric(self.kind)]
+        rows, columns = np.append(self.effect, both.cause), np.append(self.cause, both.effect)
+        return rows, columns, np.append(self.weight, both.reverse)
+
     def matrix(self, variables: int) -> Array:
         matrix = np.zeros((variables, variables))
-        both = self[is_symmetric(self.kind)]
-        matrix[both.cause, both.effect] = both.reverse
-        matrix[self.effect, self.cause] = self.weight
+        rows, columns, values = self.entries()
+        matrix[rows, columns] = values
         return matrix
+
+    def intercepts(self, means: Array) -> Array:
+        """Of the linear equations with these weights, which pass through the means."""
+        return means - np.bincount(self.effect, self.weight * means[self.cause], len(means))
 
     def kinds(self, variables: int) -> NDArray[np.int8]:
         kinds = np.zeros((variables, variables), np.int8)

@@ -10,7 +10,9 @@ import torch
 from numpy.typing import NDArray
 
 from torchlingam.errors import PriorKnowledgeError, listing
+from torchlingam.graph.causal_graph import CausalGraph
 from torchlingam.ordering.constraints import Constraints, Mask, acyclic_order, compose, reachable
+from torchlingam.table.assumptions import warn
 from torchlingam.variables import Variable, Variables, aligned, is_labelled
 
 Pairs = Sequence[tuple[Variable, Variable]]
@@ -71,6 +73,27 @@ def read_knowledge(knowledge: Any, variables: Variables) -> Constraints:
         return Constraints.none(len(variables))
     read = _stated if isinstance(knowledge, PriorKnowledge) else _from_matrix
     return _closed(read(knowledge, variables), variables.names)
+
+
+def check_paths(graph: CausalGraph, constraints: Constraints, method: str) -> None:
+    """Raise for a forbidden path, and warn of a required one that is missing."""
+    if not constraints:
+        return
+    names, paths = graph.names, reachable(graph.parents())
+
+    def listed(mask: Mask) -> str:
+        return listing([f"{names[j]} -> {names[i]}" for i, j in np.argwhere(mask)])
+
+    if (present := constraints.forbidden_paths & paths).any():
+        raise PriorKnowledgeError(
+            f"The data call for a path {listed(present)}, which the prior knowledge forbids. "
+            f"{method} can keep to forbidden edges and tiers, but not to this."
+        )
+    if (missing := constraints.required_paths & ~paths).any():
+        warn(
+            f"The prior knowledge requires a path {listed(missing)}, but the data show none. "
+            "To keep an edge however weak, give it as one of PriorKnowledge's required_edges."
+        )
 
 
 def _from_matrix(knowledge: Any, variables: Variables) -> Constraints:
@@ -140,12 +163,14 @@ def _closed(stated: Constraints, names: Sequence[str]) -> Constraints:
     if len(acyclic_order(steps)) < len(names):
         raise PriorKnowledgeError(f"The prior knowledge has a cycle: {_chain(steps, names)}.")
     paths = reachable(steps)
-    for effect, cause in np.argwhere(paths & stated.forbidden_paths):
+    if len(clashes := np.argwhere(paths & stated.forbidden_paths)):
+        effect, cause = clashes[0]
         raise PriorKnowledgeError(
             f"The prior knowledge requires {_chain(steps, names, (cause, effect))}, "
             f"and forbids any path from {names[cause]} to {names[effect]}."
         )
-    for effect, cause in np.argwhere(stated.required_edges & stated.forbidden_edges):
+    if len(clashes := np.argwhere(stated.required_edges & stated.forbidden_edges)):
+        effect, cause = clashes[0]
         raise PriorKnowledgeError(
             f"The prior knowledge both requires and forbids {names[cause]} -> {names[effect]}."
         )

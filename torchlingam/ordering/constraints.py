@@ -1,7 +1,8 @@
 """What a search may not do. Every mask is [effect, cause]."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,6 +56,10 @@ class Constraints:
         return cls(nothing, nothing, nothing, nothing)
 
     def __bool__(self) -> bool:
+        return self._binds
+
+    @cached_property
+    def _binds(self) -> bool:
         return bool(self.forbidden_edges.any())  # a required edge forbids its reverse
 
     def exogenous(self) -> Mask:
@@ -81,8 +86,6 @@ class Constraints:
 
     def forbidden_one_way(self, soft: bool) -> Mask:
         """The forbidden edges that the order is still free to want, and that could be turned."""
-        if not self:
-            return self.forbidden_edges
         one_way = self.forbidden_edges & ~self.forbidden_edges.T & ~self.implied_order().T
         return one_way & ~self.forbidden_paths if soft else one_way
 
@@ -97,7 +100,8 @@ class Constraints:
     def renumbered(self, order: Sequence[int]) -> "Constraints":
         if not self:
             return self
-        return Constraints(*(mask[np.ix_(order, order)] for mask in vars(self).values()))
+        masks = (getattr(self, field.name) for field in fields(self))
+        return Constraints(*(mask[np.ix_(order, order)] for mask in masks))
 
     def possible_parents(
         self, child: int, among: Sequence[int], edges: Mask | None = None

@@ -24,6 +24,11 @@ class Refined(NamedTuple):
     parents: Tensor  # [child, parent]
 
 
+def edge_cost(rows: int, variables: int) -> float:
+    """The extended BIC's: the best of many candidates gains about log(variables) by chance."""
+    return math.log(rows) / 2 + math.log(variables)
+
+
 def refine_order(
     columns: Tensor, factor: Tensor, order: Tensor | None, constraints: Constraints
 ) -> Refined:
@@ -40,8 +45,7 @@ def refine_order(
     permitted = torch.from_numpy(~constraints.forbidden_edges).to(columns.device)
     order = before.sum(-1).argsort(stable=True) if order is None else places[order]
 
-    # The extended BIC: the best of many candidates gains about log(variables) by chance.
-    cost = math.log(rows) / 2 + math.log(variables)
+    cost = edge_cost(rows, variables)
     kicks = min(_KICKS_PER_VARIABLE * variables, _KICK_BUDGET // (factor.shape[1] + rows // 20))
     if variables <= _UNSCREENED_VARIABLES:
         candidates = permitted
@@ -49,7 +53,7 @@ def refine_order(
         candidates = _screened(factor, factor, _partial_correlations(factor, places)) & permitted
         order, parents = likelihood_search(columns, factor, candidates, before, order, cost, 0)
         # A parent that others mask shows once they are regressed out.
-        weights = parent_weights(columns, factor, parents)
+        weights = parent_weights(factor, rows, parents)
         candidates |= _screened(factor - weights @ factor, factor, None) & ~parents & permitted
     order, parents = likelihood_search(columns, factor, candidates, before, order, cost, kicks)
     return Refined(numbers[order], parents[places][:, places])

@@ -1,14 +1,12 @@
 """Edge weights for a causal order or for sets of possible parents.
 
 Weights are standardised, [effect, cause], and in the variables' own numbering. Only
-cross-validation reads `columns`, whose rows must then be in a random order.
+cross-validation needs the `shuffled` columns, whose rows are in a random order.
 """
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from torchlingam.ordering.constraints import Constraints
 from torchlingam.regression.design import Design
 from torchlingam.regression.factor import reordered, triangulate
 from torchlingam.regression.lasso import lasso
@@ -25,7 +23,12 @@ def regress(design: Design, rule: Rule) -> Tensor:
 
 
 def edge_weights(
-    columns: Tensor, factor: Tensor, order: Tensor, rule: Rule, earlier: Tensor | None = None
+    factor: Tensor,
+    rows: int,
+    order: Tensor,
+    rule: Rule,
+    earlier: Tensor | None = None,
+    shuffled: Tensor | None = None,
 ) -> Tensor:
     """For a batch, with `order` (members, variables). `earlier` is how many variables may be
     parents at each place of the order: by default, all those before it."""
@@ -34,8 +37,8 @@ def edge_weights(
         reordered(factor, order),
         places < (places if earlier is None else earlier)[:, None],
         torch.zeros_like(order, dtype=torch.bool),
-        columns.shape[-1],
-        columns.take_along_dim(order[..., None], 1) if rule.cross_validates else None,
+        rows,
+        None if shuffled is None else shuffled.take_along_dim(order[..., None], 1),
     )
     return renumbered(regress(design, rule), order)
 
@@ -48,11 +51,18 @@ def renumbered(weights: Tensor, order: Tensor) -> Tensor:
 
 
 def subset_weights(
-    columns: Tensor, factor: Tensor, effects: Tensor, allowed: Tensor, required: Tensor, rule: Rule
+    factor: Tensor,
+    rows: int,
+    effects: Tensor,
+    allowed: Tensor,
+    rule: Rule = LEAST_SQUARES,
+    required: Tensor | None = None,
+    shuffled: Tensor | None = None,
 ) -> Tensor:
     """For one data set: each of `effects` on its row of the mask `allowed`, shaped like that."""
     weights = factor.new_zeros(allowed.shape)
     counts = allowed.sum(-1)
+    required = torch.zeros_like(allowed) if required is None else required
     for count in counts[counts > 0].unique().tolist():
         which = (counts == count).nonzero()
         causes = allowed[which[:, 0]].nonzero()[:, 1].view(-1, count)
@@ -61,43 +71,20 @@ def subset_weights(
             triangulate(factor[variables]),
             torch.arange(count + 1, device=factor.device)[None] < count,
             required[which, variables],
-            columns.shape[-1],
-            columns[variables] if rule.cross_validates else None,
+            rows,
+            None if shuffled is None else shuffled[variables],
         )
         weights[which, causes] = regress(design, rule)[:, 0, :-1]
     return weights
 
 
 def parent_weights(
-    columns: Tensor, factor: Tensor, parents: Tensor, rule: Rule = LEAST_SQUARES
+    factor: Tensor,
+    rows: int,
+    parents: Tensor,
+    rule: Rule = LEAST_SQUARES,
+    shuffled: Tensor | None = None,
 ) -> Tensor:
     """For one data set: every variable on its row of the mask `parents`."""
     effects = torch.arange(len(parents), device=parents.device)
-    return subset_weights(columns, factor, effects, parents, torch.zeros_like(parents), rule)
-
-
-def constrain_(
-    weights: Tensor,
-    columns: Tensor,
-    factor: Tensor,
-    order: Tensor,
-    allowed: Tensor,
-    constraints: Constraints,
-    rule: Rule,
-) -> None:
-    """Fit again each variable of one data set whose `allowed` parents break a constraint.
-
-    Which variables may reach an effect depends on the edges before it, so this goes in order.
-    """
-    ancestry = np.eye(len(order), dtype=bool)
-    required = torch.from_numpy(constraints.required_edges).to(allowed.device)
-    masks = allowed.cpu().numpy()
-    for effect in order.tolist():
-        barred = ancestry[:, constraints.forbidden_paths[effect]].any(1)
-        barred |= constraints.forbidden_edges[effect]
-        if (masks[effect] & barred).any() or constraints.required_edges[effect].any():
-            own = torch.from_numpy(masks[effect] & ~barred).to(allowed.device) | required[effect]
-            weights[effect] = subset_weights(
-                columns, factor, order.new_tensor([effect]), own[None], required[effect, None], rule
-            )[0]
-        ancestry[effect] |= ancestry[(weights[effect] != 0).cpu().numpy()].any(0)
+    return subset_weights(factor, rows, effects, parents, rule, shuffled=shuffled)

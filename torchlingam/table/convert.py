@@ -12,14 +12,11 @@ from torch import Tensor
 
 from torchlingam.errors import DataError, listing
 from torchlingam.ops.native import allocate
+from torchlingam.variables import Variables
 
 TableLike = Any
 
 _TRANSPOSE_ELEMENTS = 1 << 15
-
-
-class ShardedInput:
-    """What `torchlingam.table.sharded` reads instead."""
 
 
 @dataclass(frozen=True)
@@ -48,17 +45,15 @@ class Source:
     def take(self, rows: NDArray[np.int64]) -> "Source":
         return replace(self, values=self.values[rows], row_labels=pd.Index(self.row_labels)[rows])
 
+    def emptied(self) -> "Source":
+        return replace(self, values=np.empty((0, len(self.names))), row_labels=())
+
     def cell(self, variable: int, row: int) -> str:
         return f"column {self.names[variable]!r}, row {self.row_labels[row]}"
 
 
 def read_source(data: TableLike, names: Sequence[str] | None = None) -> Source:
     """Check types and shape. `names` picks and orders a DataFrame's columns."""
-    if isinstance(data, ShardedInput):
-        raise ValueError(
-            "Only the fits of DirectLiNGAM and LayeredLiNGAM take Sharded rows, and not with "
-            "refine, cross-validation or measure='kernel'."
-        )
     if isinstance(data, Source):
         return data
     if (frame := as_frame(data)) is not None:
@@ -78,6 +73,18 @@ def read_source(data: TableLike, names: Sequence[str] | None = None) -> Source:
     elif values.dtype.kind not in "biuf":
         values = _from_frame(pd.DataFrame(values, columns=numbered), None).values
     return Source(values, numbered, None, range(rows), [storage_epsilon(values.dtype)] * variables)
+
+
+def matched_source(data: TableLike, variables: Variables, labelled: bool) -> Source:
+    """Data for known variables: by label where both sides have labels, and else by position."""
+    names, frame = variables.names, as_frame(data)
+    by_name = frame is not None and (labelled or set(names) <= set(frame))
+    source = read_source(frame, names) if by_name else read_source(data)
+    if len(source.names) != len(names):
+        raise DataError(
+            f"The table has {len(source.names)} columns; the model was fitted on {len(names)}."
+        )
+    return replace(source, names=names, labels=variables.labels)
 
 
 def as_frame(data: TableLike) -> pd.DataFrame | None:

@@ -1,25 +1,38 @@
 """The input gate: every estimator's data pass through `read_table`."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from typing import Any
 
+import numpy as np
+import pandas as pd
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from torchlingam.errors import DataError, listing
 from torchlingam.ops.shard import Shard
 from torchlingam.regression.factor import standardise_, triangular_factor
-from torchlingam.table.assumptions import warn_of_columns
+from torchlingam.table.canonical import column_order, row_order
 from torchlingam.table.collinearity import check_no_copies, check_not_collinear
-from torchlingam.table.convert import Source, TableLike, read_source
+from torchlingam.table.convert import Source, TableLike, matched_source, read_source
 from torchlingam.table.device import Device, check_memory, resolve_device
 from torchlingam.table.rounding import check_no_rounded_copies
+from torchlingam.variables import Variables
 
 MIN_ROWS = 6
 
 # The standardised table, and an ordering's float64 and float32 working copies.
 _BYTES_PER_CELL = 8 + 8 + 4
 _BYTES_PER_PAIR = 8 * 8
+
+# From the columns and their factor to a mask of wild rows.
+Screen = Callable[[Tensor, Tensor], Tensor]
+_SCREENING_PASSES = 3
+# More rows than this are a part of the population, not slips.
+_MOST_WILD_SHARE = 0.05
+_LEAST_KEPT_SPREAD = 1e-4
 
 
 @dataclass(frozen=True)
@@ -30,16 +43,22 @@ class Table:
     factor: Tensor  # see torchlingam.regression.factor
     mean: Tensor
     scale: Tensor
+    low: Tensor  # the standardised columns' extremes
+    high: Tensor
     source: Source
+    device: Device  # as the user asked for it
     shard: Shard | None = None  # if set, `columns` has only this process's rows
+    positions: NDArray[np.int64] | None = None  # among the user's rows, if some were set aside
+    excluded_rows: list[Any] = field(default_factory=list)  # their labels
+    screens: tuple[Screen, ...] = ()  # what set them aside
 
     @property
     def names(self) -> list[str]:
         return self.source.names
 
-    @property
-    def labels(self) -> Sequence[Hashable]:
-        return self.source.labels or self.source.names
+    @cached_property
+    def variables(self) -> Variables:
+        return Variables(self.source.labels or self.source.names)
 
     @property
     def rows(self) -> int:
@@ -50,30 +69,107 @@ class Table:
         """Whether the rows are too few for least squares on all the variables."""
         return self.rows < len(self.columns) + 2
 
+    @property
+    def rows_to_spare(self) -> bool:
+        """With fewer, the residuals on all other variables are close to Gaussian."""
+        return self.rows >= 2 * len(self.columns)
+
+    def in_units(self) -> Tensor:
+        return torch.addcmul(self.mean[:, None], self.columns, self.scale[:, None])
+
+    def shuffled(self, seed: int) -> Tensor:
+        """The columns, with their rows in a random order that does not depend on the user's."""
+        return self.columns[:, row_order(self.columns[column_order(self.columns)], seed)]
+
+    def renumbered(self, columns: list[int]) -> "Table":
+        """For a search alone: the factor is no longer triangular, and the source has no values."""
+        tensors = ("columns", "factor", "mean", "scale", "low", "high")
+        moved = {name: getattr(self, name)[columns] for name in tensors}
+        names = [self.names[column] for column in columns]
+        return replace(
+            self, source=replace(self.source.emptied(), names=names, labels=None), **moved
+        )
+
+    def source_on_device(self) -> Source:
+        """So that the rows cross the bus once, however often some are taken."""
+        return (
+            self.source if self.columns.is_cpu else replace(self.source, values=self.in_units().T)
+        )
+
+    def screened(self, screen: Screen) -> "Table":
+        """Less the rows that `screen` finds. Several passes, as one wild row can hide another."""
+        table, whole = self, self.rows + len(self.excluded_rows)
+        for _ in range(_SCREENING_PASSES):
+            wild = screen(table.columns, table.factor).nonzero()[:, 0].cpu().numpy()
+            if not 0 < len(wild) <= max(1, _MOST_WILD_SHARE * whole) - len(table.excluded_rows):
+                break
+            try:
+                table = table._without(wild)
+            except DataError:  # those rows hold all of some column's variation
+                break
+        return replace(table, screens=(*self.screens, screen))
+
+    def _without(self, wild: NDArray[np.int64]) -> "Table":
+        kept = np.delete(np.arange(self.rows), wild)
+        # Beside a wild enough cell, standardising has left the others too few digits.
+        precise = self.columns.is_cpu or self.columns[:, kept].std(-1).min() > _LEAST_KEPT_SPREAD
+        source = (self.source_on_device() if precise else self.source).take(kept)
+        labels = self.excluded_rows + pd.Index(self.source.row_labels)[wild].tolist()
+        positions = kept if self.positions is None else self.positions[kept]
+        table = read_table(source, self.columns.device, wide=True)
+        return replace(table, device=self.device, positions=positions, excluded_rows=labels)
+
+    def emptied(self) -> "Table":
+        """With no rows, for a fitted estimator to keep."""
+        small = {name: getattr(self, name).cpu() for name in ("mean", "scale", "low", "high")}
+        nothing = small["mean"].new_empty(len(self.names), 0)
+        source = self.source.emptied()
+        return Table(
+            nothing, nothing, **small, source=source, device=self.device, screens=self.screens
+        )
+
+    def matched(self, data: TableLike) -> Source:
+        """Later data, with this table's variables."""
+        return matched_source(data, self.variables, self.source.labels is not None)
+
+    def like(self, data: TableLike) -> "Table":
+        """Later data, read as these were."""
+        table = read_table(self.matched(data), self.device, wide=True)
+        return reduce(Table.screened, self.screens, table)
+
+    def values_of(self, data: TableLike) -> Tensor:
+        """Every row of later data, however few, as (variables, rows) in the user's units."""
+        source = self.matched(data)
+        columns = source.columns(resolve_device(self.device, source))
+        if columns.shape[1] > 0:
+            checked_extremes(columns, source)
+        return columns
+
 
 def read_table(data: TableLike, device: Device = None, wide: bool = False) -> Table:
     """Check and standardise a table, which is left unchanged. `wide` allows any number of columns.
 
-    Raises `DataError` for data that cannot be fitted, and `MemoryError` for too many. Warns with
-    `AssumptionWarning` of binary columns and wild cells.
+    Raises `DataError` for data that cannot be fitted, and `MemoryError` for too many.
     """
     source = read_source(data)
     rows, variables = source.values.shape
     check_rows(rows, variables, wide)
-    device = resolve_device(device, source)
-    check_room(rows, variables, device)
+    place = resolve_device(device, source)
+    check_room(rows, variables, place)
 
-    columns = source.columns(device)
+    columns = source.columns(place)
     low, high = checked_extremes(columns, source)
     check_not_constant(low, high, source)
     mean, scale = standardise_(columns, low, high)
-    table = Table(columns, triangular_factor(columns[None])[0], mean, scale, source)
+    low, high = (low - mean) / scale, (high - mean) / scale
+    table = Table(
+        columns, triangular_factor(columns[None])[0], mean, scale, low, high, source, device
+    )
     if table.wide:
         check_no_copies(columns, mean / scale, source.epsilon, source.names)
     else:
         check_not_collinear(table.factor, mean / scale, source.epsilon, source.names, rows)
     check_no_rounded_copies(table.factor, source)
-    warn_of_columns(columns, (low - mean) / scale, (high - mean) / scale, source)
     return table
 
 

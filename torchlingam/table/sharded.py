@@ -11,9 +11,8 @@ import torch.distributed as dist
 from torchlingam.errors import DataError, listing
 from torchlingam.ops.shard import Shard
 from torchlingam.regression.factor import standardise_, triangular_factor, triangulate
-from torchlingam.table.assumptions import warn_of_columns
 from torchlingam.table.collinearity import check_not_collinear
-from torchlingam.table.convert import ShardedInput, read_source
+from torchlingam.table.convert import read_source
 from torchlingam.table.device import Device, resolve_device
 from torchlingam.table.gate import (
     Table,
@@ -25,7 +24,7 @@ from torchlingam.table.gate import (
 
 
 @dataclass(frozen=True)
-class Sharded(ShardedInput):
+class Sharded:
     """Marks `data` as this process's rows of one table: `DirectLiNGAM().fit(Sharded(rows))`.
 
     Every rank of `group` (by default, all of torch.distributed's) must make the same call, with the
@@ -65,8 +64,17 @@ def read_sharded(sharded: Sharded, device: Device) -> Table:
     factor = triangulate(torch.cat(shard.gathered(own), 1)).contiguous()
     epsilon = [max(each) for each in zip(*epsilons, strict=True)]
     check_not_collinear(factor, mean / scale, epsilon, names[0], shard.rows)
-    warn_of_columns(columns, (low - mean) / scale, (high - mean) / scale, source)
-    return Table(columns, factor, mean, scale, source, shard)
+    return Table(
+        columns,
+        factor,
+        mean,
+        scale,
+        (low - mean) / scale,
+        (high - mean) / scale,
+        source,
+        device,
+        shard=shard,
+    )
 
 
 def _on_the_ranks_gpu(data: Any, device: Device) -> contextlib.AbstractContextManager[Any]:

@@ -48,7 +48,7 @@ def column_tails(columns: Tensor, reach: Tensor) -> Tails | None:
     return Tails(suspects, tail, wild, no_variance)
 
 
-def rows_with_wild_cells(columns: Tensor) -> Tensor:
+def rows_with_wild_cells(columns: Tensor, factor: Tensor) -> Tensor:
     """A mask of the rows that hold a value far apart from the rest of its column."""
     wild = torch.zeros(columns.shape[1], dtype=torch.bool, device=columns.device)
     reach = columns.amax(-1).maximum(-columns.amin(-1))

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from torchlingam.regression.factor import triangular_factor
-from torchlingam.regression.linear import LEAST_SQUARES, subset_weights
+from torchlingam.regression.linear import subset_weights
 from torchlingam.regression.nonlinear.base import Regressor, Task
 
 
@@ -22,8 +22,7 @@ class LeastSquares(Regressor):
             mask[list(task.predictors)] = True
         allowed = allowed.to(self.columns.device)
         targets = torch.tensor([task.target for task in tasks], device=allowed.device)
-        nothing = torch.zeros_like(allowed)
-        return subset_weights(self.columns, self.factor, targets, allowed, nothing, LEAST_SQUARES)
+        return subset_weights(self.factor, self.columns.shape[1], targets, allowed)
 
     def _fitted_values(self, tasks: Sequence[Task]) -> Tensor:
         return self.weights(tasks) @ self.columns

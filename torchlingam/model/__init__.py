@@ -1,0 +1,1 @@
+"""The fitted equations, as a model that can be asked "what if"."""

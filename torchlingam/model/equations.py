@@ -1,0 +1,151 @@
+"""Every variable's equation, evaluated a layer at a time. Tables here are (variables, rows)."""
+
+import copy
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from torchlingam.graph import CausalGraph
+from torchlingam.model.mechanisms import Mechanism
+from torchlingam.ordering.constraints import acyclic_layers
+
+Indices = NDArray[np.int64]
+# From a variable's natural values to those that it is set to.
+Interventions = Mapping[int, Callable[[Tensor], Tensor]]
+
+
+class _Layer(nn.Module):
+    """Variables with no edge among them. Their linear equations are one block of the matrix."""
+
+    linear: Tensor
+    parents: Tensor
+    edges: Tensor
+    cells: Tensor
+
+    def __init__(
+        self, members: list[int], curved: list[int], cause: Indices, effect: Indices
+    ) -> None:
+        super().__init__()
+        self.members, self.curved = members, curved
+        linear = np.setdiff1d(members, curved)
+        edges = np.flatnonzero(np.isin(effect, linear))
+        parents, columns = np.unique(cause[edges], return_inverse=True)
+        cells = np.searchsorted(linear, effect[edges]) * len(parents) + columns
+        for name, indices in {
+            "linear": linear,
+            "parents": parents,
+            "edges": edges,
+            "cells": cells,
+        }.items():
+            self.register_buffer(name, torch.from_numpy(indices).long(), persistent=False)
+
+    def forward(self, weight: Tensor, values: Tensor) -> Tensor:
+        shape = len(self.linear), len(self.parents)
+        block = weight.new_zeros(shape[0] * shape[1]).index_copy(0, self.cells, weight[self.edges])
+        return block.view(shape) @ values[self.parents]
+
+
+class EquationSystem(nn.Module):
+    """`weight` has one entry for each linear edge, from `cause` to `effect`."""
+
+    def __init__(
+        self,
+        cause: Indices,
+        effect: Indices,
+        weight: Tensor,
+        intercept: Tensor,
+        mechanisms: Mapping[int, Mechanism],
+    ) -> None:
+        super().__init__()
+        self.cause, self.effect = cause, effect
+        self.weight, self.intercept = nn.Parameter(weight), nn.Parameter(intercept)
+        self.mechanisms = nn.ModuleDict({str(key): value for key, value in mechanisms.items()})
+        self.parents: list[list[int]] = [[] for _ in intercept]
+        for parent, child in zip(cause.tolist(), effect.tolist(), strict=True):
+            self.parents[child].append(parent)
+        edges = np.zeros((len(intercept),) * 2, bool)
+        edges[effect, cause] = True
+        for child, mechanism in mechanisms.items():
+            self.parents[child] = mechanism.parents
+            edges[child, mechanism.parents] = True
+        layers = acyclic_layers(edges)
+        if sum(map(len, layers)) < len(edges):
+            raise ValueError("the equations run in a cycle")
+        self.layers = nn.ModuleList(
+            _Layer(layer, [v for v in layer if v in mechanisms], cause, effect) for layer in layers
+        )
+
+    @classmethod
+    def of(
+        cls, graph: CausalGraph, mean: Tensor, mechanisms: Mapping[int, Mechanism]
+    ) -> "EquationSystem":
+        """A variable with no mechanism is linear in its parents, by the graph's weights."""
+        arrows = graph.edge_list.arrows()
+        linear = arrows[~np.isin(arrows.effect, list(mechanisms))]
+        with torch.inference_mode(False):
+            weight, intercept = map(
+                torch.from_numpy, (linear.weight, linear.intercepts(mean.numpy()))
+            )
+            return cls(linear.cause, linear.effect, weight, intercept, copy.deepcopy(mechanisms))
+
+    def mechanism(self, variable: int) -> Mechanism:
+        return self.mechanisms[str(variable)]  # type: ignore[return-value]
+
+    def matrix(self) -> Tensor:
+        """The linear weights, as [effect, cause]."""
+        cells = torch.as_tensor(np.stack([self.effect, self.cause]), device=self.weight.device)
+        return self.weight.new_zeros(len(self.intercept), len(self.intercept)).index_put(
+            tuple(cells), self.weight
+        )
+
+    def forward(self, noise: Tensor, interventions: Interventions) -> Tensor:
+        values = noise + self.intercept[:, None]
+        for layer in self._layers():
+            values.index_add_(0, layer.linear, layer(self.weight, values))
+            for variable in layer.curved:
+                parents = values[self.parents[variable]]
+                values[variable] = self.mechanism(variable)(parents, noise[variable])
+            _intervene(values, layer, interventions)
+        return values
+
+    def noise(self, values: Tensor) -> Tensor:
+        noise = values - self.intercept[:, None]
+        for layer in self._layers():
+            noise.index_add_(0, layer.linear, layer(self.weight, values), alpha=-1)
+            for variable in layer.curved:
+                parents = values[self.parents[variable]]
+                noise[variable] = self.mechanism(variable).inverse(parents, values[variable])
+        return noise
+
+    def counterfactual(self, values: Tensor, interventions: Interventions) -> Tensor:
+        """Only changes are passed on, so whatever the interventions do not reach stays exact."""
+        after, change = values.clone(), torch.zeros_like(values)
+        reached = set(interventions)
+        for layer in self._layers():
+            moved = [v for v in layer.members if any(p in reached for p in self.parents[v])]
+            reached.update(moved)
+            if moved:
+                change[layer.linear] = shift = layer(self.weight, change)
+                after.index_add_(0, layer.linear, shift)
+            curved = [variable for variable in layer.curved if variable in moved]
+            for variable in curved:
+                parents = self.parents[variable]
+                after[variable] = self.mechanism(variable).counterfactual(
+                    values[parents], values[variable], after[parents]
+                )
+            for variable in curved + _intervene(after, layer, interventions):
+                change[variable] = after[variable] - values[variable]
+        return after
+
+    def _layers(self) -> list[_Layer]:
+        return list(self.layers)  # type: ignore[arg-type]
+
+
+def _intervene(values: Tensor, layer: _Layer, interventions: Interventions) -> list[int]:
+    targets = [variable for variable in interventions if variable in layer.members]
+    for variable in targets:
+        values[variable] = interventions[variable](values[variable].clone())
+    return targets

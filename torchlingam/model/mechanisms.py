@@ -1,0 +1,86 @@
+"""How one variable comes from its parents and its noise, in the user's units.
+
+Parents are (parents, rows); values and noise are (rows,).
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from torchlingam.regression.nonlinear.base import FittedFunction
+
+
+class Mechanism(nn.Module, ABC):
+    def __init__(self, parents: Sequence[int]) -> None:
+        super().__init__()
+        self.parents = list(parents)
+
+    @abstractmethod
+    def forward(self, parents: Tensor, noise: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def inverse(self, parents: Tensor, value: Tensor) -> Tensor:
+        """The noise that gave this value."""
+
+    def log_jacobian(self, parents: Tensor, value: Tensor) -> Tensor:
+        """Of the noise with respect to the value."""
+        return torch.zeros_like(value)
+
+    def mean(self, parents: Tensor) -> Tensor:
+        return self.forward(parents, parents.new_zeros(parents.shape[1]))
+
+    def counterfactual(self, parents: Tensor, value: Tensor, new_parents: Tensor) -> Tensor:
+        """As a change, so that the same parents give the very same value."""
+        noise = self.inverse(parents, value)
+        return value + (self.forward(new_parents, noise) - self.forward(parents, noise))
+
+
+class AdditiveNoise(Mechanism):
+    """A regressor's function plus noise. `centre` and `scale` list the parents, then the value."""
+
+    centre: Tensor
+    scale: Tensor
+
+    def __init__(
+        self, parents: Sequence[int], function: FittedFunction, centre: Tensor, scale: Tensor
+    ) -> None:
+        super().__init__(parents)
+        self.function: Any = function.cpu() if isinstance(function, nn.Module) else function
+        self.register_buffer("centre", centre)
+        self.register_buffer("scale", scale)
+
+    def _fitted(self, parents: Tensor, value: Tensor | None) -> Tensor:
+        inputs = (parents - self.centre[:-1, None]) / self.scale[:-1, None]
+        target = None if value is None else (value - self.centre[-1]) / self.scale[-1]
+        if isinstance(self.function, nn.Module):
+            fitted: Tensor = self.function(inputs, target)
+        else:
+            fitted = _WithoutGradient.apply(inputs, target, self.function)
+        return fitted * self.scale[-1] + self.centre[-1]
+
+    def forward(self, parents: Tensor, noise: Tensor) -> Tensor:
+        return self._fitted(parents, None) + noise
+
+    def inverse(self, parents: Tensor, value: Tensor) -> Tensor:
+        return value - self._fitted(parents, value)
+
+
+class _WithoutGradient(torch.autograd.Function):
+    """A regressor outside torch, whose gradient is an error rather than a silent zero."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, inputs: Tensor, target: Tensor | None, function: FittedFunction
+    ) -> Tensor:
+        target = None if target is None else target.detach().double()
+        return function(inputs.detach().double(), target).to(inputs.dtype)
+
+    @staticmethod
+    def backward(ctx: Any, *outer: Tensor) -> Any:
+        raise NotImplementedError(
+            "This regressor runs outside torch, so no gradient passes through it. "
+            "Fit with regressor='gam', 'mlp' or a network of your own."
+        )

@@ -1,0 +1,68 @@
+"""What any search returns. Every mask is [effect, cause]."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchlingam.ordering.constraints import Mask
+from torchlingam.regression.nonlinear.base import FittedFunction
+
+
+@dataclass(frozen=True)
+class Structure:
+    """An order, parents, or both.
+
+    A variable's parents are chosen from `parents` if that is given, or else from the `earlier`
+    first variables of the order, or else from all before it.
+    """
+
+    order: Tensor | None = None
+    earlier: Tensor | None = None  # for each place in the order
+    parents: Tensor | None = None
+    # Symmetric marks, for the pairs that end with no arrow.
+    undirected: Mask | None = None
+    confounded: Mask | None = None
+    # What the search has already worked out.
+    entropies: Tensor | None = None  # of the residuals
+    ancestors: Mask | None = None
+    functions: Mapping[int, tuple[list[int], FittedFunction]] = field(default_factory=dict)
+    # For the user: sentences, and fitted attributes that name no variable.
+    notes: tuple[str, ...] = ()
+    choices: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of_masks(
+        cls, parents: Mask, order: Sequence[int] | None = None, **rest: Any
+    ) -> "Structure":
+        """From a search that works on the host."""
+        places = None if order is None else torch.tensor(order, device="cpu")
+        return cls(places, parents=torch.from_numpy(parents), **rest)
+
+    def possible_parents(self) -> Tensor:
+        if self.parents is not None:
+            return self.parents
+        assert self.order is not None
+        place = self.order.argsort()
+        return place < (place if self.earlier is None else self.earlier[place])[:, None]
+
+    def renumbered(self, columns: list[int]) -> "Structure":
+        """From a search in which variable i was the table's column `columns[i]`."""
+        variable_of = np.argsort(columns).tolist()
+        masks = {name: getattr(self, name) for name in _MASKS}
+        return replace(
+            self,
+            order=None if self.order is None else self.order.new_tensor(columns)[self.order],
+            entropies=None if self.entropies is None else self.entropies[variable_of],
+            functions={
+                columns[effect]: ([columns[cause] for cause in causes], function)
+                for effect, (causes, function) in self.functions.items()
+            },
+            **{k: v[variable_of][:, variable_of] for k, v in masks.items() if v is not None},
+        )
+
+
+_MASKS = ("parents", "undirected", "confounded", "ancestors")
