@@ -7,10 +7,10 @@ import pytest
 import torchlingam as tl
 from tests.data import case, edge_set
 from torchlingam import datasets, metrics
+from torchlingam.constraints import Constraints
 from torchlingam.equivalence.ges import Scores, ges
 from torchlingam.equivalence.pattern import completed, meek_closure
 from torchlingam.equivalence.pc import pc
-from torchlingam.ordering.constraints import Constraints
 
 
 def gaussian(seed, variables=10, rows=2000):

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from torchlingam.additive.residuals import NOISE_FLOOR
+from torchlingam.constraints import Constraints
 from torchlingam.independence.gamma import log_gamma_tail
 from torchlingam.independence.tails import bonferroni, jump_size, kurtosis, poisson_square
-from torchlingam.ordering.constraints import Constraints
 from torchlingam.regression.nonlinear.base import Regressor, Task
 from torchlingam.regression.nonlinear.gam import Splines
 

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from torchlingam.additive.residual_tests import Question, ResidualTests
-from torchlingam.ordering.constraints import Constraints, reachable
+from torchlingam.constraints import Constraints
+from torchlingam.dag import reachable
 from torchlingam.regression.nonlinear.base import Task
 
 

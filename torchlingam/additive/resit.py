@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from torchlingam.additive.residuals import NoisyResiduals
+from torchlingam.constraints import Constraints
 from torchlingam.independence.dependence import Covariates, kernel_points, misfit_allowance
 from torchlingam.independence.tails import bonferroni
-from torchlingam.ordering.constraints import Constraints
 from torchlingam.regression.nonlinear.base import Regressor, Task
 
 

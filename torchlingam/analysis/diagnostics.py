@@ -12,6 +12,7 @@ from scipy import special
 from torch import Tensor
 
 from torchlingam.analysis.fit_indices import fit_indices
+from torchlingam.dag import Mask, acyclic_layers
 from torchlingam.errors import DataError, listing
 from torchlingam.graph import CausalGraph
 from torchlingam.independence.dependence import (
@@ -24,7 +25,6 @@ from torchlingam.independence.dependence import (
 )
 from torchlingam.independence.normality import normality_p
 from torchlingam.independence.smooth import Polynomials
-from torchlingam.ordering.constraints import Mask, acyclic_layers
 from torchlingam.table.gate import MIN_ROWS, Table
 from torchlingam.variables import Variable, Variables
 

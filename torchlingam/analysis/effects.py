@@ -13,10 +13,11 @@ from scipy.linalg import solve_triangular
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
+from torchlingam.constraints import Constraints
+from torchlingam.dag import Mask, acyclic_order, compose, reachable
 from torchlingam.errors import check_range
 from torchlingam.graph import CausalGraph
 from torchlingam.graph.edges import Edges, Kind
-from torchlingam.ordering.constraints import Constraints, Mask, acyclic_order, compose, reachable
 from torchlingam.ordering.eligibility import significant_correlation
 from torchlingam.regression.factor import inverse, triangulate
 from torchlingam.regression.linear import parent_weights

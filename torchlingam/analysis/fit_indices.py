@@ -11,8 +11,8 @@ import torch
 from scipy import special
 from scipy.sparse.csgraph import connected_components
 
+from torchlingam.dag import Mask
 from torchlingam.graph import CausalGraph
-from torchlingam.ordering.constraints import Mask
 from torchlingam.regression.linear import parent_weights
 from torchlingam.table.gate import Table
 

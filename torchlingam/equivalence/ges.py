@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from torchlingam.constraints import Constraints
+from torchlingam.dag import Mask
 from torchlingam.equivalence.pattern import apart, arrows, completed, with_knowledge
-from torchlingam.ordering.constraints import Constraints, Mask
 
 Array = NDArray[np.float64]
 

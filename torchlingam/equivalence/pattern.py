@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from torchlingam.ordering.constraints import Constraints, Mask, acyclic_order, compose
+from torchlingam.constraints import Constraints
+from torchlingam.dag import Mask, acyclic_order, compose
 
 
 def arrows(graph: Mask) -> Mask:

@@ -10,8 +10,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from torchlingam.constraints import Constraints
+from torchlingam.dag import Mask
 from torchlingam.equivalence.pattern import apart, meek_closure, orient
-from torchlingam.ordering.constraints import Constraints, Mask
 
 MOST_TESTS = 50_000_000
 

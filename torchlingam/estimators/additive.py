@@ -10,11 +10,11 @@ import torch
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
+from torchlingam.constraints import Constraints
 from torchlingam.estimators.base import Equations, Fit
 from torchlingam.estimators.explained import EquationEstimator
 from torchlingam.estimators.traits import Traits
 from torchlingam.model.mechanisms import AdditiveNoise
-from torchlingam.ordering.constraints import Constraints
 from torchlingam.ordering.structure import Structure
 from torchlingam.regression.nonlinear.base import Regressor, Task
 from torchlingam.regression.nonlinear.bases import basis_size

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
+from torchlingam.constraints import Constraints
 from torchlingam.errors import listing
 from torchlingam.estimators.base import CausalEstimator
 from torchlingam.estimators.direct_lingam import DirectLiNGAM
@@ -19,7 +20,6 @@ from torchlingam.estimators.orders import (
 from torchlingam.estimators.progress import Progress
 from torchlingam.estimators.traits import Traits
 from torchlingam.independence.dependence import pair_log_p
-from torchlingam.ordering.constraints import Constraints
 from torchlingam.ordering.structure import Structure
 from torchlingam.ordering.weights import standardised_residuals
 from torchlingam.regression.linear import parent_weights

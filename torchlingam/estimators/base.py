@@ -19,6 +19,7 @@ from torchlingam.analysis.bootstrap import run_bootstrap
 from torchlingam.analysis.bootstrap_result import BootstrapResult
 from torchlingam.analysis.effects import correlated_noise
 from torchlingam.analysis.resamples import Resample, ResamplePlan
+from torchlingam.constraints import Constraints
 from torchlingam.errors import DataError, PriorKnowledgeError, check_count, check_option
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.estimators.traits import Traits
@@ -26,7 +27,6 @@ from torchlingam.graph import CausalGraph
 from torchlingam.graph.edges import Edges, Kind
 from torchlingam.graph.knowledge import check_paths, read_knowledge
 from torchlingam.model.mechanisms import Mechanism
-from torchlingam.ordering.constraints import Constraints
 from torchlingam.ordering.structure import Structure
 from torchlingam.table.answers import matrix_like
 from torchlingam.table.assumptions import silenced, warn, warn_of_columns

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from torchlingam.constraints import Constraints
 from torchlingam.errors import check_range
 from torchlingam.estimators.base import Fit
 from torchlingam.estimators.ordered import OrderEstimator
@@ -12,7 +13,6 @@ from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.estimators.traits import Traits
 from torchlingam.independence.measure import Measure
 from torchlingam.latent.parce import parce_order
-from torchlingam.ordering.constraints import Constraints
 from torchlingam.ordering.structure import Structure
 from torchlingam.regression.nonlinear.choice import regressor_factory
 from torchlingam.regression.nonlinear.straight import LeastSquares

@@ -3,10 +3,11 @@
 from typing import Any
 
 from torchlingam.additive.cam import cam
+from torchlingam.constraints import Constraints
+from torchlingam.dag import acyclic_order
 from torchlingam.errors import check_count, check_range
 from torchlingam.estimators.additive import AdditiveEstimator
 from torchlingam.estimators.progress import Progress, progress_bar
-from torchlingam.ordering.constraints import Constraints, acyclic_order
 from torchlingam.ordering.structure import Structure
 from torchlingam.regression.nonlinear.base import Regressor
 from torchlingam.table.device import Device

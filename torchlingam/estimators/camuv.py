@@ -4,11 +4,11 @@ from typing import Any
 
 from torchlingam.additive.camuv import camuv
 from torchlingam.additive.residual_tests import CorrelationTests, HsicTests
+from torchlingam.constraints import Constraints
 from torchlingam.errors import check_count, check_range, check_subsets
 from torchlingam.estimators.additive import AdditiveEstimator
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.graph.knowledge import PriorKnowledge, read_knowledge
-from torchlingam.ordering.constraints import Constraints
 from torchlingam.ordering.structure import Structure
 from torchlingam.regression.nonlinear.base import Regressor
 from torchlingam.table.device import Device

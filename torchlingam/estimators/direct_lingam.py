@@ -7,6 +7,7 @@ import torch
 from numpy.typing import NDArray
 
 from torchlingam.analysis.resamples import Resample
+from torchlingam.constraints import Constraints
 from torchlingam.errors import check_option
 from torchlingam.estimators.ordered import OrderEstimator
 from torchlingam.estimators.orders import direct_structure, refined
@@ -14,7 +15,6 @@ from torchlingam.estimators.progress import Progress
 from torchlingam.estimators.traits import Traits
 from torchlingam.graph import CausalGraph
 from torchlingam.graph.edges import Edges
-from torchlingam.ordering.constraints import Constraints
 from torchlingam.ordering.direct import MEASURES, direct_order
 from torchlingam.ordering.eligibility import Eligibility
 from torchlingam.ordering.structure import Structure

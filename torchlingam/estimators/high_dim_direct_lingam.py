@@ -4,12 +4,12 @@ from typing import Any
 
 import torch
 
+from torchlingam.constraints import Constraints
 from torchlingam.errors import DataError, check_count, check_option, check_range
 from torchlingam.estimators.ordered import OrderEstimator
 from torchlingam.estimators.orders import likelihood_structure, refined
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.estimators.traits import Traits
-from torchlingam.ordering.constraints import Constraints
 from torchlingam.ordering.moments import moment_order
 from torchlingam.ordering.structure import Structure
 from torchlingam.regression.rule import Rule

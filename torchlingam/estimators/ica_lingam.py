@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import torch
 
+from torchlingam.constraints import Constraints
 from torchlingam.errors import check_count
 from torchlingam.estimators.ordered import OrderEstimator
 from torchlingam.estimators.orders import refined
 from torchlingam.estimators.progress import Progress
 from torchlingam.estimators.traits import Traits
-from torchlingam.ordering.constraints import Constraints
 from torchlingam.ordering.ica import ica_order
 from torchlingam.ordering.structure import Structure
 from torchlingam.regression.factor import triangulate

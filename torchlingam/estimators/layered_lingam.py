@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from torchlingam.constraints import Constraints
+from torchlingam.dag import acyclic_layers
 from torchlingam.errors import check_range
 from torchlingam.estimators.base import Fit
 from torchlingam.estimators.ordered import OrderEstimator
 from torchlingam.estimators.orders import layered_structure, refined
 from torchlingam.estimators.progress import Progress
 from torchlingam.estimators.traits import Traits
-from torchlingam.ordering.constraints import Constraints, acyclic_layers
 from torchlingam.ordering.structure import Structure
 from torchlingam.table.convert import TableLike
 from torchlingam.table.device import Device

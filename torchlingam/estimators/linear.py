@@ -11,12 +11,13 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from torchlingam.analysis import effects
+from torchlingam.constraints import Constraints
+from torchlingam.dag import Mask
 from torchlingam.errors import check_option
 from torchlingam.estimators.base import Equations, Fit
 from torchlingam.estimators.explained import EquationEstimator
 from torchlingam.graph.edges import Edges, Kind
 from torchlingam.ops.contrasts import entropy
-from torchlingam.ordering.constraints import Constraints, Mask
 from torchlingam.ordering.structure import Structure
 from torchlingam.ordering.weights import standardised_residuals, structure_weights
 from torchlingam.regression.linear import LEAST_SQUARES

@@ -7,9 +7,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from torchlingam.constraints import Constraints
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.ops.contrasts import contrasts, entropy_from
-from torchlingam.ordering.constraints import Constraints
 from torchlingam.ordering.direct import direct_order
 from torchlingam.ordering.eligibility import Eligibility
 from torchlingam.ordering.layered import layered_order

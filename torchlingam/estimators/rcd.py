@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from torchlingam.constraints import Constraints
 from torchlingam.errors import check_count, check_option, check_range, check_subsets
 from torchlingam.estimators.base import Fit
 from torchlingam.estimators.linear import LinearEstimator
@@ -13,7 +14,6 @@ from torchlingam.estimators.traits import Traits
 from torchlingam.independence.bandwidth import RULES
 from torchlingam.independence.measure import Measure
 from torchlingam.latent.rcd import Settings, rcd
-from torchlingam.ordering.constraints import Constraints
 from torchlingam.ordering.structure import Structure
 from torchlingam.table.convert import TableLike
 from torchlingam.table.device import Device

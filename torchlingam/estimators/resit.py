@@ -4,10 +4,10 @@ import math
 from typing import Any
 
 from torchlingam.additive.resit import resit
+from torchlingam.constraints import Constraints
 from torchlingam.errors import check_range, listing
 from torchlingam.estimators.additive import AdditiveEstimator
 from torchlingam.estimators.progress import Progress, progress_bar
-from torchlingam.ordering.constraints import Constraints
 from torchlingam.ordering.structure import Structure
 from torchlingam.regression.nonlinear.base import Regressor
 from torchlingam.table.assumptions import warn

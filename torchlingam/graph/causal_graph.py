@@ -11,11 +11,11 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
+from torchlingam.dag import Mask
 from torchlingam.errors import check_option, listing
 from torchlingam.graph import formats
 from torchlingam.graph.edges import Edges, Kind, words
 from torchlingam.graph.files import PathLike, write_file
-from torchlingam.ordering.constraints import Mask
 from torchlingam.variables import Variable, Variables, aligned, is_labelled
 
 if TYPE_CHECKING:

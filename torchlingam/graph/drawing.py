@@ -9,9 +9,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 from matplotlib.path import Path
 
+from torchlingam.dag import acyclic_order
 from torchlingam.graph.charts import PLAIN, new_figure
 from torchlingam.graph.scene import COLOURS, NODE_HEIGHT, Stroke, arrange
-from torchlingam.ordering.constraints import acyclic_order
 
 if TYPE_CHECKING:
     from torchlingam.graph.causal_graph import CausalGraph

@@ -9,9 +9,10 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
+from torchlingam.constraints import Constraints
+from torchlingam.dag import Mask, acyclic_order, compose, reachable
 from torchlingam.errors import PriorKnowledgeError, listing
 from torchlingam.graph.causal_graph import CausalGraph
-from torchlingam.ordering.constraints import Constraints, Mask, acyclic_order, compose, reachable
 from torchlingam.table.assumptions import warn
 from torchlingam.variables import Variable, Variables, aligned, is_labelled
 

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import isotonic_regression
 
-from torchlingam.ordering.constraints import acyclic_layers
+from torchlingam.dag import acyclic_layers
 
 ROW_HEIGHT = 0.5
 

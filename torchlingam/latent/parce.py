@@ -5,8 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from torchlingam.constraints import Constraints
 from torchlingam.independence.measure import Measure
-from torchlingam.ordering.constraints import Constraints
 from torchlingam.regression.factor import inverse, triangular_factor
 from torchlingam.regression.nonlinear.base import Regressor, Task
 

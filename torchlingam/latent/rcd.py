@@ -10,12 +10,12 @@ import torch
 from scipy import special
 from torch import Tensor
 
+from torchlingam.dag import Mask, reachable
 from torchlingam.independence.bandwidth import median_bandwidth
 from torchlingam.independence.hsic import hsic_evidence
 from torchlingam.independence.measure import Measure
 from torchlingam.independence.normality import normality_p
 from torchlingam.independence.tails import family_log_level
-from torchlingam.ordering.constraints import Mask, reachable
 from torchlingam.regression.nonlinear.base import Task
 from torchlingam.regression.nonlinear.straight import LeastSquares
 

@@ -8,9 +8,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from torchlingam.dag import acyclic_layers
 from torchlingam.graph import CausalGraph
 from torchlingam.model.mechanisms import Mechanism
-from torchlingam.ordering.constraints import acyclic_layers
 
 Indices = NDArray[np.int64]
 # From a variable's natural values to those that it is set to.

@@ -7,7 +7,7 @@ import torch
 from scipy.special import ndtri
 from torch import Tensor
 
-from torchlingam.ordering.constraints import Constraints
+from torchlingam.constraints import Constraints
 
 _LEVEL = 0.01
 

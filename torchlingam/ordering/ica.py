@@ -7,8 +7,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from torchlingam.dag import acyclic_order
 from torchlingam.ops.contrasts import GAUSSIAN_LOG_COSH, contrasts, entropy
-from torchlingam.ordering.constraints import acyclic_order
 from torchlingam.regression.factor import inverse, triangulate
 
 Array = NDArray[np.float64]

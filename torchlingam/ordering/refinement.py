@@ -6,9 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from torchlingam.constraints import Constraints
 from torchlingam.ops.contrasts import entropy
 from torchlingam.ops.likelihood_search import likelihood_search
-from torchlingam.ordering.constraints import Constraints
 from torchlingam.regression.factor import inverse
 from torchlingam.regression.linear import parent_weights
 

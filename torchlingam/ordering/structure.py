@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchlingam.ordering.constraints import Mask
+from torchlingam.dag import Mask
 from torchlingam.regression.nonlinear.base import FittedFunction
 
 

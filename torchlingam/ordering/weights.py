@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchlingam.ordering.constraints import Constraints
+from torchlingam.constraints import Constraints
 from torchlingam.ordering.structure import Structure
 from torchlingam.regression.linear import edge_weights, parent_weights, subset_weights
 from torchlingam.regression.rule import Rule
