@@ -17,7 +17,7 @@ from benchmarks.measure import extra_bytes, fitter, over_seeds, timed
 from torchlingam import datasets, metrics
 from torchlingam.ops import contrasts, native, pruned_scores
 from torchlingam.ops.pair_contrasts import pair_entropy
-from torchlingam.ordering.residuals import Residuals
+from torchlingam.search.deflation import Residuals
 from torchlingam.table.gate import read_table
 
 
@@ -26,7 +26,7 @@ def ours(sample: datasets.Dataset) -> Any:
 
 
 def ours_in_torch_waves(sample: datasets.Dataset) -> Any:
-    with mock.patch("torchlingam.ordering.residuals.pruned_scores", pruned_scores.reference):
+    with mock.patch("torchlingam.search.deflation.pruned_scores", pruned_scores.reference):
         return ours(sample)
 
 

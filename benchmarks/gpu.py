@@ -12,7 +12,7 @@ import torchlingam as tl
 from benchmarks.measure import describe_machine, timed
 from torchlingam import datasets, metrics
 from torchlingam.ops import pair_contrasts
-from torchlingam.ordering.residuals import Residuals
+from torchlingam.search.deflation import Residuals
 from torchlingam.table.gate import read_table
 
 _SKIPPED = pd.DataFrame({"skipped": ["there is no GPU"]})

@@ -12,9 +12,9 @@ import torchlingam as tl
 from benchmarks.direct import lingam
 from benchmarks.measure import SHARED, extra_bytes, fitter, over_seeds, real_data, seeds_for, timed
 from torchlingam import datasets, metrics
-from torchlingam.ordering.direct import direct_order
-from torchlingam.ordering.layered import layered_order
-from torchlingam.ordering.residuals import Residuals
+from torchlingam.search.deflation import Residuals
+from torchlingam.search.direct import direct_order
+from torchlingam.search.layered import layered_order
 from torchlingam.table.gate import Table, read_table
 
 direct, layered, auto = map(fitter, (tl.DirectLiNGAM, tl.LayeredLiNGAM, tl.AutoLiNGAM))

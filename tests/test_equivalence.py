@@ -8,9 +8,9 @@ import torchlingam as tl
 from tests.data import case, edge_set
 from torchlingam import datasets, metrics
 from torchlingam.constraints import Constraints
-from torchlingam.equivalence.ges import Scores, ges
-from torchlingam.equivalence.pattern import completed, meek_closure
-from torchlingam.equivalence.pc import pc
+from torchlingam.search.ges import Scores, ges
+from torchlingam.search.pattern import completed, meek_closure
+from torchlingam.search.pc import pc
 
 
 def gaussian(seed, variables=10, rows=2000):

@@ -5,8 +5,8 @@ import torch
 import torchlingam as tl
 from tests.data import case, outside_the_model, shared
 from torchlingam import datasets, metrics
-from torchlingam.ordering import layered
-from torchlingam.ordering.moments import moment_order
+from torchlingam.search import layered
+from torchlingam.search.moments import moment_order
 
 pytestmark = outside_the_model
 

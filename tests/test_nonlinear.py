@@ -8,7 +8,7 @@ import torchlingam as tl
 from tests import formulas
 from tests.data import case, edge_set, outside_the_model, standardised
 from torchlingam import datasets, metrics
-from torchlingam.ordering.direct import direct_order
+from torchlingam.search.direct import direct_order
 
 RESIT_TRUTH = {("x0", "x1"), ("x0", "x2"), ("x1", "x2"), ("x2", "x3")}
 ESTIMATORS = [tl.RESIT, tl.CAMUV, tl.CAM]

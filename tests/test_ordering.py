@@ -6,7 +6,8 @@ from tests import formulas
 from tests.data import standardised
 from torchlingam import datasets
 from torchlingam.ops import deflate, pruned_scores
-from torchlingam.ordering import direct, residuals
+from torchlingam.search import deflation as residuals
+from torchlingam.search import direct
 
 
 @pytest.fixture(params=["native", "torch"])

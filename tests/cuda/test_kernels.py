@@ -17,7 +17,7 @@ from torchlingam.ops import (
     pair_contrasts,
     pruned_scores,
 )
-from torchlingam.ordering.residuals import Residuals
+from torchlingam.search.deflation import Residuals
 
 ROWS = [7, 301, 8323]
 

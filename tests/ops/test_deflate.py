@@ -6,7 +6,7 @@ from tests import formulas
 from tests.data import standardised
 from torchlingam import datasets
 from torchlingam.ops.deflate import deflate, reference
-from torchlingam.ordering.residuals import Residuals
+from torchlingam.search.deflation import Residuals
 
 
 def tensors(rows):

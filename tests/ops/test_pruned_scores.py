@@ -6,7 +6,7 @@ from tests import formulas
 from tests.data import standardised
 from torchlingam import datasets
 from torchlingam.ops.pruned_scores import pruned_scores, reference
-from torchlingam.ordering.residuals import Residuals
+from torchlingam.search.deflation import Residuals
 
 VARIABLES = 40
 both_searches = pytest.mark.parametrize("op", [pruned_scores, reference])

@@ -20,10 +20,10 @@ from torchlingam.estimators.orders import (
 from torchlingam.estimators.progress import Progress
 from torchlingam.estimators.traits import Traits
 from torchlingam.independence.dependence import pair_log_p
-from torchlingam.ordering.structure import Structure
-from torchlingam.ordering.weights import standardised_residuals
 from torchlingam.regression.linear import parent_weights
 from torchlingam.regression.rule import Rule
+from torchlingam.search.structure import Structure
+from torchlingam.search.weights import standardised_residuals
 from torchlingam.table.assumptions import warn
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table

@@ -27,7 +27,7 @@ from torchlingam.graph import CausalGraph
 from torchlingam.graph.edges import Edges, Kind
 from torchlingam.graph.knowledge import check_paths, read_knowledge
 from torchlingam.model.mechanisms import Mechanism
-from torchlingam.ordering.structure import Structure
+from torchlingam.search.structure import Structure
 from torchlingam.table.answers import matrix_like
 from torchlingam.table.assumptions import silenced, warn, warn_of_columns
 from torchlingam.table.canonical import column_order, seed_from

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from torchlingam.additive.camuv import camuv
-from torchlingam.additive.residual_tests import CorrelationTests, HsicTests
 from torchlingam.constraints import Constraints
 from torchlingam.errors import check_count, check_range, check_subsets
 from torchlingam.estimators.additive import AdditiveEstimator
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.graph.knowledge import PriorKnowledge, read_knowledge
-from torchlingam.ordering.structure import Structure
 from torchlingam.regression.nonlinear.base import Regressor
+from torchlingam.search.camuv import camuv
+from torchlingam.search.residual_tests import CorrelationTests, HsicTests
+from torchlingam.search.structure import Structure
 from torchlingam.table.device import Device
 from torchlingam.variables import Variable, Variables
 

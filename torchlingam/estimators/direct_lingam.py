@@ -15,11 +15,11 @@ from torchlingam.estimators.progress import Progress
 from torchlingam.estimators.traits import Traits
 from torchlingam.graph import CausalGraph
 from torchlingam.graph.edges import Edges
-from torchlingam.ordering.direct import MEASURES, direct_order
-from torchlingam.ordering.eligibility import Eligibility
-from torchlingam.ordering.structure import Structure
-from torchlingam.ordering.weights import constrain_
 from torchlingam.regression.linear import edge_weights
+from torchlingam.search.direct import MEASURES, direct_order
+from torchlingam.search.eligibility import Eligibility
+from torchlingam.search.structure import Structure
+from torchlingam.search.weights import constrain_
 from torchlingam.table.batch import Batch, members_at_once
 from torchlingam.table.convert import Source
 from torchlingam.table.device import Device, resolve_device

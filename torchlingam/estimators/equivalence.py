@@ -4,12 +4,12 @@ from typing import Any
 
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask
-from torchlingam.equivalence.ges import Scores, ges
-from torchlingam.equivalence.pc import fisher_z, pc
 from torchlingam.errors import check_count, check_range
 from torchlingam.estimators.base import CausalEstimator
 from torchlingam.estimators.progress import Progress, progress_bar
-from torchlingam.ordering.structure import Structure
+from torchlingam.search.ges import Scores, ges
+from torchlingam.search.pc import fisher_z, pc
+from torchlingam.search.structure import Structure
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
 

@@ -10,9 +10,9 @@ from torchlingam.estimators.ordered import OrderEstimator
 from torchlingam.estimators.orders import likelihood_structure, refined
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.estimators.traits import Traits
-from torchlingam.ordering.moments import moment_order
-from torchlingam.ordering.structure import Structure
 from torchlingam.regression.rule import Rule
+from torchlingam.search.moments import moment_order
+from torchlingam.search.structure import Structure
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
 

@@ -10,9 +10,9 @@ from torchlingam.estimators.ordered import OrderEstimator
 from torchlingam.estimators.orders import refined
 from torchlingam.estimators.progress import Progress
 from torchlingam.estimators.traits import Traits
-from torchlingam.ordering.ica import ica_order
-from torchlingam.ordering.structure import Structure
 from torchlingam.regression.factor import triangulate
+from torchlingam.search.ica import ica_order
+from torchlingam.search.structure import Structure
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
 

@@ -12,7 +12,7 @@ from torchlingam.estimators.ordered import OrderEstimator
 from torchlingam.estimators.orders import layered_structure, refined
 from torchlingam.estimators.progress import Progress
 from torchlingam.estimators.traits import Traits
-from torchlingam.ordering.structure import Structure
+from torchlingam.search.structure import Structure
 from torchlingam.table.convert import TableLike
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table

@@ -18,10 +18,10 @@ from torchlingam.estimators.base import Equations, Fit
 from torchlingam.estimators.explained import EquationEstimator
 from torchlingam.graph.edges import Edges, Kind
 from torchlingam.ops.contrasts import entropy
-from torchlingam.ordering.structure import Structure
-from torchlingam.ordering.weights import standardised_residuals, structure_weights
 from torchlingam.regression.linear import LEAST_SQUARES
 from torchlingam.regression.rule import Rule
+from torchlingam.search.structure import Structure
+from torchlingam.search.weights import standardised_residuals, structure_weights
 from torchlingam.table.answers import array_like
 from torchlingam.table.assumptions import warn, warn_of_gaussian_residuals
 from torchlingam.table.convert import TableLike, as_frame

@@ -4,8 +4,8 @@ from abc import ABC
 
 from torchlingam.errors import check_option
 from torchlingam.estimators.linear import LinearEstimator
-from torchlingam.ordering.structure import Structure
 from torchlingam.regression.rule import Rule
+from torchlingam.search.structure import Structure
 from torchlingam.table.gate import Table
 
 

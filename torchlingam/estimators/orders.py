@@ -10,13 +10,13 @@ from torch import Tensor
 from torchlingam.constraints import Constraints
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.ops.contrasts import contrasts, entropy_from
-from torchlingam.ordering.direct import direct_order
-from torchlingam.ordering.eligibility import Eligibility
-from torchlingam.ordering.layered import layered_order
-from torchlingam.ordering.refinement import edge_cost, refine_order
-from torchlingam.ordering.structure import Structure
-from torchlingam.ordering.weights import constrain_, standardised_residuals, structure_weights
 from torchlingam.regression.rule import Rule
+from torchlingam.search.direct import direct_order
+from torchlingam.search.eligibility import Eligibility
+from torchlingam.search.layered import layered_order
+from torchlingam.search.refinement import edge_cost, refine_order
+from torchlingam.search.structure import Structure
+from torchlingam.search.weights import constrain_, standardised_residuals, structure_weights
 from torchlingam.table.gate import Table
 
 

@@ -13,8 +13,8 @@ from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.estimators.traits import Traits
 from torchlingam.independence.bandwidth import RULES
 from torchlingam.independence.measure import Measure
-from torchlingam.latent.rcd import Settings, rcd
-from torchlingam.ordering.structure import Structure
+from torchlingam.search.rcd import Settings, rcd
+from torchlingam.search.structure import Structure
 from torchlingam.table.convert import TableLike
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table

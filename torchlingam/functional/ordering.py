@@ -8,7 +8,7 @@ from torch import Tensor
 from torchlingam.errors import DataError, check_option
 from torchlingam.functional.arguments import real_tensor, row_mask
 from torchlingam.ops.native import register
-from torchlingam.ordering.direct import MEASURES, direct_order
+from torchlingam.search.direct import MEASURES, direct_order
 from torchlingam.table.batch import Batch, members_at_once
 from torchlingam.table.convert import storage_epsilon
 from torchlingam.table.gate import MIN_ROWS, check_room, check_rows, read_table

@@ -10,7 +10,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from torchlingam.additive.residuals import NoisyResiduals
 from torchlingam.independence.canonical import Smoothers
 from torchlingam.independence.dependence import (
     Covariates,
@@ -20,6 +19,7 @@ from torchlingam.independence.dependence import (
 )
 from torchlingam.independence.tails import bonferroni, family_log_level
 from torchlingam.regression.nonlinear.base import Regressor, Task
+from torchlingam.search.noise_floor import NoisyResiduals
 
 _ELEMENTS_AT_ONCE = 1 << 18
 

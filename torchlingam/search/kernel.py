@@ -8,7 +8,7 @@ from torch import Tensor
 from torchlingam.independence.canonical import MAX_RANK, Smoothers
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.residuals import project
-from torchlingam.ordering.residuals import Residuals
+from torchlingam.search.deflation import Residuals
 
 
 def least_dependent(state: Residuals, candidates: Tensor, rivals: Tensor, memory: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask
-from torchlingam.equivalence.pattern import apart, meek_closure, orient
+from torchlingam.search.pattern import apart, meek_closure, orient
 
 MOST_TESTS = 50_000_000
 

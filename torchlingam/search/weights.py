@@ -5,9 +5,9 @@ import torch
 from torch import Tensor
 
 from torchlingam.constraints import Constraints
-from torchlingam.ordering.structure import Structure
 from torchlingam.regression.linear import edge_weights, parent_weights, subset_weights
 from torchlingam.regression.rule import Rule
+from torchlingam.search.structure import Structure
 
 
 def structure_weights(

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from torchlingam.ops.shard import Shard
-from torchlingam.ordering.direct import guessed_penalties, most_exogenous
-from torchlingam.ordering.eligibility import Eligibility, significant_correlation
-from torchlingam.ordering.residuals import Residuals
+from torchlingam.search.deflation import Residuals
+from torchlingam.search.direct import guessed_penalties, most_exogenous
+from torchlingam.search.eligibility import Eligibility, significant_correlation
 
 # Where everyone loses by chance, little is pruned, and one exact step costs all the pairs.
 _MOST_EXACT_VARIABLES = 500

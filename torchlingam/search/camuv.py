@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from torchlingam.additive.residual_tests import Question, ResidualTests
 from torchlingam.constraints import Constraints
 from torchlingam.dag import reachable
 from torchlingam.regression.nonlinear.base import Task
+from torchlingam.search.residual_tests import Question, ResidualTests
 
 
 class CamuvResult(NamedTuple):

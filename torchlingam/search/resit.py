@@ -9,11 +9,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from torchlingam.additive.residuals import NoisyResiduals
 from torchlingam.constraints import Constraints
 from torchlingam.independence.dependence import Covariates, kernel_points, misfit_allowance
 from torchlingam.independence.tails import bonferroni
 from torchlingam.regression.nonlinear.base import Regressor, Task
+from torchlingam.search.noise_floor import NoisyResiduals
 
 
 class ResitResult(NamedTuple):

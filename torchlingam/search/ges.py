@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask
-from torchlingam.equivalence.pattern import apart, arrows, completed, with_knowledge
+from torchlingam.search.pattern import apart, arrows, completed, with_knowledge
 
 Array = NDArray[np.float64]
 

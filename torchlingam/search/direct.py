@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from torchlingam.ops.shard import Shard
-from torchlingam.ordering.eligibility import Eligibility
-from torchlingam.ordering.kernel import least_dependent
-from torchlingam.ordering.residuals import Residuals
+from torchlingam.search.deflation import Residuals
+from torchlingam.search.eligibility import Eligibility
+from torchlingam.search.kernel import least_dependent
 
 MEASURES = ("pwling", "kernel")
 

@@ -1,1 +1,0 @@
-"""The searches of the nonlinear additive-noise methods, over any regressor."""

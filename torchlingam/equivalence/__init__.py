@@ -1,1 +1,0 @@
-"""Searches that return a Markov equivalence class: PC and GES."""

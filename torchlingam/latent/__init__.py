@@ -1,1 +1,0 @@
-"""Linear searches that allow for hidden common causes: ParceLiNGAM and RCD."""

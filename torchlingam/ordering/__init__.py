@@ -1,1 +1,0 @@
-"""Searches for a causal order, as plain tensor functions."""

@@ -1,0 +1,1 @@
+"""The searches for a graph, as functions of tensors."""
