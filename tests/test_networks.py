@@ -6,13 +6,12 @@ import torch
 from torch import nn
 
 from tests.data import normal
-from torchlingam.regression.nonlinear import networks
-from torchlingam.regression.nonlinear.adam import ScaledAdam
-from torchlingam.regression.nonlinear.choice import regressor_factory
-from torchlingam.regression.nonlinear.folds import Folds
-from torchlingam.regression.nonlinear.modules import MappedModules, Modules
-from torchlingam.regression.nonlinear.perceptrons import Perceptrons
-from torchlingam.regressors import Network, PerceptronFunction, Task
+from torchlingam.regressors import Network, PerceptronFunction, Task, networks
+from torchlingam.regressors.adam import ScaledAdam
+from torchlingam.regressors.choice import regressor_factory
+from torchlingam.regressors.folds import Folds
+from torchlingam.regressors.modules import MappedModules, Modules
+from torchlingam.regressors.perceptrons import Perceptrons
 
 TASKS = [Task.of(3, [0]), Task.of(3, [0, 1, 2]), Task.of(2, [0, 1])]
 

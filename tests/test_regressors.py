@@ -12,10 +12,9 @@ from torch import nn
 
 import torchlingam as tl
 from tests.data import case, edge_set, normal, standardised
-from torchlingam.regression.nonlinear import bsplines
-from torchlingam.regression.nonlinear.base import Task
-from torchlingam.regression.nonlinear.choice import regressor_factory
-from torchlingam.regressors import BatchRegressor, Network
+from torchlingam.regressors import BatchRegressor, Network, bsplines
+from torchlingam.regressors.choice import regressor_factory
+from torchlingam.regressors.interface import Task
 
 DIAMOND = {("a", "b"), ("a", "c"), ("b", "d"), ("c", "d")}
 

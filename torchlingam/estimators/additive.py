@@ -15,9 +15,9 @@ from torchlingam.estimators.base import Equations, Fit
 from torchlingam.estimators.explained import EquationEstimator
 from torchlingam.estimators.traits import Traits
 from torchlingam.model.mechanisms import AdditiveNoise
-from torchlingam.regression.nonlinear.base import Regressor, Task
-from torchlingam.regression.nonlinear.bases import basis_size
-from torchlingam.regression.nonlinear.choice import regressor_factory
+from torchlingam.regressors.choice import regressor_factory
+from torchlingam.regressors.interface import Regressor, Task
+from torchlingam.regressors.spline_bases import basis_size
 from torchlingam.search.structure import Structure
 from torchlingam.table.convert import TableLike
 from torchlingam.table.device import check_memory

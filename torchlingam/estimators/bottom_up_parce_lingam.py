@@ -12,8 +12,8 @@ from torchlingam.estimators.ordered import OrderEstimator
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.estimators.traits import Traits
 from torchlingam.independence.measure import Measure
-from torchlingam.regression.nonlinear.choice import regressor_factory
-from torchlingam.regression.nonlinear.straight import LeastSquares
+from torchlingam.regressors.choice import regressor_factory
+from torchlingam.regressors.least_squares import LeastSquares
 from torchlingam.search.parce import parce_order
 from torchlingam.search.structure import Structure
 from torchlingam.table.device import Device

@@ -7,7 +7,7 @@ from torchlingam.dag import acyclic_order
 from torchlingam.errors import check_count, check_range
 from torchlingam.estimators.additive import AdditiveEstimator
 from torchlingam.estimators.progress import Progress, progress_bar
-from torchlingam.regression.nonlinear.base import Regressor
+from torchlingam.regressors.interface import Regressor
 from torchlingam.search.cam import cam
 from torchlingam.search.structure import Structure
 from torchlingam.table.device import Device

@@ -7,7 +7,7 @@ from torchlingam.errors import check_count, check_range, check_subsets
 from torchlingam.estimators.additive import AdditiveEstimator
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.graph.knowledge import PriorKnowledge, read_knowledge
-from torchlingam.regression.nonlinear.base import Regressor
+from torchlingam.regressors.interface import Regressor
 from torchlingam.search.camuv import camuv
 from torchlingam.search.residual_tests import CorrelationTests, HsicTests
 from torchlingam.search.structure import Structure

@@ -7,7 +7,7 @@ from torchlingam.constraints import Constraints
 from torchlingam.errors import check_range, listing
 from torchlingam.estimators.additive import AdditiveEstimator
 from torchlingam.estimators.progress import Progress, progress_bar
-from torchlingam.regression.nonlinear.base import Regressor
+from torchlingam.regressors.interface import Regressor
 from torchlingam.search.resit import resit
 from torchlingam.search.structure import Structure
 from torchlingam.table.assumptions import warn

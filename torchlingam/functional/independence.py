@@ -15,9 +15,9 @@ from torchlingam.functional.arguments import (
     standardised,
 )
 from torchlingam.independence.bandwidth import median_bandwidth
-from torchlingam.independence.canonical import Smoothers
 from torchlingam.independence.gamma import Evidence
 from torchlingam.independence.hsic import METHODS, hsic_evidence, hsic_gradient
+from torchlingam.independence.kernel_cca import Smoothers
 from torchlingam.ops.differentiable import first_order
 from torchlingam.table.gate import MIN_ROWS
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from torchlingam.independence.canonical import Smoothers
 from torchlingam.independence.dependence import Dependence, residual_features, standardised
+from torchlingam.independence.kernel_cca import Smoothers
 from torchlingam.independence.smooth import Polynomials
 from torchlingam.independence.tails import bonferroni
 

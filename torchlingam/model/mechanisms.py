@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from torchlingam.regression.nonlinear.base import FittedFunction
+from torchlingam.regressors.interface import FittedFunction
 
 
 class Mechanism(nn.Module, ABC):

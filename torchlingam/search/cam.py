@@ -11,8 +11,8 @@ from torch import Tensor
 from torchlingam.constraints import Constraints
 from torchlingam.independence.gamma import log_gamma_tail
 from torchlingam.independence.tails import bonferroni, jump_size, kurtosis, poisson_square
-from torchlingam.regression.nonlinear.base import Regressor, Task
-from torchlingam.regression.nonlinear.gam import Splines
+from torchlingam.regressors.gam import Splines
+from torchlingam.regressors.interface import Regressor, Task
 from torchlingam.search.noise_floor import NOISE_FLOOR
 
 # An edge that gains less log likelihood than this would not outlast the pruning.

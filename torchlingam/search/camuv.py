@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from torchlingam.constraints import Constraints
 from torchlingam.dag import reachable
-from torchlingam.regression.nonlinear.base import Task
+from torchlingam.regressors.interface import Task
 from torchlingam.search.residual_tests import Question, ResidualTests
 
 

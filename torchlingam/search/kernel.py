@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from torchlingam.independence.canonical import MAX_RANK, Smoothers
+from torchlingam.independence.kernel_cca import MAX_RANK, Smoothers
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.residuals import project
 from torchlingam.search.deflation import Residuals

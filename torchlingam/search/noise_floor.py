@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from torchlingam.independence.bandwidth import median_bandwidth
-from torchlingam.regression.nonlinear.base import Regressor, Task
+from torchlingam.regressors.interface import Regressor, Task
 
 # Where a variable is a function of others with next to no noise, its residual is all misfit, and
 # depends on them. Noise of this share of the variable's spread covers that.

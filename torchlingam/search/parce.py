@@ -8,7 +8,7 @@ from torch import Tensor
 from torchlingam.constraints import Constraints
 from torchlingam.independence.measure import Measure
 from torchlingam.regression.factor import inverse, triangular_factor
-from torchlingam.regression.nonlinear.base import Regressor, Task
+from torchlingam.regressors.interface import Regressor, Task
 
 _ELEMENTS_AT_ONCE = 1 << 19
 

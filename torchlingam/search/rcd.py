@@ -16,8 +16,8 @@ from torchlingam.independence.hsic import hsic_evidence
 from torchlingam.independence.measure import Measure
 from torchlingam.independence.normality import normality_p
 from torchlingam.independence.tails import family_log_level
-from torchlingam.regression.nonlinear.base import Task
-from torchlingam.regression.nonlinear.straight import LeastSquares
+from torchlingam.regressors.interface import Task
+from torchlingam.regressors.least_squares import LeastSquares
 
 _ELEMENTS_AT_ONCE = 1 << 17
 

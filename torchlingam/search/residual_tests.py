@@ -10,15 +10,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from torchlingam.independence.canonical import Smoothers
 from torchlingam.independence.dependence import (
     Covariates,
     kernel_points,
     misfit_allowance,
     pair_log_p,
 )
+from torchlingam.independence.kernel_cca import Smoothers
 from torchlingam.independence.tails import bonferroni, family_log_level
-from torchlingam.regression.nonlinear.base import Regressor, Task
+from torchlingam.regressors.interface import Regressor, Task
 from torchlingam.search.noise_floor import NoisyResiduals
 
 _ELEMENTS_AT_ONCE = 1 << 18

@@ -12,7 +12,7 @@ from torch import Tensor
 from torchlingam.constraints import Constraints
 from torchlingam.independence.dependence import Covariates, kernel_points, misfit_allowance
 from torchlingam.independence.tails import bonferroni
-from torchlingam.regression.nonlinear.base import Regressor, Task
+from torchlingam.regressors.interface import Regressor, Task
 from torchlingam.search.noise_floor import NoisyResiduals
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from torchlingam.dag import Mask
-from torchlingam.regression.nonlinear.base import FittedFunction
+from torchlingam.regressors.interface import FittedFunction
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from torchlingam.regression.factor import inverse
-from torchlingam.regression.nonlinear import bsplines
-from torchlingam.regression.nonlinear.base import FittedFunction, KeptRegressor, Task
-from torchlingam.regression.nonlinear.bases import Bases
-from torchlingam.regression.nonlinear.screening import screen
+from torchlingam.regressors import bsplines
+from torchlingam.regressors.interface import FittedFunction, KeptRegressor, Task
+from torchlingam.regressors.screening import screen
+from torchlingam.regressors.spline_bases import Bases
 
 MOST_TERMS = 32
 

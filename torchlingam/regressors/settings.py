@@ -8,7 +8,7 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
 from torchlingam.errors import check_count, check_option, check_range
-from torchlingam.regression.nonlinear.external import label
+from torchlingam.regressors.external import label
 
 
 @dataclass(frozen=True)

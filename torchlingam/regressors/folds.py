@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from torchlingam.regression.nonlinear.base import Task
-from torchlingam.regression.nonlinear.ensembles import FOLDS
+from torchlingam.regressors.ensembles import FOLDS
+from torchlingam.regressors.interface import Task
 
 _ROWS_AT_ONCE = 1 << 12
 

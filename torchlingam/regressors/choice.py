@@ -8,9 +8,8 @@ from typing import Any
 from torch import Tensor, nn
 
 from torchlingam.errors import check_option
-from torchlingam.regression.nonlinear.base import KeptRegressor
-from torchlingam.regression.nonlinear.custom import BatchRegressor, CustomRegressor
-from torchlingam.regression.nonlinear.external import (
+from torchlingam.regressors.custom import BatchRegressor, CustomRegressor
+from torchlingam.regressors.external import (
     NETWORK_ADVICE,
     FunctionRegressor,
     ModelRegressor,
@@ -19,9 +18,10 @@ from torchlingam.regression.nonlinear.external import (
     resized_gam,
     seeded_clone,
 )
-from torchlingam.regression.nonlinear.gam import Splines
-from torchlingam.regression.nonlinear.networks import Networks
-from torchlingam.regression.nonlinear.settings import Network
+from torchlingam.regressors.gam import Splines
+from torchlingam.regressors.interface import KeptRegressor
+from torchlingam.regressors.networks import Networks
+from torchlingam.regressors.settings import Network
 
 
 def regressor_factory(choice: Any, seed: int) -> Callable[[Tensor], KeptRegressor]:

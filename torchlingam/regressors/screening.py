@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from torchlingam.regression.nonlinear.bases import Bases
+from torchlingam.regressors.spline_bases import Bases
 
 _WIDTH = 6
 _RIDGE = 1e-6

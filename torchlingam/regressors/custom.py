@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from torchlingam.regression.nonlinear.base import FittedFunction, KeptRegressor, Task
-from torchlingam.regression.nonlinear.external import FOLDS, checked_predictions, label
+from torchlingam.regressors.external import FOLDS, checked_predictions, label
+from torchlingam.regressors.interface import FittedFunction, KeptRegressor, Task
 
 
 class BatchRegressor(ABC):

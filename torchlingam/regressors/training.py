@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
-from torchlingam.regression.nonlinear.adam import ScaledAdam, default_schedule
-from torchlingam.regression.nonlinear.ensembles import FOLDS, Ensemble
-from torchlingam.regression.nonlinear.folds import Folds
-from torchlingam.regression.nonlinear.settings import Network
+from torchlingam.regressors.adam import ScaledAdam, default_schedule
+from torchlingam.regressors.ensembles import FOLDS, Ensemble
+from torchlingam.regressors.folds import Folds
+from torchlingam.regressors.settings import Network
 
 _STEPS_PER_CHECK = 20
 _VALIDATION_ROWS = 2048

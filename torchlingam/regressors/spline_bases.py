@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from torchlingam.ops.blocks import block_size
-from torchlingam.regression.nonlinear import bsplines
+from torchlingam.regressors import bsplines
 
 _UNSEEN_SHARE = 1e-9
 

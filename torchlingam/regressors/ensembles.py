@@ -7,7 +7,7 @@ from contextlib import nullcontext
 import torch
 from torch import Tensor, nn
 
-from torchlingam.regression.nonlinear.base import Task
+from torchlingam.regressors.interface import Task
 
 FOLDS = 4
 

@@ -7,13 +7,13 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
-from torchlingam.regression.nonlinear.base import FittedFunction, KeptRegressor, Task
-from torchlingam.regression.nonlinear.ensembles import FOLDS, Ensemble
-from torchlingam.regression.nonlinear.folds import Folds
-from torchlingam.regression.nonlinear.modules import module_ensembles, new_modules
-from torchlingam.regression.nonlinear.perceptrons import Perceptrons
-from torchlingam.regression.nonlinear.settings import Network
-from torchlingam.regression.nonlinear.training import held_out_errors, train
+from torchlingam.regressors.ensembles import FOLDS, Ensemble
+from torchlingam.regressors.folds import Folds
+from torchlingam.regressors.interface import FittedFunction, KeptRegressor, Task
+from torchlingam.regressors.modules import module_ensembles, new_modules
+from torchlingam.regressors.perceptrons import Perceptrons
+from torchlingam.regressors.settings import Network
+from torchlingam.regressors.training import held_out_errors, train
 
 _TASKS_AT_ONCE = 64
 _REMEMBERED_WEIGHTS = 1 << 23

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from torch import Tensor
 
-from torchlingam.regression.nonlinear.base import FittedFunction, KeptRegressor, Task
+from torchlingam.regressors.interface import FittedFunction, KeptRegressor, Task
 
 FOLDS = 5
 

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from torchlingam.regression.nonlinear.base import Task
-from torchlingam.regression.nonlinear.ensembles import (
+from torchlingam.regressors.ensembles import (
     FOLDS,
     Ensemble,
     NetworkFunction,
     relative_rate,
 )
+from torchlingam.regressors.interface import Task
 
 _HIDDEN = (32, 16)
 _LAYERS = ("first", "first_bias", "second", "second_bias", "last", "last_bias", "direct")

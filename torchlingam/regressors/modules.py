@@ -9,14 +9,14 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from torchlingam.regression.nonlinear.base import Task
-from torchlingam.regression.nonlinear.ensembles import (
+from torchlingam.regressors.ensembles import (
     FOLDS,
     Ensemble,
     NetworkFunction,
     relative_rate,
 )
-from torchlingam.regression.nonlinear.external import label
+from torchlingam.regressors.external import label
+from torchlingam.regressors.interface import Task
 
 _TRIAL_ROWS = 8
 

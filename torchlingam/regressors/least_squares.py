@@ -7,7 +7,7 @@ from torch import Tensor
 
 from torchlingam.regression.factor import triangular_factor
 from torchlingam.regression.linear import subset_weights
-from torchlingam.regression.nonlinear.base import Regressor, Task
+from torchlingam.regressors.interface import Regressor, Task
 
 
 class LeastSquares(Regressor):

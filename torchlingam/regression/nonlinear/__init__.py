@@ -1,1 +1,0 @@
-"""The regressors of the nonlinear methods, behind one interface."""
