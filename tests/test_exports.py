@@ -15,8 +15,8 @@ import torchlingam as tl
 from tests.data import CASES, case
 from torchlingam import CausalGraph, datasets
 from torchlingam.cli.main import main
-from torchlingam.graph.layout import lay_out
-from torchlingam.graph.scene import COLOURS
+from torchlingam.pictures.layout import lay_out
+from torchlingam.pictures.scene import COLOURS
 
 matplotlib.use("agg")
 

@@ -70,7 +70,7 @@ class Diagnostics:
 
     def plot(self, variables: Sequence[Variable] | None = None) -> "Figure":
         """Q-Q plots of the residuals; by default, of the 24 that look most Gaussian."""
-        from torchlingam.graph.charts import draw_quantiles
+        from torchlingam.pictures.charts import draw_quantiles
 
         return draw_quantiles(self.shown_quantiles(variables))
 

@@ -10,7 +10,7 @@ import torchlingam
 from torchlingam.analysis.bootstrap_result import BootstrapResult
 from torchlingam.estimators.explained import EquationEstimator
 from torchlingam.estimators.linear import LinearEstimator
-from torchlingam.graph import charts, drawing, page, scene
+from torchlingam.pictures import charts, drawing, page, scene
 
 _MOST_ROWS = 2000
 _MOST_LISTED = 25

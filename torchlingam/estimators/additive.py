@@ -90,7 +90,7 @@ class AdditiveEstimator(EquationEstimator, ABC):
 
     def plot_edge(self, cause: Variable, effect: Variable, ax: Any = None) -> "Figure":
         """Draw `edge_shape` with matplotlib, and return the figure."""
-        from torchlingam.graph.charts import draw_shape
+        from torchlingam.pictures.charts import draw_shape
 
         return draw_shape(self.edge_shape(cause, effect), ax)
 

@@ -162,7 +162,7 @@ class CausalGraph:
 
     def to_html(self, path: PathLike, truth: Any = None, *, probabilities: Any = None) -> None:
         """Write an interactive page that needs no network. The options are those of `plot`."""
-        from torchlingam.graph import page, scene
+        from torchlingam.pictures import page, scene
 
         write_file(
             path,
@@ -220,7 +220,7 @@ class CausalGraph:
             "auto" takes the matrix past 60 variables or 80 edges.
         ax : matplotlib Axes, optional
         """
-        from torchlingam.graph import drawing, scene
+        from torchlingam.pictures import drawing, scene
 
         check_option("view", view, ("auto", "layers", "matrix"))
         graph, truth = self, None if truth is None else self.matched(truth)
@@ -248,7 +248,7 @@ class CausalGraph:
         return other if other.names == self.names else other.subgraph(self.names)
 
     def _repr_png_(self) -> bytes:
-        from torchlingam.graph import charts, drawing, scene
+        from torchlingam.pictures import charts, drawing, scene
 
         lines = scene.strokes(self, None, None)
         return charts.as_png(drawing.draw(self, lines, "auto", None, managed=False))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from torchlingam.graph.formats import weight_label
-from torchlingam.graph.layout import Points, lay_out
+from torchlingam.pictures.layout import Points, lay_out
 
 if TYPE_CHECKING:
     from torchlingam.graph.causal_graph import CausalGraph

@@ -10,8 +10,8 @@ from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 from matplotlib.path import Path
 
 from torchlingam.dag import acyclic_order
-from torchlingam.graph.charts import PLAIN, new_figure
-from torchlingam.graph.scene import COLOURS, NODE_HEIGHT, Stroke, arrange
+from torchlingam.pictures.charts import PLAIN, new_figure
+from torchlingam.pictures.scene import COLOURS, NODE_HEIGHT, Stroke, arrange
 
 if TYPE_CHECKING:
     from torchlingam.graph.causal_graph import CausalGraph

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import plotly.graph_objects as go
 
-from torchlingam.graph.drawing import SIGN_COLOURS, matrix_groups, matrix_order
-from torchlingam.graph.scene import COLOURS, NODE_HEIGHT, Stroke, arrange
+from torchlingam.pictures.drawing import SIGN_COLOURS, matrix_groups, matrix_order
+from torchlingam.pictures.scene import COLOURS, NODE_HEIGHT, Stroke, arrange
 
 if TYPE_CHECKING:
     from torchlingam.graph.causal_graph import CausalGraph

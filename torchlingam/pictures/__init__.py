@@ -1,0 +1,1 @@
+"""Drawings and charts, from plain descriptions of what to show."""
