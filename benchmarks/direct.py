@@ -18,7 +18,7 @@ from torchlingam import datasets, metrics
 from torchlingam.ops import contrasts, native, pruned_scores
 from torchlingam.ops.pair_contrasts import pair_entropy
 from torchlingam.search.deflation import Residuals
-from torchlingam.table.gate import read_table
+from torchlingam.table.gate import checked_table
 
 
 def ours(sample: datasets.Dataset) -> Any:
@@ -64,7 +64,7 @@ def whole_fits() -> pd.DataFrame:
 
 def kernel() -> pd.DataFrame:
     """Pair entropies on one thread, 5000 rows, against eager float32 torch at its best batch."""
-    table = read_table(datasets.random_graph(40).data)
+    table = checked_table(datasets.random_graph(40).data)
     state = Residuals(table.columns[None], table.factor[None])
     pairs = torch.combinations(torch.arange(40))
     correlation = (table.factor @ table.factor.T).float()

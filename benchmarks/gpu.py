@@ -13,7 +13,7 @@ from benchmarks.measure import describe_machine, timed
 from torchlingam import datasets, metrics
 from torchlingam.ops import pair_contrasts
 from torchlingam.search.deflation import Residuals
-from torchlingam.table.gate import read_table
+from torchlingam.table.gate import checked_table
 
 _SKIPPED = pd.DataFrame({"skipped": ["there is no GPU"]})
 
@@ -93,7 +93,7 @@ def gpu_kernel() -> pd.DataFrame:
     if not torch.cuda.is_available():
         return _SKIPPED
     generator = torch.Generator("cuda").manual_seed(0)
-    table = read_table(torch.rand(1_000_000, 256, generator=generator, device="cuda"))
+    table = checked_table(torch.rand(1_000_000, 256, generator=generator, device="cuda"))
     state = Residuals(table.columns[None], table.factor[None])
     pairs = torch.arange(256, device="cuda").view(-1, 2)
     arguments = (state.columns, state.rounded, state.factor, pairs)

@@ -15,7 +15,7 @@ from torchlingam import datasets, metrics
 from torchlingam.search.deflation import Residuals
 from torchlingam.search.direct import direct_order
 from torchlingam.search.layered import layered_order
-from torchlingam.table.gate import Table, read_table
+from torchlingam.table.gate import Table, checked_table
 
 direct, layered, auto = map(fitter, (tl.DirectLiNGAM, tl.LayeredLiNGAM, tl.AutoLiNGAM))
 high_dim = fitter(tl.HighDimDirectLiNGAM)
@@ -70,7 +70,7 @@ def orderings() -> pd.DataFrame:
         runs = []
         for seed in range(1 if name == "all pairs" else 3):
             sample = datasets.random_graph(500, seed=seed)
-            seconds, order = timed(method, read_table(sample.data), budget=1)
+            seconds, order = timed(method, checked_table(sample.data), budget=1)
             runs.append((seconds, metrics.edges_against_order(order, sample.graph)))
         rows.append([name, *np.mean(runs, 0)])
     table = pd.DataFrame(rows, columns=["ordering", "seconds", "edges against the order"])

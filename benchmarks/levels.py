@@ -17,7 +17,7 @@ from torchlingam.datasets import Dataset
 from torchlingam.datasets.dataset import Array, causal_sequence
 from torchlingam.datasets.random_graphs import random_pairs, weighted_dag
 from torchlingam.table.assumptions import silenced
-from torchlingam.table.gate import read_table
+from torchlingam.table.gate import checked_table
 
 NOISES: dict[str, Callable[[np.random.Generator, tuple[int, int]], Array]] = {
     "uniform": lambda rng, shape: rng.uniform(size=shape),
@@ -61,7 +61,7 @@ def diagnose_true_graph(sample: Dataset) -> Diagnostics:
     for effect, parents in enumerate(sample.adjacency_matrix != 0):
         weights[effect, parents] = np.linalg.lstsq(x[parents].T, x[effect], rcond=None)[0]
     with silenced():
-        table = read_table(sample.data, None)
+        table = checked_table(sample.data, None)
     return diagnose(torch.from_numpy(x - weights @ x), tl.CausalGraph(weights), table, 0.05)
 
 

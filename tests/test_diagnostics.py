@@ -8,7 +8,7 @@ from tests.data import case, outside_the_model
 from torchlingam import datasets
 from torchlingam.analysis import diagnostics
 from torchlingam.table.assumptions import silenced
-from torchlingam.table.gate import read_table
+from torchlingam.table.gate import checked_table
 
 
 def diagnose(data, estimator=tl.DirectLiNGAM):
@@ -101,7 +101,7 @@ def test_pairs_allowed_to_be_dependent_are_no_fault():
     shared, *roots = rng.normal(size=(3, 2000))
     noise = np.vstack([shared + roots, rng.uniform(-1, 1, (2, 2000))])
     weights = np.array([[0, 0, 0, 0], [0, 0, 0, 0], [1, 1, 0, 0], [0, 0, 1, 0]])
-    table = read_table(np.linalg.solve(np.eye(4) - weights, noise).T, None)
+    table = checked_table(np.linalg.solve(np.eye(4) - weights, noise).T, None)
     arguments = torch.from_numpy(noise), tl.CausalGraph(weights), table, 0.05
     untested = np.zeros((4, 4), bool)
     untested[0, 1] = untested[1, 0] = True

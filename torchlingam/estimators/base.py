@@ -33,7 +33,7 @@ from torchlingam.table.assumptions import silenced, warn, warn_of_columns
 from torchlingam.table.canonical import column_order, seed_from
 from torchlingam.table.convert import Source, TableLike
 from torchlingam.table.device import Device
-from torchlingam.table.gate import Table, read_table
+from torchlingam.table.gate import Table, checked_table
 from torchlingam.table.sharded import Sharded, read_sharded
 from torchlingam.variables import Variables
 
@@ -134,7 +134,7 @@ class CausalEstimator(BaseEstimator, ABC):
 
     def _read(self, X: TableLike) -> Table:
         if not isinstance(X, Sharded):
-            return read_table(X, self.device, self._traits.wide)
+            return checked_table(X, self.device, self._traits.wide)
         if not self._traits.spread_rows:
             raise ValueError(
                 "Only the fits of DirectLiNGAM and LayeredLiNGAM take Sharded rows, and not with "

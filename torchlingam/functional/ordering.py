@@ -11,7 +11,7 @@ from torchlingam.ops.native import register
 from torchlingam.search.direct import MEASURES, direct_order
 from torchlingam.table.batch import Batch, members_at_once
 from torchlingam.table.convert import storage_epsilon
-from torchlingam.table.gate import MIN_ROWS, check_room, check_rows, read_table
+from torchlingam.table.gate import MIN_ROWS, check_room, check_rows, checked_table
 from torchlingam.table.usable import Usable
 
 
@@ -100,7 +100,7 @@ def _orders(tables: Tensor, measure: str, strict_members: list[int] | None) -> T
 
 def _explain(table: Tensor, member: int) -> None:
     try:
-        read_table(table)
+        checked_table(table)
     except DataError as error:
         raise DataError(f"In member {member} of the batch: {error}") from None
 

@@ -1,4 +1,4 @@
-"""The input gate: every estimator's data pass through `read_table`."""
+"""The input gate: every estimator's data pass through `checked_table`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -116,7 +116,7 @@ class Table:
         source = (self.source_on_device() if precise else self.source).take(kept)
         labels = self.excluded_rows + pd.Index(self.source.row_labels)[wild].tolist()
         positions = kept if self.positions is None else self.positions[kept]
-        table = read_table(source, self.columns.device, wide=True)
+        table = checked_table(source, self.columns.device, wide=True)
         return replace(table, device=self.device, positions=positions, excluded_rows=labels)
 
     def emptied(self) -> "Table":
@@ -134,7 +134,7 @@ class Table:
 
     def like(self, data: TableLike) -> "Table":
         """Later data, read as these were."""
-        table = read_table(self.matched(data), self.device, wide=True)
+        table = checked_table(self.matched(data), self.device, wide=True)
         return reduce(Table.screened, self.screens, table)
 
     def values_of(self, data: TableLike) -> Tensor:
@@ -146,7 +146,7 @@ class Table:
         return columns
 
 
-def read_table(data: TableLike, device: Device = None, wide: bool = False) -> Table:
+def checked_table(data: TableLike, device: Device = None, wide: bool = False) -> Table:
     """Check and standardise a table, which is left unchanged. `wide` allows any number of columns.
 
     Raises `DataError` for data that cannot be fitted, and `MemoryError` for too many.
