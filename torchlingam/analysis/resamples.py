@@ -36,7 +36,7 @@ class ResamplePlan:
                 f"Too few rows to subsample: there are {table.rows}, and a fit needs all."
             )
         rows = row_order(table.columns[column_order(table.columns)], 0).cpu().numpy()
-        return cls(rows, size, count, seed, table.variables.labels, table.positions)
+        return cls(rows, size, count, seed, table.variables.labels, table.row_set.positions)
 
     def draw(self, number: int) -> NDArray[np.int64]:
         rng, total = np.random.default_rng([self.seed, number]), len(self.rows)

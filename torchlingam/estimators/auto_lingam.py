@@ -105,10 +105,10 @@ class AutoLiNGAM(LinearEstimator):
         if broken:
             found = found if plain.rows == kept.rows else self._search(plain, constraints)
             kept = plain
-        if kept.excluded_rows:
+        if kept.row_set.excluded:
             aside = (
-                f"Set aside {len(kept.excluded_rows)} of {table.rows:,} rows, far from all the "
-                f"rest: {listing([str(label) for label in kept.excluded_rows])}."
+                f"Set aside {len(kept.row_set.excluded)} of {table.rows:,} rows, far from all the "
+                f"rest: {listing([str(label) for label in kept.row_set.excluded])}."
             )
             warn(f"{aside} Check them.")
             found = replace(found, notes=(aside, *found.notes))

@@ -34,7 +34,7 @@ from torchlingam.table.canonical import column_order, seed_from
 from torchlingam.table.convert import Source, TableLike
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table, checked_table
-from torchlingam.table.sharded import Sharded, read_sharded
+from torchlingam.table.sharded import Sharded
 from torchlingam.variables import Variables
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -126,21 +126,19 @@ class CausalEstimator(BaseEstimator, ABC):
             "graph_": fit.graph,
             **({} if order is None else {"causal_order_": order}),
             "explanation_": " ".join(fit.structure.notes),
-            "excluded_rows_": fit.table.excluded_rows,
+            "excluded_rows_": fit.table.row_set.excluded,
             **fit.structure.choices,
             "_table": fit.table.emptied(),
             "_constraints": fit.constraints,
         }
 
     def _read(self, X: TableLike) -> Table:
-        if not isinstance(X, Sharded):
-            return checked_table(X, self.device, self._traits.wide)
-        if not self._traits.spread_rows:
+        if isinstance(X, Sharded) and not self._traits.spread_rows:
             raise ValueError(
                 "Only the fits of DirectLiNGAM and LayeredLiNGAM take Sharded rows, and not with "
                 "refine, cross-validation or measure='kernel'."
             )
-        return read_sharded(X, self.device)
+        return checked_table(X, self.device, self._traits.wide)
 
     def _read_knowledge(self, variables: Variables) -> Constraints:
         stated = vars(self)["prior_knowledge"] if self._traits.knowledge else None

@@ -31,7 +31,7 @@ def direct_structure(
         eligibility = Eligibility.of(known, soft, table.columns.device)
         with progress_bar(progress, len(table.names), "Ordering") as step:
             found = direct_order(
-                table.columns[None], table.factor[None], step, measure, eligibility, table.shard
+                table.columns[None], table.factor[None], step, measure, eligibility, table.row_set
             )
         return Structure(found.order[0], entropies=found.entropies[0])
 
@@ -45,7 +45,7 @@ def layered_structure(
         eligibility = Eligibility.of(known, False, table.columns.device)
         with progress_bar(progress, len(table.names), "Ordering") as step:
             layers, entropies = layered_order(
-                table.columns, table.factor, level, eligibility, step, table.shard
+                table.columns, table.factor, level, eligibility, step, table.row_set
             )
         sizes = np.array([len(layer) for layer in layers])
         earlier = torch.tensor(np.repeat(sizes.cumsum() - sizes, sizes), device=entropies.device)
@@ -99,6 +99,6 @@ def _score_and_wanted(
     constrain_(weights, found, factor, rows, rule, constraints)
     spread = torch.linalg.vector_norm(factor - weights @ factor, dim=-1)
     means = contrasts(standardised_residuals(table.columns, factor, weights))
-    entropies = entropy_from(means if table.shard is None else table.shard.mean(means))
+    entropies = entropy_from(table.row_set.mean(means))
     price = edge_cost(rows, len(factor)) * weights.count_nonzero()
     return float(rows * (spread.log() + entropies).sum() + price), wanted

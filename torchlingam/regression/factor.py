@@ -17,7 +17,10 @@ _CHOLESKY_INFLATION = 1e6
 
 
 def standardise_(
-    columns: Tensor, low: Tensor, high: Tensor, joined: Callable[[Tensor], Tensor] = lambda own: own
+    columns: Tensor,
+    low: Tensor,
+    high: Tensor,
+    joined: Callable[[Tensor], Tensor] = lambda mean: mean,
 ) -> tuple[Tensor, Tensor]:
     """Give (..., variables, rows) zero mean and unit variance in place; return mean and scale.
 

@@ -10,20 +10,20 @@ from torchlingam.ops.deflate import deflate
 from torchlingam.ops.native import allocate
 from torchlingam.ops.pair_contrasts import pair_contrasts, ratios_from
 from torchlingam.ops.pruned_scores import in_waves, pruned_scores
-from torchlingam.ops.shard import Shard
+from torchlingam.rows import Rows
 
 
 class Residuals:
     """Each unordered variable's standardised residual on the ordered ones.
 
     `columns` is (members, variables, rows) and `factor` is (members, variables, rank), as
-    `torchlingam.ops.residuals` describes. Neither is changed. With a `shard`, `columns` holds only
-    this process's rows; the searches read rows through this class alone, so they need not know.
+    `torchlingam.ops.residuals` describes. Neither is changed. If the rows are spread, `columns`
+    holds only this process's; the searches read rows through this class, and need not know.
     """
 
-    def __init__(self, columns: Tensor, factor: Tensor, shard: Shard | None = None) -> None:
-        self.shard = shard
-        self.rows = columns.shape[-1] if shard is None else shard.rows
+    def __init__(self, columns: Tensor, factor: Tensor, row_set: Rows | None = None) -> None:
+        self.row_set = row_set or Rows(columns.shape[-1])
+        self.rows = self.row_set.count
         self.columns = allocate(columns.shape, torch.float64, columns.device).copy_(columns)
         self.rounded = allocate(columns.shape, torch.float32, columns.device).copy_(columns)
         self.factor = factor.clone(memory_format=torch.contiguous_format)
@@ -32,14 +32,11 @@ class Residuals:
         self.unordered = columns.shape[1]
 
     def _entropies(self, columns: Tensor) -> Tensor:
-        means = contrasts(columns)
-        return entropy_from(means if self.shard is None else self.shard.mean(means))
+        return entropy_from(self.row_set.mean(contrasts(columns)))
 
     def _ratios(self, state: tuple[Tensor | None, ...], entropies: Tensor, pairs: Tensor) -> Tensor:
-        means = pair_contrasts(*state, pairs)
-        if self.shard is not None:
-            self.shard.check_same(pairs)
-            means = self.shard.mean(means)
+        self.row_set.check_same(pairs)
+        means = self.row_set.mean(pair_contrasts(*state, pairs))
         return ratios_from(means, entropies, pairs)
 
     def ratios(self, pairs: Tensor) -> Tensor:
@@ -49,7 +46,7 @@ class Residuals:
     def scores(self, candidates: Tensor, rivals: Tensor, memory: Tensor, margin: float) -> Tensor:
         """See `torchlingam.ops.pruned_scores`. The mask `rivals` includes the candidates."""
         search = partial(pruned_scores, self.columns, self.rounded, self.factor, self.entropies)
-        if self.shard is not None:
+        if self.row_set.spread:
             search = partial(in_waves, self.ratios, self.rows)
         scores: Tensor = search(rivals, candidates, memory, margin)[0]
         return scores
@@ -73,16 +70,15 @@ class Residuals:
         """Order each member's `chosen` variable, and regress it out of the rest."""
         deflate(self.columns, self.rounded, self.factor, self.entropies, self.remaining, chosen)
         self.unordered -= 1
-        if self.shard is not None:
-            self.shard.check_same(chosen)
+        if self.row_set.spread:
+            self.row_set.check_same(chosen)
             self.entropies = self._entropies(self.rounded)
 
     def drop_layer(self, layer: Tensor) -> None:
         """For one member: regress the mask `layer` out of the rest, and keep only those."""
         columns, factor = self.columns[0], self.factor[0]
         causes, rest = layer.nonzero()[:, 0], (~layer).nonzero()[:, 0]
-        if self.shard is not None:
-            self.shard.check_same(causes)
+        self.row_set.check_same(causes)
         known, factor = factor[causes], factor[rest]
         slopes = torch.linalg.solve(known @ known.T, known @ factor.T).T
         factor.addmm_(slopes, known, alpha=-1)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from torchlingam.ops.shard import Shard
+from torchlingam.rows import Rows
 from torchlingam.search.deflation import Residuals
 from torchlingam.search.eligibility import Eligibility
 from torchlingam.search.kernel import least_dependent
@@ -29,10 +29,10 @@ def direct_order(
     on_step: Callable[[], object] = lambda: None,
     measure: str = "pwling",
     eligibility: Eligibility | None = None,
-    shard: Shard | None = None,
+    row_set: Rows | None = None,
 ) -> Ordering:
     """The exact order of each member of a batch. See `Residuals` for the arguments."""
-    state = Residuals(columns, factor, shard)
+    state = Residuals(columns, factor, row_set)
     memory = guessed_penalties(factor)
     choose = most_exogenous if measure == "pwling" else least_dependent
     order: list[Tensor] = []

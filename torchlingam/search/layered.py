@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from torchlingam.ops.shard import Shard
+from torchlingam.rows import Rows
 from torchlingam.search.deflation import Residuals
 from torchlingam.search.direct import guessed_penalties, most_exogenous
 from torchlingam.search.eligibility import Eligibility, significant_correlation
@@ -30,11 +30,11 @@ def layered_order(
     level: float,
     eligibility: Eligibility | None = None,
     on_step: Callable[[int], object] = lambda count: None,
-    shard: Shard | None = None,
+    row_set: Rows | None = None,
 ) -> Layering:
     """For one data set, (variables, rows)."""
     variables = len(columns)
-    state = Residuals(columns[None], factor[None], shard)
+    state = Residuals(columns[None], factor[None], row_set)
     numbers = torch.arange(variables, device=columns.device)
     layers, entropies = [], columns.new_empty(variables)
     while state.unordered > 0:

@@ -1,9 +1,9 @@
 """The input gate: every estimator's data pass through `checked_table`."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
 
 import numpy as np
 import pandas as pd
@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from torchlingam.errors import DataError, listing
-from torchlingam.ops.shard import Shard
-from torchlingam.regression.factor import standardise_, triangular_factor
+from torchlingam.regression.factor import standardise_, triangular_factor, triangulate
+from torchlingam.rows import Rows
 from torchlingam.table.canonical import column_order, row_order
 from torchlingam.table.collinearity import check_no_copies, check_not_collinear
 from torchlingam.table.convert import Source, TableLike, matched_source, read_source
 from torchlingam.table.device import Device, check_memory, resolve_device
 from torchlingam.table.rounding import check_no_rounded_copies
+from torchlingam.table.sharded import Sharded, read_on_every_rank
 from torchlingam.variables import Variables
 
 MIN_ROWS = 6
@@ -47,10 +48,8 @@ class Table:
     high: Tensor
     source: Source
     device: Device  # as the user asked for it
-    shard: Shard | None = None  # if set, `columns` has only this process's rows
-    positions: NDArray[np.int64] | None = None  # among the user's rows, if some were set aside
-    excluded_rows: list[Any] = field(default_factory=list)  # their labels
-    screens: tuple[Screen, ...] = ()  # what set them aside
+    row_set: Rows  # if they are spread, `columns` has only this process's
+    screens: tuple[Screen, ...] = ()  # what set rows aside
 
     @property
     def names(self) -> list[str]:
@@ -62,7 +61,7 @@ class Table:
 
     @property
     def rows(self) -> int:
-        return self.columns.shape[1] if self.shard is None else self.shard.rows
+        return self.row_set.count
 
     @property
     def wide(self) -> bool:
@@ -98,10 +97,10 @@ class Table:
 
     def screened(self, screen: Screen) -> "Table":
         """Less the rows that `screen` finds. Several passes, as one wild row can hide another."""
-        table, whole = self, self.rows + len(self.excluded_rows)
+        table, whole = self, self.rows + len(self.row_set.excluded)
         for _ in range(_SCREENING_PASSES):
             wild = screen(table.columns, table.factor).nonzero()[:, 0].cpu().numpy()
-            if not 0 < len(wild) <= max(1, _MOST_WILD_SHARE * whole) - len(table.excluded_rows):
+            if not 0 < len(wild) <= max(1, _MOST_WILD_SHARE * whole) - len(table.row_set.excluded):
                 break
             try:
                 table = table._without(wild)
@@ -114,18 +113,22 @@ class Table:
         # Beside a wild enough cell, standardising has left the others too few digits.
         precise = self.columns.is_cpu or self.columns[:, kept].std(-1).min() > _LEAST_KEPT_SPREAD
         source = (self.source_on_device() if precise else self.source).take(kept)
-        labels = self.excluded_rows + pd.Index(self.source.row_labels)[wild].tolist()
-        positions = kept if self.positions is None else self.positions[kept]
+        labels = self.row_set.excluded + pd.Index(self.source.row_labels)[wild].tolist()
+        positions = kept if self.row_set.positions is None else self.row_set.positions[kept]
         table = checked_table(source, self.columns.device, wide=True)
-        return replace(table, device=self.device, positions=positions, excluded_rows=labels)
+        return replace(table, device=self.device, row_set=Rows(len(kept), positions, labels))
 
     def emptied(self) -> "Table":
         """With no rows, for a fitted estimator to keep."""
         small = {name: getattr(self, name).cpu() for name in ("mean", "scale", "low", "high")}
         nothing = small["mean"].new_empty(len(self.names), 0)
-        source = self.source.emptied()
-        return Table(
-            nothing, nothing, **small, source=source, device=self.device, screens=self.screens
+        return replace(
+            self,
+            columns=nothing,
+            factor=nothing,
+            source=self.source.emptied(),
+            row_set=Rows(0),
+            **small,
         )
 
     def matched(self, data: TableLike) -> Source:
@@ -151,26 +154,49 @@ def checked_table(data: TableLike, device: Device = None, wide: bool = False) ->
 
     Raises `DataError` for data that cannot be fitted, and `MemoryError` for too many.
     """
+    if isinstance(data, Sharded):
+        source, rows, (columns, low, high) = read_on_every_rank(
+            data, device, partial(_loaded, device=device)
+        )
+        check_rows(rows.count, len(columns))
+        return _standardised(source, rows, columns, low, high, device)
     source = read_source(data)
-    rows, variables = source.values.shape
-    check_rows(rows, variables, wide)
-    place = resolve_device(device, source)
-    check_room(rows, variables, place)
+    check_rows(len(source.values), len(source.names), wide)
+    table = _standardised(source, Rows(len(source.values)), *_loaded(source, device), device)
+    check_no_rounded_copies(table.factor, source)
+    return table
 
+
+def _loaded(source: Source, device: Device) -> tuple[Tensor, Tensor, Tensor]:
+    """The columns on their device, and their extremes."""
+    place = resolve_device(device, source)
+    check_room(len(source.values), len(source.names), place)
     columns = source.columns(place)
-    low, high = checked_extremes(columns, source)
+    return columns, *checked_extremes(columns, source)
+
+
+def _standardised(
+    source: Source, rows: Rows, columns: Tensor, low: Tensor, high: Tensor, device: Device
+) -> Table:
+    low, high = -rows.greatest(-low), rows.greatest(high)
     check_not_constant(low, high, source)
-    mean, scale = standardise_(columns, low, high)
+    mean, scale = standardise_(columns, low, high, rows.mean)
     low, high = (low - mean) / scale, (high - mean) / scale
-    table = Table(
-        columns, triangular_factor(columns[None])[0], mean, scale, low, high, source, device
-    )
+    table = Table(columns, _factor(columns, rows), mean, scale, low, high, source, device, rows)
     if table.wide:
         check_no_copies(columns, mean / scale, source.epsilon, source.names)
     else:
-        check_not_collinear(table.factor, mean / scale, source.epsilon, source.names, rows)
-    check_no_rounded_copies(table.factor, source)
+        check_not_collinear(table.factor, mean / scale, source.epsilon, source.names, rows.count)
     return table
+
+
+def _factor(columns: Tensor, rows: Rows) -> Tensor:
+    factor = triangular_factor(columns[None])[0]
+    if not rows.spread:
+        return factor
+    factor = torch.nn.functional.pad(factor, (0, len(factor) - factor.shape[1]))
+    parts = rows.gathered(factor * math.sqrt(columns.shape[1] / rows.count))
+    return triangulate(torch.cat(parts, 1)).contiguous()
 
 
 def checked_extremes(columns: Tensor, source: Source) -> tuple[Tensor, Tensor]:

@@ -1,26 +1,19 @@
-"""The input gate for rows that are spread over processes. Every rank raises the same error."""
+"""Rows that are spread over processes. Every rank raises the same error."""
 
 import contextlib
-import math
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 
 from torchlingam.errors import DataError, listing
-from torchlingam.ops.shard import Shard
-from torchlingam.regression.factor import standardise_, triangular_factor, triangulate
-from torchlingam.table.collinearity import check_not_collinear
-from torchlingam.table.convert import read_source
-from torchlingam.table.device import Device, resolve_device
-from torchlingam.table.gate import (
-    Table,
-    check_not_constant,
-    check_room,
-    check_rows,
-    checked_extremes,
-)
+from torchlingam.rows import SpreadRows
+from torchlingam.table.convert import Source, read_source
+from torchlingam.table.device import Device
+
+Loaded = TypeVar("Loaded")
 
 
 @dataclass(frozen=True)
@@ -35,46 +28,25 @@ class Sharded:
     group: Any = None
 
 
-def read_sharded(sharded: Sharded, device: Device) -> Table:
+def read_on_every_rank(
+    sharded: Sharded, device: Device, read: Callable[[Source], Loaded]
+) -> tuple[Source, SpreadRows, Loaded]:
+    """This rank's source, and what `read` makes of it, once all ranks have done the same."""
     if not (dist.is_available() and dist.is_initialized()):
         raise ValueError("Sharded data need a process group. Call init_process_group first.")
-    collectives = _on_the_ranks_gpu(sharded.data, device)
     try:
         source = read_source(sharded.data)
-        own_rows, variables = source.values.shape
-        if own_rows == 0:
+        if len(source.values) == 0:
             raise DataError("The shard has no rows.")
-        device = resolve_device(device, source)
-        check_room(own_rows, variables, device)
-        columns = source.columns(device)
-        low, high = checked_extremes(columns, source)
-        report: Any = (source.names, own_rows, source.epsilon)
+        loaded = read(source)
+        report: Any = (source.names, len(source.values), source.epsilon)
     except (ValueError, MemoryError) as error:
         report = error
-    with collectives:
-        names, counts, epsilons = zip(*_agreed_reports(report, sharded.group), strict=True)
-    shard = Shard(sharded.group, own_rows, sum(counts))
-    check_rows(shard.rows, variables)
-
-    low, high = shard.reduced(low, dist.ReduceOp.MIN), shard.reduced(high, dist.ReduceOp.MAX)
-    check_not_constant(low, high, source)
-    mean, scale = standardise_(columns, low, high, shard.mean)
-    own = triangular_factor(columns[None])[0] * math.sqrt(own_rows / shard.rows)
-    own = torch.nn.functional.pad(own, (0, variables - own.shape[1]))
-    factor = triangulate(torch.cat(shard.gathered(own), 1)).contiguous()
-    epsilon = [max(each) for each in zip(*epsilons, strict=True)]
-    check_not_collinear(factor, mean / scale, epsilon, names[0], shard.rows)
-    return Table(
-        columns,
-        factor,
-        mean,
-        scale,
-        (low - mean) / scale,
-        (high - mean) / scale,
-        source,
-        device,
-        shard=shard,
-    )
+    with _on_the_ranks_gpu(sharded.data, device):
+        _, counts, epsilons = zip(*_agreed_reports(report, sharded.group), strict=True)
+    source = replace(source, epsilon=[max(each) for each in zip(*epsilons, strict=True)])
+    rows = SpreadRows(sum(counts), group=sharded.group, local_count=len(source.values))
+    return source, rows, loaded
 
 
 def _on_the_ranks_gpu(data: Any, device: Device) -> contextlib.AbstractContextManager[Any]:
@@ -91,9 +63,9 @@ def _on_the_ranks_gpu(data: Any, device: Device) -> contextlib.AbstractContextMa
     return contextlib.nullcontext()
 
 
-def _agreed_reports(own: Any, group: Any) -> list[Any]:
+def _agreed_reports(report: Any, group: Any) -> list[Any]:
     reports: list[Any] = [None] * dist.get_world_size(group)
-    dist.all_gather_object(reports, own, group)
+    dist.all_gather_object(reports, report, group)
     for rank, report in enumerate(reports):
         if isinstance(report, Exception):
             raise type(report)(f"On rank {rank}: {report}")

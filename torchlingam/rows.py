@@ -1,0 +1,71 @@
+"""Which of the user's rows a table stands for, and sums over all of them."""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from numpy.typing import NDArray
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Rows:
+    """All in this process. Each method takes a figure for the rows at hand."""
+
+    spread: ClassVar[bool] = False
+
+    count: int
+    positions: NDArray[np.int64] | None = None  # among the user's, if some were set aside
+    excluded: list[Any] = field(default_factory=list)  # the labels of those
+
+    def mean(self, local: Tensor) -> Tensor:
+        return local
+
+    def greatest(self, local: Tensor) -> Tensor:
+        return local
+
+    def gathered(self, local: Tensor) -> list[Tensor]:
+        return [local]
+
+    def check_same(self, indices: Tensor) -> None:
+        """Raise unless every process has taken this step."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpreadRows(Rows):
+    """Spread over the processes of a torch.distributed group."""
+
+    spread: ClassVar[bool] = True
+
+    group: Any
+    local_count: int
+
+    def mean(self, local: Tensor) -> Tensor:
+        return self._reduced(local * (self.local_count / self.count), dist.ReduceOp.SUM)
+
+    def greatest(self, local: Tensor) -> Tensor:
+        return self._reduced(local, dist.ReduceOp.MAX)
+
+    def _reduced(self, local: Tensor, operation: Any) -> Tensor:
+        result = local.clone(memory_format=torch.contiguous_format)
+        dist.all_reduce(result, operation, self.group)
+        return result
+
+    def gathered(self, local: Tensor) -> list[Tensor]:
+        local = local.contiguous()
+        parts = [torch.empty_like(local) for _ in range(dist.get_world_size(self.group))]
+        dist.all_gather(parts, local, self.group)
+        return parts
+
+    def check_same(self, indices: Tensor) -> None:
+        """Processes that had parted ways would add up unrelated sums, or wait for ever."""
+        places = torch.arange(1, indices.numel() + 1, device=indices.device)
+        digest = ((indices.flatten() + 1) * places).sum()
+        high, low = self.greatest(torch.stack([digest, -digest])).tolist()
+        if high != -low:
+            raise RuntimeError(
+                "The ranks took different steps. Give each the same estimator and options, on the "
+                "same kind of device."
+            )
