@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from torchlingam.edges import is_symmetric
 from torchlingam.graph import CausalGraph
-from torchlingam.graph.edges import is_symmetric
 
 __all__ = ["edges_against_order", "f1", "precision", "recall", "structural_hamming_distance"]
 

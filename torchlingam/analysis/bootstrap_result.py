@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from torchlingam.analysis.effects import along_paths
 from torchlingam.analysis.resamples import Resample, ResamplePlan
+from torchlingam.edges import Kind
 from torchlingam.errors import check_count, check_range
 from torchlingam.graph.causal_graph import CausalGraph
-from torchlingam.graph.edges import Kind
 from torchlingam.table.device import check_memory
 from torchlingam.variables import Variable, Variables
 

@@ -15,9 +15,9 @@ from torch import Tensor
 
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask, acyclic_order, compose, reachable
+from torchlingam.edges import Edges, Kind
 from torchlingam.errors import check_range
 from torchlingam.graph import CausalGraph
-from torchlingam.graph.edges import Edges, Kind
 from torchlingam.regression.factor import inverse, triangulate
 from torchlingam.regression.linear import parent_weights
 from torchlingam.search.eligibility import significant_correlation

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from torchlingam.analysis.effects import ranks
+from torchlingam.edges import Edges
 from torchlingam.errors import DataError
 from torchlingam.graph import CausalGraph
-from torchlingam.graph.edges import Edges
 from torchlingam.table.canonical import column_order, row_order
 from torchlingam.table.gate import MIN_ROWS, Table
 

@@ -20,11 +20,11 @@ from torchlingam.analysis.bootstrap_result import BootstrapResult
 from torchlingam.analysis.effects import correlated_noise
 from torchlingam.analysis.resamples import Resample, ResamplePlan
 from torchlingam.constraints import Constraints
+from torchlingam.edges import Edges, Kind
 from torchlingam.errors import DataError, PriorKnowledgeError, check_count, check_option
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.estimators.traits import Traits
 from torchlingam.graph import CausalGraph
-from torchlingam.graph.edges import Edges, Kind
 from torchlingam.graph.knowledge import check_paths, read_knowledge
 from torchlingam.model.mechanisms import Mechanism
 from torchlingam.search.structure import Structure

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from torchlingam.analysis.resamples import Resample
 from torchlingam.constraints import Constraints
+from torchlingam.edges import Edges
 from torchlingam.errors import check_option
 from torchlingam.estimators.ordered import OrderEstimator
 from torchlingam.estimators.orders import direct_structure, refined
 from torchlingam.estimators.progress import Progress
 from torchlingam.estimators.traits import Traits
 from torchlingam.graph import CausalGraph
-from torchlingam.graph.edges import Edges
 from torchlingam.regression.linear import edge_weights
 from torchlingam.search.direct import MEASURES, direct_order
 from torchlingam.search.eligibility import Eligibility

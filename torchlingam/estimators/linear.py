@@ -13,10 +13,10 @@ from torch import Tensor
 from torchlingam.analysis import effects
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask
+from torchlingam.edges import Edges, Kind
 from torchlingam.errors import check_option
 from torchlingam.estimators.base import Equations, Fit
 from torchlingam.estimators.explained import EquationEstimator
-from torchlingam.graph.edges import Edges, Kind
 from torchlingam.ops.contrasts import entropy
 from torchlingam.regression.linear import LEAST_SQUARES
 from torchlingam.regression.rule import Rule

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 from sklearn.base import clone
 
+from torchlingam.edges import Kind
 from torchlingam.errors import check_option
 from torchlingam.estimators.auto_lingam import AutoLiNGAM
 from torchlingam.estimators.bottom_up_parce_lingam import BottomUpParceLiNGAM
@@ -19,7 +20,6 @@ from torchlingam.estimators.layered_lingam import LayeredLiNGAM
 from torchlingam.estimators.rcd import RCD
 from torchlingam.estimators.resit import RESIT
 from torchlingam.graph import CausalGraph
-from torchlingam.graph.edges import Kind
 from torchlingam.table.convert import TableLike
 
 METHODS: dict[str, Any] = {

@@ -12,9 +12,9 @@ import torch
 from numpy.typing import NDArray
 
 from torchlingam.dag import Mask
+from torchlingam.edges import Edges, Kind, words
 from torchlingam.errors import check_option, listing
 from torchlingam.graph import formats
-from torchlingam.graph.edges import Edges, Kind, words
 from torchlingam.graph.files import PathLike, write_file
 from torchlingam.variables import Variable, Variables, aligned, is_labelled
 

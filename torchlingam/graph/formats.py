@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from torchlingam.graph.edges import Kind
+from torchlingam.edges import Kind
 
 if TYPE_CHECKING:
     import graphviz
