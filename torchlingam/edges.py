@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from torchlingam.variables import Variables
 
 Array = NDArray[np.float64]
 Indices = NDArray[np.int64]
@@ -109,3 +112,17 @@ class Edges:
         kinds[both.cause, both.effect] = both.kind
         kinds[self.effect, self.cause] = self.kind
         return kinds
+
+
+class GraphData(NamedTuple):
+    """All that a graph holds, for the code that writes or draws one."""
+
+    variables: Variables
+    edges: Edges
+    weighted: bool = True
+    correlated: Sequence[tuple[int, int]] = ()
+
+
+def weight_label(weight: float) -> str:
+    """Three significant digits, so that no edge reads as zero."""
+    return f"{weight:.0f}" if 100 <= abs(weight) < 1e5 else f"{weight:.3g}"

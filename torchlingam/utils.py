@@ -21,7 +21,9 @@ def make_dot(
     """A `graphviz.Digraph` of the matrix. No edge is hidden unless `lower_limit` is raised."""
     graph = CausalGraph(adjacency_matrix, labels)
     matrix = graph.adjacency_matrix
-    return to_graphviz(CausalGraph(np.where(np.abs(matrix) < lower_limit, 0, matrix), graph.labels))
+    return to_graphviz(
+        CausalGraph(np.where(np.abs(matrix) < lower_limit, 0, matrix), graph.labels).data
+    )
 
 
 def print_causal_directions(

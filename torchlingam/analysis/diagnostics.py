@@ -13,6 +13,7 @@ from torch import Tensor
 
 from torchlingam.analysis.fit_indices import fit_indices
 from torchlingam.dag import Mask, acyclic_layers
+from torchlingam.edges import Kind
 from torchlingam.errors import DataError, listing
 from torchlingam.graph import CausalGraph
 from torchlingam.independence.dependence import (
@@ -107,7 +108,7 @@ def diagnose(
 
     `untested` is symmetric, and marks the pairs that prior knowledge allows to be dependent.
     """
-    directed, confounded = graph.kinds() == 1, graph.kinds() == 3
+    directed, confounded = graph.parents(), graph.mask(Kind.CONFOUNDED)
     untested = np.zeros_like(directed) if untested is None else untested
     _check_rows(residuals)
     residuals = standardised(residuals)

@@ -19,7 +19,7 @@ from torchlingam.table.gate import Table
 
 def fit_indices(table: Table, graph: CausalGraph, correlated: Mask) -> pd.Series:
     """The noise may have any covariance within each group that `correlated` pairs connect."""
-    directed = graph.kinds() == 1
+    directed = graph.parents()
     parents = torch.tensor(directed, device=table.factor.device)
     variables, rows = len(parents), table.rows
     _, group = connected_components(correlated, directed=False)

@@ -64,7 +64,7 @@ def fit(options: argparse.Namespace, notes: Notes) -> None:
             options.data.name, model, table, edges, resamples, notes.messages
         )
         options.out.mkdir(parents=True, exist_ok=True)
-        contents = (text, to_json(model.graph_), *pages)
+        contents = (text, to_json(model.graph_.data), *pages)
         write_atomically(options.out, dict(zip(OUTPUTS, contents, strict=True)))
         notes.add(f"Wrote {', '.join(OUTPUTS)} in {options.out}.")
     sys.stdout.write(text)

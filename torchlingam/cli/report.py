@@ -27,8 +27,8 @@ def picture_and_report(
 ) -> tuple[bytes, str]:
     graph, linear = model.graph_, isinstance(model, LinearEstimator)
     spread = table.drop(index=model.excluded_rows_).std()
-    lines = scene.strokes(graph, None, resamples)
-    picture = charts.as_png(drawing.draw(graph, lines, "auto", None, managed=False))
+    diagram = scene.Diagram.of(graph.data, None, resamples)
+    picture = charts.as_png(drawing.draw(diagram, "auto", None, managed=False))
 
     if linear:
         errors = model.summary(table)[["cause", "effect", "std_error", "p_value"]]
@@ -46,7 +46,7 @@ def picture_and_report(
         method=type(model).__name__,
         linear=linear,
         notes=notes,
-        graph=page.to_html(graph, lines, whole_page=False),
+        graph=page.to_html(diagram, whole_page=False),
         edges=edges if graph.weighted else edges.drop(columns="weight"),
         resamples=resamples,
         others=None if resamples is None else _others(resamples, edges),

@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from torchlingam.dag import Mask
-from torchlingam.edges import Edges, Kind, words
+from torchlingam.edges import Edges, GraphData, Kind, words
 from torchlingam.errors import check_option, listing
 from torchlingam.graph import formats
 from torchlingam.graph.files import PathLike, write_file
@@ -93,6 +93,10 @@ class CausalGraph:
         self.edge_list, self.weighted = edges, weighted
         self.correlated = sorted({(int(min(pair)), int(max(pair))) for pair in correlated})
 
+    @property
+    def data(self) -> GraphData:
+        return GraphData(self.variables, self.edge_list, self.weighted, self.correlated)
+
     @cached_property
     def adjacency_matrix(self) -> NDArray[np.float64]:
         return self.edge_list.matrix(len(self.names))
@@ -143,14 +147,14 @@ class CausalGraph:
             graph.add_edge(cause, effect, **details)
             if kind != "directed":
                 graph.add_edge(effect, cause, **details)
-        for hidden, pair in formats.hidden_causes(self).items():
+        for hidden, pair in formats.hidden_causes(self.data).items():
             graph.add_node(hidden, observed="no")
             graph.add_edges_from(((hidden, self.labels[end]) for end in pair), kind="confounded")
         return graph
 
     def to_dot(self) -> str:
         """Graphviz source with the arcs of `to_networkx()`. Making it needs no Graphviz program."""
-        return str(formats.to_graphviz(self).source)
+        return str(formats.to_graphviz(self.data).source)
 
     def to_graphml(self, path: PathLike) -> None:
         """Write `to_networkx()` as GraphML."""
@@ -164,17 +168,12 @@ class CausalGraph:
         """Write an interactive page that needs no network. The options are those of `plot`."""
         from torchlingam.pictures import page, scene
 
-        write_file(
-            path,
-            page.to_html(
-                self,
-                scene.strokes(self, None if truth is None else self.matched(truth), probabilities),
-            ),
-        )
+        true = None if truth is None else self.matched(truth).data
+        write_file(path, page.to_html(scene.Diagram.of(self.data, true, probabilities)))
 
     def save(self, path: PathLike) -> None:
         """Write versioned JSON. A failure leaves any earlier file whole."""
-        write_file(path, formats.to_json(self))
+        write_file(path, formats.to_json(self.data))
 
     @classmethod
     def load(cls, path: PathLike) -> "CausalGraph":
@@ -229,7 +228,9 @@ class CausalGraph:
             near = {n for g in (self, truth or self) for n in g.neighbourhood(centre).names}
             graph = self.subgraph([name for name in self.names if name in near])
             truth = truth and truth.subgraph(graph.names)
-        return drawing.draw(graph, scene.strokes(graph, truth, probabilities), view, ax)
+        return drawing.draw(
+            scene.Diagram.of(graph.data, truth and truth.data, probabilities), view, ax
+        )
 
     def matched(self, other: Any) -> "CausalGraph":
         """Another graph or matrix, with its variables in this one's order.
@@ -250,8 +251,7 @@ class CausalGraph:
     def _repr_png_(self) -> bytes:
         from torchlingam.pictures import charts, drawing, scene
 
-        lines = scene.strokes(self, None, None)
-        return charts.as_png(drawing.draw(self, lines, "auto", None, managed=False))
+        return charts.as_png(drawing.draw(scene.Diagram.of(self.data), "auto", None, managed=False))
 
     def __repr__(self) -> str:
         return f"CausalGraph({len(self.names)} variables, {len(self.edge_list)} edges)"

@@ -6,24 +6,27 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from torchlingam.edges import Kind
+from torchlingam.edges import GraphData, Kind, weight_label
 
 if TYPE_CHECKING:
     import graphviz
-
-    from torchlingam.graph.causal_graph import CausalGraph
 
 FORMAT = "torchlingam.graph"
 VERSION = 1
 
 
-def to_json(graph: "CausalGraph") -> str:
-    matrix = graph.adjacency_matrix
+def to_json(graph: GraphData) -> str:
+    matrix = graph.edges.matrix(len(graph.variables))
     entries = [
         {"cause": j, "effect": i, "weight": None if math.isnan(matrix[i, j]) else matrix[i, j]}
         for j, i in np.argwhere(matrix.T != 0).tolist()
     ]
-    head = {"format": FORMAT, "version": VERSION, "names": graph.names, "weighted": graph.weighted}
+    head = {
+        "format": FORMAT,
+        "version": VERSION,
+        "names": graph.variables.names,
+        "weighted": graph.weighted,
+    }
     return json.dumps(head | {"entries": entries}, indent=1, allow_nan=False) + "\n"
 
 
@@ -47,26 +50,23 @@ def from_json(text: bytes, source: str) -> dict[str, Any]:
         raise ValueError(f"{source} cannot be read as a saved graph: {reason}.") from error
 
 
-def weight_label(weight: float) -> str:
-    """Three significant digits, so that no edge reads as zero."""
-    return f"{weight:.0f}" if 100 <= abs(weight) < 1e5 else f"{weight:.3g}"
-
-
-def hidden_causes(graph: "CausalGraph") -> dict[str, tuple[int, int]]:
+def hidden_causes(graph: GraphData) -> dict[str, tuple[int, int]]:
     """A name that no variable has, for the common cause of each pair that needs one."""
     causes: dict[str, tuple[int, int]] = {}
-    taken = set(graph.names)
-    for first, second in (
-        np.argwhere(np.triu(graph.mask(Kind.CONFOUNDED))).tolist() + graph.correlated
-    ):
-        name = f"hidden({graph.names[first]}, {graph.names[second]})"
+    taken = set(graph.variables.names)
+    confounded = graph.edges[graph.edges.kind == Kind.CONFOUNDED]
+    for first, second in [
+        *zip(confounded.cause, confounded.effect, strict=True),
+        *graph.correlated,
+    ]:
+        name = f"hidden({graph.variables.names[first]}, {graph.variables.names[second]})"
         while name in taken or name in causes:
             name += "'"
         causes[name] = first, second
     return causes
 
 
-def to_graphviz(graph: "CausalGraph") -> "graphviz.Digraph":
+def to_graphviz(graph: GraphData) -> "graphviz.Digraph":
     """Programs that read DOT ignore `dir`, so what it draws is also there in invisible arcs."""
     import graphviz
     from graphviz.quoting import attr_list, quote
@@ -78,13 +78,15 @@ def to_graphviz(graph: "CausalGraph") -> "graphviz.Digraph":
         ends = " -> ".join(quote(graphviz.escape(str(end))) for end in (cause, effect))
         dot.body.append(f"\t{ends}{attr_list(label, kwargs=style)}\n")
 
-    for name in graph.names:
+    for name in graph.variables.names:
         # Graphviz reads entities in a label.
         label = graphviz.escape(name.replace("&", "&amp;")) if "&" in name else None
         dot.node(graphviz.escape(name), label)
-    styles = {"undirected": {"dir": "none"}, "confounded": {"dir": "both", "style": "dashed"}}
-    for cause, effect, weight, kind in graph.edges().itertuples(index=False):
-        if kind == "directed":
+    styles = {Kind.UNDIRECTED: {"dir": "none"}, Kind.CONFOUNDED: {"dir": "both", "style": "dashed"}}
+    edges = graph.edges
+    ends = map(graph.variables.at, (edges.cause, edges.effect))
+    for cause, effect, weight, kind in zip(*ends, edges.weight, edges.kind, strict=True):
+        if kind == Kind.DIRECTED:
             add_arc(cause, effect, weight_label(weight) if graph.weighted else None)
         else:
             add_arc(cause, effect, **styles[kind])
@@ -92,5 +94,5 @@ def to_graphviz(graph: "CausalGraph") -> "graphviz.Digraph":
     for hidden, pair in hidden_causes(graph).items():
         dot.node(graphviz.escape(hidden), observed="no", style="invis", shape="point")
         for end in pair:
-            add_arc(hidden, graph.names[end], style="invis", constraint="false")
+            add_arc(hidden, graph.variables.names[end], style="invis", constraint="false")
     return dot

@@ -1,6 +1,6 @@
 """A graph in matplotlib: in layers, or as a matrix."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,12 +9,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 from matplotlib.path import Path
 
-from torchlingam.dag import acyclic_order
 from torchlingam.pictures.charts import PLAIN, new_figure
-from torchlingam.pictures.scene import COLOURS, NODE_HEIGHT, Stroke, arrange
-
-if TYPE_CHECKING:
-    from torchlingam.graph.causal_graph import CausalGraph
+from torchlingam.pictures.scene import COLOURS, NODE_HEIGHT, Diagram, Stroke, arrange
 
 _MOST_VARIABLES, _MOST_EDGES = 60, 80
 _MOST_NAMED = 150
@@ -23,19 +19,18 @@ _HEADS = {"directed": "-|>", "undirected": "-", "confounded": "<|-|>"}
 SIGN_COLOURS = {"positive": "#1565c0", "negative": "#e65100"}
 
 
-def draw(
-    graph: "CausalGraph", lines: list[Stroke], view: str, ax: Axes | None, managed: bool = True
-) -> Figure:
+def draw(diagram: Diagram, view: str, ax: Axes | None, managed: bool = True) -> Figure:
     """A figure that is not `managed` is unknown to pyplot, and so is never shown or kept by it."""
-    small = len(graph.names) <= _MOST_VARIABLES and len(lines) <= _MOST_EDGES
+    small = len(diagram.names) <= _MOST_VARIABLES and len(diagram.lines) <= _MOST_EDGES
     drawer = _draw_layers if view == "layers" or (view == "auto" and small) else _draw_matrix
-    figure = drawer(graph, lines, ax, managed).get_figure(root=True)
+    figure = drawer(diagram, ax, managed).get_figure(root=True)
     assert figure is not None
     return figure
 
 
-def _draw_layers(graph: "CausalGraph", lines: list[Stroke], ax: Axes | None, managed: bool) -> Axes:
-    scene = arrange(graph.names, lines)
+def _draw_layers(diagram: Diagram, ax: Axes | None, managed: bool) -> Axes:
+    lines = diagram.lines
+    scene = arrange(diagram.names, lines)
     keys = {line.role: line for line in lines if line.role != "directed"}
     low, high = scene.low - (0, _LEGEND_HEIGHT * bool(keys)), scene.high
     padding = np.array([max(1.2 * len(keys) - (high - low)[0], 0) / 2, 0])
@@ -61,7 +56,7 @@ def _draw_layers(graph: "CausalGraph", lines: list[Stroke], ax: Axes | None, man
         if line.label:
             box = {"facecolor": "white", "edgecolor": "none", "pad": 0.8}
             _centred(ax, place, line.label, size=8 * zoom, color=colour, bbox=box)
-    for name, place, width in zip(graph.names, scene.nodes, scene.widths, strict=True):
+    for name, place, width in zip(diagram.names, scene.nodes, scene.widths, strict=True):
         corner = place - (width / 2, NODE_HEIGHT / 2)
         style = "round,pad=0,rounding_size=0.07"
         ax.add_patch(
@@ -88,16 +83,11 @@ def _centred(ax: Axes, place: Any, text: str, **style: Any) -> None:
     ax.text(place[0], place[1], text, ha="center", va="center", **PLAIN, **style)
 
 
-def matrix_order(graph: "CausalGraph") -> list[int]:
-    order = acyclic_order(graph.parents())
-    return order + sorted(set(range(len(graph.names))) - set(order))
-
-
-def matrix_groups(graph: "CausalGraph", lines: list[Stroke]) -> dict[str, list[Stroke]]:
+def matrix_groups(diagram: Diagram) -> dict[str, list[Stroke]]:
     """By colour, which never follows a weight's size: no edge may fade for its units."""
     groups: dict[str, list[Stroke]] = {}
-    for line in lines:
-        signed = graph.weighted and line.role == "directed"
+    for line in diagram.lines:
+        signed = diagram.weighted and line.role == "directed"
         role = ("positive" if line.weight > 0 else "negative") if signed else line.role
         groups.setdefault(role, []).append(line)
         if line.kind != "directed":
@@ -105,14 +95,14 @@ def matrix_groups(graph: "CausalGraph", lines: list[Stroke]) -> dict[str, list[S
     return groups
 
 
-def _draw_matrix(graph: "CausalGraph", lines: list[Stroke], ax: Axes | None, managed: bool) -> Axes:
-    order = matrix_order(graph)
+def _draw_matrix(diagram: Diagram, ax: Axes | None, managed: bool) -> Axes:
+    order = diagram.order()
     size, place = len(order), np.argsort(order)
     if ax is None:
         side = min(max(0.11 * size + 1.5, 4.5), 13)
         ax = new_figure((side, side + 0.3), managed, "constrained").add_subplot()
     cell = max(0.8 * 72 * min(ax.bbox.size) / ax.figure.dpi / size, 1.5)
-    for role, group in matrix_groups(graph, lines).items():
+    for role, group in matrix_groups(diagram).items():
         shares = np.array([1 if line.probability is None else line.probability for line in group])
         ax.scatter(
             place[[line.cause for line in group]],
@@ -126,11 +116,11 @@ def _draw_matrix(graph: "CausalGraph", lines: list[Stroke], ax: Axes | None, man
     ax.set(xlim=(-0.7, size - 0.3), ylim=(size - 0.3, -0.7), aspect="equal", axisbelow=True)
     ax.set(xlabel="cause, in causal order", ylabel="effect")
     if size <= _MOST_NAMED:
-        names, points = [graph.names[variable] for variable in order], min(9, cell)
+        names, points = [diagram.names[variable] for variable in order], min(9, cell)
         ax.set_xticks(range(size), names, rotation=90, size=points, **PLAIN)
         ax.set_yticks(range(size), names, size=points, **PLAIN)
     ax.grid(color="#eee", linewidth=0.5)
-    if lines:
+    if diagram.lines:
         ax.legend(
             loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False, markerscale=8 / cell
         )

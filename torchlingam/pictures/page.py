@@ -2,27 +2,24 @@
 
 import html
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
 
-from torchlingam.pictures.drawing import SIGN_COLOURS, matrix_groups, matrix_order
-from torchlingam.pictures.scene import COLOURS, NODE_HEIGHT, Stroke, arrange
-
-if TYPE_CHECKING:
-    from torchlingam.graph.causal_graph import CausalGraph
+from torchlingam.pictures.drawing import SIGN_COLOURS, matrix_groups
+from torchlingam.pictures.scene import COLOURS, NODE_HEIGHT, Diagram, Stroke, arrange
 
 _MOST_VARIABLES, _MOST_EDGES = 150, 200
 _PIXELS_PER_INCH = 96
 _ARROWS = {"directed": "\u2192", "undirected": "\u2014", "confounded": "\u2194"}
 
 
-def to_html(graph: "CausalGraph", lines: list[Stroke], whole_page: bool = True) -> str:
+def to_html(diagram: Diagram, whole_page: bool = True) -> str:
     # Plotly reads tags and entities in any text.
-    names = [html.escape(name, quote=False) for name in graph.names]
-    small = len(names) <= _MOST_VARIABLES and len(lines) <= _MOST_EDGES
-    figure = _layers(graph, names, lines) if small else _matrix(graph, names, lines)
+    names = [html.escape(name, quote=False) for name in diagram.names]
+    small = len(names) <= _MOST_VARIABLES and len(diagram.lines) <= _MOST_EDGES
+    figure = _layers(diagram, names) if small else _matrix(diagram, names)
     figure.update_layout(template="simple_white", dragmode="pan", hovermode="closest")
     config = {"scrollZoom": whole_page, "displaylogo": False, "responsive": True}
     page: str = figure.to_html(config, include_plotlyjs=True, full_html=whole_page, div_id="graph")
@@ -40,8 +37,9 @@ def _description(line: Stroke, names: list[str]) -> str:
     return "<br>".join(part for part in parts if part not in ("", "directed"))
 
 
-def _layers(graph: "CausalGraph", names: list[str], lines: list[Stroke]) -> go.Figure:
-    scene = arrange(graph.names, lines)
+def _layers(diagram: Diagram, names: list[str]) -> go.Figure:
+    lines = diagram.lines
+    scene = arrange(diagram.names, lines)
     traces = [_edge_trace(line, curve) for line, curve in zip(lines, scene.curves, strict=True)]
     traces.append(
         go.Scatter(
@@ -82,7 +80,7 @@ def _layers(graph: "CausalGraph", names: list[str], lines: list[Stroke]) -> go.F
             mode="text",
             text=names,
             textfont={"size": 12},
-            hovertext=["<br>".join(own) for own in touching],
+            hovertext=["<br>".join(texts) for texts in touching],
             hoverinfo="text",
         )
     )
@@ -118,10 +116,10 @@ def _edge_trace(line: Stroke, curve: Any) -> go.Scatter:
     )
 
 
-def _matrix(graph: "CausalGraph", names: list[str], lines: list[Stroke]) -> go.Figure:
-    place = np.argsort(matrix_order(graph))
+def _matrix(diagram: Diagram, names: list[str]) -> go.Figure:
+    place = np.argsort(diagram.order())
     figure = go.Figure(layout={"height": 800, "width": 880, "showlegend": True})
-    for role, group in matrix_groups(graph, lines).items():
+    for role, group in matrix_groups(diagram).items():
         colour = (COLOURS | SIGN_COLOURS)[role]
         figure.add_scatter(
             x=place[[line.cause for line in group]],

@@ -2,16 +2,14 @@
 
 import itertools
 import unicodedata
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from torchlingam.graph.formats import weight_label
+from torchlingam.dag import acyclic_order
+from torchlingam.edges import GraphData, Kind, weight_label
 from torchlingam.pictures.layout import Points, lay_out
-
-if TYPE_CHECKING:
-    from torchlingam.graph.causal_graph import CausalGraph
 
 NODE_HEIGHT = 0.3
 MOST_LAID_OUT_EDGES = 1000
@@ -44,29 +42,45 @@ class Stroke(NamedTuple):
         return 1.3 if self.probability is None else 0.3 + 1.9 * self.probability
 
 
-def strokes(graph: "CausalGraph", truth: "CausalGraph | None", probabilities: Any) -> list[Stroke]:
-    """Directed edges first, then the others, then the true edges that are missing."""
-    number = {name: index for index, name in enumerate(graph.names)}
+class Diagram(NamedTuple):
+    names: list[str]
+    lines: list[Stroke]  # directed edges, then the others, then the true edges that are missing
+    weighted: bool
 
-    def edges(source: "CausalGraph") -> dict[tuple[int, int, str], tuple[float, str]]:
-        found = {}
-        for cause, effect, weight, kind in source.edges().itertuples(index=False):
-            ends = number[str(cause)], number[str(effect)]
-            first, second = ends if kind == "directed" else sorted(ends)
-            if first == second:
-                continue
-            shown = source.weighted and kind == "directed"
-            found[first, second, kind] = weight, weight_label(weight) if shown else ""
-        return dict(sorted(found.items(), key=lambda item: item[0][2] != "directed"))
+    @classmethod
+    def of(cls, graph: GraphData, truth: GraphData | None = None, shares: Any = None) -> "Diagram":
+        """`truth` has the same variables in the same order."""
+        found, true = _labelled_edges(graph), {} if truth is None else _labelled_edges(truth)
+        names = graph.variables.names
+        probabilities = _shares(shares, {name: index for index, name in enumerate(names)})
+        lines = []
+        for key, value in (found | {key: true[key] for key in true if key not in found}).items():
+            verdict = "missed" if key not in found else "correct" if key in true else "false"
+            share = None if probabilities is None else probabilities.get(key, 0.0)
+            lines.append(Stroke(*key, *value, key[2] if truth is None else verdict, share))
+        return cls(names, lines, graph.weighted)
 
-    own, true = edges(graph), {} if truth is None else edges(truth)
-    shares = _shares(probabilities, number)
-    result = []
-    for key, value in (own | {key: true[key] for key in true if key not in own}).items():
-        verdict = "missed" if key not in own else "correct" if key in true else "false"
-        share = None if shares is None else shares.get(key, 0.0)
-        result.append(Stroke(*key, *value, key[2] if truth is None else verdict, share))
-    return result
+    def order(self) -> list[int]:
+        """Causes first, as far as the arrows allow."""
+        parents = np.zeros((len(self.names),) * 2, bool)
+        for line in self.lines:
+            parents[line.effect, line.cause] = line.kind == "directed" and line.role != "missed"
+        order = acyclic_order(parents)
+        return order + sorted(set(range(len(parents))) - set(order))
+
+
+def _labelled_edges(graph: GraphData) -> dict[tuple[int, int, str], tuple[float, str]]:
+    edges = graph.edges[graph.edges.cause != graph.edges.effect]
+    edges = edges[np.argsort(edges.kind != Kind.DIRECTED, kind="stable")]
+    return {
+        (int(cause), int(effect), Kind(kind).word): (
+            weight,
+            weight_label(weight) if graph.weighted and kind == Kind.DIRECTED else "",
+        )
+        for cause, effect, kind, weight in zip(
+            edges.cause, edges.effect, edges.kind, edges.weight, strict=True
+        )
+    }
 
 
 def _shares(probabilities: Any, number: dict[str, int]) -> dict[tuple[int, int, str], float] | None:
