@@ -39,9 +39,10 @@ def test_measurement_error_is_flagged():
 
 @outside_the_model
 def test_many_pairs_raise_few_false_alarms():
-    tables = (np.random.default_rng(seed).laplace(size=(1000, 25)) for seed in range(40))
+    """A test that keeps its level fails this on under one block of seeds in a thousand."""
+    tables = (np.random.default_rng(seed).laplace(size=(500, 25)) for seed in range(60))
     alarms = [diagnose(table, tl.LayeredLiNGAM).independence.dependent.any() for table in tables]
-    assert np.mean(alarms) <= 0.125
+    assert sum(alarms) <= stats.binom.isf(0.001, len(alarms), 0.05)
 
 
 @pytest.mark.parametrize("noise", ["uniform", "exponential", "lognormal", "t3"])

@@ -2,6 +2,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from scipy import optimize
 from sklearn.base import clone
 
 import torchlingam as tl
@@ -71,6 +72,34 @@ def test_an_underflowing_p_value_does_not_pass_for_independence(estimator, indep
 def test_lingams_options_find_a_plain_graph(model):
     sample = datasets.random_graph(4, 2000, degree=2, noise="uniform")
     assert metrics.f1(model.fit(sample.data).graph_, sample.graph) == 1
+
+
+@pytest.mark.parametrize("rule", ["scott", "silverman"])
+def test_a_narrow_bandwidth_lets_rcd_see_a_fine_ripple(rule):
+    def marked(rule, seed):
+        cause, noise = np.random.default_rng(seed).uniform(-1, 1, (2, 3000))
+        data = np.c_[cause, cause + noise + 0.4 * np.cos(16 * cause)]
+        return np.isnan(tl.RCD(bw_method=rule, ind_alpha=1e-3).fit(data).adjacency_matrix_).any()
+
+    narrow, wide = (sum(marked(own, seed) for seed in range(12)) for own in (rule, "mdbs"))
+    assert narrow >= wide + 5
+
+
+@outside_the_model
+@pytest.mark.parametrize("asked", [False, True])
+def test_rcd_minimises_hsic_only_if_asked(asked, monkeypatch):
+    """The graph seldom changes, so this watches the optimiser."""
+    gains, minimize = [], optimize.minimize
+
+    def watched(dependence, start, **options):
+        found = minimize(dependence, start, **options)
+        gains.append(dependence(start) - dependence(found.x))
+        return found
+
+    monkeypatch.setattr(optimize, "minimize", watched)
+    hidden, *noise = np.random.default_rng(0).exponential(size=(4, 1000)) ** 2
+    tl.RCD(MLHSICR=asked).fit((hidden + noise).T)
+    assert any(gain > 0 for gain in gains) == asked
 
 
 @outside_the_model
