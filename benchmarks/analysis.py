@@ -29,9 +29,9 @@ def bootstrap() -> pd.DataFrame:
     tall = partial(datasets.random_graph, 11, 20_000)
     figures = {
         "ours, seconds for 1000": seconds,
-        "lingam, seconds for 1000": peer,
+        "lingam, seconds for 1000, scaled up": peer,
         "ratio": peer / seconds,
-        "mean gap in edge probability": abs(
+        "mean gap in probability, all cells": abs(
             ours.get_probabilities() - theirs.get_probabilities()
         ).mean(),
         **{

@@ -59,7 +59,8 @@ def layered_study() -> pd.DataFrame:
 
 
 def orderings() -> pd.DataFrame:
-    """The ordering alone on RG4 with 500 variables and 5000 rows. All pairs runs on one seed."""
+    """The ordering alone on RG4 with 500 variables and 5000 rows. All pairs runs on the first
+    seed alone, so edges are counted on that."""
     methods: dict[str, Callable[[Table], Any]] = {
         "layered": lambda t: torch.cat(layered_order(t.columns, t.factor, 0.01).layers),
         "pruned": lambda t: direct_order(t.columns[None], t.factor[None]).order[0],
@@ -72,7 +73,7 @@ def orderings() -> pd.DataFrame:
             sample = datasets.random_graph(500, seed=seed)
             seconds, order = timed(method, checked_table(sample.data), budget=1)
             runs.append((seconds, metrics.edges_against_order(order, sample.graph)))
-        rows.append([name, *np.mean(runs, 0)])
+        rows.append([name, np.mean(runs, 0)[0], runs[0][1]])
     table = pd.DataFrame(rows, columns=["ordering", "seconds", "edges against the order"])
     return table.assign(ratio=table.seconds / table.seconds[0])
 
@@ -100,7 +101,7 @@ def in_other_units(make: Callable[..., datasets.Dataset], seed: int) -> datasets
 
 
 def few_rows() -> pd.DataFrame:
-    """Few rows to a variable. lingam runs on one seed."""
+    """Few rows to a variable. lingam is slow, so it is compared on the first seed alone."""
     wide = partial(datasets.random_graph, 100, 80, weights=(0.5, 1.0))
     hubs = partial(datasets.barabasi_albert, 50, 200)
     forty = partial(datasets.random_graph, 40, 1000)
@@ -114,14 +115,16 @@ def few_rows() -> pd.DataFrame:
         ("BA4 50 x 200", hubs, "direct", direct),
         ("BA4 50 x 200", hubs, "lingam direct", lingam),
     ]
-    rows = [
-        (data, name, *over_seeds(method, make, 1 if "lingam" in name else seeds_for(10)))
-        for data, make, name, method in plan
-    ]
+    rows = []
+    for data, make, name, method in plan:
+        seeds = 1 if "lingam" in name else seeds_for(10)
+        seconds, f1 = over_seeds(method, make, seeds)
+        first = f1 if seeds == 1 else over_seeds(method, make, 1)[1]
+        rows.append((data, name, seconds, first, f1 if seeds > 1 else np.nan))
     if (folder := SHARED / "real" / "riboflavin").exists():
         data = pd.read_csv(next(folder.glob("data.csv*")))
         rows.append(("riboflavin", "likelihood", timed(tl.HighDimDirectLiNGAM().fit, data)[0]))
-    return pd.DataFrame(rows, columns=["data", "method", "seconds", "F1"])
+    return pd.DataFrame(rows, columns=["data", "method", "seconds", "first F1", "mean F1"])
 
 
 def with_wild_cell(noise: str, seed: int) -> datasets.Dataset:
@@ -133,7 +136,7 @@ def with_wild_cell(noise: str, seed: int) -> datasets.Dataset:
 
 
 def robustness() -> pd.DataFrame:
-    """AutoLiNGAM beside DirectLiNGAM. Simulations are RG4 8 x 1000 over twenty seeds."""
+    """AutoLiNGAM, DirectLiNGAM and GES. Simulations are RG4 8 x 1000 over twenty seeds."""
     plan = {
         f"wild cell, {noise}": [with_wild_cell(noise, seed) for seed in range(20)]
         for noise in ("laplace", "uniform", "t3")
@@ -147,6 +150,8 @@ def robustness() -> pd.DataFrame:
             valid = sum(metrics.edges_against_order(m.causal_order_, g) == 0 for m, g in fits)
             f1 = np.mean([metrics.f1(model.graph_, graph) for model, graph in fits])
             rows.append((name, estimator.__name__, f"{valid} of {len(fits)}", f1))
+    for name, sample in real_data().items():
+        rows.append((name, "GES", "", metrics.f1(tl.GES().fit(sample.data).graph_, sample.graph)))
     return pd.DataFrame(rows, columns=["data", "method", "valid orders", "F1"])
 
 
