@@ -61,7 +61,7 @@ class _Search:
     def __init__(self, columns: Tensor, settings: Settings) -> None:
         self.regressor, self.settings = LeastSquares(columns), settings
         self.rows = columns.shape[1]
-        self.ancestors = np.zeros((len(columns),) * 2, bool)
+        self.ancestors: Mask = np.zeros((len(columns),) * 2, bool)
         self._seen: set[tuple[tuple[int, ...], tuple[int, ...]]] = set()
         self._non_gaussian: dict[Task, bool] = {}
 
