@@ -26,8 +26,9 @@ class Rows:
     def greatest(self, local: Tensor) -> Tensor:
         return local
 
-    def gathered(self, local: Tensor) -> list[Tensor]:
-        return [local]
+    def joined(self, local: Tensor) -> Tensor:
+        """Along the last axis."""
+        return local
 
     def check_same(self, indices: Tensor) -> None:
         """Raise unless every process has taken this step."""
@@ -53,11 +54,14 @@ class SpreadRows(Rows):
         dist.all_reduce(result, operation, self.group)
         return result
 
-    def gathered(self, local: Tensor) -> list[Tensor]:
-        local = local.contiguous()
-        parts = [torch.empty_like(local) for _ in range(dist.get_world_size(self.group))]
+    def joined(self, local: Tensor) -> Tensor:
+        sizes = torch.zeros(dist.get_world_size(self.group), device=local.device, dtype=torch.int64)
+        sizes[dist.get_rank(self.group)] = local.shape[-1]
+        lengths = self.greatest(sizes).tolist()
+        local = torch.nn.functional.pad(local, (0, max(lengths) - local.shape[-1])).contiguous()
+        parts = [torch.empty_like(local) for _ in lengths]
         dist.all_gather(parts, local, self.group)
-        return parts
+        return torch.cat([part[..., :end] for part, end in zip(parts, lengths, strict=True)], -1)
 
     def check_same(self, indices: Tensor) -> None:
         """Processes that had parted ways would add up unrelated sums, or wait for ever."""

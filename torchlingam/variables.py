@@ -27,6 +27,13 @@ class Variables:
     def numbered(cls, count: int) -> "Variables":
         return cls(f"x{index}" for index in range(count))
 
+    def to_json(self) -> list[Any]:
+        return [label_to_json(label) for label in self.labels]
+
+    @classmethod
+    def from_json(cls, saved: list[Any]) -> "Variables":
+        return cls(map(label_from_json, saved))
+
     def __len__(self) -> int:
         return len(self.labels)
 
@@ -62,7 +69,20 @@ class Variables:
 
 def plain(label: Any) -> Any:
     """NumPy's scalars as Python's."""
-    return label.item() if isinstance(label, np.number | np.str_ | np.bool_) else label
+    return label.item() if isinstance(label, (np.number, np.str_, np.bool_)) else label
+
+
+def label_to_json(label: Any) -> Any:
+    """A label that JSON cannot hold, such as a date, is saved as its text."""
+    if type(label := plain(label)) is tuple:
+        parts = [label_to_json(part) for part in label]
+        return parts if str(label_from_json(parts)) == str(label) else str(label)
+    exact = isinstance(label, str | int) or (isinstance(label, float) and np.isfinite(label))
+    return label if exact else str(label)
+
+
+def label_from_json(saved: Any) -> Hashable:
+    return tuple(map(label_from_json, saved)) if isinstance(saved, list) else saved
 
 
 def is_labelled(matrix: pd.DataFrame) -> bool:

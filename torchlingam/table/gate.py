@@ -15,10 +15,12 @@ from torchlingam.errors import DataError, listing
 from torchlingam.regression.factor import standardise_, triangular_factor, triangulate
 from torchlingam.rows import Rows
 from torchlingam.table.canonical import column_order, row_order
+from torchlingam.table.coding import Coding
 from torchlingam.table.collinearity import check_no_copies, check_not_collinear
-from torchlingam.table.convert import Source, TableLike, matched_source, read_source
+from torchlingam.table.convert import Source, TableLike, read_source
 from torchlingam.table.device import Device, check_memory, resolve_device
 from torchlingam.table.rounding import check_no_rounded_copies
+from torchlingam.table.sampling import RowKeys, least
 from torchlingam.table.sharded import Sharded, read_on_every_rank
 from torchlingam.variables import Variables
 
@@ -80,6 +82,15 @@ class Table:
         """The columns, with their rows in a random order that does not depend on the user's."""
         return self.columns[:, row_order(self.columns[column_order(self.columns)], seed)]
 
+    def sample(self, rows: int) -> Tensor:
+        """About that many rows of `columns`, or all; the same in every process."""
+        if rows >= self.rows and not self.row_set.spread:
+            return self.columns
+        keys = RowKeys()(torch.linalg.vector_norm(self.columns, dim=0).square_())
+        chosen = least(keys, rows / self.rows)
+        keyed = self.row_set.joined(torch.cat([keys[None, chosen], self.columns[:, chosen]]))
+        return keyed[1:, keyed[0].argsort()] if self.row_set.spread else keyed[1:]
+
     def renumbered(self, columns: list[int]) -> "Table":
         """For a search alone: the factor is no longer triangular, and the source has no values."""
         tensors = ("columns", "factor", "mean", "scale", "low", "high")
@@ -131,18 +142,18 @@ class Table:
             **small,
         )
 
-    def matched(self, data: TableLike) -> Source:
-        """Later data, with this table's variables."""
-        return matched_source(data, self.variables, self.source.labels is not None)
+    @property
+    def coding(self) -> Coding:
+        return Coding(self.variables, self.source.labels is not None)
 
     def like(self, data: TableLike) -> "Table":
         """Later data, read as these were."""
-        table = checked_table(self.matched(data), self.device, wide=True)
+        table = checked_table(self.coding.read(data), self.device, wide=True)
         return reduce(Table.screened, self.screens, table)
 
     def values_of(self, data: TableLike) -> Tensor:
         """Every row of later data, however few, as (variables, rows) in the user's units."""
-        source = self.matched(data)
+        source = self.coding.read(data)
         columns = source.columns(resolve_device(self.device, source))
         if columns.shape[1] > 0:
             checked_extremes(columns, source)
@@ -194,9 +205,7 @@ def _factor(columns: Tensor, rows: Rows) -> Tensor:
     factor = triangular_factor(columns[None])[0]
     if not rows.spread:
         return factor
-    factor = torch.nn.functional.pad(factor, (0, len(factor) - factor.shape[1]))
-    parts = rows.gathered(factor * math.sqrt(columns.shape[1] / rows.count))
-    return triangulate(torch.cat(parts, 1)).contiguous()
+    return triangulate(rows.joined(factor * math.sqrt(columns.shape[1] / rows.count))).contiguous()
 
 
 def checked_extremes(columns: Tensor, source: Source) -> tuple[Tensor, Tensor]:

@@ -1,0 +1,46 @@
+"""A random sample of rows that depends on their values, not on their order or units.
+
+Each row gets a key between 0 and 1. A sample is the rows with the least keys, so it can be drawn
+from blocks or ranks one at a time, and a smaller one is the start of a larger.
+"""
+
+import math
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+_GOLDEN = (math.sqrt(5) - 1) / 2
+# Large enough to lose all trace of a row's length, and small enough that rounding moves few rows.
+_TURNS = 1024 + _GOLDEN
+
+
+class RowKeys:
+    """Call it on each block in turn, with the squared lengths of its standardised rows."""
+
+    def __init__(self) -> None:
+        self._repeats = pd.Series(dtype=np.int64)
+
+    def __call__(self, squares: Tensor) -> Tensor:
+        ranked = torch.from_numpy(np.sort(squares.numpy())) if squares.is_cpu else squares.sort()[0]
+        keys = squares * _TURNS
+        # Equal rows would all be in or all be out, so each repeat gets a key of its own.
+        if not self._repeats.empty or (ranked[1:] == ranked[:-1]).any():
+            keys += torch.from_numpy(self._earlier(squares.cpu().numpy()) * _GOLDEN).to(keys.device)
+        return keys.frac_()
+
+    def _earlier(self, squares: NDArray[np.float64]) -> NDArray[np.float64]:
+        values = pd.Series(squares)
+        before = self._repeats.reindex(squares, fill_value=0).to_numpy()
+        counts = values.value_counts()
+        repeated = counts[(counts > 2) | counts.index.isin(self._repeats.index)]
+        self._repeats = self._repeats.add(repeated, fill_value=0)
+        return np.asarray(before + values.groupby(squares).cumcount().to_numpy(), np.float64)
+
+
+def least(keys: Tensor, share: float) -> Tensor:
+    """The places of the keys under `share`, least first."""
+    places = (keys < share).nonzero()[:, 0]
+    return places[keys[places].argsort()]
