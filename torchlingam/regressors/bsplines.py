@@ -34,7 +34,7 @@ def evaluate(knots: Tensor, columns: Tensor) -> tuple[Tensor, Tensor]:
     """
     variables, size = len(knots), knots.shape[1] - ORDER
     inside = columns.clamp(knots[:, :1], knots[:, -1:]).contiguous()
-    span = (torch.searchsorted(knots, inside, right=True) - 1).clamp(ORDER - 1, size - 1)
+    span = (torch.searchsorted(knots, inside.detach(), right=True) - 1).clamp(ORDER - 1, size - 1)
     left = [inside - knots.gather(1, span - k) for k in range(ORDER - 1)]
     right = [knots.gather(1, span + k + 1) - inside for k in range(ORDER - 1)]
 
@@ -49,8 +49,7 @@ def evaluate(knots: Tensor, columns: Tensor) -> tuple[Tensor, Tensor]:
 
     beyond = (columns - inside) * (ORDER - 1) / (left[0] + right[0])
     for first, slope in ((0, beyond.clamp(max=0)), (2, beyond.clamp(min=0))):
-        values[first] -= slope
-        values[first + 1] += slope
+        values[first], values[first + 1] = values[first] - slope, values[first + 1] + slope
     start = span + (torch.arange(variables, device=span.device) * size - ORDER + 1)[:, None]
     indices = start.T[..., None] + torch.arange(ORDER, device=span.device)
     return indices.flatten(1), torch.stack([value.T for value in values], -1).flatten(1)

@@ -1,10 +1,9 @@
 """Additive penalised splines. A fit is one small solve on cached cross-products."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from torchlingam.regression.factor import inverse
 from torchlingam.regressors import bsplines
@@ -20,14 +19,19 @@ _RIDGE = 1e-10
 _ELEMENTS_AT_ONCE = 1 << 21
 
 
-@dataclass(frozen=True)
-class AdditiveFunction:
-    knots: Tensor  # (predictors, size + 4)
-    coefficients: Tensor  # (predictors, size)
+class AdditiveFunction(nn.Module):
+    """`knots` is (predictors, size + 4), and `coefficients` (predictors, size)."""
 
-    def __call__(self, inputs: Tensor, target: Tensor | None) -> Tensor:
-        basis = bsplines.evaluate(self.knots.to(inputs.device), inputs)
-        return bsplines.combine(*basis, self.coefficients.to(inputs.device).reshape(1, -1))[0]
+    knots: Tensor
+
+    def __init__(self, knots: Tensor, coefficients: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("knots", knots)
+        self.coefficients = nn.Parameter(coefficients, requires_grad=False)
+
+    def forward(self, inputs: Tensor, target: Tensor | None = None) -> Tensor:
+        indices, values = bsplines.evaluate(self.knots.to(inputs.device), inputs)
+        return (self.coefficients.to(inputs.device).flatten()[indices] * values).sum(-1)
 
 
 class Splines(KeptRegressor):
