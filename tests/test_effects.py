@@ -24,7 +24,9 @@ def test_both_forms_find_the_true_effects_by_name_or_index(method):
     truth = np.linalg.inv(np.eye(6) - SAMPLE.adjacency_matrix) - np.eye(6)
     table = MODEL.total_effects(SAMPLE.data.iloc[:, ::-1], method)
     np.testing.assert_allclose(table, truth, rtol=0.03, atol=0.3)
-    assert MODEL.estimate_total_effect(SAMPLE.data, 3, 1, method) == table.loc["x1", "x3"]
+    assert MODEL.estimate_total_effect(SAMPLE.data, 3, 1, method) == pytest.approx(
+        table.loc["x1", "x3"]
+    )
     assert MODEL.total_effects(SAMPLE.data.to_numpy(), method)[1, 3] == pytest.approx(21, abs=0.3)
 
 

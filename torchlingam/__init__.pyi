@@ -6,6 +6,7 @@ from . import regressors as regressors
 from . import utils as utils
 from .analysis.bootstrap_result import BootstrapResult as BootstrapResult
 from .analysis.diagnostics import Diagnostics as Diagnostics
+from .analysis.effect import Effect as Effect
 from .errors import AssumptionWarning as AssumptionWarning
 from .errors import DataError as DataError
 from .errors import PriorKnowledgeError as PriorKnowledgeError
@@ -13,6 +14,7 @@ from .estimators.auto_lingam import AutoLiNGAM as AutoLiNGAM
 from .estimators.bottom_up_parce_lingam import BottomUpParceLiNGAM as BottomUpParceLiNGAM
 from .estimators.cam import CAM as CAM
 from .estimators.camuv import CAMUV as CAMUV
+from .estimators.causal_effect import CausalEffect as CausalEffect
 from .estimators.direct_lingam import DirectLiNGAM as DirectLiNGAM
 from .estimators.equivalence import GES as GES
 from .estimators.equivalence import PC as PC
@@ -25,6 +27,7 @@ from .estimators.resit import RESIT as RESIT
 from .graph.causal_graph import CausalGraph as CausalGraph
 from .graph.knowledge import PriorKnowledge as PriorKnowledge
 from .graph.knowledge import make_prior_knowledge as make_prior_knowledge
+from .model.structural_model import StructuralModel as StructuralModel
 from .table.sharded import Sharded as Sharded
 
 __version__: str

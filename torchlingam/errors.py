@@ -15,6 +15,10 @@ class PriorKnowledgeError(ValueError):
     """The prior knowledge contradicts itself or does not fit the table. The message shows how."""
 
 
+class UndeterminedError(ValueError, AttributeError):
+    """The graph does not determine a structural model. `hasattr` then says that there is none."""
+
+
 class AssumptionWarning(UserWarning):
     """The data lie outside the model, so the graph may be wrong."""
 

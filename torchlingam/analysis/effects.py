@@ -10,9 +10,11 @@ import torch
 from numpy.typing import NDArray
 from scipy import special
 from scipy.linalg import solve_triangular
+from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
+from torchlingam.analysis.adjustment import adjusted_effects
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask, acyclic_order, compose, reachable
 from torchlingam.edges import Edges, Kind
@@ -84,30 +86,40 @@ def correlated_noise(table: Table, arrows: Edges, constraints: Constraints) -> l
     return list(np.argwhere(apart & correlated).tolist())
 
 
+def districts(graph: CausalGraph) -> NDArray[np.int64]:
+    """A number for each variable, shared by those whose noise is correlated."""
+    pairs, size = np.array(graph.correlated, int).reshape(-1, 2).T, len(graph.names)
+    shared = coo_array((np.ones(pairs.shape[1]), tuple(pairs)), (size, size))
+    return np.asarray(connected_components(shared, directed=False)[1], np.int64)
+
+
 def adjustment_sets(graph: CausalGraph) -> Mask:
     """[cause, other]: the cause's parents, whatever shares its noise, and the parents of those."""
     parents = graph.parents()
     if not graph.correlated:
         return parents
-    shared = np.zeros_like(parents)
-    shared[tuple(np.transpose(graph.correlated))] = True
-    district = connected_components(shared, directed=False)[1]
+    district = districts(graph)
     below = reachable(parents).T | np.eye(len(parents), dtype=bool)
     partners = (district[:, None] == district) & ~below
     return parents | partners | compose(partners, parents)
 
 
-def by_regression(table: Table, graph: CausalGraph, impossible: Mask) -> Tensor:
-    """The slope on the cause, adjusted for other variables, is the slope on its residual on them.
-
-    Effects that are `impossible` are zero.
-    """
-    device = table.factor.device
-    adjusted = adjustment_sets(graph)
-    weights = parent_weights(table.factor, table.rows, torch.tensor(adjusted, device=device))
-    residuals = table.factor - weights @ table.factor
-    total = table.factor @ residuals.T / residuals.square().sum(-1)
-    total *= table.scale[:, None] / table.scale
+def by_regression(table: Table, graph: CausalGraph, impossible: Mask, curved: bool) -> Tensor:
+    """Effects that are `impossible` are zero."""
+    device, adjusted = table.factor.device, adjustment_sets(graph)
+    if curved:
+        everyone = range(len(adjusted))
+        slopes = [
+            adjusted_effects(table, cause, np.flatnonzero(row).tolist(), everyone, curved).values
+            for cause, row in enumerate(adjusted)
+        ]
+        total = torch.from_numpy(np.stack(slopes, 1)).to(device)
+    else:
+        # The slope on the cause, adjusted for other variables, is that on its residual on them.
+        weights = parent_weights(table.factor, table.rows, torch.tensor(adjusted, device=device))
+        residuals = table.factor - weights @ table.factor
+        total = table.factor @ residuals.T / residuals.square().sum(-1)
+        total *= table.scale[:, None] / table.scale
     total[torch.tensor(impossible | adjusted.T, device=device)] = 0
     total[torch.tensor(unidentified(graph), device=device)] = torch.nan
     return total.fill_diagonal_(0)

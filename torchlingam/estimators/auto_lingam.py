@@ -4,7 +4,9 @@ import math
 from dataclasses import replace
 from typing import Any
 
+from torchlingam.analysis.effects import upstream
 from torchlingam.constraints import Constraints
+from torchlingam.dag import Mask
 from torchlingam.errors import listing
 from torchlingam.estimators.base import CausalEstimator
 from torchlingam.estimators.direct_lingam import DirectLiNGAM
@@ -89,6 +91,10 @@ class AutoLiNGAM(LinearEstimator):
     @property
     def _traits(self) -> Traits:
         return Traits(wide=True, any_column_order=True)
+
+    def _upstream(self) -> Mask:
+        """The order of two variables that no path joins is arbitrary, and says nothing."""
+        return upstream(self.graph_, None)
 
     def _rule(self, table: Table, structure: Structure) -> Rule:
         return self._rule_with("ebic" if structure.choices["method_"] == "layered" else "bic")

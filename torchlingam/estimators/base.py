@@ -1,19 +1,15 @@
 """The one fit, and the bootstrap that repeats it."""
 
-import contextlib
-import functools
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self, TypeVar, cast
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, clone
-from sklearn.utils.validation import check_is_fitted
 
 from torchlingam.analysis.bootstrap import run_bootstrap
 from torchlingam.analysis.bootstrap_result import BootstrapResult
@@ -21,8 +17,14 @@ from torchlingam.analysis.effects import correlated_noise
 from torchlingam.analysis.resamples import Resample, ResamplePlan
 from torchlingam.constraints import Constraints
 from torchlingam.edges import Edges, Kind
-from torchlingam.errors import DataError, PriorKnowledgeError, check_count, check_option
+from torchlingam.errors import (
+    DataError,
+    PriorKnowledgeError,
+    check_count,
+    check_option,
+)
 from torchlingam.estimators.progress import Progress, progress_bar
+from torchlingam.estimators.questions import FittedEstimator, full_precision
 from torchlingam.estimators.traits import Traits
 from torchlingam.graph import CausalGraph
 from torchlingam.graph.knowledge import check_paths, read_knowledge
@@ -37,21 +39,8 @@ from torchlingam.table.gate import Table, checked_table
 from torchlingam.table.sharded import Sharded
 from torchlingam.variables import Variables
 
-Method = TypeVar("Method", bound=Callable[..., Any])
-
-
-def full_precision(method: Method) -> Method:
-    """Keep the caller's autocast away from the float32 products inside."""
-
-    @functools.wraps(method)
-    def wrapped(*arguments: Any, **options: Any) -> Any:
-        with contextlib.ExitStack() as stack:
-            for kind in ("cpu", "cuda"):
-                if torch.is_autocast_enabled(kind):
-                    stack.enter_context(torch.autocast(kind, enabled=False))
-            return method(*arguments, **options)
-
-    return cast(Method, wrapped)
+# The model's noise is drawn from this many rows, whose mean is then right to 1 to 3% of its spread.
+_LEAST_KEPT_ROWS, _MOST_KEPT_ROWS, _MOST_KEPT_CELLS = 1000, 10_000, 1 << 21
 
 
 @dataclass(frozen=True)
@@ -59,6 +48,7 @@ class Equations:
     arrows: Edges
     weighted: bool
     mechanisms: Mapping[int, Mechanism] = field(default_factory=dict)  # those that are not linear
+    linear: Edges | None = None  # the other variables' weights, where the arrows do not show them
 
 
 class Fit(NamedTuple):
@@ -69,14 +59,11 @@ class Fit(NamedTuple):
     graph: CausalGraph
 
 
-class CausalEstimator(BaseEstimator, ABC):
+class CausalEstimator(FittedEstimator, ABC):
     """A subclass supplies a search and its traits."""
 
     device: Device
     progress: Progress
-    graph_: CausalGraph
-    _table: Table
-    _constraints: Constraints
 
     @full_precision
     def fit(self, X: TableLike, y: None = None) -> Self:
@@ -119,6 +106,7 @@ class CausalEstimator(BaseEstimator, ABC):
 
     def _attributes(self, fit: Fit, X: TableLike) -> dict[str, Any]:
         order, names = self._order(fit), fit.table.names
+        kept = min(max(_MOST_KEPT_CELLS // len(names), _LEAST_KEPT_ROWS), _MOST_KEPT_ROWS)
         return {
             "n_features_in_": len(names),
             "feature_names_in_": np.array(names, dtype=object),
@@ -129,7 +117,11 @@ class CausalEstimator(BaseEstimator, ABC):
             "excluded_rows_": fit.table.row_set.excluded,
             **fit.structure.choices,
             "_table": fit.table.emptied(),
+            "_kept": fit.table.sample(kept),
             "_constraints": fit.constraints,
+            "_linear": fit.equations.linear or fit.equations.arrows,
+            "_mechanisms": fit.equations.mechanisms,
+            "_built": {},
         }
 
     def _read(self, X: TableLike) -> Table:
@@ -143,10 +135,6 @@ class CausalEstimator(BaseEstimator, ABC):
     def _read_knowledge(self, variables: Variables) -> Constraints:
         stated = vars(self)["prior_knowledge"] if self._traits.knowledge else None
         return read_knowledge(stated, variables)
-
-    def _like_fitted(self, X: TableLike) -> Table:
-        check_is_fitted(self)
-        return self._table.like(X)
 
     @property
     def _seed(self) -> int:
@@ -203,7 +191,7 @@ class CausalEstimator(BaseEstimator, ABC):
         self._check_options()
         if isinstance(X, Sharded):
             raise ValueError("The bootstrap takes no Sharded rows. Spread it with n_jobs.")
-        table = self._read(self._table.matched(X) if hasattr(self, "graph_") else X)
+        table = self._read(self._table.coding.read(X) if hasattr(self, "graph_") else X)
         constraints = self._read_knowledge(table.variables)
         model, table = clone(self).set_params(progress=False)._resampler(table, constraints)
         warn_of_columns(table.columns, table.low, table.high, table.source)

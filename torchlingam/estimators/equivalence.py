@@ -1,12 +1,16 @@
 """PC and GES, which need no non-Gaussian noise and so cannot orient every edge."""
 
+from abc import ABC
+from dataclasses import replace
 from typing import Any
 
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask
 from torchlingam.errors import check_count, check_range
-from torchlingam.estimators.base import CausalEstimator
+from torchlingam.estimators.base import CausalEstimator, Equations
+from torchlingam.estimators.linear import linear_arrows
 from torchlingam.estimators.progress import Progress, progress_bar
+from torchlingam.regression.linear import parent_weights
 from torchlingam.search.ges import Scores, ges
 from torchlingam.search.pc import fisher_z, pc
 from torchlingam.search.structure import Structure
@@ -14,11 +18,18 @@ from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
 
 
+class EquivalenceEstimator(CausalEstimator, ABC):
+    def _equations(self, table: Table, structure: Structure, constraints: Constraints) -> Equations:
+        parents = structure.possible_parents().to(table.factor.device)
+        linear = linear_arrows(parent_weights(table.factor, table.rows, parents), table.scale)
+        return replace(super()._equations(table, structure, constraints), linear=linear)
+
+
 def _structure(pattern: Mask) -> Structure:
     return Structure.of_masks(pattern & ~pattern.T, undirected=pattern & pattern.T)
 
 
-class PC(CausalEstimator):
+class PC(EquivalenceEstimator):
     """The stable PC algorithm, on partial correlations, with Meek's rules.
 
     Parameters
@@ -65,7 +76,7 @@ class PC(CausalEstimator):
             return _structure(pc(test, self.alpha, self.max_depth, constraints, step))
 
 
-class GES(CausalEstimator):
+class GES(EquivalenceEstimator):
     """Greedy equivalence search with the Gaussian BIC (Chickering, 2002), and a turning phase.
 
     Parameters

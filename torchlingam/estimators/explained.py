@@ -1,38 +1,37 @@
 """The estimators that give each variable an equation, and so a residual."""
 
 from abc import ABC
-from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
+from torchlingam.analysis import effects
 from torchlingam.analysis.diagnostics import Diagnostics, diagnose, residual_log_p
-from torchlingam.errors import check_range
-from torchlingam.estimators.base import CausalEstimator, Fit, full_precision
-from torchlingam.model.equations import EquationSystem
-from torchlingam.model.mechanisms import Mechanism
-from torchlingam.table.answers import table_like
-from torchlingam.table.convert import TableLike
-from torchlingam.table.gate import Table
+from torchlingam.errors import check_option, check_range
+from torchlingam.estimators.base import CausalEstimator
+from torchlingam.estimators.questions import full_precision
+from torchlingam.table.answers import array_like, table_like
+from torchlingam.table.assumptions import warn
+from torchlingam.table.canonical import column_order, row_order
+from torchlingam.table.convert import TableLike, as_frame
+from torchlingam.table.gate import Table, checked_table
+from torchlingam.variables import Variable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_BACKGROUND_ROWS = 100
 
 
 class EquationEstimator(CausalEstimator, ABC):
-    _mechanisms: Mapping[int, Mechanism]
-
-    def _attributes(self, fit: Fit, X: TableLike) -> dict[str, Any]:
-        return super()._attributes(fit, X) | {"_mechanisms": fit.equations.mechanisms}
-
     @property
     def _is_linear(self) -> bool:
         return self.graph_.weighted and not self._mechanisms
-
-    def _system(self) -> EquationSystem:
-        """A copy of the fitted equations."""
-        return EquationSystem.of(self.graph_, self._table.mean, self._mechanisms)
 
     def _residual_columns(self, columns: Tensor) -> Tensor:
         with torch.no_grad():
@@ -66,3 +65,72 @@ class EquationEstimator(CausalEstimator, ABC):
         residuals = self._tested_residuals(self._like_fitted(X))
         log_p = residual_log_p(residuals, not self._is_linear)
         return np.asarray(log_p.exp().fill_diagonal_(0).cpu().numpy())
+
+    def total_effects(self, X: TableLike | None = None, method: str | None = None) -> Any:
+        """Entry [i, j] is the change in i when j is moved by one, through all paths.
+
+        It is NaN where a hidden cause leaves it unknown. The result has X's type; for a DataFrame,
+        or with no X, it has effects as rows and causes as columns.
+
+        Parameters
+        ----------
+        method : {"regression", "paths"}, optional
+            "regression", the default if X is given, regresses on the cause and its parents in X.
+            "paths" sums the products of a linear model's weights, and does not read X. With no X,
+            any other model regresses on a sample of the rows that it was fitted on.
+        """
+        matrix = self._total_effects(X, method)
+        if X is None or as_frame(X) is not None:
+            labels = pd.Index(self.graph_.labels, tupleize_cols=False)
+            return pd.DataFrame(
+                matrix.cpu().numpy(), labels.rename("effect"), labels.rename("cause")
+            )
+        return array_like(matrix, X)
+
+    def estimate_total_effect(
+        self, X: TableLike, from_index: Variable, to_index: Variable, method: str = "regression"
+    ) -> float:
+        """The estimate of `effect`, which is an entry of `total_effects`."""
+        check_option("method", method, ("regression", "paths"))
+        found = self.effect(X, from_index, to_index)
+        cause, outcome = self.graph_.index(from_index), self.graph_.index(to_index)
+        if found.reason and not self._constraints.forbidden_paths[outcome, cause]:
+            warn(found.reason)
+        if method == "paths":
+            return float(self._total_effects(None, method)[outcome, cause])
+        return found.estimate
+
+    @full_precision
+    def _total_effects(self, X: TableLike | None, method: str | None) -> Tensor:
+        check_is_fitted(self)
+        method = method or ("paths" if X is None and self._is_linear else "regression")
+        check_option("method", method, ("regression", "paths"))
+        if method == "paths":
+            if not self._is_linear:
+                raise ValueError("Only a linear model's weights multiply. Use method='regression'.")
+            return torch.from_numpy(effects.along_paths(self.graph_))
+        table = checked_table(self._kept_rows().T, wide=True) if X is None else self._like_fitted(X)
+        impossible = np.logical_or(self._upstream(), self._constraints.forbidden_paths)
+        return effects.by_regression(table, self.graph_, impossible, self._is_curved)
+
+    def edge_shape(self, cause: Variable, effect: Variable, points: int = 100) -> pd.Series:
+        """The effect's fitted value over the cause's range, averaged over its other parents."""
+        check_is_fitted(self)
+        j, i = self.graph_.index(cause), self.graph_.index(effect)
+        names, table = self.graph_.labels, self._table
+        if not self.graph_.parents()[i, j]:
+            raise ValueError(f"The graph has no edge from {names[j]!r} to {names[i]!r}.")
+        grid = np.linspace(table.low[j].item(), table.high[j].item(), points)
+        grid = grid * table.scale[j].item() + table.mean[j].item()
+        rows = row_order(self._kept[column_order(self._kept)], 0)[:_BACKGROUND_ROWS]
+        inputs = self._kept_rows()[:, None, rows].cpu().repeat(1, points, 1)
+        inputs[j] = torch.from_numpy(grid)[:, None]
+        with torch.no_grad():
+            curve = self._system().mean(i, inputs.flatten(1)).view(points, -1).mean(-1)
+        return pd.Series(curve.numpy(), pd.Index(grid, name=names[j]), name=names[i])
+
+    def plot_edge(self, cause: Variable, effect: Variable, ax: Any = None) -> "Figure":
+        """Draw `edge_shape` with matplotlib, and return the figure."""
+        from torchlingam.pictures.charts import draw_shape
+
+        return draw_shape(self.edge_shape(cause, effect), ax)

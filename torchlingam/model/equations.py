@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from torchlingam.dag import acyclic_layers
-from torchlingam.graph import CausalGraph
+from torchlingam.edges import Edges
 from torchlingam.model.mechanisms import Mechanism
 
 Indices = NDArray[np.int64]
@@ -18,34 +18,28 @@ Interventions = Mapping[int, Callable[[Tensor], Tensor]]
 
 
 class _Layer(nn.Module):
-    """Variables with no edge among them. Their linear equations are one block of the matrix."""
+    """Variables with no edge among them, and the linear edges that lead to them."""
 
-    linear: Tensor
-    parents: Tensor
     edges: Tensor
-    cells: Tensor
+    causes: Tensor
+    effects: Tensor
 
     def __init__(
         self, members: list[int], curved: list[int], cause: Indices, effect: Indices
     ) -> None:
         super().__init__()
         self.members, self.curved = members, curved
-        linear = np.setdiff1d(members, curved)
-        edges = np.flatnonzero(np.isin(effect, linear))
-        parents, columns = np.unique(cause[edges], return_inverse=True)
-        cells = np.searchsorted(linear, effect[edges]) * len(parents) + columns
-        for name, indices in {
-            "linear": linear,
-            "parents": parents,
-            "edges": edges,
-            "cells": cells,
-        }.items():
-            self.register_buffer(name, torch.from_numpy(indices).long(), persistent=False)
+        edges = np.flatnonzero(np.isin(effect, members))
+        for name, values in (
+            ("edges", edges),
+            ("causes", cause[edges]),
+            ("effects", effect[edges]),
+        ):
+            self.register_buffer(name, torch.from_numpy(values).long(), persistent=False)
 
     def forward(self, weight: Tensor, values: Tensor) -> Tensor:
-        shape = len(self.linear), len(self.parents)
-        block = weight.new_zeros(shape[0] * shape[1]).index_copy(0, self.cells, weight[self.edges])
-        return block.view(shape) @ values[self.parents]
+        """Each edge's term. A gap in a row then spreads only along the edges."""
+        return weight[self.edges, None] * values[self.causes]
 
 
 class EquationSystem(nn.Module):
@@ -80,14 +74,13 @@ class EquationSystem(nn.Module):
 
     @classmethod
     def of(
-        cls, graph: CausalGraph, mean: Tensor, mechanisms: Mapping[int, Mechanism]
+        cls, arrows: Edges, mean: Tensor, mechanisms: Mapping[int, Mechanism]
     ) -> "EquationSystem":
-        """A variable with no mechanism is linear in its parents, by the graph's weights."""
-        arrows = graph.edge_list.arrows()
+        """A variable with no mechanism is linear in its parents, by the arrows' weights."""
         linear = arrows[~np.isin(arrows.effect, list(mechanisms))]
         with torch.inference_mode(False):
-            weight, intercept = map(
-                torch.from_numpy, (linear.weight, linear.intercepts(mean.numpy()))
+            weight, intercept = (
+                torch.from_numpy(part) for part in (linear.weight, linear.intercepts(mean.numpy()))
             )
             return cls(linear.cause, linear.effect, weight, intercept, copy.deepcopy(mechanisms))
 
@@ -101,10 +94,18 @@ class EquationSystem(nn.Module):
             tuple(cells), self.weight
         )
 
+    def mean(self, variable: int, values: Tensor) -> Tensor:
+        """What its equation gives with no noise."""
+        parents = values[self.parents[variable]]
+        if str(variable) in self.mechanisms:
+            return self.mechanism(variable).mean(parents)
+        edges = np.flatnonzero(self.effect == variable).tolist()
+        return self.weight[edges] @ parents + self.intercept[variable]
+
     def forward(self, noise: Tensor, interventions: Interventions) -> Tensor:
         values = noise + self.intercept[:, None]
         for layer in self._layers():
-            values.index_add_(0, layer.linear, layer(self.weight, values))
+            values.index_add_(0, layer.effects, layer(self.weight, values))
             for variable in layer.curved:
                 parents = values[self.parents[variable]]
                 values[variable] = self.mechanism(variable)(parents, noise[variable])
@@ -114,7 +115,7 @@ class EquationSystem(nn.Module):
     def noise(self, values: Tensor) -> Tensor:
         noise = values - self.intercept[:, None]
         for layer in self._layers():
-            noise.index_add_(0, layer.linear, layer(self.weight, values), alpha=-1)
+            noise.index_add_(0, layer.effects, layer(self.weight, values), alpha=-1)
             for variable in layer.curved:
                 parents = values[self.parents[variable]]
                 noise[variable] = self.mechanism(variable).inverse(parents, values[variable])
@@ -128,8 +129,9 @@ class EquationSystem(nn.Module):
             moved = [v for v in layer.members if any(p in reached for p in self.parents[v])]
             reached.update(moved)
             if moved:
-                change[layer.linear] = shift = layer(self.weight, change)
-                after.index_add_(0, layer.linear, shift)
+                shifts = layer(self.weight, change)
+                change.index_add_(0, layer.effects, shifts)
+                after.index_add_(0, layer.effects, shifts)
             curved = [variable for variable in layer.curved if variable in moved]
             for variable in curved:
                 parents = self.parents[variable]
@@ -139,6 +141,16 @@ class EquationSystem(nn.Module):
             for variable in curved + _intervene(after, layer, interventions):
                 change[variable] = after[variable] - values[variable]
         return after
+
+    def log_prob(self, values: Tensor, log_density: Callable[[Tensor], Tensor]) -> Tensor:
+        """Each variable's term, given the `log_density` of the noise."""
+        terms = log_density(self.noise(values))
+        for layer in self._layers():
+            for variable in layer.curved:
+                terms[variable] = self.mechanism(variable).log_prob(
+                    values[self.parents[variable]], values[variable], terms[variable].clone()
+                )
+        return terms
 
     def _layers(self) -> list[_Layer]:
         return list(self.layers)  # type: ignore[arg-type]

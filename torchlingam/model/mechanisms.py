@@ -25,9 +25,9 @@ class Mechanism(nn.Module, ABC):
     def inverse(self, parents: Tensor, value: Tensor) -> Tensor:
         """The noise that gave this value."""
 
-    def log_jacobian(self, parents: Tensor, value: Tensor) -> Tensor:
-        """Of the noise with respect to the value."""
-        return torch.zeros_like(value)
+    def log_prob(self, parents: Tensor, value: Tensor, of_noise: Tensor) -> Tensor:
+        """From the log density of its noise."""
+        return of_noise
 
     def mean(self, parents: Tensor) -> Tensor:
         return self.forward(parents, parents.new_zeros(parents.shape[1]))

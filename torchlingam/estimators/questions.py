@@ -1,0 +1,123 @@
+"""What any fitted estimator can be asked: an effect, or its whole model."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar, cast
+
+import numpy as np
+import torch
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
+
+from torchlingam.analysis import effects
+from torchlingam.analysis.effect import Effect, Question, answer
+from torchlingam.constraints import Constraints
+from torchlingam.dag import Mask
+from torchlingam.edges import Edges, Kind, is_symmetric
+from torchlingam.errors import UndeterminedError, check_range, listing
+from torchlingam.graph import CausalGraph
+from torchlingam.model.equations import EquationSystem
+from torchlingam.model.mechanisms import Mechanism
+from torchlingam.model.noise import EmpiricalNoise
+from torchlingam.model.structural_model import StructuralModel
+from torchlingam.table.convert import TableLike
+from torchlingam.table.gate import Table
+from torchlingam.variables import Variable
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def full_precision(method: Method) -> Method:
+    """Keep the caller's autocast away from the float32 products inside."""
+
+    @functools.wraps(method)
+    def wrapped(*arguments: Any, **options: Any) -> Any:
+        with contextlib.ExitStack() as stack:
+            for kind in ("cpu", "cuda"):
+                if torch.is_autocast_enabled(kind):
+                    stack.enter_context(torch.autocast(kind, enabled=False))
+            return method(*arguments, **options)
+
+    return cast(Method, wrapped)
+
+
+class FittedEstimator(BaseEstimator):
+    graph_: CausalGraph
+    _table: Table  # with no rows
+    _kept: Tensor  # a sample of its standardised rows
+    _constraints: Constraints
+    _linear: Edges  # the weights of the variables that have no mechanism
+    _mechanisms: Mapping[int, Mechanism]
+    _built: dict[str, StructuralModel]  # on first use, so that a fit does not pay for it
+
+    @property
+    def structural_model_(self) -> StructuralModel:
+        """The fitted equations, as a module that can be asked "what if"."""
+        check_is_fitted(self)
+        edges, names = self.graph_.edge_list, self.graph_.names
+        if len(unsettled := edges[is_symmetric(edges.kind)]):
+            pairs = zip(unsettled.cause, unsettled.effect, unsettled.kind, strict=True)
+            listed = listing([f"{names[i]} with {names[j]} ({Kind(k).word})" for i, j, k in pairs])
+            raise UndeterminedError(f"The graph does not determine a model: it has {listed}.")
+        if "model" not in self._built:
+            with torch.inference_mode(False), torch.no_grad():
+                self._built["model"] = self._structural_model()
+        return self._built["model"]
+
+    def _structural_model(self) -> StructuralModel:
+        columns = self._kept_rows()
+        equations = self._system().to(columns.device).requires_grad_()
+        streams = torch.from_numpy(effects.districts(self.graph_)).to(columns.device)
+        noise = EmpiricalNoise(equations.noise(columns), streams)
+        return StructuralModel(self._table.coding, equations, noise)
+
+    @full_precision
+    def effect(
+        self,
+        X: TableLike,
+        cause: Variable,
+        outcome: Variable,
+        values: Sequence[Any] | None = None,
+        *,
+        confidence: float = 0.95,
+    ) -> Effect:
+        """How far setting `cause` moves `outcome`, by a regression on X that the graph adjusts.
+
+        The interval is conditional on the graph, but covers both directions of an open edge.
+
+        Parameters
+        ----------
+        values : pair, optional
+            The cause is moved from the first to the second. By default the effect is for one unit
+            of it, averaged over the rows.
+        """
+        check_is_fitted(self)
+        check_range("confidence", confidence, 0, 1)
+        j, i = self.graph_.index(cause), self.graph_.index(outcome)
+        if i == j:
+            raise ValueError(f"The cause and the effect are both {self.graph_.names[i]!r}.")
+        pair = tuple(values) if isinstance(values, list | np.ndarray) else values
+        forbidden, upstream = self._constraints.forbidden_paths[i, j], self._upstream()[i, j]
+        question = Question(j, i, cast(Any, pair), confidence, forbidden, upstream)
+        return answer(question, self._like_fitted(X), self.graph_, self._is_curved)
+
+    @property
+    def _is_curved(self) -> bool:
+        return bool(self._mechanisms)
+
+    def _upstream(self) -> Mask:
+        return effects.upstream(self.graph_, vars(self).get("causal_order_"))
+
+    def _like_fitted(self, X: TableLike) -> Table:
+        check_is_fitted(self)
+        return self._table.like(X)
+
+    def _system(self) -> EquationSystem:
+        """A copy of the fitted equations."""
+        return EquationSystem.of(self._linear, self._table.mean, self._mechanisms)
+
+    def _kept_rows(self) -> Tensor:
+        mean, scale = (part.to(self._kept.device) for part in (self._table.mean, self._table.scale))
+        return torch.addcmul(mean[:, None], self._kept, scale[:, None])

@@ -1,0 +1,114 @@
+"""The public face of the fitted equations."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from torchlingam.errors import DataError, check_count
+from torchlingam.graph.files import PathLike, write_file
+from torchlingam.model import archive
+from torchlingam.model.equations import EquationSystem, Interventions
+from torchlingam.model.noise import EmpiricalNoise
+from torchlingam.table.answers import array_like, table_like
+from torchlingam.table.coding import Coding
+from torchlingam.table.convert import TableLike
+from torchlingam.variables import Variable
+
+Do = Mapping[Variable, Any] | None
+
+
+class StructuralModel(nn.Module):
+    """Each variable as a function of its parents and its own noise, in the data's units.
+
+    Get one as an estimator's `structural_model_`, or from `load`.
+
+    `do` maps variables to what they are set to: a number, a tensor with a value for each row, or a
+    function of the values that the variable would have had. Gradients reach those and the
+    parameters.
+
+    Attributes
+    ----------
+    feature_names_in_ : ndarray of str
+        The columns, in the order that every tensor here has them.
+    """
+
+    def __init__(self, coding: Coding, equations: EquationSystem, noise: EmpiricalNoise) -> None:
+        super().__init__()
+        self.coding, self.equations, self.noise_law = coding, equations, noise
+        self.feature_names_in_ = np.array(coding.variables.names, dtype=object)
+
+    def forward(self, noise: Tensor, do: Do = None) -> Tensor:
+        """The rows that this (rows, variables) noise gives. It undoes the method `noise`."""
+        columns = self._columns(noise)
+        values: Tensor = self.equations(columns, self._interventions(do))
+        return values.T
+
+    def sample(self, rows: int, do: Do = None, generator: torch.Generator | None = None) -> Tensor:
+        """New rows, as (rows, variables). Their noise is drawn from the fitted residuals."""
+        check_count("rows", rows, 0)
+        return self.forward(self.noise_law.sample(rows, generator).T, do)
+
+    def counterfactual(self, X: TableLike, do: Do = None) -> Any:
+        """What each row of X would have been, with its own noise. The result has X's type."""
+        after = self.equations.counterfactual(self._columns(X), self._interventions(do))
+        return table_like(after.T, X, self.coding.variables.labels)
+
+    def noise(self, X: TableLike) -> Any:
+        """The noise that gave each cell of X, in X's type."""
+        return table_like(self.equations.noise(self._columns(X)).T, X, self.coding.variables.labels)
+
+    def log_prob(self, X: TableLike) -> Any:
+        """Each row's log density: a Series for a DataFrame, and otherwise of X's type."""
+        terms = self.equations.log_prob(self._columns(X), self.noise_law.log_density)
+        values = array_like(terms.sum(0), X)
+        return (
+            pd.Series(values, X.index, name="log_prob") if isinstance(X, pd.DataFrame) else values
+        )
+
+    def save(self, path: PathLike) -> None:
+        """Write a versioned file that holds only numbers and text. A failure writes nothing."""
+        write_file(path, archive.to_bytes(self.coding, self.equations, self.noise_law))
+
+    @classmethod
+    def load(cls, path: PathLike) -> "StructuralModel":
+        """Read what `save` wrote, in this release or an earlier one. It runs no pickle."""
+        return cls(*archive.from_file(path))
+
+    def _columns(self, X: TableLike) -> Tensor:
+        like, variables = self.equations.intercept, len(self.coding.variables)
+        if not isinstance(X, Tensor):
+            return self.coding.read(X).columns(like.device).to(like.dtype)
+        if X.ndim != 2 or X.shape[1] != variables:
+            raise DataError(
+                f"Expected a tensor of shape (rows, {variables}); got {tuple(X.shape)}."
+            )
+        return X.T.to(like).contiguous()
+
+    def _interventions(self, do: Do) -> Interventions:
+        if do is not None and not isinstance(do, Mapping):
+            raise TypeError(f"do maps variables to values, as in {{'dose': 2.0}}; got {do!r}.")
+        interventions: dict[int, Callable[[Tensor], Tensor]] = {}
+        for variable, value in (do or {}).items():
+            index = self.coding.variables.index(variable)
+            if index in interventions:
+                raise ValueError(f"do sets {self.coding.variables.names[index]!r} twice.")
+            interventions[index] = partial(self._set, index, value)
+        return interventions
+
+    def _set(self, variable: int, value: Any, natural: Tensor) -> Tensor:
+        name = self.coding.variables.names[variable]
+        value = value(natural) if callable(value) else value
+        if not isinstance(value, Tensor):
+            value = self.coding.numbers(variable, value)
+        values = torch.as_tensor(value, dtype=natural.dtype, device=natural.device)
+        if values.shape not in ((), (1,), natural.shape):
+            raise ValueError(
+                f"do gives {name!r} a value of shape {tuple(values.shape)}. Give one number, or "
+                f"one for each of the {len(natural)} rows."
+            )
+        return values.expand_as(natural)
