@@ -70,6 +70,23 @@ def fit(options: argparse.Namespace, notes: Notes) -> None:
     sys.stdout.write(text)
 
 
+def effect(options: argparse.Namespace, notes: Notes) -> None:
+    model, table = _estimator(options.method, options), _table(options, notes)
+    names = [str(name) for name in table]
+    if absent := [name for name in (options.cause, options.outcome) if name not in names]:
+        raise ValueError(f"The table lacks {listing(absent)}. It has {listing(names, 100)}.")
+    model.fit(table)
+    if model.explanation_:
+        notes.add(model.explanation_)
+    found = model.effect(table, options.cause, options.outcome, options.values)
+    notes.add(str(found))
+    row = {
+        name: getattr(found, name) for name in ("cause", "outcome", "estimate", "lower", "upper")
+    }
+    row["adjusted_for"] = "; ".join(map(str, found.adjusted_for))
+    sys.stdout.write(_csv(pd.DataFrame([row]), ["cause", "outcome", "adjusted_for"]))
+
+
 def compare(options: argparse.Namespace, notes: Notes) -> None:
     usual = methods.COMPARED if options.prior is None else methods.COMPARED_WITH_KNOWLEDGE
     names = [name for word in options.methods or usual for name in word.split(",")]

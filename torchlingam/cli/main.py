@@ -57,6 +57,15 @@ def _parser() -> argparse.ArgumentParser:
         "--out", type=Path, metavar="DIR", help="write the edges, graph, picture and report there"
     )
 
+    effect = choices.add_parser("effect", parents=[_shared()], help="print one effect as CSV")
+    effect.set_defaults(run=commands.effect)
+    effect.add_argument("--cause", required=True, metavar="NAME")
+    effect.add_argument("--outcome", required=True, metavar="NAME")
+    effect.add_argument(
+        "--values", nargs=2, metavar=("FROM", "TO"), help="of the cause; default: one unit more"
+    )
+    effect.add_argument("--method", choices=METHODS, default="auto", help="default: %(default)s")
+
     compare = choices.add_parser("compare", parents=[_shared()], help="set methods side by side")
     compare.set_defaults(run=commands.compare)
     compare.add_argument(

@@ -8,6 +8,7 @@ import pandas as pd
 
 import torchlingam
 from torchlingam.analysis.bootstrap_result import BootstrapResult
+from torchlingam.dag import reachable
 from torchlingam.estimators.explained import EquationEstimator
 from torchlingam.estimators.linear import LinearEstimator
 from torchlingam.pictures import charts, drawing, page, scene
@@ -50,7 +51,7 @@ def picture_and_report(
         edges=edges if graph.weighted else edges.drop(columns="weight"),
         resamples=resamples,
         others=None if resamples is None else _others(resamples, edges),
-        effects=_largest_effects(model, table, spread) if linear else None,
+        effects=_largest_effects(model, table, spread) if checks else None,
         checks=checks,
         quantiles=checks and _embedded(checks.shown_quantiles()),
         listed=_MOST_LISTED,
@@ -79,7 +80,17 @@ def _largest_effects(model: Any, table: pd.DataFrame, spread: pd.Series) -> pd.D
     effects = model.total_effects(table).unstack().rename("total effect").reset_index()
     scaled = effects["total effect"] * effects.cause.map(spread) / effects.effect.map(spread)
     largest = scaled[scaled != 0].abs().dropna().nlargest(_MOST_LISTED).index
-    return effects.assign(standardised=scaled).loc[largest]
+    effects = effects.assign(standardised=scaled).loc[largest]
+    paths, rows = reachable(model.graph_.parents()), []
+    for cause, outcome, _, standardised in effects.itertuples(index=False):
+        found = model.effect(table, cause, outcome)
+        on_a_path = paths[model.graph_.index(outcome), model.graph_.index(cause)]
+        if on_a_path or found.lower > 0 or found.upper < 0:
+            adjusted = ", ".join(map(str, found.adjusted_for))
+            numbers = found.estimate, found.lower, found.upper, standardised
+            rows.append((cause, outcome, *numbers, adjusted))
+    columns = ["cause", "effect", "total effect", "lower", "upper", "standardised", "adjusted for"]
+    return pd.DataFrame(rows, columns=columns)
 
 
 def _embedded(quantiles: pd.DataFrame) -> str:
