@@ -3,7 +3,7 @@ from pathlib import Path
 
 import torch
 
-from tests.data import edge_set
+from tests.data import edge_set, outside_the_model
 
 
 def run(name):
@@ -31,3 +31,9 @@ def test_the_causal_penalty_brings_the_codes_closer_to_the_truth():
 
 def test_resit_runs_on_the_users_network():
     assert edge_set(run("own_network")["model"].graph_) == {("x0", "x1")}
+
+
+@outside_the_model
+def test_gradient_descent_finds_the_best_dose():
+    result = run("best_dose")
+    assert abs(result["dose"].item() - result["best"]) < 0.2
