@@ -20,9 +20,9 @@ from torchlingam.dag import Mask, acyclic_order, compose, reachable
 from torchlingam.edges import Edges, Kind
 from torchlingam.errors import check_range
 from torchlingam.graph import CausalGraph
+from torchlingam.independence.tails import significant_correlation
 from torchlingam.regression.factor import inverse, triangulate
 from torchlingam.regression.linear import parent_weights
-from torchlingam.search.eligibility import significant_correlation
 from torchlingam.table.gate import Table
 
 CONDITIONAL = "conditional on the graph"

@@ -3,6 +3,7 @@
 import math
 
 import torch
+from scipy.special import ndtri
 from torch import Tensor
 
 # The customary chance of any false finding, as in `diagnose`.
@@ -44,3 +45,8 @@ def family_log_level(level: float, count: int) -> float:
     """The log level for each of `count` tests: `level`, or less if so many would often err."""
     level = min(level, _FAMILY_LEVEL / max(count, 1))
     return math.log(level) if level > 0 else -math.inf
+
+
+def significant_correlation(level: float, rows: int) -> float:
+    """The least correlation that Fisher's two-sided test finds at `level`."""
+    return math.tanh(-ndtri(level / 2) / math.sqrt(max(rows - 3, 1)))

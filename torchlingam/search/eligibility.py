@@ -1,20 +1,14 @@
 """Which variables prior knowledge lets come next in an order that is built from the causes down."""
 
-import math
 from typing import NamedTuple
 
 import torch
-from scipy.special import ndtri
 from torch import Tensor
 
 from torchlingam.constraints import Constraints
+from torchlingam.independence.tails import significant_correlation
 
 _LEVEL = 0.01
-
-
-def significant_correlation(level: float, rows: int) -> float:
-    """The least correlation that Fisher's two-sided test finds at `level`."""
-    return math.tanh(-ndtri(level / 2) / math.sqrt(max(rows - 3, 1)))
 
 
 class Eligibility(NamedTuple):

@@ -10,10 +10,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from torchlingam.independence.tails import significant_correlation
 from torchlingam.rows import Rows
 from torchlingam.search.deflation import Residuals
 from torchlingam.search.direct import guessed_penalties, most_exogenous
-from torchlingam.search.eligibility import Eligibility, significant_correlation
+from torchlingam.search.eligibility import Eligibility
 
 # Where everyone loses by chance, little is pruned, and one exact step costs all the pairs.
 _MOST_EXACT_VARIABLES = 500
