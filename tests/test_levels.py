@@ -37,3 +37,8 @@ def test_few_fits_mark_a_false_pair(estimator, noise):
 def test_sparse_independent_columns_stay_apart(estimator):
     edges = sum(levels.false_edges(estimator, 10, 1000, "90% zero", seed) for seed in range(4))
     assert edges <= 6
+
+
+def test_camuv_does_not_explain_a_hidden_cause_away_as_paths_that_cancel():
+    found = [levels.pairs_found(tl.CAMUV, tl.datasets.camuv_sample, 500, s) for s in range(12)]
+    assert found.count(False) <= most_by_chance(12, 0.1)

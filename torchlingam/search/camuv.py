@@ -12,6 +12,10 @@ from torchlingam.dag import reachable
 from torchlingam.regressors.interface import Task
 from torchlingam.search.residual_tests import Question, ResidualTests
 
+# A hidden cause makes an edge fit about as well either way, so one direction must fail by far more
+# than chance: as much as it takes to stand out among this many tests.
+_DECISIVE_AMONG = 50_000
+
 
 class CamuvResult(NamedTuple):
     edges: NDArray[np.bool_]  # [effect, cause]
@@ -48,7 +52,7 @@ class _Search:
         return self.edges | self.edges.T
 
     def residual(self, variable: int, also: tuple[int, ...] = ()) -> Task:
-        return Task.of(variable, [*np.flatnonzero(self.edges[variable]).tolist(), *also])
+        return Task.of(variable, {*np.flatnonzero(self.edges[variable]).tolist(), *also})
 
     def dependent_pairs(self, among: NDArray[np.bool_], margin: float = 0.0) -> NDArray[np.bool_]:
         """Which of these pairs have dependent residuals on their present parents."""
@@ -84,21 +88,36 @@ class _Search:
                 for child, causes in enumerate(possible)
                 for subset in itertools.combinations(causes, max(sizes[child], 1))
             ]
-        yield [
+        families = [
             _Proposal(child, (cause, *np.flatnonzero(addable[child] & self.edges[cause]).tolist()))
             for child, causes in enumerate(possible)
             for cause in causes
         ]
+        yield [family for family in families if self._unlike_a_hidden_cause(family)]
 
-    def accept_best(self, proposals: list[_Proposal]) -> bool:
-        """Add the best supported set of causes. The published sweep takes the first that passes,
-        which makes the graph depend on the order of the columns."""
-        margins = self.tests.margins(
+    def _unlike_a_hidden_cause(self, family: _Proposal) -> bool:
+        """With Gaussian noise, paths that cancel exactly look just like a hidden cause. So they
+        must leave some correlation, or else the edge must fail the other way round."""
+        child, (cause, *ancestors) = family
+        if not ancestors:
+            return False  # the first round has refused it
+        if self.tests.correlated(self.residual(child), [*map(self.residual, ancestors)]):
+            return True
+        reverse = _Proposal(cause, (child, *self.residual(child).predictors))
+        return bool(self._margins([reverse])[0] <= self.tests.family_margin(_DECISIVE_AMONG))
+
+    def _margins(self, proposals: list[_Proposal]) -> NDArray[np.float64]:
+        return self.tests.margins(
             [
                 Question(self.residual(child, causes), tuple(map(self.residual, causes)))
                 for child, causes in proposals
             ]
         )
+
+    def accept_best(self, proposals: list[_Proposal]) -> bool:
+        """Add the best supported set of causes. The published sweep takes the first that passes,
+        which makes the graph depend on the order of the columns."""
+        margins = self._margins(proposals)
         if not (margins > 0).any():
             return False
         child, causes = proposals[int(margins.argmax())]

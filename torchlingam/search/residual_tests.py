@@ -17,11 +17,14 @@ from torchlingam.independence.dependence import (
     pair_log_p,
 )
 from torchlingam.independence.kernel_cca import Smoothers
-from torchlingam.independence.tails import bonferroni, family_log_level
+from torchlingam.independence.tails import bonferroni, family_log_level, significant_correlation
 from torchlingam.regressors.interface import Regressor, Task
 from torchlingam.search.noise_floor import NoisyResiduals
 
 _ELEMENTS_AT_ONCE = 1 << 18
+
+# Lenient, as it only lets an edge be proposed; the independence test still decides.
+_CORRELATION_LEVEL = 0.05
 
 
 class Question(NamedTuple):
@@ -44,6 +47,12 @@ class ResidualTests(ABC):
     def family_margin(self, count: int) -> float:
         """The margin at or below which one of `count` answers shows dependence."""
         return 0.0
+
+    def correlated(self, residual: Task, others: Sequence[Task]) -> bool:
+        """Whether any correlation is significant. This sees a fainter slope than a kernel."""
+        correlations = self.residuals([residual, *others]).corrcoef()[0, 1:]
+        least = significant_correlation(_CORRELATION_LEVEL, self.residuals.rows)
+        return bool(correlations.abs().max() > least)
 
     def margins(self, questions: Sequence[Question]) -> NDArray[np.float64]:
         """How far each answer lies on the side of independence; zero or less is dependence."""
