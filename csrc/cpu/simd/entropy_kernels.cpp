@@ -102,12 +102,17 @@ __attribute__((flatten)) void pair(const Real* x, const Real* y, int64_t rows,
   const Scale<Real> scale(projection.rescale * kInputScale);
   ContrastSum<Real> x_on_y, y_on_x;
   for_each_block<Real>(rows, [&](int64_t begin, int64_t end) {
+    // In one loop, the chain from a load to its sums is too long for the processor to overlap.
+    Vector<Real> x_residuals[kVectorsPerBlock], y_residuals[kVectorsPerBlock];
+    int vectors = 0;
     for_each_vector<Real>(begin, end, [&](int64_t at, int64_t count) {
       const Vector<Real> xs = load(x + at, count), ys = load(y + at, count);
-      x_on_y.add(scale(xs - slope * ys));
-      y_on_x.add(scale(ys - slope * xs));
+      x_residuals[vectors] = scale(xs - slope * ys);
+      y_residuals[vectors++] = scale(ys - slope * xs);
     });
+    for (int i = 0; i < vectors; ++i) x_on_y.add(x_residuals[i]);
     x_on_y.end_block();
+    for (int i = 0; i < vectors; ++i) y_on_x.add(y_residuals[i]);
     y_on_x.end_block();
   });
   out[0] = x_on_y.total(rows);

@@ -149,6 +149,12 @@ template <class Real>
 TORCHLINGAM_INLINE Vector<Real> at_least([[maybe_unused]] Real least, Vector<Real> value) {
 #if defined(__AVX512F__)
   return value;
+#elif defined(__AVX2__)
+  // GCC makes a comparison and a blend of the plain form.
+  if constexpr (sizeof(Real) == 4)
+    return _mm256_max_ps(broadcast(least), value);
+  else
+    return _mm256_max_pd(broadcast(least), value);
 #else
   return broadcast(least) > value ? broadcast(least) : value;
 #endif
