@@ -24,50 +24,53 @@ class Contest {
     score_.assign(size_, 0);
     rivals_left_.assign(size_, size_ - 1);
     ranking_.resize(size_);
+    untried_.assign(size_, 0);
+    asked_.assign(size_, 0);
   }
 
   int64_t size() const { return size_; }
   int64_t variable(int64_t i) const { return variable_[i]; }
   int64_t evaluated() const { return evaluated_; }
   double score(int64_t i) const { return score_[i]; }
+  double expected(int64_t i) const {
+    return finished(i) ? score_[i] : score_[i] + std::max(untried_[i], 0.0);
+  }
   bool finished(int64_t i) const { return rivals_left_[i] == 0; }
 
-  // Queues the worst remembered rival, and returns the remembered penalties of all the others.
-  double queue_worst(int64_t i) {
-    const float* remembered = memory_ + variable_[i] * residuals_.variables;
+  // Queues the worst remembered rival, which is all that most candidates need.
+  void queue_worst(int64_t i) {
     int64_t worst = -1;
     float most = -1, total = 0;
     for (int64_t j = 0; j < size_; ++j) {
       if (j == i) continue;
-      const float penalty = remembered[variable_[j]];
+      const float penalty = remembered(i, j);
       total += penalty;
       if (penalty > most) most = penalty, worst = j;
     }
+    untried_[i] = total;
     if (worst >= 0) queue(i, worst);
-    return total - most;
   }
 
-  void queue_all(int64_t i) {
-    for (int64_t j = 0; j < size_; ++j) queue(i, j);
-  }
-
-  // Queues rivals, worst first: `least` of them, then more until their remembered penalties add up
-  // to `deficit`, and no more than `most`.
-  void queue_block(int64_t i, int64_t least, int64_t most, double deficit) {
+  // Queues rivals, worst first, until their remembered penalties would lift the score past `goal`.
+  // The count is held near what the candidate has had already, as memory can err either way.
+  void queue_until(int64_t i, double goal) {
     std::vector<uint64_t>& heap = ranking_[i];
     if (heap.empty()) rank_rivals(i);
+    const int64_t least = asked_[i] / 8 + 1, most = asked_[i] / 2 + 2;
+    double deficit = goal - score_[i];
     for (int64_t taken = 0; !heap.empty() && taken < most && (taken < least || deficit > 0);) {
       std::pop_heap(heap.begin(), heap.end());
       const int64_t j = static_cast<uint32_t>(heap.back());
       heap.pop_back();
       if (!queue(i, j)) continue;
       deficit -= remembered(i, j);
-      ++taken;
+      ++taken, ++asked_[i];
     }
   }
 
   // One evaluation serves both variables: the loser of the likelihood ratio pays its square.
-  void evaluate_queue() {
+  // Returns whether there was anything to evaluate.
+  bool evaluate_queue() {
     const int64_t count = places_.size() / 2;
     std::vector<int64_t> pairs(2 * count);
     for (int64_t k = 0; k < 2 * count; ++k) pairs[k] = variable_[places_[k]];
@@ -81,6 +84,7 @@ class Contest {
     }
     evaluated_ += count;
     places_.clear();
+    return count > 0;
   }
 
  private:
@@ -110,6 +114,7 @@ class Contest {
 
   void charge(int64_t i, int64_t j, double penalty) {
     score_[i] += penalty;
+    untried_[i] -= remembered(i, j);
     remembered(i, j) = static_cast<float>(penalty);
     --rivals_left_[i];
   }
@@ -119,32 +124,25 @@ class Contest {
   float* memory_;
   const Team& team_;
   int64_t size_, evaluated_ = 0;
-  std::vector<int64_t> variable_, rivals_left_, places_;
+  std::vector<int64_t> variable_, rivals_left_, asked_, places_;
   std::vector<char> queued_;
   std::vector<double> score_;
+  std::vector<double> untried_;  // the remembered penalties of the rivals left
   std::vector<std::vector<uint64_t>> ranking_;
 };
 
-// Meets every candidate's worst rival, then all the rivals of the likeliest winner.
-void open_contest(Contest& contest, const std::vector<int64_t>& alive) {
-  std::vector<double> expected(contest.size());
-  for (int64_t i : alive) expected[i] = contest.queue_worst(i);
-  contest.evaluate_queue();
-  contest.queue_all(*std::min_element(alive.begin(), alive.end(), [&](int64_t a, int64_t b) {
-    return contest.score(a) + expected[a] < contest.score(b) + expected[b];
-  }));
-  contest.evaluate_queue();
+double with_margin(double score, double margin) {
+  return std::max(score, (std::sqrt(score) + margin) * (std::sqrt(score) + margin));
 }
 
-// Drops the candidates that are past the best finished one, and returns that limit.
-double drop_beaten(const Contest& contest, double margin, std::vector<int64_t>& alive) {
+// Drops the candidates that are past the best finished one.
+void drop_beaten(const Contest& contest, double margin, std::vector<int64_t>& alive) {
   double best = kInfinity;
   for (int64_t i : alive)
     if (contest.finished(i)) best = std::min(best, contest.score(i));
-  const double limit = std::max(best, (std::sqrt(best) + margin) * (std::sqrt(best) + margin));
+  const double limit = with_margin(best, margin);
   const auto beaten = [&](int64_t i) { return contest.score(i) > limit; };
   alive.erase(std::remove_if(alive.begin(), alive.end(), beaten), alive.end());
-  return limit;
 }
 
 }  // namespace
@@ -159,14 +157,16 @@ int64_t pruned_scores(const Residuals& residuals, const double* entropies, const
     if (candidates[contest.variable(i)]) alive.push_back(i);
   if (alive.empty()) return 0;
 
-  open_contest(contest, alive);
-  const auto finished = [&](int64_t i) { return contest.finished(i); };
-  for (int64_t block = 4;; block *= 2) {
-    const double limit = drop_beaten(contest, margin, alive);
-    if (std::all_of(alive.begin(), alive.end(), finished)) break;
+  for (int64_t i : alive) contest.queue_worst(i);
+  // Only those below the least expected score go on, so a wrong favourite wastes few pairs. The
+  // queue runs dry once that score is a finished one, and all within its margin are finished too.
+  while (contest.evaluate_queue()) {
+    drop_beaten(contest, margin, alive);
+    double least = kInfinity;
+    for (int64_t i : alive) least = std::min(least, contest.expected(i));
+    const double goal = with_margin(least, margin);
     for (int64_t i : alive)
-      if (!finished(i)) contest.queue_block(i, block / 4, block, limit - contest.score(i));
-    contest.evaluate_queue();
+      if (!contest.finished(i) && !(contest.score(i) > goal)) contest.queue_until(i, goal);
   }
   for (int64_t i : alive) scores[contest.variable(i)] = contest.score(i);
   return contest.evaluated();
