@@ -14,8 +14,9 @@ from torchlingam.search.kernel import least_dependent
 
 MEASURES = ("pwling", "kernel")
 
-# An untried pair's penalty is guessed as this times its squared correlation.
-_GUESSED_PENALTY = 1e-3
+# An untried pair's penalty is guessed as this times its squared correlation. It is kept low,
+# so that rivals who have been seen to win are tried first.
+_GUESSED_PENALTY = 1e-5
 
 
 class Ordering(NamedTuple):
