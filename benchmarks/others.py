@@ -103,6 +103,19 @@ def equivalence_classes() -> pd.DataFrame:
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
+def ges_variables() -> pd.DataFrame:
+    """The same tables with 20 to 200 variables, the same ten seeds for both libraries."""
+    methods = [fitter(tl.GES), partial(from_andrey, "ges")]
+    for method in methods:
+        method(equivalence_class(4, 0))  # imports are not timed
+    rows = []
+    for variables in (20, 50, 100, 200):
+        make = partial(equivalence_class, variables)
+        ours, andrey = (over_seeds(method, make, seeds_for(10)) for method in methods)
+        rows.append((variables, *ours, *andrey))
+    return pd.DataFrame(rows, columns=["variables", "ours s", "ours F1", "andrey s", "andrey F1"])
+
+
 def marked_pairs() -> pd.DataFrame:
     """The share of twenty seeds in which the pair with a hidden cause is marked."""
     plan = [
@@ -132,4 +145,7 @@ def marked_pairs() -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["method", "noise", "500 rows", "20,000 rows"])
 
 
-BENCHMARKS = {run.__name__: run for run in (ica, hidden_causes, marked_pairs, equivalence_classes)}
+BENCHMARKS = {
+    run.__name__: run
+    for run in (ica, hidden_causes, marked_pairs, equivalence_classes, ges_variables)
+}

@@ -6,6 +6,7 @@
 #include "dispatch.h"
 #include "entropy.h"
 #include "entropy_backward.h"
+#include "equivalence_search.h"
 #include "gram.h"
 #include "gram_factor.h"
 #include "kernels.h"
@@ -201,6 +202,7 @@ PYBIND11_MODULE(_C, module) {
   define(module, "pruned_scores", pruned_scores_op);
   define(module, "lasso_select", lasso_select_op);
   define(module, "lasso_at", lasso_at_op);
+  define(module, "equivalence_search", equivalence_search);
   define(module, "active_solve", active_solve_op);
   define(module, "least_taus", least_taus_op);
   define(module, "likelihood_search", likelihood_search_op);

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from torchlingam.constraints import Constraints
-from torchlingam.dag import Mask, acyclic_order, compose
+from torchlingam.dag import Mask, compose
 
 
 def arrows(graph: Mask) -> Mask:
@@ -12,10 +11,6 @@ def arrows(graph: Mask) -> Mask:
 
 def apart(graph: Mask) -> Mask:
     return ~(graph | graph.T | np.eye(len(graph), dtype=bool))
-
-
-def is_acyclic(graph: Mask) -> bool:
-    return len(acyclic_order(arrows(graph))) == len(graph)
 
 
 def collider_arrows(graph: Mask) -> Mask:
@@ -64,15 +59,3 @@ def _forced(graph: Mask) -> Mask:
         fourth = directed[np.ix_(directed[b] & ~gaps[a], lines[a] & gaps[b])].any()
         forced[b, a] = third or fourth
     return forced
-
-
-def with_knowledge(graph: Mask, constraints: Constraints) -> Mask | None:
-    """The members of a class that meet the constraints, or None if there are none (Meek, 1995)."""
-    if not constraints:
-        return graph
-    narrowed = graph & ~constraints.forbidden_edges
-    if (apart(narrowed) != apart(graph)).any():
-        return None
-    narrowed = meek_closure(narrowed)
-    same = (collider_arrows(narrowed) == collider_arrows(graph)).all()
-    return narrowed if same and is_acyclic(narrowed) else None
