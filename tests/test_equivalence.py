@@ -124,3 +124,30 @@ def test_even_false_knowledge_is_obeyed(estimator, seed):
     assert not matrix[:7, 7:].any()
     assert not matrix[[3, 4, 9], [4, 3, 0]].any()
     assert (matrix[6, 5], matrix[5, 6]) == (1, 0)
+
+
+def counted_pc(size, independent, max_depth=None):
+    """The graph or the refusal, and the number of tests."""
+    asked = []
+
+    def test(sets):
+        asked.append(len(sets))
+        return independent(sets).astype(float)
+
+    try:
+        return pc(test, 0.5, max_depth, Constraints.none(size)), sum(asked)
+    except ValueError as error:
+        return str(error), sum(asked)
+
+
+def test_pc_refuses_before_a_long_depth_that_cannot_be_the_last():
+    # With 100 variables that all stay joined, depth 2 takes 47 million tests and depth 3 far more.
+    refusal, asked = counted_pc(100, lambda sets: np.zeros(len(sets)))
+    assert "at depth 3" in refusal
+    assert asked < 2_000_000
+
+
+def test_pc_goes_on_with_a_long_depth_that_thins_the_graph():
+    # Variable 0 separates every other pair, in a depth 1 of 1.3 million tests.
+    graph, _ = counted_pc(110, lambda sets: (sets[:, :-2] == 0).any(1), max_depth=2)
+    assert graph.sum() == 2 * 109
