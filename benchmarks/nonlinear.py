@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import torch
+from sklearn.ensemble import RandomForestRegressor
 
 import torchlingam as tl
 from benchmarks.measure import SHARED, extra_bytes, over_seeds, seeds_for, timed
@@ -50,6 +51,20 @@ def lingam_camuv(sample: datasets.Dataset) -> Any:
     import lingam
 
     return lingam.CAMUV().fit(sample.data).adjacency_matrix_
+
+
+def forest() -> RandomForestRegressor:
+    return RandomForestRegressor(n_estimators=30, max_depth=4, random_state=0)
+
+
+def forest_resit(sample: datasets.Dataset) -> Any:
+    return tl.RESIT(forest(), progress=False).fit(sample.data).adjacency_matrix_
+
+
+def lingam_forest_resit(sample: datasets.Dataset) -> Any:
+    import lingam
+
+    return lingam.RESIT(forest()).fit(sample.data).adjacency_matrix_
 
 
 def additive_row(method: Callable[..., Any], variables: int, rows: int, seeds: int) -> list[Any]:
@@ -100,6 +115,13 @@ def nonlinear_fits() -> pd.DataFrame:
     return pd.DataFrame([additive_row(method, 5, 2000, 10) for method in methods], columns=COLUMNS)
 
 
+def forest_fits() -> pd.DataFrame:
+    """RESIT with a scikit-learn forest of 30 trees of depth 4, on random additive models."""
+    methods = (forest_resit, lingam_forest_resit)
+    rows = [additive_row(method, *size, 10) for size in ((5, 300), (5, 1000)) for method in methods]
+    return pd.DataFrame(rows, columns=COLUMNS)
+
+
 def nonlinear_rows() -> pd.DataFrame:
     """Random additive models of 6 variables. Memory is on the first seed."""
     rows = []
@@ -133,5 +155,13 @@ def tuebingen() -> pd.DataFrame:
 
 BENCHMARKS = {
     run.__name__: run
-    for run in (hsic, hsic_level, nonlinear_fits, nonlinear_rows, nonlinear_variables, tuebingen)
+    for run in (
+        hsic,
+        hsic_level,
+        nonlinear_fits,
+        forest_fits,
+        nonlinear_rows,
+        nonlinear_variables,
+        tuebingen,
+    )
 }

@@ -4,7 +4,9 @@ import pytest
 import torch
 from scipy.interpolate import BSpline
 from sklearn.base import clone
+from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
 from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import SplineTransformer
 from sklearn.tree import DecisionTreeRegressor
@@ -202,3 +204,24 @@ def test_a_factory_passed_as_a_function_is_told_where_to_go():
 def test_a_bad_regressor_is_named(choice, message):
     with pytest.raises(ValueError, match=message):
         tl.RESIT(choice).fit(tl.datasets.resit_sample().data)
+
+
+def test_a_forests_residuals_are_its_out_of_bag_ones():
+    x, z, noise = normal(3, 200)
+    regressor = bound(RandomForestRegressor(40, random_state=0), x, z, x.square() + noise)
+    *inputs, target = regressor.columns.numpy()
+    peer = RandomForestRegressor(40, random_state=0, oob_score=True).fit(
+        np.stack(inputs, 1), target
+    )
+    residual = regressor.residuals([Task.of(2, [0, 1])])[0]
+    np.testing.assert_allclose(residual, target - peer.oob_prediction_, atol=1e-12)
+
+
+@pytest.mark.parametrize("forest", [RandomForestRegressor(3), ExtraTreesRegressor(30)])
+def test_a_forest_that_leaves_some_row_in_every_tree_is_held_out_by_folds(forest):
+    regressor = bound(forest, *normal(3, 200))
+    *inputs, target = regressor.columns.numpy()
+    folds = PredefinedSplit(np.arange(200) % 5)
+    seeded = clone(forest).set_params(random_state=0)
+    expected = target - cross_val_predict(seeded, np.stack(inputs, 1), target, cv=folds)
+    np.testing.assert_allclose(regressor.residuals([Task.of(2, [0, 1])])[0], expected, atol=1e-12)

@@ -11,8 +11,10 @@ from torchlingam.errors import check_option
 from torchlingam.regressors.custom import BatchRegressor, CustomRegressor
 from torchlingam.regressors.external import (
     NETWORK_ADVICE,
+    ForestRegressor,
     FunctionRegressor,
     ModelRegressor,
+    is_bagged_forest,
     is_pygam,
     label,
     resized_gam,
@@ -54,6 +56,8 @@ def regressor_factory(choice: Any, seed: int) -> Callable[[Tensor], KeptRegresso
         if issubclass(choice, nn.Module):
             raise ValueError(f"The regressor {name} is an nn.Module class. {NETWORK_ADVICE}")
         raise ValueError(f"The regressor {name} is a class. Pass {name}().")
+    if is_bagged_forest(choice):
+        return partial(ForestRegressor, fresh=lambda _: seeded_clone(choice, seed))
     if hasattr(choice, "fit") and hasattr(choice, "predict"):
         return partial(ModelRegressor, fresh=lambda _: seeded_clone(choice, seed), held_out=True)
     if callable(choice) and not isinstance(choice, nn.Module):

@@ -107,6 +107,33 @@ class ModelRegressor(KeptRegressor):
         return fitted
 
 
+class ForestRegressor(ModelRegressor):
+    """A row is predicted by the trees that never drew it, so one forest does the work of five."""
+
+    def __init__(self, columns: Tensor, fresh: Callable[[int], Any]) -> None:
+        super().__init__(columns, fresh, held_out=True)
+        self._enough_trees = True
+
+    def _fitted_values(self, tasks: Sequence[Task]) -> Tensor:
+        fitted = self.columns.new_empty(len(tasks), self.columns.shape[1])
+        for values, task in zip(fitted, tasks, strict=True):
+            found = self._out_of_bag(task) if self._enough_trees else None
+            self._enough_trees = found is not None
+            values[:] = super()._fitted_values([task])[0] if found is None else found
+        return fitted
+
+    def _out_of_bag(self, task: Task) -> Tensor | None:
+        """None if some row is in every tree."""
+        forest, inputs = self._function(task).model, self.columns[list(task.predictors)]
+        points = _array(inputs).astype(np.float32)  # as the trees were fitted
+        sums, counts = np.zeros((2, len(points)))
+        for tree, drawn in zip(forest.estimators_, forest.estimators_samples_, strict=True):
+            unseen = np.bincount(drawn, minlength=len(points)) == 0
+            sums[unseen] += tree.predict(points[unseen], check_input=False)
+            counts += unseen
+        return checked_predictions(sums / counts, inputs, label(forest)) if counts.all() else None
+
+
 class FunctionRegressor(KeptRegressor):
     def __init__(self, columns: Tensor, function: Callable[[Array, Array], Any]) -> None:
         super().__init__(columns)
@@ -136,6 +163,16 @@ def seeded_clone(model: Any, seed: int) -> Any:
         if unset:
             fresh.set_params(**dict.fromkeys(unset, seed))
     return fresh
+
+
+def is_bagged_forest(model: Any) -> bool:
+    """A subclass with its own `predict` may not be the mean of its trees, and does not count."""
+    ensemble = sys.modules.get("sklearn.ensemble")
+    return (
+        ensemble is not None
+        and getattr(type(model), "predict", None) is ensemble.RandomForestRegressor.predict
+        and bool(model.bootstrap)
+    )
 
 
 def is_pygam(model: Any) -> bool:
