@@ -13,7 +13,7 @@ from torchlingam.functional.arguments import (
     result_dtype,
     standardised,
 )
-from torchlingam.ops.native import register
+from torchlingam.ops.checked_order import checked_order
 from torchlingam.regression.differentiable import AdaptiveLassoFunction
 from torchlingam.regression.linear import renumbered
 
@@ -87,19 +87,3 @@ def _setting(value: float | Tensor, like: Tensor) -> Tensor:
     if isinstance(value, Tensor):
         return value.to(like.device, torch.float64)
     return torch.full((), value, dtype=torch.float64, device=like.device)
-
-
-def _checked_order(order: Tensor) -> Tensor:
-    if (order.sort(-1).values != torch.arange(order.shape[-1], device=order.device)).any():
-        raise ValueError(f"The order must list each of the {order.shape[-1]} variables once.")
-    return order.clone(memory_format=torch.contiguous_format)
-
-
-# As an op, the check also runs under torch.compile.
-checked_order = register(
-    "checked_order(Tensor order) -> Tensor",
-    cpu=_checked_order,
-    elsewhere=_checked_order,
-    fake=lambda order: order.new_empty(order.shape),
-    by_member=True,
-)

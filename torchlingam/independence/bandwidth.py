@@ -5,21 +5,11 @@ import math
 import torch
 from torch import Tensor
 
-from torchlingam.ops.native import register
+from torchlingam.ops.argsort import argsort
 
 RULES = ("mdbs", "scott", "silverman")
 
 _SAMPLE_ROWS = 75
-
-# NumPy's vectorised sort is several times quicker than torch's.
-argsort = register(
-    "argsort(Tensor keys) -> Tensor",
-    cpu=lambda keys: torch.from_numpy(keys.detach().contiguous().numpy().argsort(-1)),
-    elsewhere=lambda keys: keys.contiguous().argsort(-1),
-    fake=lambda keys: keys.new_empty(keys.shape, dtype=torch.int64),
-    by_member=True,
-    waits=False,
-)
 
 
 def median_bandwidth(points: Tensor) -> Tensor:
