@@ -9,8 +9,8 @@ import torchlingam as tl
 from tests import formulas
 from tests.data import case, normal, shared
 from torchlingam.functional import f_correlation, hsic, hsic_test
-from torchlingam.independence.gamma import Evidence, log_gamma_tail
-from torchlingam.independence.hsic import hsic_evidence, hsic_gradient
+from torchlingam.independence.gamma import HsicStatistic, log_gamma_tail
+from torchlingam.independence.hsic import hsic_gradient, hsic_statistic
 
 PATHS = ["exact", "low_rank"]
 
@@ -48,9 +48,9 @@ def test_the_null_moments_are_those_of_all_permutations():
     shuffles = itertools.permutations(range(6))
     statistics = [formulas.hsic_statistic(x, y[list(order)], 1, 1) for order in shuffles]
     for method in PATHS:
-        evidence = Evidence(*hsic_evidence(x.T[None], y[None, None], method)[0])
-        assert evidence.null_mean.item() == pytest.approx(np.mean(statistics), rel=1e-6)
-        assert evidence.null_variance.item() == pytest.approx(np.var(statistics), rel=1e-6)
+        found = HsicStatistic(*hsic_statistic(x.T[None], y[None, None], method)[0])
+        assert found.null_mean.item() == pytest.approx(np.mean(statistics), rel=1e-6)
+        assert found.null_variance.item() == pytest.approx(np.var(statistics), rel=1e-6)
 
 
 @pytest.mark.parametrize("method", PATHS)
@@ -156,5 +156,5 @@ def test_nan_reaches_the_loss():
 
 @pytest.mark.parametrize("method", PATHS)
 def test_opcheck(method):
-    for op in (hsic_evidence, hsic_gradient):
+    for op in (hsic_statistic, hsic_gradient):
         torch.library.opcheck(op, (normal(2, 1, 20), normal(2, 2, 20, seed=1), method))

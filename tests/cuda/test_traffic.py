@@ -71,7 +71,7 @@ def test_the_hsic_loss_never_waits(on_stand_in, shape):
         ("gram_factor", True),
         ("lasso_at", True),
         ("contrasts", False),
-        ("hsic_evidence", False),
+        ("hsic_statistic", False),
         ("hsic_gradient", False),
     ],
 )

@@ -15,9 +15,9 @@ from torchlingam.functional.arguments import (
     standardised,
 )
 from torchlingam.independence.bandwidth import median_bandwidth
-from torchlingam.independence.gamma import Evidence
-from torchlingam.independence.hsic import METHODS, hsic_evidence, hsic_gradient
-from torchlingam.independence.kernel_cca import Smoothers
+from torchlingam.independence.gamma import HsicStatistic
+from torchlingam.independence.hsic import METHODS, hsic_gradient, hsic_statistic
+from torchlingam.independence.kernel_cca import KernelCCA
 from torchlingam.ops.differentiable import first_order
 from torchlingam.table.gate import MIN_ROWS
 
@@ -35,7 +35,7 @@ class _Statistic(torch.autograd.Function):
 
     @staticmethod
     def forward(x: Tensor, y: Tensor, method: str) -> Tensor:
-        statistic: Tensor = hsic_evidence(x, y, method)[:, 0].clone()
+        statistic: Tensor = hsic_statistic(x, y, method)[:, 0].clone()
         return statistic
 
     @staticmethod
@@ -98,9 +98,9 @@ def hsic_test(
         first, second, batch = _paired(x, y, MIN_ROWS)
         _check_finite(x=first, y=second)
         points = _scaled(first, bandwidth_x, batch), _scaled(second, bandwidth_y, batch)
-        evidence = Evidence(*hsic_evidence(*points, method).unbind(-1))
-        log_p = evidence.log_p()
-        parts = (evidence.statistic, log_p.exp(), log_p)
+        found = HsicStatistic(*hsic_statistic(*points, method).unbind(-1))
+        log_p = found.log_p()
+        parts = (found.statistic, log_p.exp(), log_p)
         return HSICTest(*(part.reshape(batch).to(result_dtype(x, y)) for part in parts))
 
 
@@ -114,7 +114,7 @@ def f_correlation(x: Tensor, y: Tensor) -> Tensor:
         if first.shape[1] != 1 or second.shape[1] != 1:
             raise ValueError("The F-correlation is defined for 2 variables only, one in x and y.")
         _check_finite(x=first, y=second)
-        one, other = (Smoothers.of(standardised(part[:, 0])[0]) for part in (first, second))
+        one, other = (KernelCCA.of(standardised(part[:, 0])[0]) for part in (first, second))
         return one.f_correlation(other).reshape(batch).to(result_dtype(x, y))
 
 

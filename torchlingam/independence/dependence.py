@@ -13,7 +13,7 @@ from torch import Tensor
 
 from torchlingam.independence.bandwidth import rule_of_thumb, sample_bandwidth, spread_sample
 from torchlingam.independence.features import Features, fourier_factor
-from torchlingam.independence.gamma import Evidence
+from torchlingam.independence.gamma import HsicStatistic
 from torchlingam.independence.sensitivity import desensitise_, mean_slopes
 from torchlingam.independence.tails import jump_size, poisson_square
 from torchlingam.ops.gram_factor import gram_factor
@@ -59,16 +59,16 @@ class Dependence(NamedTuple):
 
     @classmethod
     def _of(
-        cls, evidence: Evidence, first: Features, second: Features, shape: tuple[int, ...]
+        cls, found: HsicStatistic, first: Features, second: Features, shape: tuple[int, ...]
     ) -> "Dependence":
         skewness = math.sqrt(8) * first.spectral_skewness().view(shape) * second.spectral_skewness()
         jump = jump_size(first.kurtosis().view(shape), second.kurtosis(), first.rows)
-        return cls(*evidence, skewness, jump)
+        return cls(*found, skewness, jump)
 
     def log_p(self, allowance: Tensor | float = 0.0) -> Tensor:
-        """As `Evidence.log_p`."""
-        evidence = Evidence(self.statistic, self.null_mean, self.null_variance)
-        log_p = evidence.log_p(allowance, self.null_skewness).clamp(max=0)
+        """As `HsicStatistic.log_p`."""
+        found = HsicStatistic(self.statistic, self.null_mean, self.null_variance)
+        log_p = found.log_p(allowance, self.null_skewness).clamp(max=0)
         return -poisson_square(-2 * log_p, self.jump) / 2
 
 
@@ -121,7 +121,7 @@ def _soft_clipped(deviations: Tensor, width: Tensor) -> Tensor:
     return deviations.div_(_REACH * width).float().tanh_().mul_(_REACH)
 
 
-def misfit_allowance(found: Dependence | Evidence, rows: int) -> Tensor:
+def misfit_allowance(found: Dependence | HsicStatistic, rows: int) -> Tensor:
     return (found.null_mean * (rows / _MISFIT_ROWS)).clamp(min=0).sqrt()
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from torchlingam.independence.gamma import Evidence
+from torchlingam.independence.gamma import HsicStatistic
 
 
 @dataclass(frozen=True)
@@ -46,15 +46,15 @@ class Features:
         """The mean fourth power of a row's length, over its squared mean square."""
         return (self.rows * self.moments[:, 2] / self.moments[:, 0].square()).nan_to_num(0)
 
-    def paired_with(self, other: "Features") -> Evidence:
+    def paired_with(self, other: "Features") -> HsicStatistic:
         """The HSIC of each member and the other's member at the same place."""
         statistic = (self.factor @ other.factor.mT).double().square().sum((1, 2)) / self.rows
-        return Evidence.of(statistic, self.moments, other.moments, self.rows)
+        return HsicStatistic.of(statistic, self.moments, other.moments, self.rows)
 
-    def crossed_with(self, other: "Features") -> Evidence:
+    def crossed_with(self, other: "Features") -> HsicStatistic:
         """The HSIC of every member with every one of the other's: (members, other members)."""
         statistic = self.products(other).square().sum((2, 3)).double() / self.rows
-        return Evidence.of(statistic, self.moments[:, None], other.moments, self.rows)
+        return HsicStatistic.of(statistic, self.moments[:, None], other.moments, self.rows)
 
     def products(self, other: "Features") -> Tensor:
         """(members, other members, rank, other rank)"""

@@ -12,13 +12,15 @@ from torch import Tensor
 _UNDERFLOW = 1e-200
 
 
-class Evidence(NamedTuple):
+class HsicStatistic(NamedTuple):
     statistic: Tensor
     null_mean: Tensor
     null_variance: Tensor
 
     @classmethod
-    def of(cls, statistic: Tensor, x_moments: Tensor, y_moments: Tensor, rows: int) -> "Evidence":
+    def of(
+        cls, statistic: Tensor, x_moments: Tensor, y_moments: Tensor, rows: int
+    ) -> "HsicStatistic":
         """The moments, (..., 3), broadcast against `statistic` (Kazi-Aoual et al., 1995)."""
         n = float(rows)
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from torchlingam.independence.features import Features, fourier_factor
-from torchlingam.independence.gamma import Evidence
+from torchlingam.independence.gamma import HsicStatistic
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.gram import gram_gradient, gram_sums
 from torchlingam.ops.gram_factor import gram_factor, padded_gram_factor
@@ -91,7 +91,7 @@ def _paths(x: Tensor, y: Tensor, method: str) -> Iterator[tuple[slice, Factors |
         yield member, None if first is None or second is None else (first, second)
 
 
-def _exact_evidence(x: Tensor, y: Tensor) -> Evidence:
+def _exact_statistic(x: Tensor, y: Tensor) -> HsicStatistic:
     rows = x.shape[-1]
     row_sums, products = gram_sums(x, y)
     means = row_sums / rows
@@ -103,17 +103,17 @@ def _exact_evidence(x: Tensor, y: Tensor) -> Evidence:
     squares = products[:, 1:] - taken.diagonal(dim1=1, dim2=2)
     moments = torch.stack([diagonal.sum(-1), squares, diagonal.square().sum(-1)], -1)
     statistic = (products[:, 0] - taken[:, 0, 1]) / rows
-    return Evidence.of(statistic, moments[:, 0], moments[:, 1], rows)
+    return HsicStatistic.of(statistic, moments[:, 0], moments[:, 1], rows)
 
 
-def _evidence(x: Tensor, y: Tensor, method: str) -> Tensor:
+def _statistic(x: Tensor, y: Tensor, method: str) -> Tensor:
     parts = []
     for members, factors in _paths(x, y, method):
         if factors is None:
-            evidence = _exact_evidence(x[members], y[members])
+            found = _exact_statistic(x[members], y[members])
         else:
-            evidence = Features.of(factors[0]).paired_with(Features.of(factors[1]))
-        parts.append(torch.stack(evidence, -1))
+            found = Features.of(factors[0]).paired_with(Features.of(factors[1]))
+        parts.append(torch.stack(found, -1))
     # A constant argument leaves only rounding error.
     varies = (x.amax(-1) > x.amin(-1)).any(-1) & (y.amax(-1) > y.amin(-1)).any(-1)
     finite = (x.sum((1, 2)) + y.sum((1, 2))).isfinite()
@@ -142,10 +142,10 @@ def _gradient(x: Tensor, y: Tensor, method: str) -> Tensor:
 
 
 # (members, 3): the statistic, then its null mean and variance.
-hsic_evidence = register(
-    "hsic_evidence(Tensor x, Tensor y, str method) -> Tensor",
-    cpu=_evidence,
-    elsewhere=_evidence,
+hsic_statistic = register(
+    "hsic_statistic(Tensor x, Tensor y, str method) -> Tensor",
+    cpu=_statistic,
+    elsewhere=_statistic,
     fake=lambda x, y, method: x.new_empty(x.shape[0], 3),
     by_member=True,
     waits=False,

@@ -13,14 +13,14 @@ _TOLERANCE = 1e-4
 
 
 @dataclass(frozen=True)
-class Smoothers:
+class KernelCCA:
     """Each column's regularised projection Kc (Kc + cI)^-1, through its Gram factor."""
 
     features: Features
     whitening: Tensor  # (members, rank, rank)
 
     @classmethod
-    def of(cls, columns: Tensor) -> "Smoothers":
+    def of(cls, columns: Tensor) -> "KernelCCA":
         rows = columns.shape[-1]
         ridge, bandwidth = (0.02, 1.0) if rows <= 1000 else (0.002, 0.5)
         factor, _ = gram_factor((columns / bandwidth).float()[:, None], MAX_RANK, _TOLERANCE)
@@ -29,19 +29,19 @@ class Smoothers:
         values = values.clamp(min=0)
         return cls(features, vectors * (values.sqrt() / (values + rows * ridge / 2))[:, None])
 
-    def __getitem__(self, members: Tensor | list[int] | slice) -> "Smoothers":
-        return Smoothers(self.features[members], self.whitening[members])
+    def __getitem__(self, members: Tensor | list[int] | slice) -> "KernelCCA":
+        return KernelCCA(self.features[members], self.whitening[members])
 
-    def _coupling(self, other: "Smoothers") -> Tensor:
+    def _coupling(self, other: "KernelCCA") -> Tensor:
         products = (self.features.factor @ other.features.factor.mT).double()
         return self.whitening.mT @ products @ other.whitening
 
-    def f_correlation(self, other: "Smoothers") -> Tensor:
+    def f_correlation(self, other: "KernelCCA") -> Tensor:
         """The largest canonical correlation of members at the same place."""
         largest: Tensor = torch.linalg.matrix_norm(self._coupling(other), 2)
         return largest
 
-    def mutual_information(self, other: "Smoothers") -> Tensor:
+    def mutual_information(self, other: "KernelCCA") -> Tensor:
         """The kernel generalised variance: -sum(log(1 - correlation^2)) / 2."""
         coupling = self._coupling(other)
         identity = torch.eye(coupling.shape[1], dtype=coupling.dtype, device=coupling.device)

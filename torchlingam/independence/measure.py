@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from torchlingam.independence.dependence import Dependence, residual_features, standardised
-from torchlingam.independence.kernel_cca import Smoothers
+from torchlingam.independence.kernel_cca import KernelCCA
 from torchlingam.independence.smooth import Polynomials
 from torchlingam.independence.tails import bonferroni
 
@@ -37,8 +37,8 @@ class Measure:
         values = standardised(values)
         blocks = [block.T for block in pairs.split(_ELEMENTS_AT_ONCE // values.shape[1] + 1)]
         if self.independence == "fcorr":
-            smoothers = Smoothers.of(values)
-            return -torch.cat([smoothers[i].f_correlation(smoothers[j]) for i, j in blocks])
+            kernels = KernelCCA.of(values)
+            return -torch.cat([kernels[i].f_correlation(kernels[j]) for i, j in blocks])
         features, polynomials = residual_features(values, self.bandwidth), Polynomials.of(values)
         hsic = [Dependence.paired(features[i], features[j]).log_p() for i, j in blocks]
         smooth = [polynomials[i].paired_log_p(polynomials[j]) for i, j in blocks]

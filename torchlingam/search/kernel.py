@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from torchlingam.independence.kernel_cca import MAX_RANK, Smoothers
+from torchlingam.independence.kernel_cca import MAX_RANK, KernelCCA
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.residuals import project
 from torchlingam.search.deflation import Residuals
@@ -34,7 +34,7 @@ def _least_dependent(
     if len(candidates) == 1:
         return best
     for candidate in candidates[memory[candidates][:, remaining].sum(-1).argsort()].tolist():
-        cause = Smoothers.of(columns[candidate, None])
+        cause = KernelCCA.of(columns[candidate, None])
         rivals = remaining[remaining != candidate]
         rivals = rivals[memory[candidate, rivals].argsort(descending=True)]
         total, width = 0.0, widest if least == math.inf else 1
@@ -42,7 +42,7 @@ def _least_dependent(
             block, rivals = rivals[:width], rivals[width:]
             slope, rescale = project(factor[block], factor[candidate])
             residuals = (columns[block] - slope * columns[candidate]) * rescale
-            terms = Smoothers.of(residuals).mutual_information(cause)
+            terms = KernelCCA.of(residuals).mutual_information(cause)
             memory[candidate, block] = terms.float()
             total += float(terms.sum())
             width = min(4 * width, widest)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from torchlingam.dag import Mask, reachable
 from torchlingam.independence.bandwidth import median_bandwidth
-from torchlingam.independence.hsic import hsic_evidence
+from torchlingam.independence.hsic import hsic_statistic
 from torchlingam.independence.measure import Measure
 from torchlingam.independence.normality import normality_p
 from torchlingam.independence.tails import family_log_level
@@ -155,7 +155,7 @@ class _Search:
         def dependence(shift: np.ndarray) -> float:
             points = residual(shift)[None]
             points = (points / median_bandwidth(points)).expand_as(causes)
-            return float(hsic_evidence(points, causes, "auto")[:, 0].sum())
+            return float(hsic_statistic(points, causes, "auto")[:, 0].sum())
 
         options = {"eps": 1e-3, "maxiter": 15}
         best = minimize(dependence, np.zeros(len(causes)), method="L-BFGS-B", options=options).x

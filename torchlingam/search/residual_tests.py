@@ -16,7 +16,7 @@ from torchlingam.independence.dependence import (
     misfit_allowance,
     pair_log_p,
 )
-from torchlingam.independence.kernel_cca import Smoothers
+from torchlingam.independence.kernel_cca import KernelCCA
 from torchlingam.independence.tails import bonferroni, family_log_level, significant_correlation
 from torchlingam.regressors.interface import Regressor, Task
 from torchlingam.search.noise_floor import NoisyResiduals
@@ -100,8 +100,8 @@ class CorrelationTests(ResidualTests):
 
     def _pairs(self, values: Tensor, first: list[int], second: list[int]) -> Tensor:
         values = values - values.mean(-1, keepdim=True)
-        smoothers = Smoothers.of(values / values.std(-1, correction=0, keepdim=True))
-        return self.threshold - smoothers[first].f_correlation(smoothers[second])
+        kernels = KernelCCA.of(values / values.std(-1, correction=0, keepdim=True))
+        return self.threshold - kernels[first].f_correlation(kernels[second])
 
     def _several(self, values: Tensor) -> float:
         others = list(range(1, len(values)))
