@@ -72,7 +72,7 @@ def kernel() -> pd.DataFrame:
     def eager(batch: int) -> torch.Tensor:
         results = []
         for chunk in pairs.split(batch):
-            both, slope = state.rounded[0, chunk], correlation[chunk, chunk.flip(1), None]
+            both, slope = state.columns32[0, chunk], correlation[chunk, chunk.flip(1), None]
             results.append(
                 contrasts.reference((both - slope * both.flip(1)) * (1 - slope**2).rsqrt())
             )
@@ -85,7 +85,7 @@ def kernel() -> pd.DataFrame:
     results = {"eager torch": min(tried, key=lambda result: result[0])}
     for name in native.instruction_sets():
         with native.using_instruction_set(name):
-            results[name] = timed(pair_entropy, state.columns, state.rounded, state.factor, pairs)
+            results[name] = timed(pair_entropy, state.columns, state.columns32, state.factor, pairs)
     torch.set_num_threads(threads)
     elements, slowest = pairs.numel() * table.rows, results["eager torch"][0]
     return pd.DataFrame(

@@ -96,12 +96,12 @@ def gpu_kernel() -> pd.DataFrame:
     table = checked_table(torch.rand(1_000_000, 256, generator=generator, device="cuda"))
     state = Residuals(table.columns[None], table.factor[None])
     pairs = torch.arange(256, device="cuda").view(-1, 2)
-    arguments = (state.columns, state.rounded, state.factor, pairs)
-    size = state.rounded.nbytes
+    arguments = (state.columns, state.columns32, state.factor, pairs)
+    size = state.columns32.nbytes
     seconds = {
         "kernel": seconds_of(pair_contrasts.pair_contrasts, *arguments)[0],
         "torch reference": seconds_of(pair_contrasts.reference, *arguments)[0],
-        "bound: a plain sum": seconds_of(state.rounded.sum)[0],
+        "bound: a plain sum": seconds_of(state.columns32.sum)[0],
     }
     rows = [(name, 1000 * time, size / time / 1e9) for name, time in seconds.items()]
     return pd.DataFrame(rows, columns=["code", "milliseconds", "GB/s"])

@@ -81,8 +81,8 @@ void pair_contrasts(const Residuals& residuals, const int64_t* pairs, int64_t co
     const Projection projection = project(residuals, pairs[2 * p], pairs[2 * p + 1]);
     const int64_t x = pairs[2 * p] * residuals.rows + row;
     const int64_t y = pairs[2 * p + 1] * residuals.rows + row;
-    if (residuals.rounded && float_suffices(projection))
-      table.pair_float(residuals.rounded + x, residuals.rounded + y, rows, projection, sums);
+    if (residuals.columns32 && float_suffices(projection))
+      table.pair_float(residuals.columns32 + x, residuals.columns32 + y, rows, projection, sums);
     else
       table.pair_double(residuals.columns + x, residuals.columns + y, rows, projection, sums);
   };
@@ -115,7 +115,7 @@ void deflate(const Residuals& residuals, double* entropies, bool* remaining, int
   std::vector<Contrasts> renewed(count);
   const auto kernel = [&](int64_t t, int64_t row, int64_t length, Contrasts* sums) {
     const int64_t x = targets[t] * rows + row;
-    table.deflate(residuals.columns + x, residuals.rounded + x,
+    table.deflate(residuals.columns + x, residuals.columns32 + x,
                   residuals.columns + chosen * rows + row, length, projections[t], sums);
   };
   means_over_segments<1>(count, rows, renewed.data(), team, kernel);

@@ -10,14 +10,14 @@ namespace torchlingam {
 
 // Standardised variables, one to a row of each array. See torchlingam/ops/residuals.py.
 struct Residuals {
-  double* columns;  // (variables, rows)
-  float* rounded;   // the same in float, or null to compute in double throughout
-  double* factor;   // (variables, rank): unit vectors whose inner products are the correlations
+  double* columns;   // (variables, rows)
+  float* columns32;  // the same in float, or null to compute in double throughout
+  double* factor;    // (variables, rank): unit vectors whose inner products are the correlations
   int64_t variables, rows, rank;
 
   Residuals slice(int64_t first, int64_t count) const {
     return {columns + first * rows,
-            rounded ? rounded + first * rows : nullptr,
+            columns32 ? columns32 + first * rows : nullptr,
             factor + first * rank,
             count,
             rows,

@@ -14,7 +14,7 @@ struct EntropyKernels {
   void (*pair_float)(const float* x, const float* y, int64_t rows, Projection, Contrasts* out);
   void (*pair_double)(const double* x, const double* y, int64_t rows, Projection, Contrasts* out);
   // Replaces x by its residual on y, and stores and scores the float copy.
-  void (*deflate)(double* x, float* rounded, const double* y, int64_t rows, Projection,
+  void (*deflate)(double* x, float* columns32, const double* y, int64_t rows, Projection,
                   Contrasts* out);
   // Backward passes, for `weights` on the sums. The pair's adds to the two gradients, and returns
   // the derivative with respect to the slope, through the rescaling too.

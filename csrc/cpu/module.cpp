@@ -46,17 +46,17 @@ void contrasts_backward_op(const Team& team, const double* columns, int64_t vari
   contrasts_backward(columns, variables, rows, weights, gradient, team);
 }
 
-void pair_contrasts_op(const Team& team, double* columns, float* rounded, double* factor,
+void pair_contrasts_op(const Team& team, double* columns, float* columns32, double* factor,
                        int64_t members, int64_t variables, int64_t rows, int64_t rank,
                        const int64_t* pairs, int64_t count, Contrasts* out) {
-  pair_contrasts({columns, rounded, factor, members * variables, rows, rank}, pairs, count, out,
+  pair_contrasts({columns, columns32, factor, members * variables, rows, rank}, pairs, count, out,
                  team);
 }
 
-void pair_contrasts_backward_op(const Team& team, double* columns, float* rounded, double* factor,
+void pair_contrasts_backward_op(const Team& team, double* columns, float* columns32, double* factor,
                                 int64_t members, int64_t variables, int64_t rows, int64_t rank,
                                 const Contrasts* weights, double* gradient, double* by_slope) {
-  const Residuals all{columns, rounded, factor, members * variables, rows, rank};
+  const Residuals all{columns, columns32, factor, members * variables, rows, rank};
   team.for_each_member(members, variables * rows, [&](int64_t member, const Team& inner) {
     const int64_t first = member * variables;
     pair_contrasts_backward(all.slice(first, variables), weights + first * variables,
@@ -64,10 +64,10 @@ void pair_contrasts_backward_op(const Team& team, double* columns, float* rounde
   });
 }
 
-void deflate_op(const Team& team, double* columns, float* rounded, double* factor, int64_t members,
-                int64_t variables, int64_t rows, int64_t rank, double* entropies, bool* remaining,
-                const int64_t* chosen) {
-  const Residuals all{columns, rounded, factor, members * variables, rows, rank};
+void deflate_op(const Team& team, double* columns, float* columns32, double* factor,
+                int64_t members, int64_t variables, int64_t rows, int64_t rank, double* entropies,
+                bool* remaining, const int64_t* chosen) {
+  const Residuals all{columns, columns32, factor, members * variables, rows, rank};
   team.for_each_member(members, variables * rows, [&](int64_t member, const Team& inner) {
     const int64_t first = member * variables;
     deflate(all.slice(first, variables), entropies + first, remaining + first, chosen[member],
@@ -75,16 +75,16 @@ void deflate_op(const Team& team, double* columns, float* rounded, double* facto
   });
 }
 
-void pruned_scores_op(const Team& team, double* columns, float* rounded, double* factor,
+void pruned_scores_op(const Team& team, double* columns, float* columns32, double* factor,
                       int64_t members, int64_t variables, int64_t rows, int64_t rank,
                       const double* entropies, const bool* remaining, const bool* candidates,
-                      float* memory, double margin, double* scores, int64_t* evaluated) {
-  const Residuals all{columns, rounded, factor, members * variables, rows, rank};
+                      float* last_penalties, double margin, double* scores, int64_t* evaluated) {
+  const Residuals all{columns, columns32, factor, members * variables, rows, rank};
   team.for_each_member(members, variables * rows, [&](int64_t member, const Team& inner) {
     const int64_t first = member * variables;
-    evaluated[member] = pruned_scores(all.slice(first, variables), entropies + first,
-                                      remaining + first, candidates + first,
-                                      memory + first * variables, margin, scores + first, inner);
+    evaluated[member] = pruned_scores(
+        all.slice(first, variables), entropies + first, remaining + first, candidates + first,
+        last_penalties + first * variables, margin, scores + first, inner);
   });
 }
 

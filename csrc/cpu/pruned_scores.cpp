@@ -13,9 +13,9 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 // One round of the order. Variables are numbered by their place among those that remain.
 class Contest {
  public:
-  Contest(const Residuals& residuals, const double* entropies, const bool* remaining, float* memory,
-          const Team& team)
-      : residuals_(residuals), entropies_(entropies), memory_(memory), team_(team) {
+  Contest(const Residuals& residuals, const double* entropies, const bool* remaining,
+          float* last_penalties, const Team& team)
+      : residuals_(residuals), entropies_(entropies), last_penalties_(last_penalties), team_(team) {
     for (int64_t i = 0; i < residuals.variables; ++i)
       if (remaining[i]) variable_.push_back(i);
     size_ = variable_.size();
@@ -52,7 +52,7 @@ class Contest {
   }
 
   // Queues rivals, worst first, until their remembered penalties would lift the score past `goal`.
-  // The count is held near what the candidate has had already, as memory can err either way.
+  // The count is held near what the candidate has had already, as old penalties can mislead.
   void queue_until(int64_t i, double goal) {
     std::vector<uint64_t>& heap = ranking_[i];
     if (heap.empty()) rank_rivals(i);
@@ -89,7 +89,7 @@ class Contest {
 
  private:
   float& remembered(int64_t i, int64_t j) {
-    return memory_[variable_[i] * residuals_.variables + variable_[j]];
+    return last_penalties_[variable_[i] * residuals_.variables + variable_[j]];
   }
 
   bool queue(int64_t i, int64_t j) {
@@ -121,7 +121,7 @@ class Contest {
 
   const Residuals& residuals_;
   const double* entropies_;
-  float* memory_;
+  float* last_penalties_;
   const Team& team_;
   int64_t size_, evaluated_ = 0;
   std::vector<int64_t> variable_, rivals_left_, asked_, places_;
@@ -148,10 +148,10 @@ void drop_beaten(const Contest& contest, double margin, std::vector<int64_t>& al
 }  // namespace
 
 int64_t pruned_scores(const Residuals& residuals, const double* entropies, const bool* remaining,
-                      const bool* candidates, float* memory, double margin, double* scores,
+                      const bool* candidates, float* last_penalties, double margin, double* scores,
                       const Team& team) {
   std::fill_n(scores, residuals.variables, kInfinity);
-  Contest contest(residuals, entropies, remaining, memory, team);
+  Contest contest(residuals, entropies, remaining, last_penalties, team);
   std::vector<int64_t> alive;
   for (int64_t i = 0; i < contest.size(); ++i)
     if (candidates[contest.variable(i)]) alive.push_back(i);

@@ -7,7 +7,7 @@ namespace torchlingam {
 
 // See torchlingam/ops/pruned_scores.py. Returns the number of pairs evaluated.
 int64_t pruned_scores(const Residuals& residuals, const double* entropies, const bool* remaining,
-                      const bool* candidates, float* memory, double margin, double* scores,
+                      const bool* candidates, float* last_penalties, double margin, double* scores,
                       const Team& team);
 
 }  // namespace torchlingam

@@ -122,24 +122,24 @@ __device__ void add_pair(const Real* x, const Real* y, const Segment& segment,
   y_on_x.write(sums + 2);
 }
 
-// `x` and `y` are the columns' offsets. Reads `rounded`, if it is given and accurate enough.
-__device__ inline void add_pair(const double* columns, const float* rounded, int64_t x, int64_t y,
+// `x` and `y` are the columns' offsets. Reads `columns32`, if it is given and accurate enough.
+__device__ inline void add_pair(const double* columns, const float* columns32, int64_t x, int64_t y,
                                 const Segment& segment, Projection projection, double* sums) {
-  if (rounded && float_suffices(projection))
-    add_pair(rounded + x, rounded + y, segment, projection, sums);
+  if (columns32 && float_suffices(projection))
+    add_pair(columns32 + x, columns32 + y, segment, projection, sums);
   else
     add_pair(columns + x, columns + y, segment, projection, sums);
 }
 
 __global__ void __launch_bounds__(kThreads, kPairBlocksAtOnce)
-    pair_sums(const double* columns, const float* rounded, int64_t rows, const int64_t* pairs,
+    pair_sums(const double* columns, const float* columns32, int64_t rows, const int64_t* pairs,
               const Projection* projections, int64_t count, double* out) {
   const Segment segment(count, rows);
   const Projection projection = projections[segment.item];
   double sums[4] = {NAN, NAN, NAN, NAN};
   if (projection.slope == projection.slope) {
     const int64_t x = pairs[2 * segment.item] * rows, y = pairs[2 * segment.item + 1] * rows;
-    add_pair(columns, rounded, x, y, segment, projection, sums);
+    add_pair(columns, columns32, x, y, segment, projection, sums);
   }
   write_block_sums(sums, out);
 }
@@ -157,7 +157,7 @@ __global__ void deflate_factor(double* factor, int64_t variables, int64_t rank,
   if (threadIdx.x == 0) out[item] = projection;
 }
 
-__global__ void deflate_rows(double* columns, float* rounded, int64_t items, int64_t variables,
+__global__ void deflate_rows(double* columns, float* columns32, int64_t items, int64_t variables,
                              int64_t rows, const bool* remaining, const int64_t* chosen,
                              const Projection* projections, double* out) {
   const Segment segment(items, rows);
@@ -169,7 +169,7 @@ __global__ void deflate_rows(double* columns, float* rounded, int64_t items, int
   segment.for_rows<double>(columns + x, cause, [&](int64_t t, double target, double by) {
     const double residual = (target - projection.slope * by) * projection.rescale;
     columns[x + t] = residual;
-    sum.add(rounded[x + t] = static_cast<float>(residual));
+    sum.add(columns32[x + t] = static_cast<float>(residual));
   });
   double sums[2];
   sum.write(sums);

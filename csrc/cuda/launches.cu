@@ -61,10 +61,10 @@ void projections(Stream stream, const double* factor, int64_t variables, int64_t
   launch(stream, count, project_pairs, factor, variables, rank, pairs, out);
 }
 
-void pair_contrasts(Stream stream, const double* columns, const float* rounded, int64_t rows,
+void pair_contrasts(Stream stream, const double* columns, const float* columns32, int64_t rows,
                     const int64_t* pairs, const Projection* projections, int64_t count,
                     double* sums) {
-  launch(stream, count * segments(rows), pair_sums, columns, rounded, rows, pairs, projections,
+  launch(stream, count * segments(rows), pair_sums, columns, columns32, rows, pairs, projections,
          count, sums);
 }
 
@@ -78,12 +78,12 @@ void pair_contrasts_backward(Stream stream, const double* columns, int64_t membe
          projections, weights, by_slope);
 }
 
-void deflate(Stream stream, double* columns, float* rounded, double* factor, int64_t members,
+void deflate(Stream stream, double* columns, float* columns32, double* factor, int64_t members,
              int64_t variables, int64_t rows, int64_t rank, const bool* remaining,
              const int64_t* chosen, Projection* projections, Contrasts* sums, double* entropies) {
   const int64_t items = members * variables;
   launch(stream, items, deflate_factor, factor, variables, rank, remaining, chosen, projections);
-  launch(stream, items * segments(rows), deflate_rows, columns, rounded, items, variables, rows,
+  launch(stream, items * segments(rows), deflate_rows, columns, columns32, items, variables, rows,
          remaining, chosen, projections, reinterpret_cast<double*>(sums));
   launch(stream, items, renew_entropies, sums, segments(rows), rows, remaining, entropies);
 }
@@ -94,20 +94,20 @@ int64_t contest_workspace(int64_t members, int64_t variables) {
          cells * (sizeof(double) + sizeof(int));
 }
 
-void pruned_scores(Stream stream, const double* columns, const float* rounded, const double* factor,
-                   int64_t members, int64_t variables, int64_t rows, int64_t rank,
-                   const double* entropies, const bool* remaining, const bool* candidates,
-                   float* memory, double margin, int growth, int64_t blocks, char* workspace,
-                   double* scores, Count* evaluated) {
+void pruned_scores(Stream stream, const double* columns, const float* columns32,
+                   const double* factor, int64_t members, int64_t variables, int64_t rows,
+                   int64_t rank, const double* entropies, const bool* remaining,
+                   const bool* candidates, float* last_penalties, double margin, int growth,
+                   int64_t blocks, char* workspace, double* scores, Count* evaluated) {
   const int64_t items = members * variables, cells = items * variables;
   auto* queued = reinterpret_cast<Count*>(workspace);
   auto* standings = reinterpret_cast<Standing*>(queued + kMostWaves);
   auto* queue = reinterpret_cast<QueuedPair*>(standings + items);
   auto* penalties = reinterpret_cast<double*>(queue + cells / 2);
   auto* waves = reinterpret_cast<int*>(penalties + cells);
-  const Contest contest{columns,   rounded,   factor,     variables, rows,   rank,
-                        entropies, remaining, candidates, memory,    margin, evaluated,
-                        queued,    standings, queue,      penalties, waves};
+  const Contest contest{columns,   columns32, factor,     variables,      rows,   rank,
+                        entropies, remaining, candidates, last_penalties, margin, evaluated,
+                        queued,    standings, queue,      penalties,      waves};
   blocks = std::min(blocks, cells / 2 * segments(rows));
   int wave = 0;
   const auto meet = [&](int width) {

@@ -48,18 +48,18 @@ struct QueuedPair {
 // See torchlingam/ops/pruned_scores.py. Variables are numbered across the batch.
 struct Contest {
   const double* columns;
-  const float* rounded;
+  const float* columns32;
   const double* factor;
   int64_t variables, rows, rank;
   const double* entropies;
   const bool *remaining, *candidates;
-  float* memory;
+  float* last_penalties;
   double margin;
   Count* evaluated;
   Count* queued;  // the queue's length in each wave
   Standing* standings;
   QueuedPair* queue;
-  double* penalties;  // shaped like `memory`
+  double* penalties;  // shaped like `last_penalties`
   int* waves;         // likewise: the wave that queued each pair, from 1, or else 0
 };
 
@@ -82,20 +82,20 @@ void contrasts_backward(Stream, const double* columns, int64_t variables, int64_
                         const Contrasts* weights, double* gradient);
 void projections(Stream, const double* factor, int64_t variables, int64_t rank,
                  const int64_t* pairs, int64_t count, Projection* out);
-void pair_contrasts(Stream, const double* columns, const float* rounded, int64_t rows,
+void pair_contrasts(Stream, const double* columns, const float* columns32, int64_t rows,
                     const int64_t* pairs, const Projection* projections, int64_t count,
                     double* sums);
 void pair_contrasts_backward(Stream, const double* columns, int64_t members, int64_t variables,
                              int64_t rows, const Projection* projections, const Contrasts* weights,
                              double* gradient, double* by_slope);
-void deflate(Stream, double* columns, float* rounded, double* factor, int64_t members,
+void deflate(Stream, double* columns, float* columns32, double* factor, int64_t members,
              int64_t variables, int64_t rows, int64_t rank, const bool* remaining,
              const int64_t* chosen, Projection* projections, Contrasts* sums, double* entropies);
-void pruned_scores(Stream, const double* columns, const float* rounded, const double* factor,
+void pruned_scores(Stream, const double* columns, const float* columns32, const double* factor,
                    int64_t members, int64_t variables, int64_t rows, int64_t rank,
                    const double* entropies, const bool* remaining, const bool* candidates,
-                   float* memory, double margin, int growth, int64_t blocks, char* workspace,
-                   double* scores, Count* evaluated);
+                   float* last_penalties, double margin, int growth, int64_t blocks,
+                   char* workspace, double* scores, Count* evaluated);
 void gram_sums(Stream, const double* x, const double* y, int64_t members, int64_t x_columns,
                int64_t y_columns, int64_t rows, double* sums);
 void gram_gradient(Stream, const double* x, const double* y, int64_t members, int64_t x_columns,

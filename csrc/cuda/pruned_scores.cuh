@@ -42,7 +42,7 @@ __global__ void open_contest(Contest contest) {
     contest.penalties[self.row + j] = 0;
     contest.waves[self.row + j] = 0;
     if (j != self.variable && contest.remaining[self.first + j])
-      sums[0] += contest.memory[self.row + j], sums[1] += 1;
+      sums[0] += contest.last_penalties[self.row + j], sums[1] += 1;
   }
   block_sum(sums);
   if (threadIdx.x == 0) contest.standings[self.item] = {0, sums[0], static_cast<int>(sums[1])};
@@ -113,8 +113,8 @@ __global__ void queue_wave(Contest contest, int wave, int width) {
   float offer = -1;
   int64_t rival = -1;
   for (int64_t j = threadIdx.x; j < contest.variables; j += kThreads)
-    if (untried(contest, self, j, wave) && contest.memory[self.row + j] > offer)
-      offer = contest.memory[self.row + j], rival = j;
+    if (untried(contest, self, j, wave) && contest.last_penalties[self.row + j] > offer)
+      offer = contest.last_penalties[self.row + j], rival = j;
   offers[threadIdx.x] = offer;
   __syncthreads();
   int place = 0;
@@ -129,10 +129,10 @@ __device__ inline void charge(const Contest& contest, int64_t item, int64_t riva
   const int64_t cell = item * contest.variables + rival % contest.variables;
   Standing& standing = contest.standings[item];
   atomicAdd(&standing.score, penalty);
-  atomicAdd(&standing.expected, -static_cast<double>(contest.memory[cell]));
+  atomicAdd(&standing.expected, -static_cast<double>(contest.last_penalties[cell]));
   atomicAdd(&standing.rivals_left, -1);
   contest.penalties[cell] = penalty;
-  contest.memory[cell] = static_cast<float>(penalty);
+  contest.last_penalties[cell] = static_cast<float>(penalty);
 }
 
 // Adds one segment's sums. Whoever adds the last charges the loser the ratio's square.
@@ -164,8 +164,8 @@ __global__ void __launch_bounds__(kThreads, kPairBlocksAtOnce)
     const Projection projection =
         project(contest.factor + first * rank, contest.factor + second * rank, rank);
     double sums[4];
-    add_pair(contest.columns, contest.rounded, first * contest.rows, second * contest.rows, segment,
-             projection, sums);
+    add_pair(contest.columns, contest.columns32, first * contest.rows, second * contest.rows,
+             segment, projection, sums);
     block_sum(sums);
     if (threadIdx.x == 0) report_segment(contest, pair, sums, segments);
   }

@@ -70,7 +70,7 @@ def test_deflate(check, rows):
     def twice(op):
         def run(columns, factor):
             state = Residuals(columns, factor)
-            parts = (state.columns, state.rounded, state.factor, state.entropies, state.remaining)
+            parts = (state.columns, state.columns32, state.factor, state.entropies, state.remaining)
             for chosen in ([2, 0], [1, 3]):
                 op(*parts, torch.tensor(chosen, device=columns.device))
             return parts
@@ -86,9 +86,9 @@ def contest(device, variables, rows):
     state.remove(torch.tensor([2, 3]))
     candidates = state.remaining.clone()
     candidates[0, 1] = False
-    memory = normal(2, variables, variables).abs().float()
-    parts = (state.columns, state.rounded, state.factor, state.entropies, state.remaining)
-    return [part.to(device) for part in (*parts, candidates, memory)]
+    last_penalties = normal(2, variables, variables).abs().float()
+    parts = (state.columns, state.columns32, state.factor, state.entropies, state.remaining)
+    return [part.to(device) for part in (*parts, candidates, last_penalties)]
 
 
 @pytest.mark.parametrize(("variables", "rows", "growth"), [(4, 8323, 0), (9, 301, 2), (9, 40, 16)])

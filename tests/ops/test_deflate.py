@@ -12,13 +12,13 @@ from torchlingam.search.deflation import Residuals
 def tensors(rows):
     tables = [datasets.random_graph(4, rows, seed=seed).data for seed in (0, 1)]
     state = Residuals(*standardised(*tables))
-    return state.columns, state.rounded, state.factor, state.entropies, state.remaining
+    return state.columns, state.columns32, state.factor, state.entropies, state.remaining
 
 
 @pytest.mark.parametrize("rows", [9, 1030, 9001])
 @pytest.mark.parametrize("op", [deflate, reference])
 def test_leaves_the_standardised_residuals(instruction_set, rows, op):
-    columns, rounded, factor, entropies, remaining = state = tensors(rows)
+    columns, columns32, factor, entropies, remaining = state = tensors(rows)
     before, chosen = columns.numpy().copy(), [2, 0]
     op(*state, torch.tensor(chosen))
     for member, cause in enumerate(chosen):
@@ -29,7 +29,7 @@ def test_leaves_the_standardised_residuals(instruction_set, rows, op):
         np.testing.assert_allclose(entropies[member, left], formulas.entropy(truth), atol=5e-6)
         correlation = factor[member, left] @ factor[member, left].T
         np.testing.assert_allclose(correlation, np.corrcoef(truth), atol=1e-9)
-    assert torch.equal(rounded, columns.float())
+    assert torch.equal(columns32, columns.float())
 
 
 def test_refuses_a_variable_out_of_range():

@@ -14,9 +14,11 @@ both_searches = pytest.mark.parametrize("op", [pruned_scores, reference])
 
 def arguments(seed=0, rows=2000):
     state = Residuals(*standardised(datasets.random_graph(VARIABLES, rows, seed=seed).data))
-    memory = torch.rand(1, VARIABLES, VARIABLES, generator=torch.Generator().manual_seed(seed))
-    tensors = state.columns, state.rounded, state.factor, state.entropies, state.remaining
-    return [*tensors, state.remaining.clone(), memory]
+    last_penalties = torch.rand(
+        1, VARIABLES, VARIABLES, generator=torch.Generator().manual_seed(seed)
+    )
+    tensors = state.columns, state.columns32, state.factor, state.entropies, state.remaining
+    return [*tensors, state.remaining.clone(), last_penalties]
 
 
 @both_searches

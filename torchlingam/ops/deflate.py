@@ -1,7 +1,7 @@
-"""`deflate(columns, rounded, factor, entropies, remaining, chosen)`: one regression step, in place.
+"""`deflate(columns, columns32, factor, entropies, remaining, chosen)`: one regression step.
 
 Takes each member's `chosen` variable out of the mask `remaining`, replaces those that remain by
-their standardised residuals on it, and renews their `entropies`.
+their standardised residuals on it, and renews their `entropies`, all in place.
 """
 
 import torch
@@ -16,7 +16,7 @@ from torchlingam.ops.residuals import native_arguments, project
 
 def reference(
     columns: Tensor,
-    rounded: Tensor,
+    columns32: Tensor,
     factor: Tensor,
     entropies: Tensor,
     remaining: Tensor,
@@ -28,13 +28,13 @@ def reference(
     slope, rescale = slope * remaining[..., None], rescale.where(remaining[..., None], 1)
     for values in (columns, factor):
         values.addcmul_(slope, values.take_along_dim(index, 1), value=-1).mul_(rescale)
-    rounded.copy_(columns)
-    entropies.copy_(entropy(rounded).where(remaining, entropies))
+    columns32.copy_(columns)
+    entropies.copy_(entropy(columns32).where(remaining, entropies))
 
 
 def _cpu(
     columns: Tensor,
-    rounded: Tensor,
+    columns32: Tensor,
     factor: Tensor,
     entropies: Tensor,
     remaining: Tensor,
@@ -44,7 +44,7 @@ def _cpu(
     chosen = chosen.contiguous()
     launch(
         _C.deflate,
-        *native_arguments(columns, rounded, factor),
+        *native_arguments(columns, columns32, factor),
         address(entropies, torch.float64, shape),
         address(remaining, torch.bool, shape),
         address(chosen, torch.int64, shape[:1]),
@@ -53,7 +53,7 @@ def _cpu(
 
 def on_gpu(
     columns: Tensor,
-    rounded: Tensor,
+    columns32: Tensor,
     factor: Tensor,
     entropies: Tensor,
     remaining: Tensor,
@@ -65,7 +65,7 @@ def on_gpu(
     cuda.launch(
         "deflate",
         columns.device,
-        *native_arguments(columns, rounded, factor),
+        *native_arguments(columns, columns32, factor),
         address(remaining, torch.bool, shape),
         address(chosen, torch.int64, shape[:1]),
         projections.data_ptr(),
@@ -75,8 +75,8 @@ def on_gpu(
 
 
 deflate = register(
-    "deflate(Tensor(a!) columns, Tensor(b!) rounded, Tensor(c!) factor, Tensor(d!) entropies, "
-    "Tensor(e!) remaining, Tensor chosen) -> ()",
+    "deflate(Tensor(a!) columns, Tensor(b!) columns32, Tensor(c!) factor, "
+    "Tensor(d!) entropies, Tensor(e!) remaining, Tensor chosen) -> ()",
     cpu=_cpu,
     gpu=on_gpu,
     elsewhere=reference,

@@ -1,8 +1,8 @@
 """The contrasts of pairwise residuals, fused: no residual is ever stored.
 
-`pair_contrasts(columns, rounded, factor, pairs)`: `pairs` is (count, 2), and numbers variables
+`pair_contrasts(columns, columns32, factor, pairs)`: `pairs` is (count, 2), and numbers variables
 across the batch, as `member * variables + variable`. For a pair (i, j), the result, (count, 2, 2),
-holds the contrasts of i's standardised residual on j, then those of j's on i. With `rounded=None`
+holds the contrasts of i's standardised residual on j, then those of j's on i. With `columns32=None`
 all arithmetic is in float64.
 
 `pair_contrasts_backward(columns, factor, weights)`: for a weight on the contrasts of every i on
@@ -20,14 +20,14 @@ from torchlingam.ops.native import address, launch, register
 from torchlingam.ops.residuals import native_arguments, project
 
 
-def reference(columns: Tensor, rounded: Tensor | None, factor: Tensor, pairs: Tensor) -> Tensor:
+def reference(columns: Tensor, columns32: Tensor | None, factor: Tensor, pairs: Tensor) -> Tensor:
     columns, factor = columns.flatten(0, 1), factor.flatten(0, 1)
     results = []
     for chunk in pairs.split(block_size(columns.device, columns.shape[-1], on_cpu=1 << 22)):
         slope, rescale = project(factor[chunk], factor[chunk.flip(1)])
         both = columns[chunk]
         residuals = (both - slope * both.flip(1)) * rescale
-        results.append(contrasts.reference(residuals if rounded is None else residuals.float()))
+        results.append(contrasts.reference(residuals if columns32 is None else residuals.float()))
     return torch.cat(results)
 
 
@@ -49,16 +49,16 @@ def through_slopes(gradient: Tensor, by_slope: Tensor, columns: Tensor) -> Tenso
     return gradient.baddbmm_(by_slope + by_slope.mT, columns, alpha=1 / columns.shape[-1])
 
 
-def _fake(columns: Tensor, rounded: Tensor | None, factor: Tensor, pairs: Tensor) -> Tensor:
+def _fake(columns: Tensor, columns32: Tensor | None, factor: Tensor, pairs: Tensor) -> Tensor:
     return columns.new_empty((*pairs.shape, 2))
 
 
-def _cpu(columns: Tensor, rounded: Tensor | None, factor: Tensor, pairs: Tensor) -> Tensor:
+def _cpu(columns: Tensor, columns32: Tensor | None, factor: Tensor, pairs: Tensor) -> Tensor:
     pairs = pairs.contiguous()
-    out = _fake(columns, rounded, factor, pairs)
+    out = _fake(columns, columns32, factor, pairs)
     launch(
         _C.pair_contrasts,
-        *native_arguments(columns, rounded, factor),
+        *native_arguments(columns, columns32, factor),
         address(pairs, torch.int64, (len(pairs), 2)),
         len(pairs),
         out.data_ptr(),
@@ -97,9 +97,9 @@ def _projections(factor: Tensor, pairs: Tensor) -> Tensor:
     return out
 
 
-def on_gpu(columns: Tensor, rounded: Tensor | None, factor: Tensor, pairs: Tensor) -> Tensor:
+def on_gpu(columns: Tensor, columns32: Tensor | None, factor: Tensor, pairs: Tensor) -> Tensor:
     pairs, rows = pairs.contiguous(), columns.shape[-1]
-    addresses = native_arguments(columns, rounded, factor)[:2]
+    addresses = native_arguments(columns, columns32, factor)[:2]
     projections, sums = _projections(factor, pairs), cuda.segment_sums(columns, len(pairs), 2, 2)
     cuda.launch(
         "pair_contrasts",
@@ -136,7 +136,7 @@ def backward_on_gpu(columns: Tensor, factor: Tensor, weights: Tensor) -> Tensor:
 
 
 pair_contrasts = register(
-    "pair_contrasts(Tensor columns, Tensor? rounded, Tensor factor, Tensor pairs) -> Tensor",
+    "pair_contrasts(Tensor columns, Tensor? columns32, Tensor factor, Tensor pairs) -> Tensor",
     cpu=_cpu,
     gpu=on_gpu,
     elsewhere=reference,
@@ -154,14 +154,16 @@ pair_contrasts_backward = register(
 )
 
 
-def pair_entropy(columns: Tensor, rounded: Tensor | None, factor: Tensor, pairs: Tensor) -> Tensor:
-    return contrasts.entropy_from(pair_contrasts(columns, rounded, factor, pairs))
+def pair_entropy(
+    columns: Tensor, columns32: Tensor | None, factor: Tensor, pairs: Tensor
+) -> Tensor:
+    return contrasts.entropy_from(pair_contrasts(columns, columns32, factor, pairs))
 
 
 def likelihood_ratios(
-    columns: Tensor, rounded: Tensor | None, factor: Tensor, entropies: Tensor, pairs: Tensor
+    columns: Tensor, columns32: Tensor | None, factor: Tensor, entropies: Tensor, pairs: Tensor
 ) -> Tensor:
-    return ratios_from(pair_contrasts(columns, rounded, factor, pairs), entropies, pairs)
+    return ratios_from(pair_contrasts(columns, columns32, factor, pairs), entropies, pairs)
 
 
 def ratios_from(means: Tensor, entropies: Tensor, pairs: Tensor) -> Tensor:

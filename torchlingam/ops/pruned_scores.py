@@ -2,8 +2,8 @@
 
 A candidate's score sums min(0, likelihood ratio)^2 over the `remaining` variables, its rivals. No
 term is negative, so a candidate whose partial sum is past a finished candidate's total is out.
-`memory`, (members, variables, variables) in float32, holds each pair's last penalty and is updated
-in place. It only decides which pairs are tried first, never the result.
+`last_penalties`, (members, variables, variables) in float32, are updated in place as pairs are
+evaluated. They only decide which pairs are tried first, never the result.
 
 Returns the scores, (members, variables), and the number of pairs evaluated, (members,). Candidates
 whose root score is within `margin` of the least have their full score; all others have infinity.
@@ -41,19 +41,19 @@ class _Contest:
     """One round's bookkeeping, in (members, variables, variables) tensors."""
 
     def __init__(
-        self, ratios: Callable[[Tensor], Tensor], remaining: Tensor, memory: Tensor
+        self, ratios: Callable[[Tensor], Tensor], remaining: Tensor, last_penalties: Tensor
     ) -> None:
-        self.ratios, self.memory = ratios, memory
+        self.ratios, self.last_penalties = ratios, last_penalties
         self.untried = remaining[:, :, None] & remaining[:, None, :]
         self.untried.diagonal(dim1=1, dim2=2).fill_(False)
-        self.penalties = torch.zeros_like(memory, dtype=torch.float64)
+        self.penalties = torch.zeros_like(last_penalties, dtype=torch.float64)
 
     def meet(self, who: Tensor, width: int) -> bool:
         """Evaluate the `width` worst untried rivals of each masked candidate, if any remain."""
         size = who.shape[1]
         asked = self.untried & who[..., None]
         if width < size:
-            worst = self.memory.where(asked, -1).topk(width, sorted=False).indices
+            worst = self.last_penalties.where(asked, -1).topk(width, sorted=False).indices
             asked &= torch.zeros_like(asked).scatter_(2, worst, True)
         # One evaluation serves both variables.
         asked = asked | asked.mT
@@ -64,12 +64,12 @@ class _Contest:
         member, first, second = cells.T
         self.penalties[member, first, second] = ratios.clamp(max=0).square()
         self.penalties[member, second, first] = ratios.clamp(min=0).square()
-        self.memory.copy_(self.penalties.where(asked, self.memory))
+        self.last_penalties.copy_(self.penalties.where(asked, self.last_penalties))
         self.untried &= ~asked
         return True
 
     def likeliest_winner(self, alive: Tensor) -> Tensor:
-        expected = self.memory.where(self.untried, self.penalties).sum(-1)
+        expected = self.last_penalties.where(self.untried, self.penalties).sum(-1)
         leader = expected.where(alive, math.inf).argmin(-1, keepdim=True)
         return alive & torch.zeros_like(alive).scatter_(1, leader, True)
 
@@ -84,14 +84,14 @@ def in_waves(
     rows: int,
     remaining: Tensor,
     candidates: Tensor,
-    memory: Tensor,
+    last_penalties: Tensor,
     margin: float,
 ) -> tuple[Tensor, Tensor]:
     """`ratios` maps pairs, numbered across the batch, to their likelihood ratios."""
-    contest = _Contest(ratios, remaining, memory)
+    contest = _Contest(ratios, remaining, last_penalties)
     everything = contest.untried.sum((1, 2))
     alive, width = candidates & remaining, remaining.shape[1]
-    if memory.numel() * rows > _SINGLE_WAVE_ELEMENTS:
+    if last_penalties.numel() * rows > _SINGLE_WAVE_ELEMENTS:
         contest.meet(alive, 1)
         contest.meet(contest.likeliest_winner(alive), width)
         width = 3
@@ -103,16 +103,16 @@ def in_waves(
 
 def reference(
     columns: Tensor,
-    rounded: Tensor,
+    columns32: Tensor,
     factor: Tensor,
     entropies: Tensor,
     remaining: Tensor,
     candidates: Tensor,
-    memory: Tensor,
+    last_penalties: Tensor,
     margin: float,
 ) -> tuple[Tensor, Tensor]:
-    ratios = partial(likelihood_ratios, columns, rounded, factor, entropies)
-    return in_waves(ratios, columns.shape[-1], remaining, candidates, memory, margin)
+    ratios = partial(likelihood_ratios, columns, columns32, factor, entropies)
+    return in_waves(ratios, columns.shape[-1], remaining, candidates, last_penalties, margin)
 
 
 def _fake(columns: Tensor, *others: object) -> tuple[Tensor, Tensor]:
@@ -122,23 +122,23 @@ def _fake(columns: Tensor, *others: object) -> tuple[Tensor, Tensor]:
 
 def _cpu(
     columns: Tensor,
-    rounded: Tensor,
+    columns32: Tensor,
     factor: Tensor,
     entropies: Tensor,
     remaining: Tensor,
     candidates: Tensor,
-    memory: Tensor,
+    last_penalties: Tensor,
     margin: float,
 ) -> tuple[Tensor, Tensor]:
     shape = columns.shape[:2]
     scores, evaluated = _fake(columns)
     launch(
         _C.pruned_scores,
-        *native_arguments(columns, rounded, factor),
+        *native_arguments(columns, columns32, factor),
         address(entropies, torch.float64, shape),
         address(remaining, torch.bool, shape),
         address(candidates, torch.bool, shape),
-        address(memory, torch.float32, (*shape, shape[1])),
+        address(last_penalties, torch.float32, (*shape, shape[1])),
         margin,
         scores.data_ptr(),
         evaluated.data_ptr(),
@@ -155,12 +155,12 @@ def _growth(columns: Tensor) -> int:
 
 def on_gpu(
     columns: Tensor,
-    rounded: Tensor,
+    columns32: Tensor,
     factor: Tensor,
     entropies: Tensor,
     remaining: Tensor,
     candidates: Tensor,
-    memory: Tensor,
+    last_penalties: Tensor,
     margin: float,
 ) -> tuple[Tensor, Tensor]:
     shape = columns.shape[:2]
@@ -169,11 +169,11 @@ def on_gpu(
     cuda.launch(
         "pruned_scores",
         columns.device,
-        *native_arguments(columns, rounded, factor),
+        *native_arguments(columns, columns32, factor),
         address(entropies, torch.float64, shape),
         address(remaining, torch.bool, shape),
         address(candidates, torch.bool, shape),
-        address(memory, torch.float32, (*shape, shape[1])),
+        address(last_penalties, torch.float32, (*shape, shape[1])),
         margin,
         _growth(columns),
         _MOST_BLOCKS,
@@ -183,8 +183,9 @@ def on_gpu(
 
 
 pruned_scores = register(
-    "pruned_scores(Tensor columns, Tensor rounded, Tensor factor, Tensor entropies, "
-    "Tensor remaining, Tensor candidates, Tensor(a!) memory, float margin) -> (Tensor, Tensor)",
+    "pruned_scores(Tensor columns, Tensor columns32, Tensor factor, Tensor entropies, "
+    "Tensor remaining, Tensor candidates, Tensor(a!) last_penalties, float margin) "
+    "-> (Tensor, Tensor)",
     cpu=_cpu,
     gpu=on_gpu,
     elsewhere=reference,

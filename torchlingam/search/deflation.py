@@ -25,9 +25,9 @@ class Residuals:
         self.row_set = row_set or Rows(columns.shape[-1])
         self.rows = self.row_set.count
         self.columns = allocate(columns.shape, torch.float64, columns.device).copy_(columns)
-        self.rounded = allocate(columns.shape, torch.float32, columns.device).copy_(columns)
+        self.columns32 = allocate(columns.shape, torch.float32, columns.device).copy_(columns)
         self.factor = factor.clone(memory_format=torch.contiguous_format)
-        self.entropies = self._entropies(self.rounded)
+        self.entropies = self._entropies(self.columns32)
         self.remaining = torch.ones_like(self.entropies, dtype=torch.bool)
         self.unordered = columns.shape[1]
 
@@ -41,14 +41,16 @@ class Residuals:
 
     def ratios(self, pairs: Tensor) -> Tensor:
         """For each pair (i, j), the log likelihood ratio per row of i -> j against j -> i."""
-        return self._ratios((self.columns, self.rounded, self.factor), self.entropies, pairs)
+        return self._ratios((self.columns, self.columns32, self.factor), self.entropies, pairs)
 
-    def scores(self, candidates: Tensor, rivals: Tensor, memory: Tensor, margin: float) -> Tensor:
+    def scores(
+        self, candidates: Tensor, rivals: Tensor, last_penalties: Tensor, margin: float
+    ) -> Tensor:
         """See `torchlingam.ops.pruned_scores`. The mask `rivals` includes the candidates."""
-        search = partial(pruned_scores, self.columns, self.rounded, self.factor, self.entropies)
+        search = partial(pruned_scores, self.columns, self.columns32, self.factor, self.entropies)
         if self.row_set.spread:
             search = partial(in_waves, self.ratios, self.rows)
-        scores: Tensor = search(rivals, candidates, memory, margin)[0]
+        scores: Tensor = search(rivals, candidates, last_penalties, margin)[0]
         return scores
 
     def precise_scores(self, member: int, candidates: Tensor, rivals: Tensor) -> Tensor:
@@ -68,11 +70,11 @@ class Residuals:
 
     def remove(self, chosen: Tensor) -> None:
         """Order each member's `chosen` variable, and regress it out of the rest."""
-        deflate(self.columns, self.rounded, self.factor, self.entropies, self.remaining, chosen)
+        deflate(self.columns, self.columns32, self.factor, self.entropies, self.remaining, chosen)
         self.unordered -= 1
         if self.row_set.spread:
             self.row_set.check_same(chosen)
-            self.entropies = self._entropies(self.rounded)
+            self.entropies = self._entropies(self.columns32)
 
     def drop_layer(self, layer: Tensor) -> None:
         """For one member: regress the mask `layer` out of the rest, and keep only those."""
@@ -87,7 +89,7 @@ class Residuals:
         torch.index_select(columns, 0, rest, out=kept).addmm_(slopes, columns[causes], alpha=-1)
 
         self.columns, self.factor = kept.mul_(rescale)[None], factor.mul_(rescale)[None]
-        self.rounded = self.rounded[:, : len(rest)].copy_(self.columns)
-        self.entropies = self._entropies(self.rounded)
+        self.columns32 = self.columns32[:, : len(rest)].copy_(self.columns)
+        self.entropies = self._entropies(self.columns32)
         self.remaining = self.remaining[:, : len(rest)]
         self.unordered = len(rest)

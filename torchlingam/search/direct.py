@@ -34,7 +34,7 @@ def direct_order(
 ) -> Ordering:
     """The exact order of each member of a batch. See `Residuals` for the arguments."""
     state = Residuals(columns, factor, row_set)
-    memory = guessed_penalties(factor)
+    last_penalties = guessed_penalties(factor)
     choose = most_exogenous if measure == "pwling" else least_dependent
     order: list[Tensor] = []
     for _ in range(columns.shape[1] - 1):
@@ -43,7 +43,7 @@ def direct_order(
             freedom = state.rows - len(order)
             candidates = eligibility.candidates(candidates, state.factor, freedom)
             rivals = eligibility.rivals(rivals, candidates)
-        order.append(choose(state, candidates, rivals, memory))
+        order.append(choose(state, candidates, rivals, last_penalties))
         state.remove(order[-1])
         on_step()
     order.append(state.remaining.byte().argmax(-1))
@@ -64,17 +64,19 @@ def tie_margin(rows: int, rivals: int) -> float:
     return 1e-5 * math.sqrt((rivals + 16) / rows)
 
 
-def most_exogenous(state: Residuals, candidates: Tensor, rivals: Tensor, memory: Tensor) -> Tensor:
+def most_exogenous(
+    state: Residuals, candidates: Tensor, rivals: Tensor, last_penalties: Tensor
+) -> Tensor:
     """Each member's candidate with the least score. Exact ties go to the lowest index."""
     margin = tie_margin(state.rows, state.unordered)
-    scores = state.scores(candidates, rivals, memory, margin)
+    scores = state.scores(candidates, rivals, last_penalties, margin)
     chosen: Tensor = scores.argmin(-1)
     finalists = scores.cpu() != torch.inf
     if int(finalists.count_nonzero()) > len(scores):
         for member in (finalists.sum(-1) > 1).nonzero()[:, 0].tolist():
             tied = finalists[member].nonzero()[:, 0].to(scores.device, non_blocking=True)
             # A finalist has just met every rival. One that clearly lost costs it nothing.
-            close = rivals[member] & (memory[member].T[tied] <= margin**2)
+            close = rivals[member] & (last_penalties[member].T[tied] <= margin**2)
             best = state.precise_scores(member, tied, close).argmin(0, keepdim=True)
             chosen[member, None] = tied[best]
     return chosen

@@ -50,8 +50,8 @@ def layered_order(
         if not layer.any() and state.unordered > _MOST_EXACT_VARIABLES:
             layer = _least_beaten(state, candidates[0], rivals[0], least)
         elif not layer.any():
-            memory = guessed_penalties(state.factor)
-            layer[most_exogenous(state, candidates, rivals, memory)] = True
+            last_penalties = guessed_penalties(state.factor)
+            layer[most_exogenous(state, candidates, rivals, last_penalties)] = True
         layers.append(numbers[layer])
         entropies[layers[-1]] = state.entropies[0, layer]
         numbers = numbers[~layer]
@@ -90,5 +90,5 @@ def _least_beaten(state: Residuals, candidates: Tensor, among: Tensor, least: fl
 
 def _correlations(state: Residuals, among: Tensor) -> Tensor:
     """Zero outside the mask `among`."""
-    rounded = state.factor[0].float() * among[:, None]
-    return (rounded @ rounded.T).abs_().fill_diagonal_(0)
+    factor32 = state.factor[0].float() * among[:, None]
+    return (factor32 @ factor32.T).abs_().fill_diagonal_(0)

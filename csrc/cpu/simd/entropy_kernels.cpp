@@ -119,16 +119,16 @@ __attribute__((flatten)) void pair(const Real* x, const Real* y, int64_t rows,
   out[1] = y_on_x.total(rows);
 }
 
-__attribute__((flatten)) void deflate(double* __restrict x, float* __restrict rounded,
+__attribute__((flatten)) void deflate(double* __restrict x, float* __restrict columns32,
                                       const double* __restrict y, int64_t rows,
                                       Projection projection, Contrasts* out) {
   ContrastSum<float> sum;
   for_each_block<float>(rows, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
       x[row] = (x[row] - projection.slope * y[row]) * projection.rescale;
-      rounded[row] = static_cast<float>(x[row]);
+      columns32[row] = static_cast<float>(x[row]);
     }
-    add_block<float>(sum, rounded, begin, end);
+    add_block<float>(sum, columns32, begin, end);
   });
   *out = sum.total(rows);
 }
