@@ -21,7 +21,7 @@ void gram_sums(const Points<double>& x, const Points<double>& y, double* row_sum
   std::vector<double> sums(shares * 2 * rows, 0);
   std::vector<std::array<double, 3>> totals(shares, {0, 0, 0});
   team.for_each(shares, rows * rows / shares, [&](int64_t share) {
-    double* own = sums.data() + share * 2 * rows;
+    double* share_sums = sums.data() + share * 2 * rows;
     for (int64_t first = share * kBlockRows; first < rows; first += shares * kBlockRows) {
       const int64_t last = std::min(first + kBlockRows, rows);
       double block[3] = {};
@@ -29,7 +29,8 @@ void gram_sums(const Points<double>& x, const Points<double>& y, double* row_sum
       for (int64_t begin = 0; begin < last; begin += kGramTile) {
         team.poll();
         for (int64_t row = std::max(first, begin + 1); row < last; ++row)
-          table.sums(x, y, row, begin, std::min(kGramTile, row - begin), own, own + rows, block);
+          table.sums(x, y, row, begin, std::min(kGramTile, row - begin), share_sums,
+                     share_sums + rows, block);
       }
       for (int k = 0; k < 3; ++k) totals[share][k] += block[k];
     }

@@ -75,8 +75,8 @@ def pairwise_likelihood_ratio(x: Tensor) -> Tensor:
     """
     columns, scale = _standardised_table(real_tensor(x, "x"))
     factor = triangulate(columns.detach().nan_to_num(0)) / math.sqrt(columns.shape[-1])
-    own = entropy_from(_Contrasts.apply(columns)).where(scale > 0, math.nan)
-    backwards = own[:, None] + entropy_from(_PairContrasts.apply(columns, factor))
+    marginal = entropy_from(_Contrasts.apply(columns)).where(scale > 0, math.nan)
+    backwards = marginal[:, None] + entropy_from(_PairContrasts.apply(columns, factor))
     ratios = (backwards - backwards.mT).reshape(*x.shape[:-2], x.shape[-1], x.shape[-1])
     return ratios.to(result_dtype(x))
 

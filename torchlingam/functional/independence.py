@@ -46,8 +46,8 @@ class _Statistic(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *outer: Tensor) -> Any:
         def gradient(first: Tensor, second: Tensor) -> Tensor:
-            own: Tensor = first_order(lambda a, b: hsic_gradient(a, b, ctx.method), first, second)
-            return own * outer[0][:, None, None]
+            inner: Tensor = first_order(lambda a, b: hsic_gradient(a, b, ctx.method), first, second)
+            return inner * outer[0][:, None, None]
 
         x, y = ctx.saved_tensors
         needed = ctx.needs_input_grad

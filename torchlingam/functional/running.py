@@ -19,9 +19,9 @@ def _least_gain(variables: int) -> float:
     return 4 + 0.5 * math.sqrt(variables**3)
 
 
-def _log_likelihood(usable: Usable, places: Tensor) -> Tensor:
+def _log_likelihood(usable: Usable, kept_order: Tensor) -> Tensor:
     """But for a constant, since the residuals' variances have the same product in every order."""
-    residuals = inverse(reordered(usable.factor, places[None])) @ usable.columns[:, places]
+    residuals = inverse(reordered(usable.factor, kept_order[None])) @ usable.columns[:, kept_order]
     return -entropy(residuals).sum() * residuals.shape[-1]
 
 
@@ -43,12 +43,12 @@ def _step(
     with torch.autocast(x.device.type, enabled=False):
         # With the present order as the preference, both orders explain the same columns.
         usable = Usable.of(recent[-rows:].T, epsilon, order.tolist() if warm else None)
-        places = usable_order(usable)
-        if warm and len(places) > 1:
-            present = torch.arange(len(places), device=places.device)
-            gain = _log_likelihood(usable, places) - _log_likelihood(usable, present)
-            places = places.where(gain > _least_gain(len(places)), present)
-    return recent, seen + len(new), usable.around(places)
+        kept_order = usable_order(usable)
+        if warm and len(kept_order) > 1:
+            present = torch.arange(len(kept_order), device=kept_order.device)
+            gain = _log_likelihood(usable, kept_order) - _log_likelihood(usable, present)
+            kept_order = kept_order.where(gain > _least_gain(len(kept_order)), present)
+    return recent, seen + len(new), usable.around(kept_order)
 
 
 running_order = register(

@@ -23,8 +23,8 @@ _LEAST_SPREAD = 1e-14
 
 
 def _earlier(targets: int, columns: Tensor) -> Tensor:
-    places = torch.arange(columns.shape[1], device=columns.device)
-    return places < places[-targets:, None]
+    positions = torch.arange(columns.shape[1], device=columns.device)
+    return positions < positions[-targets:, None]
 
 
 def _solve(

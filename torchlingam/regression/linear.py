@@ -32,10 +32,10 @@ def edge_weights(
 ) -> Tensor:
     """For a batch, with `order` (members, variables). `earlier` is how many variables may be
     parents at each place of the order: by default, all those before it."""
-    places = torch.arange(order.shape[1], device=order.device)
+    positions = torch.arange(order.shape[1], device=order.device)
     design = Design(
         reordered(factor, order),
-        places < (places if earlier is None else earlier)[:, None],
+        positions < (positions if earlier is None else earlier)[:, None],
         torch.zeros_like(order, dtype=torch.bool),
         rows,
         None if shuffled is None else shuffled.take_along_dim(order[..., None], 1),

@@ -23,8 +23,8 @@ def place_knots(columns: Tensor, size: int) -> Tensor:
 
 
 def _quantiles(ranked: Tensor, shares: Tensor) -> Tensor:
-    places = shares * (ranked.shape[1] - 1)
-    return ranked[:, places.floor().long()].lerp(ranked[:, places.ceil().long()], places.frac())
+    ranks = shares * (ranked.shape[1] - 1)
+    return ranked[:, ranks.floor().long()].lerp(ranked[:, ranks.ceil().long()], ranks.frac())
 
 
 def evaluate(knots: Tensor, columns: Tensor) -> tuple[Tensor, Tensor]:
@@ -65,7 +65,7 @@ def combine(indices: Tensor, values: Tensor, coefficients: Tensor) -> Tensor:
 
 def roughness(knots: Tensor) -> Tensor:
     """(variables, size, size): the squared changes of slope. Straight lines cost nothing."""
-    places = knots[:, 1:-1].unfold(1, ORDER - 1, 1).mean(-1)
-    identity = torch.eye(places.shape[1], dtype=knots.dtype, device=knots.device)
-    bends = (identity.diff(dim=0) / places.diff()[..., None]).diff(dim=1)
+    centres = knots[:, 1:-1].unfold(1, ORDER - 1, 1).mean(-1)
+    identity = torch.eye(centres.shape[1], dtype=knots.dtype, device=knots.device)
+    bends = (identity.diff(dim=0) / centres.diff()[..., None]).diff(dim=1)
     return bends.mT @ bends

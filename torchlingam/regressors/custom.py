@@ -62,9 +62,9 @@ class CustomRegressor(KeptRegressor):
     def _fitted_values(self, tasks: Sequence[Task]) -> Tensor:
         fitted = self.columns.new_empty(len(tasks), self.columns.shape[1])
         folds = FOLDS if self.regressor.held_out else 1
-        numbers = torch.arange(fitted.shape[1], device=fitted.device) % folds
+        fold_of = torch.arange(fitted.shape[1], device=fitted.device) % folds
         for fold in range(folds):
-            seen = self.columns[:, numbers != fold] if folds > 1 else self.columns.clone()
+            seen = self.columns[:, fold_of != fold] if folds > 1 else self.columns.clone()
             for values, task, function in zip(fitted, tasks, self._fit(seen, tasks), strict=True):
                 inputs = self.columns[list(task.predictors), fold::folds]
                 values[fold::folds] = function(inputs, None)

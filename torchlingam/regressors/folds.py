@@ -18,12 +18,12 @@ class Folds:
         used = sorted({j for task in tasks for j in (task.target, *task.predictors)})
         self._table = torch.nn.functional.pad(columns[used].float(), (0, 0, 0, 1))
         self.rows, self.device = columns.shape[1], columns.device
-        places, zeros = {variable: i for i, variable in enumerate(used)}, len(used)
+        row_of, zeros = {variable: i for i, variable in enumerate(used)}, len(used)
         self._width = max(len(task.predictors) for task in tasks)
         picks = [
-            [places[j] for j in task.predictors]
+            [row_of[j] for j in task.predictors]
             + [zeros] * (self._width - len(task.predictors))
-            + [places[task.target]]
+            + [row_of[task.target]]
             for task in tasks
             for _ in range(FOLDS)
         ]
@@ -43,8 +43,8 @@ class Folds:
     def held_out(self, most: int | None = None) -> Tensor:
         """A block of each fold's first rows. The last rows repeat, to make the folds equal."""
         count = -(-self.rows // FOLDS)
-        numbers = torch.arange(FOLDS * min(count, most or count), device=self.device)
-        return self._block(numbers.where(numbers < self.rows, numbers - FOLDS).view(-1, FOLDS).T)
+        rows = torch.arange(FOLDS * min(count, most or count), device=self.device)
+        return self._block(rows.where(rows < self.rows, rows - FOLDS).view(-1, FOLDS).T)
 
     def batches(self, size: int, seed: int) -> Iterator[Tensor]:
         """Blocks from the other folds, for ever. A pass over them takes each row once."""

@@ -54,8 +54,8 @@ class Splines(KeptRegressor):
         coefficients = self.bases.bspline_coefficients(self._fit(tasks)[0]).cpu()
         knots = self.bases.knots.cpu()
         return [
-            AdditiveFunction(knots[list(task.predictors)], own[list(task.predictors)])
-            for task, own in zip(tasks, coefficients, strict=True)
+            AdditiveFunction(knots[list(task.predictors)], fit[list(task.predictors)])
+            for task, fit in zip(tasks, coefficients, strict=True)
         ]
 
     def screened(self, tasks: Sequence[Task], least: int, most: int) -> list[Task]:
@@ -80,8 +80,10 @@ class Splines(KeptRegressor):
         gram.diagonal().add_(100 * _RIDGE)
         covariance = torch.linalg.inv(gram)
         weights = covariance @ projections
-        own = covariance.view(terms, width, terms, width).diagonal(dim1=0, dim2=2).permute(2, 0, 1)
-        lower = torch.linalg.cholesky(torch.linalg.inv(own))
+        blocks = (
+            covariance.view(terms, width, terms, width).diagonal(dim1=0, dim2=2).permute(2, 0, 1)
+        )
+        lower = torch.linalg.cholesky(torch.linalg.inv(blocks))
         gains = (lower.mT @ weights.view(terms, width, 1))[..., 0].square()
         return gains, max(1 - float(weights @ projections), 0), self.rows - 1 - len(keep)
 

@@ -42,8 +42,8 @@ class Bases:
             self._means += dense.sum(0) / rows
         gram = gram.addr_(self._means, self._means, alpha=-1).view(variables, size, variables, size)
 
-        own = gram.diagonal(dim1=0, dim2=2).permute(2, 0, 1)
-        self._transform, self.penalties = _orthonormalise(own, bsplines.roughness(self.knots))
+        blocks = gram.diagonal(dim1=0, dim2=2).permute(2, 0, 1)
+        self._transform, self.penalties = _orthonormalise(blocks, bsplines.roughness(self.knots))
         gram = torch.einsum("iajb,jbl->iajl", gram, self._transform)
         self.gram = (self._transform.mT @ gram.flatten(2)).flatten(0, 1)
         projections = projections.view(variables, variables, size)

@@ -36,13 +36,13 @@ def layered_order(
     """For one data set, (variables, rows)."""
     variables = len(columns)
     state = Residuals(columns[None], factor[None], row_set)
-    numbers = torch.arange(variables, device=columns.device)
+    unordered = torch.arange(variables, device=columns.device)
     layers, entropies = [], columns.new_empty(variables)
     while state.unordered > 0:
         freedom = state.rows - variables + state.unordered
         candidates = rivals = state.remaining
         if eligibility is not None:
-            known = eligibility.among(numbers)
+            known = eligibility.among(unordered)
             candidates = known.candidates(candidates, state.factor, freedom)
             rivals = known.rivals(rivals, candidates)
         least = significant_correlation(level / state.unordered, freedom)
@@ -52,9 +52,9 @@ def layered_order(
         elif not layer.any():
             last_penalties = guessed_penalties(state.factor)
             layer[most_exogenous(state, candidates, rivals, last_penalties)] = True
-        layers.append(numbers[layer])
+        layers.append(unordered[layer])
         entropies[layers[-1]] = state.entropies[0, layer]
-        numbers = numbers[~layer]
+        unordered = unordered[~layer]
         state.drop_layer(layer)
         on_step(len(layers[-1]))
     return Layering(layers, entropies)

@@ -28,9 +28,9 @@ def parce_order(
         columns = regressor.columns[remaining]
         duals = inverse(triangular_factor(columns[None])[0]).T
         innovations = duals @ duals.T @ columns
-        places = torch.tensor([remaining.index(k) for k in sinks], device=columns.device)
+        positions = torch.tensor([remaining.index(k) for k in sinks], device=columns.device)
         step = _ELEMENTS_AT_ONCE // columns.numel() + 1
-        blocks = zip(places.split(step), residuals.split(step), strict=True)
+        blocks = zip(positions.split(step), residuals.split(step), strict=True)
         score, best = torch.cat(
             [_scores(measure, columns, innovations, *block) for block in blocks]
         ).max(0)
@@ -43,7 +43,7 @@ def parce_order(
 
 
 def _scores(
-    measure: Measure, columns: Tensor, innovations: Tensor, places: Tensor, residuals: Tensor
+    measure: Measure, columns: Tensor, innovations: Tensor, positions: Tensor, residuals: Tensor
 ) -> Tensor:
     """How independent each residual is of the other variables, and of what is new in each of them.
 
@@ -51,13 +51,13 @@ def _scores(
     they are, and then a signal that they share drowns the dependence that it looks for.
     `innovations` is each variable's residual on all the rest.
     """
-    count, size = len(places), len(columns)
-    numbers = torch.arange(size - 1, device=places.device)
-    others = numbers + (numbers >= places[:, None])
-    own, rest = innovations[places, None], innovations[others]
-    novel = (rest - rest @ own.mT / (own @ own.mT) * own).flatten(0, 1)
+    count, size = len(positions), len(columns)
+    others = torch.arange(size - 1, device=positions.device)
+    others = others + (others >= positions[:, None])  # each sink skips itself
+    sink, rest = innovations[positions, None], innovations[others]
+    novel = (rest - rest @ sink.mT / (sink @ sink.mT) * sink).flatten(0, 1)
     values = torch.cat([columns, novel, residuals])
-    cells = torch.arange(len(novel), device=places.device)
+    cells = torch.arange(len(novel), device=positions.device)
     tested = size + len(novel) + cells // (size - 1)
     pairs = torch.stack([tested.repeat(2), torch.cat([others.flatten(), size + cells])], 1)
     return measure.combined(

@@ -75,9 +75,8 @@ class _Search:
                 subsets.append(
                     [_Claim(k, tuple(j for j in members if j != k), common) for k in members]
                 )
-        subsets = [
-            own for claims in self._testable(subsets) if (own := list(filter(self._open, claims)))
-        ]
+        still_open = (list(filter(self._open, claims)) for claims in self._testable(subsets))
+        subsets = [claims for claims in still_open if claims]
         holds = iter(self._hold([claim for claims in subsets for claim in claims]))
         changed = False
         for claims in subsets:
@@ -98,13 +97,13 @@ class _Search:
     def _testable(self, subsets: list[list[_Claim]]) -> list[list[_Claim]]:
         """Those whose residuals are all correlated with one another, and not Gaussian."""
         tasks = [[Task(claim.sink, claim.common) for claim in claims] for claims in subsets]
-        pairs = list({pair: None for own in tasks for pair in itertools.combinations(own, 2)})
+        pairs = list({pair: None for group in tasks for pair in itertools.combinations(group, 2)})
         tied = dict(zip(pairs, self._correlated(pairs), strict=True))
-        kept = [all(map(tied.get, itertools.combinations(own, 2))) for own in tasks]
+        kept = [all(map(tied.get, itertools.combinations(group, 2))) for group in tasks]
         return [
             claims
-            for claims, own in itertools.compress(zip(subsets, tasks, strict=True), kept)
-            if all(map(self._is_non_gaussian, own))
+            for claims, group in itertools.compress(zip(subsets, tasks, strict=True), kept)
+            if all(map(self._is_non_gaussian, group))
         ]
 
     def _is_non_gaussian(self, task: Task) -> bool:

@@ -102,7 +102,10 @@ class _Pruning:
         return float(bonferroni(found.log_p(misfit_allowance(found, self.residuals.rows))))
 
     def _first_needed(self, kept: list[int], waiting: list[int]) -> int:
-        """Drop the first, the first two, ... of `waiting` in one batch; where does that fail?"""
+        """Drop the first, the first two, ... of `waiting` in one batch.
+
+        Returns the position of the first that cannot go, or the length of `waiting` if all can.
+        """
         tasks = [Task.of(self.child, kept + waiting[i:]) for i in range(len(waiting) + 1)]
         found = self.covariates.dependence(self.residuals(tasks))
         misfit = misfit_allowance(found, self.residuals.rows)
@@ -111,7 +114,7 @@ class _Pruning:
 
         # A cause that acts on the spread alone is not helped by any regression.
         log_p = found.log_p(misfit)[1:]
-        places = torch.tensor([self.earlier.index(j) for j in waiting], device=log_p.device)
-        blamed = log_p[:, : len(self.earlier)].argmin(-1) == places
+        dropped = torch.tensor([self.earlier.index(j) for j in waiting], device=log_p.device)
+        blamed = log_p[:, : len(self.earlier)].argmin(-1) == dropped
         needed = worse | (blamed & (bonferroni(log_p) <= self.log_alpha))
-        return [*needed.tolist(), True].index(True)
+        return next((k for k, is_needed in enumerate(needed.tolist()) if is_needed), len(waiting))

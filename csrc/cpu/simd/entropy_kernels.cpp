@@ -37,9 +37,9 @@ class ContrastSum {
   TORCHLINGAM_INLINE void add(Vector<Real> v) {
     const Vector<Real> negative = negative_magnitude<Real>(v);
     block_magnitude_ -= negative + Real(kTypicalMagnitude);
-    const Vector<Real> bounded = at_least<Real>(-kFlatMagnitude<Real>, negative);
-    product_ += product_ * exp2_negative<Real>(bounded);
-    block_odd_ += v * exp2_negative<Real>(bounded * Real(-kLn2 / 8) * bounded);
+    const Vector<Real> clamped = at_least<Real>(-kFlatMagnitude<Real>, negative);
+    product_ += product_ * exp2_negative<Real>(clamped);
+    block_odd_ += v * exp2_negative<Real>(clamped * Real(-kLn2 / 8) * clamped);
   }
 
   TORCHLINGAM_INLINE void end_block() {
@@ -135,10 +135,10 @@ __attribute__((flatten)) void deflate(double* __restrict x, float* __restrict co
 
 // weights.log_cosh * tanh u + weights.odd * (1 - u^2) exp(-u^2 / 2)
 TORCHLINGAM_INLINE Vector<double> contrast_slope(Vector<double> u, Contrasts weights) {
-  const Vector<double> bounded =
+  const Vector<double> clamped =
       at_least<double>(-kFlatMagnitude<double>, negative_magnitude<double>(u * kInputScale));
-  const Vector<double> decay = exp2_negative<double>(bounded);
-  const Vector<double> bell = exp2_negative<double>(bounded * (-kLn2 / 8) * bounded);
+  const Vector<double> decay = exp2_negative<double>(clamped);
+  const Vector<double> bell = exp2_negative<double>(clamped * (-kLn2 / 8) * clamped);
   const Vector<double> tanh = (u < 0 ? decay - 1 : 1 - decay) / (1 + decay);
   return weights.log_cosh * tanh + weights.odd * (1 - u * u) * bell;
 }
