@@ -14,8 +14,10 @@ from torch import Tensor
 from torchlingam.independence.bandwidth import rule_of_thumb, sample_bandwidth, spread_sample
 from torchlingam.independence.features import Features, fourier_factor
 from torchlingam.independence.gamma import HsicStatistic
+from torchlingam.independence.kernel_cca import KernelCCA
 from torchlingam.independence.sensitivity import desensitise_, mean_slopes
-from torchlingam.independence.tails import jump_size, poisson_square
+from torchlingam.independence.tails import bonferroni, jump_size, poisson_square
+from torchlingam.ops.blocks import block_size
 from torchlingam.ops.gram_factor import gram_factor
 
 MAX_RANK = 32
@@ -34,8 +36,6 @@ _LEAST_WIDTH = 0.3
 # No regression is perfect. Dependence that would take this many rows to double the statistic is
 # put down to misfit.
 _MISFIT_ROWS = 20_000
-
-_ELEMENTS_AT_ONCE = 1 << 19
 
 
 class Dependence(NamedTuple):
@@ -125,14 +125,24 @@ def misfit_allowance(found: Dependence | HsicStatistic, rows: int) -> Tensor:
     return (found.null_mean * (rows / _MISFIT_ROWS)).clamp(min=0).sqrt()
 
 
-def pair_log_p(values: Tensor, pairs: Tensor) -> Tensor:
-    """For (count, 2) numbers of rows of `values`, the log p-value of each pair's independence."""
-    features = residual_features(standardised(values))
-    parts = []
-    for block in pairs.split(_ELEMENTS_AT_ONCE // (2 * features.rows) + 1):
-        found = Dependence.paired(features[block[:, 0]], features[block[:, 1]])
-        parts.append(found.log_p(misfit_allowance(found, features.rows)))
-    return torch.cat(parts)
+def pair_blocks(pairs: Tensor, rows: int) -> list[Tensor]:
+    """(count, 2) indices in blocks of (2, some), whose features can be gathered at once."""
+    size = block_size(pairs.device, MAX_RANK * rows, on_cpu=MAX_RANK << 18)
+    return [block.T for block in pairs.split(size)]
+
+
+def pair_dependence(residuals: Tensor, pairs: Tensor, rule: str = "mdbs") -> Dependence:
+    """For (count, 2) indices of standardised `residuals`."""
+    features = residual_features(residuals, rule)
+    blocks = pair_blocks(pairs, features.rows)
+    parts = [torch.stack(Dependence.paired(features[i], features[j])) for i, j in blocks]
+    return Dependence(*torch.cat(parts, 1))
+
+
+def pair_f_correlation(residuals: Tensor, pairs: Tensor) -> Tensor:
+    """For (count, 2) indices of standardised `residuals`."""
+    kernels, blocks = KernelCCA.of(residuals), pair_blocks(pairs, residuals.shape[1])
+    return torch.cat([kernels[i].f_correlation(kernels[j]) for i, j in blocks])
 
 
 class Covariates:
@@ -155,9 +165,15 @@ class Covariates:
             self._joint = joint_features(self.points)
         groups = [self.singles, self._joint] if jointly and self._joint else [self.singles]
         blocks = []
-        for block in residuals.split(_ELEMENTS_AT_ONCE // residuals.shape[1] + 1):
+        size = block_size(residuals.device, MAX_RANK * residuals.shape[1], on_cpu=MAX_RANK << 19)
+        for block in residuals.split(size):
             features = residual_features(standardised(block))
             blocks.append(
                 torch.cat([torch.stack(Dependence.crossed(features, g)) for g in groups], -1)
             )
         return Dependence(*torch.cat(blocks, 1))
+
+    def fit_log_p(self, residual: Tensor) -> float:
+        """That (1, rows) is independent of them all, but for a slight misfit."""
+        found = self.dependence(residual)
+        return float(bonferroni(found.log_p(misfit_allowance(found, residual.shape[1]))))

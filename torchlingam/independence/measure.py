@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from torchlingam.independence.dependence import Dependence, residual_features, standardised
-from torchlingam.independence.kernel_cca import KernelCCA
+from torchlingam.independence.dependence import (
+    pair_blocks,
+    pair_dependence,
+    pair_f_correlation,
+    standardised,
+)
 from torchlingam.independence.smooth import Polynomials
 from torchlingam.independence.tails import bonferroni
-
-_ELEMENTS_AT_ONCE = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -35,14 +37,12 @@ class Measure:
     def scores(self, values: Tensor, pairs: Tensor) -> Tensor:
         """`pairs` is (count, 2) numbers of rows of `values`: a residual, then an earlier one."""
         values = standardised(values)
-        blocks = [block.T for block in pairs.split(_ELEMENTS_AT_ONCE // values.shape[1] + 1)]
         if self.independence == "fcorr":
-            kernels = KernelCCA.of(values)
-            return -torch.cat([kernels[i].f_correlation(kernels[j]) for i, j in blocks])
-        features, polynomials = residual_features(values, self.bandwidth), Polynomials.of(values)
-        hsic = [Dependence.paired(features[i], features[j]).log_p() for i, j in blocks]
-        smooth = [polynomials[i].paired_log_p(polynomials[j]) for i, j in blocks]
-        return bonferroni(torch.stack([torch.cat(hsic), torch.cat(smooth)], -1))
+            return -pair_f_correlation(values, pairs)
+        hsic = pair_dependence(values, pairs, self.bandwidth).log_p()
+        polynomials, blocks = Polynomials.of(values), pair_blocks(pairs, values.shape[1])
+        smooth = torch.cat([polynomials[i].paired_log_p(polynomials[j]) for i, j in blocks])
+        return bonferroni(torch.stack([hsic, smooth], -1))
 
     def combined(self, scores: Tensor) -> Tensor:
         """Along the last axis: the least p-value, corrected; or the largest correlation.

@@ -24,6 +24,13 @@ class Task(NamedTuple):
         return cls(target, tuple(sorted(predictors)))
 
 
+def indexed_pairs(pairs: Iterable[tuple[Task, Task]]) -> tuple[list[Task], list[list[int]]]:
+    """The distinct tasks, and the pairs as indices of them, so that each is prepared once."""
+    index: dict[Task, int] = {}
+    indices = [[index.setdefault(task, len(index)) for task in pair] for pair in pairs]
+    return list(index), indices
+
+
 class FittedFunction(Protocol):
     def __call__(self, inputs: Tensor, target: Tensor | None) -> Tensor:
         """Fitted values for (predictors, rows). Only a plain function needs the target."""

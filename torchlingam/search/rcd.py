@@ -12,14 +12,14 @@ from torch import Tensor
 
 from torchlingam.dag import Mask, reachable
 from torchlingam.independence.bandwidth import median_bandwidth
+from torchlingam.independence.dependence import MAX_RANK
 from torchlingam.independence.hsic import hsic_statistic
 from torchlingam.independence.measure import Measure
 from torchlingam.independence.normality import normality_p
 from torchlingam.independence.tails import family_log_level
-from torchlingam.regressors.interface import Task
+from torchlingam.ops.blocks import block_size
+from torchlingam.regressors.interface import Task, indexed_pairs
 from torchlingam.regressors.least_squares import LeastSquares
-
-_ELEMENTS_AT_ONCE = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -113,18 +113,17 @@ class _Search:
         return self._non_gaussian[task]
 
     def _hold(self, claims: list[_Claim]) -> list[bool]:
-        step, results = _ELEMENTS_AT_ONCE // self.rows + 1, []
+        results = []
+        step = block_size(
+            self.regressor.columns.device, MAX_RANK * self.rows, on_cpu=MAX_RANK << 17
+        )
         for block in (claims[start : start + step] for start in range(0, len(claims), step)):
-            places: dict[Task, int] = {}
-            pairs = [
-                [
-                    places.setdefault(task, len(places))
-                    for task in (Task.of(c.sink, c.causes + c.common), Task(cause, c.common))
-                ]
-                for c in block
-                for cause in c.causes
-            ]
-            passed = self._independent(self.regressor.residuals(list(places)), pairs)
+            tasks, pairs = indexed_pairs(
+                (Task.of(claim.sink, claim.causes + claim.common), Task(cause, claim.common))
+                for claim in block
+                for cause in claim.causes
+            )
+            passed = self._independent(self.regressor.residuals(tasks), pairs)
             results += passed.view(len(block), -1).all(-1).tolist()
         if self.settings.minimise_hsic:
             return [

@@ -11,17 +11,18 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from torchlingam.independence.dependence import (
+    MAX_RANK,
     Covariates,
     kernel_points,
     misfit_allowance,
-    pair_log_p,
+    pair_dependence,
+    pair_f_correlation,
+    standardised,
 )
-from torchlingam.independence.kernel_cca import KernelCCA
-from torchlingam.independence.tails import bonferroni, family_log_level, significant_correlation
-from torchlingam.regressors.interface import Regressor, Task
+from torchlingam.independence.tails import family_log_level, significant_correlation
+from torchlingam.ops.blocks import block_size
+from torchlingam.regressors.interface import Regressor, Task, indexed_pairs
 from torchlingam.search.noise_floor import NoisyResiduals
-
-_ELEMENTS_AT_ONCE = 1 << 18
 
 # Lenient, as it only lets an edge be proposed; the independence test still decides.
 _CORRELATION_LEVEL = 0.05
@@ -38,7 +39,7 @@ class ResidualTests(ABC):
         self._answers: dict[Question, float] = {}
 
     @abstractmethod
-    def _pairs(self, values: Tensor, first: list[int], second: list[int]) -> Tensor: ...
+    def _pairs(self, values: Tensor, pairs: Tensor) -> Tensor: ...
 
     @abstractmethod
     def _several(self, values: Tensor) -> float:
@@ -58,12 +59,11 @@ class ResidualTests(ABC):
         """How far each answer lies on the side of independence; zero or less is dependence."""
         new = [question for question in dict.fromkeys(questions) if question not in self._answers]
         pairs = [question for question in new if len(question.others) == 1]
-        step = _ELEMENTS_AT_ONCE // self.residuals.rows + 2
+        device = self.residuals.regressor.columns.device
+        step = block_size(device, MAX_RANK * self.residuals.rows, on_cpu=MAX_RANK << 18) + 1
         for block in (pairs[start : start + step] for start in range(0, len(pairs), step)):
-            places: dict[Task, int] = {}
-            first = [places.setdefault(question.residual, len(places)) for question in block]
-            second = [places.setdefault(question.others[0], len(places)) for question in block]
-            margins = self._pairs(self.residuals(list(places)), first, second)
+            tasks, indices = indexed_pairs((residual, others[0]) for residual, others in block)
+            margins = self._pairs(self.residuals(tasks), torch.tensor(indices, device=device))
             self._answers.update(zip(block, margins.tolist(), strict=True))
         for question in new:
             if len(question.others) > 1:
@@ -81,14 +81,12 @@ class HsicTests(ResidualTests):
     def family_margin(self, count: int) -> float:
         return family_log_level(self.alpha, count) - self.log_alpha
 
-    def _pairs(self, values: Tensor, first: list[int], second: list[int]) -> Tensor:
-        pairs = torch.tensor([first, second], device=values.device).T
-        return pair_log_p(values, pairs) - self.log_alpha
+    def _pairs(self, values: Tensor, pairs: Tensor) -> Tensor:
+        found = pair_dependence(standardised(values), pairs)
+        return found.log_p(misfit_allowance(found, values.shape[1])) - self.log_alpha
 
     def _several(self, values: Tensor) -> float:
-        found = Covariates(kernel_points(values[1:])).dependence(values[:1])
-        log_p = found.log_p(misfit_allowance(found, values.shape[1]))
-        return float(bonferroni(log_p)) - self.log_alpha
+        return Covariates(kernel_points(values[1:])).fit_log_p(values[:1]) - self.log_alpha
 
 
 class CorrelationTests(ResidualTests):
@@ -98,11 +96,9 @@ class CorrelationTests(ResidualTests):
         super().__init__(regressor)
         self.threshold = threshold
 
-    def _pairs(self, values: Tensor, first: list[int], second: list[int]) -> Tensor:
-        values = values - values.mean(-1, keepdim=True)
-        kernels = KernelCCA.of(values / values.std(-1, correction=0, keepdim=True))
-        return self.threshold - kernels[first].f_correlation(kernels[second])
+    def _pairs(self, values: Tensor, pairs: Tensor) -> Tensor:
+        return self.threshold - pair_f_correlation(standardised(values), pairs)
 
     def _several(self, values: Tensor) -> float:
-        others = list(range(1, len(values)))
-        return float(self._pairs(values, [0] * len(others), others).min())
+        pairs = torch.tensor([[0, j] for j in range(1, len(values))], device=values.device)
+        return float(self._pairs(values, pairs).min())

@@ -98,8 +98,7 @@ class _Pruning:
         return kept
 
     def fit_log_p(self, parents: Sequence[int]) -> float:
-        found = self.covariates.dependence(self.residuals([Task.of(self.child, parents)]))
-        return float(bonferroni(found.log_p(misfit_allowance(found, self.residuals.rows))))
+        return self.covariates.fit_log_p(self.residuals([Task.of(self.child, parents)]))
 
     def _first_needed(self, kept: list[int], waiting: list[int]) -> int:
         """Drop the first, the first two, ... of `waiting` in one batch.
