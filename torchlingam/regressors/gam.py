@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from torchlingam.ops.blocks import block_size
 from torchlingam.regression.factor import inverse
 from torchlingam.regressors import bsplines
 from torchlingam.regressors.interface import FittedFunction, KeptRegressor, Task
@@ -16,7 +17,6 @@ MOST_TERMS = 32
 _UNSCREENED_TERMS = 8
 _SMOOTHING_STEPS = 5
 _RIDGE = 1e-10
-_ELEMENTS_AT_ONCE = 1 << 21
 
 
 class AdditiveFunction(nn.Module):
@@ -97,7 +97,8 @@ class Splines(KeptRegressor):
             coefficients = self.bases.bspline_coefficients(each.flatten(1))[:, variable]
             running = each.new_ones(width, width).tril_()
             sums = each.new_zeros(2, width)
-            for block in self.columns[variable, None].split(_ELEMENTS_AT_ONCE // width, 1):
+            rows = block_size(self.columns.device, width, on_cpu=1 << 21)
+            for block in self.columns[variable, None].split(rows, 1):
                 values = bsplines.combine(*bsplines.evaluate(knots, block), coefficients)
                 leverage = running @ values.square_()
                 sums += torch.stack([leverage.sum(-1), leverage.square().sum(-1)])
@@ -117,7 +118,7 @@ class Splines(KeptRegressor):
         waiting = sorted(set(narrow.values()) - set(fits), key=lambda t: (-len(t.predictors), t))
         while waiting:
             size = max(len(waiting[0].predictors), 1) * self.bases.width
-            count = _ELEMENTS_AT_ONCE // size**2 + 1
+            count = block_size(self.columns.device, size**2, on_cpu=1 << 21)
             batch, waiting = waiting[:count], waiting[count:]
             fits.update(zip(batch, zip(*self._solve(batch), strict=True), strict=True))
         self._last = fits

@@ -5,11 +5,11 @@ import math
 import torch
 from torch import Tensor
 
+from torchlingam.ops.blocks import block_size
 from torchlingam.regressors.spline_bases import Bases
 
 _WIDTH = 6
 _RIDGE = 1e-6
-_ELEMENTS_AT_ONCE = 1 << 22
 
 
 def screen(
@@ -21,7 +21,7 @@ def screen(
     most = min(most, variables, max(least, rows // (2 * width)))
     gram = bases.gram.view(variables, bases.width, variables, bases.width)[:, :width, :, :width]
     projections = bases.projections.view(variables, variables, -1)[..., :width]
-    step = _ELEMENTS_AT_ONCE // (most * variables * width**2) + 1
+    step = block_size(gram.device, most * variables * width**2, on_cpu=1 << 22)
     return torch.cat(
         [
             _select(gram, projections[some], mask, rows, least, most)

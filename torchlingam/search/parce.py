@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from torchlingam.constraints import Constraints
+from torchlingam.independence.dependence import MAX_RANK
 from torchlingam.independence.measure import Measure
+from torchlingam.ops.blocks import block_size
 from torchlingam.regression.factor import inverse, triangular_factor
 from torchlingam.regressors.interface import Regressor, Task
-
-_ELEMENTS_AT_ONCE = 1 << 19
 
 
 def parce_order(
@@ -29,7 +29,7 @@ def parce_order(
         duals = inverse(triangular_factor(columns[None])[0]).T
         innovations = duals @ duals.T @ columns
         positions = torch.tensor([remaining.index(k) for k in sinks], device=columns.device)
-        step = _ELEMENTS_AT_ONCE // columns.numel() + 1
+        step = block_size(columns.device, MAX_RANK * columns.numel(), on_cpu=MAX_RANK << 19)
         blocks = zip(positions.split(step), residuals.split(step), strict=True)
         score, best = torch.cat(
             [_scores(measure, columns, innovations, *block) for block in blocks]
