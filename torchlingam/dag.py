@@ -15,6 +15,14 @@ def reachable(edges: Mask) -> Mask:
     return paths
 
 
+def descendants(edges: Mask, variable: int) -> Mask:
+    """One column of `reachable`, for far less work, and with the variable itself."""
+    below: Mask = np.arange(len(edges)) == variable
+    while (more := edges[:, below].any(1) & ~below).any():
+        below |= more
+    return below
+
+
 def acyclic_layers(edges: Mask) -> list[list[int]]:
     """Each variable one layer below its last parent. Those on or below a cycle are left out."""
     waiting = edges.sum(1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from torchlingam.dag import Mask, compose
+from torchlingam.dag import Mask, compose, descendants
 
 
 def arrows(graph: Mask) -> Mask:
@@ -39,12 +39,7 @@ def meek_closure(graph: Mask, cautious: bool = False) -> Mask:
 
 def orient(graph: Mask, causes: list[int], effect: int) -> bool:
     """Point the edges at `effect`, unless one points the other way or that would close a cycle."""
-    if not graph[effect, causes].all():
-        return False
-    below, directed = np.arange(len(graph)) == effect, arrows(graph)
-    while (more := directed[:, below].any(1) & ~below).any():
-        below |= more
-    if below[causes].any():
+    if not graph[effect, causes].all() or descendants(arrows(graph), effect)[causes].any():
         return False
     graph[causes, effect] = False
     return True
