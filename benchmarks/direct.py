@@ -16,7 +16,7 @@ import torchlingam as tl
 from benchmarks.measure import extra_bytes, fitter, over_seeds, timed
 from torchlingam import datasets, metrics
 from torchlingam.ops import contrasts, native, pruned_scores
-from torchlingam.ops.pair_contrasts import pair_entropy
+from torchlingam.ops.pair_contrasts import pair_contrasts
 from torchlingam.search.deflation import Residuals
 from torchlingam.table.gate import checked_table
 
@@ -60,6 +60,10 @@ def whole_fits() -> pd.DataFrame:
             f1 = metrics.f1(graph, sample.graph)
             rows.append((*size, method.__name__, seconds, seconds / results[0][0], f1))
     return pd.DataFrame(rows, columns=["variables", "rows", "method", "seconds", "ratio", "F1"])
+
+
+def pair_entropy(*arguments: Any) -> torch.Tensor:
+    return contrasts.entropy_from(pair_contrasts(*arguments))
 
 
 def kernel() -> pd.DataFrame:

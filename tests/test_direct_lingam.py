@@ -13,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 import torchlingam as tl
 from tests.data import case, edge_weights, outside_the_model, shared, standardised
 from torchlingam import datasets, metrics
-from torchlingam.ops.pair_contrasts import pair_entropy
+from torchlingam.ops.pair_contrasts import pair_contrasts
 from torchlingam.regression import linear
 from torchlingam.regression.rule import Rule
 
@@ -193,6 +193,6 @@ def test_ctrl_c_stops_a_native_call():
     threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
     try:
         with pytest.raises(KeyboardInterrupt):
-            pair_entropy(columns, None, factor, pairs)
+            pair_contrasts(columns, None, factor, pairs)
     finally:
         signal.signal(signal.SIGINT, previous)

@@ -7,9 +7,12 @@ from tests.data import normal, standardised
 from torchlingam import datasets
 from torchlingam.ops import pair_contrasts as ops
 from torchlingam.ops.contrasts import entropy_from
-from torchlingam.ops.pair_contrasts import pair_entropy
 
 PAIRS = torch.tensor([[0, 1], [3, 1], [2, 4], [5, 9], [8, 6]])
+
+
+def pair_entropy(*arguments):
+    return entropy_from(ops.pair_contrasts(*arguments))
 
 
 def reference(*arguments):

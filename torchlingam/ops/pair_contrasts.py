@@ -154,12 +154,6 @@ pair_contrasts_backward = register(
 )
 
 
-def pair_entropy(
-    columns: Tensor, columns32: Tensor | None, factor: Tensor, pairs: Tensor
-) -> Tensor:
-    return contrasts.entropy_from(pair_contrasts(columns, columns32, factor, pairs))
-
-
 def likelihood_ratios(
     columns: Tensor, columns32: Tensor | None, factor: Tensor, entropies: Tensor, pairs: Tensor
 ) -> Tensor:
