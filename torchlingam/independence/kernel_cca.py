@@ -9,6 +9,7 @@ from torchlingam.independence.features import Features
 from torchlingam.ops.gram_factor import gram_factor
 
 MAX_RANK = 128
+# What the factor leaves out is then under a tenth of the least ridge, which would damp it anyway.
 _TOLERANCE = 1e-4
 
 
@@ -22,6 +23,7 @@ class KernelCCA:
     @classmethod
     def of(cls, columns: Tensor) -> "KernelCCA":
         rows = columns.shape[-1]
+        # Bach and Jordan's settings, as in lingam: more rows can bear a finer kernel.
         ridge, bandwidth = (0.02, 1.0) if rows <= 1000 else (0.002, 0.5)
         factor, _ = gram_factor((columns / bandwidth).float()[:, None], MAX_RANK, _TOLERANCE)
         features = Features.of(factor)

@@ -52,6 +52,7 @@ def _weights(design: Design, rule: Rule) -> Tensor:
 def _cross_validated(design: Design, rule: Rule) -> Tensor:
     weights = _weights(design, rule)
     pulls = (design.targets @ design.factor.mT).abs_().div_(weights).where(weights > 0, 0)
+    # The first predictor enters at the largest pull, which a fold may put somewhat higher.
     high = 1.5 * pulls.amax(-1).clamp(min=1e-300)
     if design.rows > design.factor.shape[1] + 1:
         # About where the path reaches a predictor whose weight is a tenth of its standard error.
@@ -59,7 +60,7 @@ def _cross_validated(design: Design, rule: Rule) -> Tensor:
         noise = design.noise()
         low = 0.1 * noise.sqrt() * spread if rule.regression == "lasso" else 0.01 * noise
     else:
-        low = high / 100
+        low = high / 100  # glmnet's range for a wide table, past which the fit only interpolates
     grid = falling_grid(high, low.minimum(high / 100), _GRID)
 
     def path(part: Design) -> Iterator[Tensor]:

@@ -15,6 +15,7 @@ from torchlingam.regression.factor import inverse, triangulate
 from torchlingam.regression.rule import Rule
 
 _GRID = 50
+# On standardised data this leaves a lone weight 1/401 of its size, which is as good as no fit.
 _LARGEST_PENALTY = 400.0
 
 

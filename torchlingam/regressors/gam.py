@@ -161,6 +161,7 @@ class Splines(KeptRegressor):
             noise = variance / (self.rows - 1 - freedom.sum((1, 2))).clamp(min=1)
             bending = (roughness * weights.view(shape).square()).sum(-1, keepdim=True)
             ratio = noise[:, None, None] * freedom[..., 1:].sum(-1, keepdim=True) / bending
+            # A straight term has no bending, and would send its smoothing to infinity in one step.
             smoothing = ratio.where(ratio > 0, smoothing).clamp(max=1e6 * smoothing)
         coefficients = weights.new_zeros(len(tasks), len(self.bases.gram))
         return coefficients.scatter_add_(1, functions, weights), variance

@@ -19,6 +19,7 @@ from torchlingam.search.noise_floor import NOISE_FLOOR
 _LEAST_GAIN = 2.0
 
 # A term that explains under 1 / _MISFIT_ROWS of the noise may only be mending another's misfit.
+# It is on the scale of a likelihood ratio, and so is not the constant that HSIC's allowance has.
 _MISFIT_ROWS = 5000
 
 

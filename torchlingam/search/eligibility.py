@@ -8,6 +8,7 @@ from torch import Tensor
 from torchlingam.constraints import Constraints
 from torchlingam.independence.tails import significant_correlation
 
+# Strict, and shared among the variables: a chance correlation would bar a true root.
 _LEVEL = 0.01
 
 
