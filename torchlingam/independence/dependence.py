@@ -139,6 +139,12 @@ def pair_dependence(residuals: Tensor, pairs: Tensor, rule: str = "mdbs") -> Dep
     return Dependence(*torch.cat(parts, 1))
 
 
+def pair_log_p(values: Tensor, pairs: Tensor) -> Tensor:
+    """That each pair of rows of `values` is independent, but for a slight misfit."""
+    found = pair_dependence(standardised(values), pairs)
+    return found.log_p(misfit_allowance(found, values.shape[1]))
+
+
 def pair_f_correlation(residuals: Tensor, pairs: Tensor) -> Tensor:
     """For (count, 2) indices of standardised `residuals`."""
     kernels, blocks = KernelCCA.of(residuals), pair_blocks(pairs, residuals.shape[1])

@@ -14,9 +14,8 @@ from torchlingam.independence.dependence import (
     MAX_RANK,
     Covariates,
     kernel_points,
-    misfit_allowance,
-    pair_dependence,
     pair_f_correlation,
+    pair_log_p,
     standardised,
 )
 from torchlingam.independence.tails import family_log_level, significant_correlation
@@ -82,8 +81,7 @@ class HsicTests(ResidualTests):
         return family_log_level(self.alpha, count) - self.log_alpha
 
     def _pairs(self, values: Tensor, pairs: Tensor) -> Tensor:
-        found = pair_dependence(standardised(values), pairs)
-        return found.log_p(misfit_allowance(found, values.shape[1])) - self.log_alpha
+        return pair_log_p(values, pairs) - self.log_alpha
 
     def _several(self, values: Tensor) -> float:
         return Covariates(kernel_points(values[1:])).fit_log_p(values[:1]) - self.log_alpha
