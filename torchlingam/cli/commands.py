@@ -12,12 +12,12 @@ import pandas as pd
 import torch
 
 import torchlingam
-from torchlingam.cli.reading import ReadOptions, read_file
 from torchlingam.errors import PriorKnowledgeError, check_count, check_option, listing
 from torchlingam.estimators import methods
 from torchlingam.graph.files import write_atomically
 from torchlingam.graph.knowledge import PriorKnowledge
 from torchlingam.ops import cuda, native
+from torchlingam.reading.table import ReadOptions, read_file
 
 OUTPUTS = ("edges.csv", "graph.json", "graph.png", "report.html")
 

@@ -11,9 +11,9 @@ from typing import TextIO
 
 import pandas as pd
 
-from torchlingam.cli.layout import Layout, find_layout
-from torchlingam.cli.variables import chosen_columns, usable_rows, variables
 from torchlingam.errors import DataError, listing
+from torchlingam.reading.layout import Layout, find_layout
+from torchlingam.reading.variables import chosen_columns, usable_rows, variables
 
 _PREVIEW_LINES = 200
 
