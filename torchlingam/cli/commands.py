@@ -17,7 +17,8 @@ from torchlingam.estimators import methods
 from torchlingam.graph.files import write_atomically
 from torchlingam.graph.knowledge import PriorKnowledge
 from torchlingam.ops import cuda, native
-from torchlingam.reading.table import ReadOptions, read_file
+from torchlingam.reading.options import Options
+from torchlingam.reading.table import read_whole
 
 OUTPUTS = ("edges.csv", "graph.json", "graph.png", "report.html")
 
@@ -116,10 +117,11 @@ def info(options: argparse.Namespace, notes: Notes) -> None:
 
 
 def _table(options: argparse.Namespace, notes: Notes) -> pd.DataFrame:
-    fields = (field.name for field in dataclasses.fields(ReadOptions))
-    return read_file(
-        options.data, notes.add, ReadOptions(**{f: getattr(options, f) for f in fields})
-    )
+    names = [field.name for field in dataclasses.fields(Options) if field.name in options]
+    table = read_whole(options.data, Options(**{name: getattr(options, name) for name in names}))
+    for note in table.attrs["notes"]:
+        notes.add(note)
+    return table
 
 
 def _estimator(name: str, options: argparse.Namespace) -> Any:

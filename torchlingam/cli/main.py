@@ -84,15 +84,28 @@ def _parser() -> argparse.ArgumentParser:
 def _shared() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(add_help=False)
     parser.add_argument(
-        "data", type=Path, help="a CSV or TSV file (perhaps gzipped), Parquet or xlsx"
+        "data", type=Path, help="delimited text, Parquet, xlsx or Stata; - for standard input"
     )
     parser.add_argument("--columns", nargs="+", metavar="NAME", help="use only these columns")
+    parser.add_argument("--exclude", nargs="+", metavar="NAME", help="leave out these columns")
+    parser.add_argument(
+        "--categorical", nargs="+", metavar="NAME", help="columns whose numbers are labels"
+    )
+    parser.add_argument("--missing", nargs="+", metavar="MARK", help="further marks for a gap")
+    parser.add_argument("--groups", metavar="COLUMN", help="each row's site or condition")
+    parser.add_argument(
+        "--interventions", metavar="COLUMN", help="the variables that were set in each group"
+    )
     parser.add_argument(
         "--prior", type=Path, metavar="FILE", help="prior knowledge, as JSON or TOML"
     )
     parser.add_argument("--seed", type=int, help="for resamples, folds and networks")
     parser.add_argument("--device", help="such as cuda; default: cpu")
     parser.add_argument("--drop-missing", action="store_true", help="leave out rows with gaps")
+    parser.add_argument("--encoding", default="utf-8", help="of a text file; default: %(default)s")
+    parser.add_argument(
+        "--separator", metavar="MARK", help="a character, 'tab' or 'space', where that is unclear"
+    )
     parser.add_argument("--sheet", help="which sheet of a workbook, where several hold data")
     parser.add_argument(
         "--header",
@@ -101,5 +114,10 @@ def _shared() -> argparse.ArgumentParser:
     )
     parser.add_argument(
         "--decimal", choices=".,", metavar="MARK", help="'.' or ',', where that is unclear"
+    )
+    parser.add_argument(
+        "--day-first",
+        action=argparse.BooleanOptionalAction,
+        help="whether 01/02/2024 is in February, where that is unclear",
     )
     return parser

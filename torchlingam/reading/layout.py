@@ -1,89 +1,112 @@
-"""Where a delimited text file's table is: its separator, header row and decimal mark."""
+"""Where the table is among a file's first rows: below any titles, its header and its units."""
 
-import csv
 import itertools
-import re
-from collections import Counter
+import statistics
 from dataclasses import dataclass
 
 from torchlingam.errors import DataError
+from torchlingam.reading.cells import NUMBER_GAPS, tidy
+from torchlingam.reading.spelling import mostly_numbers, number_like
 
-# The comma is last, because it also turns up inside numbers.
-_SEPARATORS = "\t;|,"
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+Row = list[str]
+
+# Names, perhaps with their groups above or their descriptions and units below.
+_MOST_HEADER_ROWS = 3
+_MOST_COLUMNS_SEEN = 200
 
 
 @dataclass(frozen=True)
 class Layout:
-    separator: str
     names: list[str]  # "" for an unnamed column
-    skip: int  # records before the first row of data
-    decimal: str
+    start: int  # the first row of data
+    notes: list[str]
 
 
-def find_layout(lines: list[str], header: bool | None, decimal: str | None) -> Layout:
-    """Read a file's first lines. `header` and `decimal` settle what they leave ambiguous."""
-    separator, records, width = _split(lines)
-    start = _first_table_row(records)
-    first = records[start]
-    if header is None:
-        _check_is_header(first, start)
-    if header is False:
-        names = [f"x{index}" for index in range(width)]
-    else:
-        start += 1
-        body = next((cells for cells in records[start:] if any(cells)), first)
-        # R leaves out the header cell above its row names.
-        row_names = len(first) == len(body) - 1 and bool(body[-1])
-        names = ["", *first] if row_names else first + [""] * (width - len(first))
-    cells = [cell for record in records[start:] for cell in record]
-    return Layout(separator, names, start, decimal or _decimal_mark(cells, separator))
-
-
-def _split(lines: list[str]) -> tuple[str, list[list[str]], int]:
-    if not any(line.strip() for line in lines):
+def find_layout(rows: list[Row], lines: list[int], header: bool | None) -> Layout:
+    """`lines` has the rows' line numbers, and `header` settles what the rows leave ambiguous."""
+    filled = {index: sum(map(bool, row)) for index, row in enumerate(rows) if any(row)}
+    if not filled:
         raise DataError("The file is empty.")
-    for separator in _SEPARATORS:
-        records = [
-            [cell.strip() for cell in cells]
-            for cells in csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        ]
-        widths = Counter(len(cells) for cells in records if any(cells)).most_common(1)
-        if widths and widths[0][0] > 1:
-            return separator, records, widths[0][0]
-    raise DataError("Found only one column. Separate columns by commas, semicolons, tabs or bars.")
-
-
-def _first_table_row(records: list[list[str]]) -> int:
-    """Skip titles: they fill few cells, or fewer than a row of names just below."""
-    filled = {index: sum(map(bool, cells)) for index, cells in enumerate(records) if any(cells)}
-    usual = Counter(filled.values()).most_common(1)[0][0]
+    body = [rows[index] for index in filled][len(filled) // 2 :]
+    width = statistics.mode(len(row) for row in body)
+    usual = statistics.mode(sum(map(bool, row)) for row in body)
     wide = [index for index, count in filled.items() if 2 * count > usual]
+    columns = list(itertools.zip_longest(*(row[:_MOST_COLUMNS_SEEN] for row in body), fillvalue=""))
+    numeric = [
+        place
+        for place, cells in enumerate(columns)
+        if mostly_numbers([cell for cell in cells if cell not in NUMBER_GAPS])
+    ]
+    top = _below_titles(rows, wide, filled)
+    if header is False:
+        return Layout([f"x{index}" for index in range(width)], top, [])
+
+    above = itertools.takewhile(lambda i: filled[i] < usual or _words(rows[i], numeric) > 0, wide)
+    headers = [i for i in above if _words(rows[i], numeric) > 0 and filled[i] <= width]
+    if headers := _last_run(headers):
+        top = max(headers, key=lambda i: (len(set(rows[i]) - {""}), filled[i]))
+    elif header is None:
+        _check_is_header(rows[top], numeric, lines[top])
+    start, notes = top + 1, []
+    while start < min(len(rows), top + _MOST_HEADER_ROWS) and _is_units(
+        rows[start], numeric, columns
+    ):
+        notes.append(f"Left out line {lines[start]} as units or descriptions.")
+        start += 1
+    names = [tidy(cell) for cell in rows[top]]
+    if names[0] == "Unnamed: 0":  # an index that pandas has read and saved again
+        names[0] = ""
+    first = next((row for row in rows[start:] if any(row)), names)
+    # R leaves out the header cell above its row names.
+    if len(names) == len(first) - 1 == width - 1 and first[-1]:
+        return Layout(["", *names], start, notes)
+    return Layout(names + [""] * (width - len(names)), start, notes)
+
+
+def _below_titles(rows: list[Row], wide: list[int], filled: dict[int, int]) -> int:
+    """A title fills few cells, or fewer than a row of names just below."""
     for index, below in itertools.pairwise(wide):
-        if filled[below] <= filled[index] or any(map(_NUMBER.fullmatch, records[below])):
+        if filled[below] <= filled[index] or any(map(_is_number, rows[below])):
             return index
     return wide[-1]
 
 
-def _check_is_header(cells: list[str], index: int) -> None:
-    named = [cell for cell in cells if cell]
+def _last_run(indices: list[int]) -> list[int]:
+    """Details of an export stand apart from the header, or further up."""
+    run = indices[-_MOST_HEADER_ROWS:]
+    while run and run[-1] - run[0] >= len(run):
+        run = run[1:]
+    return run
+
+
+def _is_number(cell: str) -> bool:
+    found = number_like(cell)
+    return found is not None and not found.unit[:1].isalpha()
+
+
+def _words(row: Row, numeric: list[int]) -> int:
+    """By how many words outnumber numbers, in the columns that hold numbers further down."""
+    cells = [row[place] for place in numeric if place < len(row)]
+    return sum(-1 if number_like(cell) else 1 for cell in cells if cell not in NUMBER_GAPS)
+
+
+def _is_units(row: Row, numeric: list[int], columns: list[tuple[str, ...]]) -> bool:
+    others = (
+        cell in column
+        for place, (cell, column) in enumerate(zip(row, columns, strict=False))
+        if place not in numeric and cell not in NUMBER_GAPS
+    )
+    # The unit of a ratio is sometimes written as 1.
+    numbers = (number_like(cell) for cell in row if cell != "1")
+    return _words(row, numeric) > 0 and not any(others) and not any(numbers)
+
+
+def _check_is_header(row: Row, numeric: list[int], line: int) -> None:
+    named = [cell for cell in row if cell]
     counted = any(named == [str(i + base) for i in range(len(named))] for base in (0, 1))
-    if not counted and 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in named) >= len(named):
+    numbers = sum(place < len(row) and _is_number(row[place]) for place in numeric)
+    if not counted and numbers and 2 * numbers >= len(numeric):
         raise DataError(
-            f"Line {index + 1} holds numbers where column names were expected. "
-            "Pass --no-header if it is data, or --header if these are the names."
+            f"Line {line} holds numbers where column names were expected. Pass header=False "
+            "(--no-header) if it is data, or header=True (--header) if these are the names."
         )
-
-
-def _decimal_mark(cells: list[str], separator: str) -> str:
-    marked = [cell for cell in cells if _NUMBER.fullmatch(cell) and ("," in cell or "." in cell)]
-    clear = {"," if "," in cell else "." for cell in marked if not _THOUSANDS.fullmatch(cell)}
-    if "." in clear or (not clear and separator != ";" and not any("," in c for c in marked)):
-        return "."
-    if marked and not clear:
-        raise DataError(
-            f"The mark in {marked[0]!r} could be a decimal mark or a thousands separator. "
-            "Pass --decimal with the decimal mark, '.' or ','."
-        )
-    return "," if clear else "."

@@ -1,96 +1,101 @@
-"""A table from a file as people save it."""
+"""A whole table from a file."""
 
-import gzip
-import io
-import itertools
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TextIO
 
 import pandas as pd
 
-from torchlingam.errors import DataError, listing
-from torchlingam.reading.layout import Layout, find_layout
-from torchlingam.reading.variables import chosen_columns, usable_rows, variables
-
-_PREVIEW_LINES = 200
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    columns: Sequence[str] | None = None
-    drop_missing: bool = False
-    sheet: str | None = None
-    header: bool | None = None
-    decimal: str | None = None
+from torchlingam.errors import DataError
+from torchlingam.reading.files import File
+from torchlingam.reading.gaps import complete_rows
+from torchlingam.reading.options import Marks, Names, Options
+from torchlingam.reading.reader import Reader
 
 
-def read_file(path: Path, report: Callable[[str], None], options: ReadOptions) -> pd.DataFrame:
-    """The file's numeric variables, indexed by line number. `report` hears what was left out."""
-    workbook = path.suffix.lower() in (".xlsx", ".xlsm")
-    if options.sheet is not None and not workbook:
-        report("--sheet has no effect: the file is not a workbook.")
-    if path.suffix.lower() in (".parquet", ".pq"):
-        if (options.header, options.decimal) != (None, None):
-            report("--header and --decimal have no effect on a Parquet file.")
-        frame = pd.read_parquet(path)
-        names, decimal = list(map(str, frame.columns)), "."
-        frame = frame.set_axis(range(len(names)), axis=1).set_axis(range(1, len(frame) + 1))
-    else:
-        try:
-            with _sheet(path, options.sheet) if workbook else _open(path) as file:
-                preview = list(itertools.islice(file, _PREVIEW_LINES))
-                layout = find_layout(preview, options.header, options.decimal)
-                file.seek(0)
-                frame, names, decimal = _parse(file, layout), layout.names, layout.decimal
-        except UnicodeDecodeError as error:
-            raise DataError("The file is not UTF-8 text. Save it as CSV in UTF-8.") from error
+def read_table(
+    path_or_file: File,
+    *,
+    columns: Names = None,
+    exclude: Names = None,
+    categorical: Names = None,
+    missing: Marks = None,
+    groups: str | None = None,
+    interventions: str | None = None,
+    time: str | None = None,
+    subject: str | None = None,
+    drop_missing: bool = False,
+    encoding: str = "utf-8",
+    separator: str | None = None,
+    decimal: str | None = None,
+    header: bool | None = None,
+    sheet: str | None = None,
+    day_first: bool | None = None,
+) -> pd.DataFrame:
+    """Read delimited text, a workbook, Parquet or a Stata file, as the command line does.
 
-    frame, chosen = frame.dropna(how="all"), options.columns is not None
-    if options.columns is not None:
-        frame = frame[chosen_columns(names, options.columns)]
-    frame = variables(frame, names, decimal, chosen, report)
-    return usable_rows(frame, options.drop_missing, chosen, report)
+    Columns that are no variables, such as ids, dates and copies, are left out with one warning.
+    Where the file is ambiguous, a `DataError` names the cause and the option that settles it.
 
+    Parameters
+    ----------
+    path_or_file
+        A path, an open file, or "-" for standard input.
+    columns, exclude
+        The only columns to use, none of which is then left out; or columns to leave out.
+    categorical
+        Columns whose values are labels, though they may look like numbers.
+    missing
+        Marks for a gap, beside the usual ones.
+    groups, subject, time
+        Columns that are always kept: the first two as categories, and time as dates or numbers.
+    interventions
+        A column that names the variables set in each of the `groups`. It is moved to
+        `attrs["interventions"]`, as {group: [targets]}.
+    drop_missing
+        Leave out the rows with gaps, and warn if they differ from the rest.
+    encoding
+        The encoding of a text file.
+    separator, decimal, header, sheet, day_first
+        The mark between columns, the decimal mark, whether the first row holds names, a workbook's
+        sheet, and whether 01/02/2024 is in February. Each is found from the file by default.
 
-def _open(path: Path) -> TextIO:
-    if path.suffix.lower() == ".gz":
-        return gzip.open(path, "rt", encoding="utf-8-sig")
-    return path.open(encoding="utf-8-sig")
-
-
-def _sheet(path: Path, name: str | None) -> TextIO:
-    """A sheet as text, so that its titles, gaps and totals are treated as a text file's are."""
-    try:
-        sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, engine="openpyxl")
-    except KeyError as error:
-        raise DataError("The file is not a workbook. Save it as xlsx or CSV.") from error
-    filled = [own for own, cells in sheets.items() if cells.notna().any(axis=None)]
-    if not filled:
-        raise DataError("The file is empty.")
-    if name not in filled and (name is not None or len(filled) > 1):
-        raise DataError(f"The sheets with data are {listing(filled, 100)}. Pass one as --sheet.")
-    return io.StringIO(sheets[name or filled[0]].to_csv(sep="\t", index=False, header=False))
-
-
-def _parse(file: TextIO, layout: Layout) -> pd.DataFrame:
-    # Given a row longer than the header, pandas would cut it short with only a warning.
-    with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
-        try:
-            frame = pd.read_csv(
-                file,
-                sep=layout.separator,
-                decimal=layout.decimal,
-                skiprows=layout.skip,
-                names=range(len(layout.names)),
-                index_col=False,
-                skipinitialspace=True,
-                skip_blank_lines=False,
-                low_memory=False,
-            )
-        except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
-            raise DataError(f"The rows do not match the header: {str(error).strip()}") from error
-    frame.index += layout.skip + 1
+    Returns
+    -------
+    DataFrame
+        Indexed by line number, with float64 for numbers, `category` for text and booleans, and NaN
+        for gaps. `attrs["notes"]` lists, in sentences, what was left out and why.
+    """
+    arguments = dict(locals())
+    frame = read_whole(arguments.pop("path_or_file"), Options(**arguments))
+    warn_of(frame.attrs["notes"])
     return frame
+
+
+def read_whole(file: File, options: Options) -> pd.DataFrame:
+    """`read_table`, for a caller that shows the notes itself."""
+    reader = Reader(file, options)
+    blocks = list(reader.blocks(reader.cells.block_rows))
+    if not any(map(len, blocks)):
+        raise DataError("The file has no rows of data.")
+    frame = reader.decide(_joined(blocks))
+    del blocks
+    reader.note_targets(frame)
+    reader.leave_out_derived(frame)
+    if options.drop_missing and (frame := frame[reader.kept()]).isna().any(axis=None):
+        rows, frame = len(frame), complete_rows(frame)
+        reader.remark(f"Left out {rows - len(frame):,} of {rows:,} rows for missing values.")
+        for name in frame.select_dtypes("category"):
+            frame = frame.assign(**{name: frame[name].cat.remove_unused_categories()})
+        reader.leave_out_idle(frame)
+        reader.leave_out_derived(frame)
+    return reader.finished(frame)
+
+
+def warn_of(notes: list[str]) -> None:
+    if notes:
+        warnings.warn(" ".join(notes), stacklevel=3)
+
+
+def _joined(blocks: list[pd.DataFrame]) -> pd.DataFrame:
+    # Categories that differ between blocks would come out as plain values.
+    categories = blocks[0].select_dtypes("category")
+    return pd.concat(blocks).astype(dict.fromkeys(categories, "category"))

@@ -1,0 +1,112 @@
+"""Columns that copy or exactly combine others, by the rules under which a fit would refuse them."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+import torch
+
+from torchlingam.errors import DataError
+from torchlingam.table.convert import read_source
+from torchlingam.table.rounding import check_no_rounded_copies
+from torchlingam.table.usable import Usable
+
+# The values cannot say which of a, b and a + b came last, so the name does, or else the position.
+_DERIVED_NAME = re.compile(r"(?<![a-z])(total|sum|mean|average|avg|diff|change)", re.IGNORECASE)
+_SPARE_ROWS = 5
+_CLOSE = 0.99
+_COLUMNS_AT_ONCE = 512
+
+
+def derived_columns(frame: pd.DataFrame, epsilon: float) -> dict[str, list[str]]:
+    """Each derived column's sources. `epsilon` is the numbers' rounding error as stored."""
+    frame = frame[sorted(frame, key=lambda name: bool(_DERIVED_NAME.search(name)))]
+    found = _recoded(frame)
+    numbers = frame.drop(columns=list(found)).select_dtypes("number")
+    if numbers.shape[1] < 2:
+        return found
+    complete = numbers.dropna()
+    if len(complete) >= numbers.shape[1] + _SPARE_ROWS:
+        usable = _usable(complete, epsilon)
+        for name, sources in _combinations(complete, usable):
+            # The rows with gaps elsewhere may break a relation that the complete ones show.
+            if len(complete) == len(numbers) or follows(numbers[[*sources, name]], epsilon):
+                found[name] = sources
+        if not usable.idle and not _has_rounded_copy(complete, usable):
+            return found
+    numbers = numbers[[name for name in numbers if name not in found]]
+    for pair in _close_pairs(numbers):
+        if not found.keys() & set(pair) and follows(numbers[pair], epsilon):
+            source, name = sorted(pair, key=lambda name: -numbers[name].nunique())
+            found[name] = [source]
+    return found
+
+
+def follows(frame: pd.DataFrame, epsilon: float) -> bool:
+    """Whether one of a few columns is derived from the rest, in the rows that have them all."""
+    if frame.select_dtypes("number").shape != frame.shape:
+        return bool(_recoded(frame))
+    frame = frame.dropna()
+    if len(frame) < frame.shape[1] + _SPARE_ROWS:
+        return False
+    usable = _usable(frame, epsilon)
+    return bool(usable.combined) or (frame.shape[1] == 2 and _has_rounded_copy(frame, usable))
+
+
+def _recoded(frame: pd.DataFrame) -> dict[str, list[str]]:
+    """Columns that split the rows as a category does, under other labels."""
+    categories = set(frame.select_dtypes("category"))
+    most = max((len(frame[name].cat.categories) for name in categories), default=0)
+    found: dict[str, list[str]] = {}
+    first: dict[bytes, str] = {}
+    for name, column in frame.items() if categories else ():
+        if column.iloc[: 2 * most].nunique() <= most:
+            source = first.setdefault(pd.factorize(column)[0].tobytes(), name)
+            if source != name and categories & {source, name}:
+                found[name] = [source]
+    return found
+
+
+def _usable(frame: pd.DataFrame, epsilon: float) -> Usable:
+    return Usable.of(torch.tensor(frame.to_numpy().T), epsilon, range(frame.shape[1]))
+
+
+def _combinations(frame: pd.DataFrame, usable: Usable) -> Iterator[tuple[str, list[str]]]:
+    for place in usable.combined:
+        earlier = [kept for kept in usable.kept if kept < place]
+        own = frame.iloc[:, place].to_numpy()
+        sources = usable.columns[0, : len(earlier)].numpy().T
+        weights = np.abs(np.linalg.lstsq(sources, own - own.mean(), rcond=None)[0])
+        parts = np.flatnonzero(weights > 1e-6 * weights.max())
+        yield frame.columns[place], [frame.columns[earlier[part]] for part in parts]
+
+
+def _has_rounded_copy(frame: pd.DataFrame, usable: Usable) -> bool:
+    if len(usable.kept) < 2:
+        return False
+    kept = frame if len(usable.kept) == frame.shape[1] else frame.iloc[:, usable.kept]
+    try:
+        check_no_rounded_copies(usable.factor[0], read_source(kept))
+    except DataError:
+        return True
+    return False
+
+
+def _close_pairs(frame: pd.DataFrame) -> Iterator[list[str]]:
+    """Pairs that are highly correlated in the rows that have both."""
+    values = frame.to_numpy()
+    known = ~np.isnan(values)
+    values = np.where(known, (values - np.nanmean(values, 0)) / np.nanstd(values, 0), 0)
+    weights = known.astype(np.float64)
+    for start in range(0, values.shape[1], _COLUMNS_AT_ONCE):
+        part = slice(start, start + _COLUMNS_AT_ONCE)
+        own, has = values[:, part].T, weights[:, part].T
+        if known.all():
+            close = np.abs(own @ values) > _CLOSE * len(values)
+        else:
+            rows, left, right = has @ weights, own @ weights, has @ values
+            spreads = (rows * (own**2 @ weights) - left**2) * (rows * (has @ values**2) - right**2)
+            close = (rows * (own @ values) - left * right) ** 2 > _CLOSE**2 * spreads
+        for later, earlier in np.argwhere(np.tril(close, start - 1)):
+            yield [frame.columns[earlier], frame.columns[start + later]]
