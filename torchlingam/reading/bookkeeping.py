@@ -17,6 +17,8 @@ _ID_NAME = re.compile(r"(?:^|[\W_])(?i:id)$|[a-z]I[dD]$")
 _LEAST_ROWS = 8
 _FEW_LEVELS = 10
 _LEAST_BLOCKS = 20
+# A few rows in steps of 5 or 10 are more likely settings than ids.
+_LONGEST_SWEEP = 100
 # A measurement with so many repeats to expect has none about once in 100,000 tables.
 _EXPECTED_REPEATS = 12
 # The years 2001 to 2039, in seconds since 1970.
@@ -61,7 +63,8 @@ def naming_reason(name: str, values: Array | pd.Categorical) -> str | None:
         return _COUNTER
     if not (values == values.round()).all():
         return None
-    if (steps == steps[0]).all() or np.mean(steps == 1) > 0.97:
+    even = (steps == steps[0]).all() and (abs(steps[0]) == 1 or len(values) > _LONGEST_SWEEP)
+    if even or np.mean(steps == 1) > 0.97:
         return _COUNTER
     counts = np.unique(values, return_counts=True)[1]
     if _ID_NAME.search(name) and len(counts) > _FEW_LEVELS:

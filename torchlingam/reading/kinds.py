@@ -40,8 +40,8 @@ def kind_of(
         if is_time:
             raise DataError(f"Column {name!r} cannot be the time: it has no numbers or dates.")
         return Labels.of(column, options.marks)
-    if not chosen and _are_lettered_ids(column):
-        return IDS
+    if not is_time and _are_lettered_ids(column):
+        return Labels.of(column, options.marks) if chosen else IDS
     units = (amounts[cell].unit for cell in cells if cell in amounts and amounts[cell].value)
     unit = statistics.mode([*units] or [""])
     misfits = [cell for cell in cells if cell not in amounts or _differs(amounts[cell], unit)]
