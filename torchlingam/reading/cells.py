@@ -35,7 +35,7 @@ class Cells:
 
 def tidy(text: str) -> str:
     """Without the differences that a reader of the file cannot see."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
+    return " ".join(unicodedata.normalize("NFC", text).replace("\0", "").split())
 
 
 def is_numeric(column: pd.Series) -> bool:

@@ -48,9 +48,9 @@ def find_layout(rows: list[Row], lines: list[int], header: bool | None) -> Layou
     elif header is None:
         _check_is_header(rows[top], numeric, lines[top])
     start, notes = top + 1, []
-    while start < min(len(rows), top + _MOST_HEADER_ROWS) and _is_units(
-        rows[start], numeric, columns
-    ):
+    for row in rows[start : top + _MOST_HEADER_ROWS]:
+        if not _is_units(row, numeric, columns):
+            break
         notes.append(f"Left out line {lines[start]} as units or descriptions.")
         start += 1
     names = [tidy(cell) for cell in rows[top]]
@@ -91,14 +91,11 @@ def _words(row: Row, numeric: list[int]) -> int:
 
 
 def _is_units(row: Row, numeric: list[int], columns: list[tuple[str, ...]]) -> bool:
-    others = (
-        cell in column
-        for place, (cell, column) in enumerate(zip(row, columns, strict=False))
-        if place not in numeric and cell not in NUMBER_GAPS
-    )
-    # The unit of a ratio is sometimes written as 1.
-    numbers = (number_like(cell) for cell in row if cell != "1")
-    return _words(row, numeric) > 0 and not any(others) and not any(numbers)
+    cells = zip(row, columns, strict=False)
+    recurs = any(cell in column for cell, column in cells if cell not in (*NUMBER_GAPS, "1"))
+    # The unit of a ratio is sometimes written as 1, and "<5" is a reading.
+    numbers = any(number_like(cell.lstrip("<>=")) for cell in row if cell != "1")
+    return _words(row, numeric) > 0 and not recurs and not numbers
 
 
 def _check_is_header(row: Row, numeric: list[int], line: int) -> None:

@@ -55,10 +55,13 @@ def amount(cell: Any, decimal: str) -> Amount | None:
 
 
 def number_like(cell: Any) -> Amount | None:
-    """The number under either mark. After a word, a whole number is a label, as in "Site 3"."""
+    """The number under either mark. After a word it is a label, as in "Site 3" or "PM2.5"."""
     found = amount(cell, ".") or amount(cell, ",")
-    label = found and found.before and not is_currency(found.before) and found.value.is_integer()
-    return None if label else found
+    if not found or not found.before or is_currency(found.before):
+        return found
+    # One capital before a fraction is a currency after all, as in R12.50.
+    word = found.before.isalpha() and not re.fullmatch("[A-Z]", found.before)
+    return None if word or found.value.is_integer() else found
 
 
 @lru_cache(1024)
@@ -66,8 +69,8 @@ def is_currency(text: str) -> bool:
     """A lone letter is more often a code's start, as in "R2", than a currency."""
     if any(unicodedata.category(character) == "Sc" for character in text):
         return True
-    known = Price.fromstring(f"{text} 1").currency
-    return known in (text, text.rstrip(".")) and not (len(text) == 1 and text.isascii())
+    known = Price.fromstring(f"{text} 1").currency in (text, text.rstrip("."))
+    return known and not re.fullmatch("[A-Za-z]", text)
 
 
 def decimal_mark(columns: Iterable[list[Any]]) -> tuple[str | None, str | None]:
@@ -85,9 +88,8 @@ def decimal_mark(columns: Iterable[list[Any]]) -> tuple[str | None, str | None]:
                 doubtful.append(cell)
             elif point or comma:
                 votes["." if point else ","] += 1
-    return max(votes, key=votes.__getitem__, default=None), max(
-        doubtful, key=lambda cell: "," in cell, default=None
-    )
+    mark = max(votes, key=votes.__getitem__, default=None)
+    return mark, max(doubtful, key=lambda cell: "," in cell, default=None)
 
 
 def settled_mark(columns: Iterable[list[Any]], semicolons: bool) -> str | None:
