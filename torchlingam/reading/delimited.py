@@ -1,9 +1,12 @@
 """The cells of a text file, a block of lines at a time."""
 
+import gzip
 import io
 import itertools
+import lzma
 import re
 import warnings
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -74,6 +77,8 @@ def _decoded(opener: Opener, encoding: str) -> Iterator[IO[str]]:
             yield file
     except UnicodeError as error:
         raise _not_text(encoding) from error
+    except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error) as error:
+        raise DataError(f"The compressed file is damaged or cut short: {error}") from error
 
 
 def _not_text(encoding: str) -> DataError:

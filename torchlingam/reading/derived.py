@@ -24,7 +24,7 @@ def derived_columns(frame: pd.DataFrame, epsilon: float) -> dict[str, list[str]]
     frame = frame[sorted(frame, key=lambda name: bool(_DERIVED_NAME.search(name)))]
     found = _recoded(frame)
     numbers = frame.drop(columns=list(found)).select_dtypes("number")
-    if numbers.shape[1] < 2:
+    if numbers.shape[1] < 2 or len(numbers) <= _SPARE_ROWS:
         return found
     complete = numbers.dropna()
     if len(complete) >= numbers.shape[1] + _SPARE_ROWS:
