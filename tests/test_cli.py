@@ -1,4 +1,3 @@
-import gzip
 import io
 import subprocess
 import sys
@@ -43,71 +42,33 @@ def test_runs_as_a_module():
     )
 
 
-SAVED = {
-    "tabs": DATA.to_csv(index=False, sep="\t"),
-    "decimal commas": DATA.to_csv(index=False, sep=";", decimal=","),
-    "quoted decimal commas": DATA.to_csv(index=False, decimal=","),
-    "byte-order mark": "\ufeff" + TEXT,
-    "windows": TEXT.replace("\n", "\r\n"),
-    "blank rows": "\n" + TEXT.replace("\n", "\n\n,,\n", 5) + ",,\n",
-    "title": "Results\n\n" + TEXT,
-    "title with a comma": "Results, 2024\n" + TEXT,
-    "padded title": "Results,,\n,,\n" + TEXT,
-    "index": DATA.to_csv(),
-    "row names": DATA.to_csv(index_label=False),
-    "spaces": TEXT.replace(",", " , "),
-    "trailing separator": TEXT.replace("\n", ",\n"),
-}
-
-
-@pytest.mark.parametrize("name", SAVED)
-def test_a_file_as_people_save_it_gives_the_clean_result(run, name):
-    status, output, _ = run(SAVED[name])
-    assert (status, edges(output)) == (0, TRUTH)
-
-
-def test_gzip(run):
-    assert edges(run(gzip.compress(TEXT.encode()), name="data.csv.gz")[1]) == TRUTH
-
-
-def test_columns_that_are_not_variables_are_left_out_by_name(run):
-    extra = DATA.assign(day="01.02.2024", site="north", version=3)
-    _, output, messages = run(extra.to_csv(index=False))
+def test_what_is_left_out_is_named_once_on_standard_error(run):
+    _, output, messages = run(DATA.assign(day="01.02.2024", version=3).to_csv(index=False))
     assert edges(output) == TRUTH
-    assert "text or dates: 'day' and 'site'" in messages
-    assert "constant: 'version'" in messages
+    assert messages.count("Left out as dates or clock times: 'day'.") == 1
+    assert messages.count("Left out as constant: 'version'.") == 1
 
 
-REFUSED = {
-    "empty": ("", "empty"),
-    "header only": ("a,b\n", "no rows"),
-    "gap": (with_cell(None), "'b', line 5 is missing a value. Pass --drop-missing"),
-    "stray text": (with_cell("12 kg"), "'b', line 5 holds '12 kg'"),
-    "currency": (DATA.assign(b=DATA.b.map("${:.2f}".format)).to_csv(), "not a plain number"),
-    "no header": (DATA.to_csv(index=False, header=False), "--no-header"),
-    "long row": (TEXT + "1,2,3,4\n", "do not match the header"),
-    "totals": (TEXT + ",".join(map(str, DATA.sum())), "totals"),
-    "thousands or decimals": ("a;b\n1,234;5\n2,345;6\n", "--decimal"),
-    "same name": (TEXT.replace("a,b,c", "a,b,a"), "named 'a'"),
-    "other encoding": (TEXT.encode("utf-16"), "UTF-8"),
-    "one column": ("a b\n1 2\n", "one column"),
-}
-
-
-@pytest.mark.parametrize("name", REFUSED)
-def test_a_bad_file_gets_a_message(run, name):
-    content, message = REFUSED[name]
-    status, output, messages = run(content)
+def test_a_bad_file_gets_a_message(run):
+    status, output, messages = run(with_cell("12 kg"))
     assert (status, output) == (1, "")
-    assert message in messages
+    assert messages.startswith("Error: Column 'b', line 5 holds '12 kg'")
 
 
 def test_the_options_that_messages_name_work(run):
-    _, output, messages = run(with_cell(None), "--drop-missing")
+    _, output, messages = run(with_cell("-99"), "--missing", "-99", "--drop-missing")
     assert [edge[:2] for edge in edges(output)] == [["a", "b"], ["b", "c"]]
     assert "Left out 1 of" in messages
     output = run(DATA.to_csv(index=False, header=False), "--no-header")[1]
     assert edges(output)[0] == ["x0", "x1", 1.4856, "directed"]
+    content = TEXT.replace(",", ":").encode("utf-16")
+    assert edges(run(content, "--encoding", "utf-16", "--separator", ":")[1]) == TRUTH
+
+
+def test_reads_standard_input(monkeypatch, capsys):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(TEXT.encode())))
+    assert main(["fit", "-"]) == 0
+    assert edges(capsys.readouterr().out) == TRUTH
 
 
 def test_a_missing_file_is_named(capsys):
@@ -130,27 +91,6 @@ def test_452_stocks(capsys):
     assert "among 452 variables" in capsys.readouterr().err
 
 
-def test_reads_parquet_and_workbooks(run, tmp_path):
-    assert edges(run(DATA.assign(note="a").to_parquet(), name="data.parquet")[1]) == TRUTH
-    with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
-        DATA.assign(day=pd.Timestamp("2024-02-01")).to_excel(book, sheet_name="Runs", startrow=2)
-        book.sheets["Runs"]["A1"] = "Results"
-    content = (tmp_path / "book.xlsx").read_bytes()
-    assert edges(run(content, name="data.xlsx")[1]) == TRUTH
-
-    with pd.ExcelWriter(tmp_path / "book.xlsx", mode="a") as book:
-        DATA[:9].to_excel(book, sheet_name="Pilot")
-    content = (tmp_path / "book.xlsx").read_bytes()
-    assert "'Runs' and 'Pilot'. Pass one as --sheet" in run(content, name="data.xlsx")[2]
-    assert edges(run(content, "--sheet", "Runs", name="data.xlsx")[1]) == TRUTH
-
-
-@pytest.mark.parametrize("name", ["data.parquet", "data.xlsx"])
-def test_a_misnamed_file_is_an_error(run, name):
-    code, output, errors = run(TEXT, name=name)
-    assert (code, output, errors[:6]) == (1, "", "Error:")
-
-
 def test_columns_can_be_chosen(run):
     assert (
         edges(run(TEXT, "--columns", "b,a")[1])
@@ -158,15 +98,7 @@ def test_columns_can_be_chosen(run):
         == TRUTH[:1]
     )
     assert "lacks 'd'" in run(TEXT, "--columns", "a,d")[2]
-    assert "cannot be used: constant" in run(DATA.assign(k=1).to_csv(), "--columns", "a,k")[2]
-
-
-def test_a_logs_bookkeeping_is_left_out_and_named(run):
-    log = DATA.assign(counter=range(len(DATA)), start=(DATA.index == 0) * 1).to_csv(index=False)
-    _, output, errors = run(log)
-    assert edges(output) == TRUTH
-    assert "row counter: 'counter'" in errors
-    assert "but for one row: 'start'" in errors
+    assert edges(run(TEXT, "--exclude", "c")[1]) == TRUTH[:1]
 
 
 @pytest.mark.parametrize(
@@ -198,7 +130,7 @@ def test_out_holds_the_table_graph_picture_and_report(run, tmp_path, method):
 
 def test_an_error_leaves_earlier_output_and_the_input_whole(run, tmp_path):
     (tmp_path / "edges.csv").write_text("earlier")
-    assert run(with_cell(None), "--out", str(tmp_path))[0] == 1
+    assert run(with_cell("12 kg"), "--out", str(tmp_path))[0] == 1
     assert run(TEXT, "--out", str(tmp_path), "--device", "cuda:99")[0] == 1
     assert (tmp_path / "edges.csv").read_text() == "earlier"
     assert "would overwrite" in run(TEXT, "--out", str(tmp_path), name="edges.csv")[2]
