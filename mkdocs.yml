@@ -5,6 +5,7 @@ nav:
   - tutorial.md
   - methods.md
   - regressors.md
+  - files.md
   - input.md
   - results.md
   - command-line.md
