@@ -65,11 +65,51 @@ struct GramKernels {
   double (*factor_double)(const FactorStep<double>&, int64_t begin, int64_t count);
 };
 
+struct MeanAndVariance {
+  double mean, variance;
+};
+
+// A regression of one feature on `count` others, as rows of the Gram matrix.
+struct Scan {
+  const double* const* rows;  // the others', then its own
+  const double* variances;
+  const double* whitening;  // (count, count): the inverse of the others' Cholesky factor
+  const double* weights;
+  int64_t count, features;
+  double least_gain, least_novel;
+};
+
+struct Candidate {
+  int64_t feature;
+  double covariance, novel;  // with the residual; and its variance, given the others
+};
+
+struct ScoreKernels {
+  // out = the sum of weights[k] * rows[k]
+  void (*combine)(double* out, const double* const* rows, const double* weights, int64_t count,
+                  int64_t size);
+  // Lists the features that would explain over `least_gain`, or have under `least_novel` of their
+  // own, and returns how many.
+  int64_t (*candidates)(const Scan& scan, Candidate* out);
+  MeanAndVariance (*moments)(const double* x, int64_t size);
+  void (*standardise)(float* out, const double* x, double mean, double rescale, int64_t size);
+  // Takes off the mean, and returns the mean magnitude.
+  double (*centre)(double* x, double mean, int64_t size);
+  void (*divide_by_scale)(double* out, const double* x, const double* log_scale, int64_t size);
+  // out = min(|x| * rescale, most) - 1
+  void (*excess)(double* out, const double* x, double rescale, double most, int64_t size);
+  // Replaces x by asinh(u), with u = x * rescale, and returns the mean of log sqrt(1 + u^2).
+  double (*squash)(double* x, double rescale, int64_t size);
+  // Replaces (levels, size) logits by probabilities.
+  void (*softmax)(double* logits, int64_t levels, int64_t size, double* log_totals);
+};
+
 struct Kernels {
   const char* name;
   const EntropyKernels* entropy;
   const VectorKernels* vector;
   const GramKernels* gram;
+  const ScoreKernels* score;
 };
 
 const Kernels& kernels();

@@ -12,8 +12,8 @@
 #include "kernels.h"
 #include "lasso_path.h"
 #include "least_taus.h"
-#include "likelihood_search.h"
 #include "pruned_scores.h"
+#include "search/search_module.h"
 
 namespace py = pybind11;
 
@@ -140,14 +140,6 @@ void least_taus_op(const Team& team, const double* second, const double* higher,
   });
 }
 
-void likelihood_search_op(const Team& team, const double* columns, const double* factor,
-                          int64_t variables, int64_t rows, int64_t rank, const bool* candidates,
-                          const bool* before, double edge_cost, int64_t kicks, int64_t* order,
-                          bool* parents) {
-  const SearchData data{columns, factor, candidates, variables, rows, rank, edge_cost};
-  likelihood_search(data, before, kicks, order, parents, team);
-}
-
 template <class Real>
 Points<Real> member_points(const Real* values, int64_t member, int64_t columns, int64_t rows) {
   return {values + member * columns * rows, columns, rows};
@@ -205,7 +197,7 @@ PYBIND11_MODULE(_C, module) {
   define(module, "equivalence_search", equivalence_search);
   define(module, "active_solve", active_solve_op);
   define(module, "least_taus", least_taus_op);
-  define(module, "likelihood_search", likelihood_search_op);
+  bind_search(module, check_python_signals);
   define(module, "gram_sums", gram_sums_op);
   define(module, "gram_gradient", gram_gradient_op);
   define(module, "gram_factor_float", gram_factor_op<float>);

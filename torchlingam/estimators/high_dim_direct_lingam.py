@@ -7,7 +7,7 @@ import torch
 from torchlingam.constraints import Constraints
 from torchlingam.errors import DataError, check_count, check_option, check_range
 from torchlingam.estimators.ordered import OrderEstimator
-from torchlingam.estimators.orders import likelihood_structure, refined
+from torchlingam.estimators.orders import refined
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.estimators.traits import Traits
 from torchlingam.regression.rule import Rule
@@ -117,7 +117,7 @@ class HighDimDirectLiNGAM(OrderEstimator):
 
     def _search(self, table: Table, constraints: Constraints) -> Structure:
         if self._method == "likelihood":
-            return likelihood_structure(table, constraints)
+            return refined(table, None, constraints)
         if self._needs_lasso(table) and ("lasso" not in self.regression or self.pilot != "ols"):
             raise DataError(
                 f"With {table.rows} rows for {len(table.names)} variables, search='moments' can "

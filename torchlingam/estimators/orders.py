@@ -8,13 +8,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from torchlingam.constraints import Constraints
+from torchlingam.estimators.likelihood_fits import LAYER_LEVEL, LinearProblem
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.ops.contrasts import contrasts, entropy_from
 from torchlingam.regression.rule import Rule
 from torchlingam.search.direct import direct_order
 from torchlingam.search.eligibility import Eligibility
 from torchlingam.search.layered import layered_order
-from torchlingam.search.refinement import edge_cost, refine_order
+from torchlingam.search.likelihood import edge_cost
 from torchlingam.search.structure import Structure
 from torchlingam.search.weights import constrain_, standardised_residuals, structure_weights
 from torchlingam.table.gate import Table
@@ -39,7 +40,7 @@ def direct_structure(
 
 
 def layered_structure(
-    table: Table, constraints: Constraints, progress: Progress, level: float = 0.01
+    table: Table, constraints: Constraints, progress: Progress, level: float = LAYER_LEVEL
 ) -> Structure:
     def search(known: Constraints) -> Structure:
         eligibility = Eligibility.of(known, False, table.columns.device)
@@ -55,14 +56,15 @@ def layered_structure(
 
 
 def refined(table: Table, start: Tensor | None, constraints: Constraints) -> Structure:
-    order, parents = refine_order(table.columns, table.factor, start, constraints)
+    """By the likelihood search, from an order or else from layers of its own."""
+    problem = LinearProblem(table, constraints)
+    found = problem.best(None if start is None else start.cpu().numpy())[1].renumbered(
+        problem.columns
+    )
+    order, parents = (
+        torch.from_numpy(a).to(table.factor.device) for a in (found.order, found.parents())
+    )
     return Structure(order, parents=parents)
-
-
-def likelihood_structure(table: Table, constraints: Constraints) -> Structure:
-    """A greedy order is a good start only with rows to spare."""
-    start = layered_structure(table, constraints, False).order if table.rows_to_spare else None
-    return refined(table, start, constraints)
 
 
 def _with_forbidden_edges_turned(

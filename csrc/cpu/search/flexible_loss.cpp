@@ -1,0 +1,108 @@
+// A kernel estimate of a residual's entropy, with or without a spread that follows the parents.
+// torchlingam/ops/flexible_loss.py has the same steps, and the reasons for the constants.
+#include <array>
+
+#include "../kernels.h"
+#include "matrix.h"
+#include "node_losses.h"
+
+namespace torchlingam {
+namespace {
+
+constexpr double kMostExcess = 6, kSpreadRidge = 1e-3, kTiny = 1e-12;
+constexpr int kSpreadSteps = 4, kBinsPerWidth = 4, kReach = 16, kHalfGrid = 1024;
+
+const std::array<double, 2 * kReach + 1> kTaps = [] {
+  std::array<double, 2 * kReach + 1> taps;
+  double total = 0;
+  for (int k = -kReach; k <= kReach; ++k)
+    total += taps[k + kReach] = std::exp(-0.5 * k * k / (kBinsPerWidth * kBinsPerWidth));
+  for (double& tap : taps) tap /= total;
+  return taps;
+}();
+
+// Overwrites x.
+double kernel_entropy(double* x, int64_t size, double bandwidth) {
+  const ScoreKernels& score = *kernels().score;
+  const double scale = 2 * score.centre(x, score.moments(x, size).mean, size) + kTiny;
+  const double log_slope = score.squash(x, 1 / scale, size) + std::log(scale);
+  const double spread = std::sqrt(std::max(score.moments(x, size).variance, kTiny));
+  const double step = bandwidth * spread * std::pow(size, -0.2) / kBinsPerWidth;
+
+  std::array<double, 2 * (kHalfGrid + kReach + 1)> masses{};
+  int low = masses.size(), high = 0;
+  const double per_step = 1 / step;
+  for (int64_t i = 0; i < size; ++i) {
+    const double place =
+        std::clamp<double>(x[i] * per_step, -kHalfGrid, kHalfGrid) + (kHalfGrid + kReach);
+    const int bin = static_cast<int>(place);
+    masses[bin] += 1 - (place - bin), masses[bin + 1] += place - bin;
+    low = std::min(low, bin), high = std::max(high, bin + 1);
+  }
+  std::array<const double*, kTaps.size()> shifted;
+  for (size_t k = 0; k < kTaps.size(); ++k) shifted[k] = &masses[low - kReach + k];
+  std::array<double, masses.size()> density;
+  score.combine(density.data(), shifted.data(), kTaps.data(), kTaps.size(), high - low + 1);
+  double total = 0;
+  for (int bin = low; bin <= high; ++bin)
+    if (masses[bin] > kTiny) total += masses[bin] * std::log(density[bin - low]);
+  return log_slope + std::log(step * size) - total / size;
+}
+
+// The features of the blocks that explain enough of the residual's size to pay for themselves.
+std::vector<const double*> entering(const double* excess, JobRows& rows,
+                                    const std::vector<Block>& spreads, double price) {
+  const int64_t size = rows.size();
+  const double variance = kernels().score->moments(excess, size).variance;
+  std::vector<const double*> features;
+  for (const Block& block : spreads) {
+    double explained = 0;
+    for (int64_t k = 0; k < block.width; ++k) {
+      features.push_back(rows.feature(block.first + k));
+      explained += std::pow(kernels().vector->dot(features.back(), excess, size) / size, 2);
+    }
+    if (!(explained > 2 * variance * price * block.width))
+      features.resize(features.size() - block.width);
+  }
+  return features;
+}
+
+}  // namespace
+
+double flexible_loss(double* residual, JobRows& rows, const std::vector<Block>& spreads,
+                     double bandwidth, double price) {
+  const ScoreKernels& score = *kernels().score;
+  const auto dot = kernels().vector->dot;
+  const int64_t size = rows.size();
+  thread_local std::vector<double> scratch;
+  scratch.resize(3 * size);
+  double *excess = scratch.data(), *log_scale = excess + size, *scaled = log_scale + size;
+
+  double level = score.centre(residual, score.moments(residual, size).mean, size) + kTiny;
+  score.excess(excess, residual, 1 / level, kMostExcess, size);
+  const std::vector<const double*> features = entering(excess, rows, spreads, price);
+  const int64_t count = features.size();
+  if (count == 0) return kernel_entropy(residual, size, bandwidth);
+
+  Matrix gram(count, count);
+  for (int64_t i = 0; i < count; ++i) {
+    for (int64_t j = 0; j <= i; ++j) gram[i][j] = dot(features[i], features[j], size) / size;
+    gram[i][i] += kSpreadRidge;
+  }
+  gram.factorise(kTiny);
+  std::vector<double> slopes(count, 0), change(count);
+  for (int step = 0; step < kSpreadSteps; ++step) {
+    if (step > 0) score.excess(excess, scaled, 1 / level, kMostExcess, size);
+    level *= std::exp(score.moments(excess, size).mean);
+    for (int64_t k = 0; k < count; ++k) change[k] = dot(features[k], excess, size) / size;
+    gram.solve(change.data()), gram.solve_transposed(change.data());
+    for (int64_t k = 0; k < count; ++k) slopes[k] += change[k];
+    score.combine(log_scale, features.data(), slopes.data(), count, size);
+    score.divide_by_scale(scaled, residual, log_scale, size);
+  }
+  const double with_spread =
+      kernel_entropy(scaled, size, bandwidth) + score.moments(log_scale, size).mean + price * count;
+  return std::min(kernel_entropy(residual, size, bandwidth), with_spread);
+}
+
+}  // namespace torchlingam

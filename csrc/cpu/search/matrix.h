@@ -1,0 +1,71 @@
+// The small dense solves of one regression.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <vector>
+
+namespace torchlingam {
+
+class Matrix {
+ public:
+  Matrix() = default;
+  Matrix(int64_t rows, int64_t columns) { reset(rows, columns); }
+
+  // To zeros, keeping the storage.
+  void reset(int64_t rows, int64_t columns) {
+    rows_ = rows, columns_ = columns;
+    values_.assign(rows * columns, 0);
+  }
+
+  int64_t rows() const { return rows_; }
+  int64_t columns() const { return columns_; }
+  double* operator[](int64_t row) { return values_.data() + row * columns_; }
+  const double* operator[](int64_t row) const { return values_.data() + row * columns_; }
+
+  // Replaces the lower triangle by its Cholesky factor, with no squared pivot under `least`.
+  // Returns the smallest that there was.
+  double factorise(double least) {
+    double smallest = 1;
+    for (int64_t i = 0; i < rows_; ++i) {
+      double* row = (*this)[i];
+      for (int64_t j = 0; j <= i; ++j) {
+        const double* above = (*this)[j];
+        double left = row[j];
+        for (int64_t k = 0; k < j; ++k) left -= row[k] * above[k];
+        if (j == i) smallest = std::min(smallest, left);
+        row[j] = j < i ? left / above[j] : std::sqrt(std::max(left, least));
+      }
+    }
+    return smallest;
+  }
+
+  // These take the matrix as lower triangular, and work in place. x is zero before `first`.
+  void solve(double* x, int64_t first = 0) const {
+    for (int64_t i = first; i < rows_; ++i) {
+      double left = x[i];
+      for (int64_t k = first; k < i; ++k) left -= (*this)[i][k] * x[k];
+      x[i] = left / (*this)[i][i];
+    }
+  }
+
+  void solve_transposed(double* x) const {
+    for (int64_t i = rows_ - 1; i >= 0; --i) {
+      x[i] /= (*this)[i][i];
+      for (int64_t k = 0; k < i; ++k) x[k] -= (*this)[i][k] * x[i];
+    }
+  }
+
+ private:
+  int64_t rows_ = 0, columns_ = 0;
+  std::vector<double> values_;
+};
+
+inline double short_dot(const double* x, const double* y, int64_t size) {
+  double sum = 0;
+  for (int64_t i = 0; i < size; ++i) sum += x[i] * y[i];
+  return sum;
+}
+
+}  // namespace torchlingam

@@ -1,0 +1,172 @@
+#include "moves.h"
+
+namespace torchlingam {
+namespace {
+
+bool holds(const std::vector<int32_t>& values, int32_t value) {
+  return std::find(values.begin(), values.end(), value) != values.end();
+}
+
+}  // namespace
+
+std::vector<Move> Moves::sweep(int32_t v, int64_t patience) const {
+  const std::vector<int32_t>& place = graph_.place;
+  std::vector<Move> moves{
+      {sets_.settle(graph_.fits[v], [&](int32_t j) { return place[j] < place[v]; })}};
+  for (int step : {-1, 1}) sweep_one_way(v, step, patience, moves);
+  return moves;
+}
+
+void Moves::sweep_one_way(int32_t v, int step, int64_t patience, std::vector<Move>& moves) const {
+  const std::vector<int32_t>& place = graph_.place;
+  const bool leftwards = step < 0;
+  Move move{graph_.fits[v]};
+  double change = 0, least = 0;
+  int64_t idle = 0;
+  for (int32_t at = place[v] + step; at >= 0 && at < problem_.variables; at += step) {
+    const int32_t u = graph_.order[at];
+    if (leftwards ? problem_.precedes(u, v) : problem_.precedes(v, u)) return;
+    FitPointer own = move[0];
+    const FitPointer& old = graph_.fits[u];
+    if (!(leftwards ? sets_.scanned(*old).wanted[v] || own->has(u)
+                    : sets_.scanned(*own).wanted[u] || old->has(v)))
+      continue;
+    const auto for_own = [&](int32_t j) { return place[j] < at || (j == u && !leftwards); };
+    const auto for_other = [&](int32_t j) { return j == v ? leftwards : place[j] < at; };
+    if (!leftwards || own->has(u))
+      own = sets_.settle(leftwards ? sets_.without(*own, u) : own, for_own);
+    FitPointer other = old;
+    if (leftwards || old->has(v))
+      other = sets_.settle(leftwards ? old : sets_.without(*old, v), for_other);
+    change += own->quick() - move[0]->quick() + other->quick() - old->quick();
+    move[0] = std::move(own);
+    if (other != old) move.push_back(std::move(other));
+    moves.push_back(move);
+    // Turning an edge within an equivalence class leaves the quick score as it was.
+    idle = change < least + 1 ? 0 : idle + 1;
+    least = std::min(least, change);
+    if (idle >= patience) return;
+  }
+}
+
+std::vector<Move> Moves::single_changes(int32_t v, bool all_additions) const {
+  const Fit& fit = sets_.scanned(*graph_.fits[v]);
+  std::vector<Move> moves;
+  if (problem_.nodes[v].likelihood == kLine) return moves;
+  for (Term term : fit.terms) {
+    const int32_t parent = parent_of(term);
+    const Node& node = problem_.nodes[parent];
+    if (!problem_.insists(v, parent)) moves.push_back({sets_.without(fit, parent)});
+    if (node.block.width > 1 && !node.nominal)
+      moves.push_back({sets_.with(fit, term_of(parent, !is_whole(term)))});
+  }
+  for (const Change& change : fit.changes)
+    if (change.kind == Change::kAdd && graph_.place[parent_of(change.term)] < graph_.place[v])
+      moves.push_back({sets_.with(fit, change.term)});
+  if (all_additions && problem_.nodes[v].likelihood == kFlexible)
+    for (int32_t at = 0; at < graph_.place[v]; ++at)
+      if (const int32_t u = graph_.order[at]; !fit.wanted[u] && !problem_.forbids(v, u))
+        moves.push_back({sets_.with(fit, sets_.plain_term(u))});
+  return moves;
+}
+
+// Chickering (1995): the other edges are compelled, and point one way in every equivalent graph.
+void Moves::find_reversible_edges() {
+  reversible_.assign(problem_.variables, {});
+  for (int32_t child : graph_.order) {
+    if (problem_.is_context(child)) continue;
+    const Fit& fit = *graph_.fits[child];
+    int32_t last = -1;
+    for (Term term : fit.terms)
+      if (last < 0 || graph_.place[parent_of(term)] > graph_.place[last]) last = parent_of(term);
+    if (last < 0 || problem_.is_context(last)) continue;
+    const Fit& above = *graph_.fits[last];
+    const auto compels = [&](Term term) {
+      return !holds(reversible_[last], parent_of(term)) && !fit.has(parent_of(term));
+    };
+    const auto collides = [&](Term term) {
+      return parent_of(term) != last && !above.has(parent_of(term));
+    };
+    if (std::any_of(above.terms.begin(), above.terms.end(), compels) ||
+        std::any_of(fit.terms.begin(), fit.terms.end(), collides))
+      continue;
+    for (Term term : fit.terms)
+      if (const int32_t u = parent_of(term); u == last || holds(reversible_[last], u))
+        reversible_[child].push_back(u), reversible_[u].push_back(child);
+  }
+}
+
+std::vector<Move> Moves::reversals(int32_t child) const {
+  std::vector<Move> moves;
+  for (Term term : graph_.fits[child]->terms) {
+    const int32_t parent = parent_of(term);
+    const bool known = problem_.precedes(parent, child) || problem_.forbids(parent, child);
+    moves.push_back(known ? Move{} : tuck(parent, child));
+    moves.push_back(known || !holds(reversible_[child], parent) ? Move{}
+                                                                : equivalent(parent, child));
+  }
+  return moves;
+}
+
+// The child, with those of its ancestors that lie between, goes to just before the parent
+// (Lam, Andrews and Ramsey, 2022).
+Move Moves::tuck(int32_t parent, int32_t child) const {
+  const std::vector<int32_t>& place = graph_.place;
+  const int32_t at = place[parent];
+  std::vector<char> is_carried(problem_.variables, false);
+  std::vector<int32_t> carried;
+  const auto carry = [&](int32_t u) {
+    if (place[u] > at && !is_carried[u]) is_carried[u] = true, carried.push_back(u);
+  };
+  carry(child);
+  for (size_t k = 0; k < carried.size(); ++k) {
+    const int32_t u = carried[k];
+    if (problem_.precedes(parent, u)) return {};
+    for (Term term : graph_.fits[u]->terms) carry(parent_of(term));
+    for (int32_t between = at + 1; problem_.before && between < place[u]; ++between)
+      if (problem_.precedes(graph_.order[between], u)) carry(graph_.order[between]);
+  }
+  Move move{
+      sets_.settle(graph_.fits[parent], [&](int32_t j) { return place[j] < at || is_carried[j]; })};
+  for (int32_t u : carried)
+    if (graph_.fits[u]->has(parent))
+      move.push_back(sets_.settle(sets_.without(*graph_.fits[u], parent), [&](int32_t j) {
+        return place[j] < at || (is_carried[j] && place[j] < place[u]);
+      }));
+  return move;
+}
+
+// Turning one edge of a chain takes turning all above it. A maximum cardinality search gives an
+// order of the reversible edges that makes no new collider.
+Move Moves::equivalent(int32_t parent, int32_t child) const {
+  std::vector<int32_t> order;
+  for (int32_t u : reversible_[child])
+    if (graph_.fits[parent]->has(u) && holds(reversible_[parent], u)) order.push_back(u);
+  std::sort(order.begin(), order.end(),
+            [&](int32_t a, int32_t b) { return graph_.place[a] < graph_.place[b]; });
+  order.insert(order.end(), {child, parent});
+
+  std::map<int32_t, int32_t> frontier;  // each variable's neighbours in the new order so far
+  std::vector<char> placed(problem_.variables, false);
+  Move move;
+  for (size_t k = 0; k < order.size() || !frontier.empty(); ++k) {
+    if (k == order.size())
+      order.push_back(std::max_element(frontier.begin(), frontier.end(), [&](auto a, auto b) {
+                        return std::pair(a.second, -graph_.place[a.first]) <
+                               std::pair(b.second, -graph_.place[b.first]);
+                      })->first);
+    const int32_t v = order[k];
+    placed[v] = true, frontier.erase(v);
+    FitPointer fit = graph_.fits[v];
+    for (int32_t u : reversible_[v]) {
+      if (!placed[u]) ++frontier[u];
+      if (placed[u] == fit->has(u)) continue;
+      if (placed[u] && (problem_.precedes(v, u) || problem_.forbids(v, u))) return {};
+      fit = placed[u] ? sets_.with(*fit, sets_.plain_term(u)) : sets_.without(*fit, u);
+    }
+    if (fit != graph_.fits[v]) move.push_back(sets_.settle(fit, [](int32_t) { return false; }));
+  }
+  return move;
+}
+
+}  // namespace torchlingam

@@ -1,0 +1,43 @@
+// The graphs next to one that a search has. Proposing them reads no row, and changes nothing.
+#pragma once
+
+#include "parent_sets.h"
+
+namespace torchlingam {
+
+struct Graph {
+  std::vector<int32_t> order, place;  // context first
+  std::vector<FitPointer> fits;       // null for context
+};
+
+using Move = std::vector<FitPointer>;  // new fits, of different children
+
+class Moves {
+ public:
+  Moves(const Problem& problem, ParentSets& sets, const Graph& graph)
+      : problem_(problem), sets_(sets), graph_(graph) {}
+
+  // Carries v towards each end of the order, until `patience` changes in a row have not gained.
+  std::vector<Move> sweep(int32_t v, int64_t patience) const;
+
+  // Each change of one term. The quick score is blind to a parent that bears only on the spread.
+  std::vector<Move> single_changes(int32_t v, bool all_additions) const;
+
+  // Must be called before `reversals`.
+  void find_reversible_edges();
+
+  // For each of the child's parents, the nearest graphs in which it comes after the child.
+  std::vector<Move> reversals(int32_t child) const;
+
+ private:
+  void sweep_one_way(int32_t v, int step, int64_t patience, std::vector<Move>& moves) const;
+  Move tuck(int32_t parent, int32_t child) const;
+  Move equivalent(int32_t parent, int32_t child) const;
+
+  const Problem& problem_;
+  ParentSets& sets_;
+  const Graph& graph_;
+  std::vector<std::vector<int32_t>> reversible_;  // each variable's neighbours across such edges
+};
+
+}  // namespace torchlingam

@@ -1,0 +1,74 @@
+#include "node_losses.h"
+
+#include "../kernels.h"
+
+namespace torchlingam {
+namespace {
+
+int64_t unpadded(const int64_t* values, int64_t most) {
+  return std::find(values, values + most, -1) - values;
+}
+
+double standardised_entropy(const double* residual, int64_t size) {
+  thread_local std::vector<float> single;
+  single.resize(size);
+  const MeanAndVariance found = kernels().score->moments(residual, size);
+  kernels().score->standardise(single.data(), residual, found.mean,
+                               reciprocal_root(found.variance), size);
+  Contrasts sums;
+  kernels().entropy->column_float(single.data(), size, &sums);
+  return entropy_from({sums.log_cosh / size, sums.odd / size});
+}
+
+double loss_of(const RowData& data, const Jobs& jobs, int64_t job) {
+  const Node& child = data.nodes[jobs.children[job]];
+  const int64_t* terms = jobs.terms + job * jobs.most_terms;
+  const int64_t count = unpadded(terms, jobs.most_terms);
+  JobRows rows(data, child);
+  if (child.likelihood == kLevels)
+    return levels_loss(data, child, rows, terms, count, jobs.outputs[job]);
+
+  thread_local std::vector<double> residual, weights;
+  thread_local std::vector<const double*> features;
+  features.assign(1, rows.feature(child.target));
+  weights.assign(1, 1);
+  for (int64_t k = 0; k < count; ++k) {
+    features.push_back(rows.feature(terms[k]));
+    weights.push_back(-jobs.weights[job * jobs.most_terms + k]);
+  }
+  residual.resize(rows.size());
+  kernels().score->combine(residual.data(), features.data(), weights.data(), count + 1,
+                           rows.size());
+  if (child.likelihood == kLine) return standardised_entropy(residual.data(), rows.size());
+
+  std::vector<Block> spreads{data.groups};
+  const int64_t* parents = jobs.parents + job * jobs.most_parents;
+  for (int64_t k = 0, end = unpadded(parents, jobs.most_parents); k < end; ++k)
+    spreads.push_back(data.nodes[parents[k]].spread);
+  return flexible_loss(residual.data(), rows, spreads, data.bandwidth,
+                       data.parameter_price * data.rows / rows.size());
+}
+
+}  // namespace
+
+JobRows::JobRows(const RowData& data, const Node& child)
+    : data_(data),
+      mask_(child.row_set ? data.masks + (child.row_set - 1) * data.rows : nullptr),
+      size_(mask_ ? std::count(mask_, mask_ + data.rows, true) : data.rows) {}
+
+const double* JobRows::feature(int64_t index) {
+  const double* whole = data_.features + index * data_.rows;
+  if (!mask_) return whole;
+  std::vector<double>& copy = copies_.emplace_back();
+  copy.reserve(size_);
+  for (int64_t row = 0; row < data_.rows; ++row)
+    if (mask_[row]) copy.push_back(whole[row]);
+  return copy.data();
+}
+
+void node_losses(const RowData& data, const Jobs& jobs, double* losses, const Team& team) {
+  team.for_each(jobs.count, 4 * data.rows,
+                [&](int64_t job) { losses[job] = loss_of(data, jobs, job); });
+}
+
+}  // namespace torchlingam

@@ -1,0 +1,70 @@
+// The mean loss of each of many regressions over the rows. See torchlingam/ops/node_losses.py.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "../team.h"
+
+namespace torchlingam {
+
+enum Likelihood : int64_t { kLine, kFlexible, kLevels, kContext };
+
+// A range of features.
+struct Block {
+  int64_t first, width;
+};
+
+struct Node {
+  int64_t likelihood;
+  Block block;
+  int64_t nominal;  // whether its block is only ever used whole
+  int64_t target;   // the feature that is explained; for levels, their numbers
+  Block spread;
+  int64_t row_set;      // 0 is all rows; any other is one less than a row of the masks
+  int64_t first_level;  // its first row of the contrasts
+};
+
+struct RowData {
+  const double* features;
+  int64_t rows;
+  const Node* nodes;
+  const bool* masks;
+  const double* contrasts;
+  int64_t most_levels;
+  Block groups;
+  double bandwidth, parameter_price;
+};
+
+// Each array has a row for each job. Terms and parents are padded with -1.
+struct Jobs {
+  int64_t count, most_terms, most_parents;
+  const int64_t *children, *outputs, *terms, *parents;
+  const double* weights;
+};
+
+void node_losses(const RowData& data, const Jobs& jobs, double* losses, const Team& team);
+
+// The features of one job, on its child's rows.
+class JobRows {
+ public:
+  JobRows(const RowData& data, const Node& child);
+
+  int64_t size() const { return size_; }
+  const double* feature(int64_t index);
+
+ private:
+  const RowData& data_;
+  const bool* mask_;
+  int64_t size_;
+  std::vector<std::vector<double>> copies_;
+};
+
+// `residual` is overwritten. `price` is a parameter's, for each row.
+double flexible_loss(double* residual, JobRows& rows, const std::vector<Block>& spreads,
+                     double bandwidth, double price);
+
+double levels_loss(const RowData& data, const Node& child, JobRows& rows, const int64_t* terms,
+                   int64_t count, int64_t outputs);
+
+}  // namespace torchlingam

@@ -1,0 +1,30 @@
+// Local search over causal orders. See torchlingam/search/likelihood.py.
+#pragma once
+
+#include "problem.h"
+
+namespace torchlingam {
+
+struct Plan {
+  std::vector<int32_t> order;            // where to start; if empty, from layers
+  std::vector<std::vector<Term>> terms;  // and from these, if given, in place of a selection
+  std::vector<int32_t> focus;            // the variables to look at first; if empty, all
+  bool reorder, reselect, measure_margins, all_additions;
+  int64_t patience, restarts;
+  double clear_margin;  // restarts end once no margin is under this
+};
+
+struct Found {
+  std::vector<int32_t> order;
+  std::vector<FitPointer> fits;
+  // For each term, how much worse the best graph with that edge turned is; NaN if out of focus.
+  std::vector<std::vector<double>> margins;
+};
+
+// For each of the terms, what the child's log likelihood would lose a row without it.
+std::vector<double> worths(const Problem& problem, const std::vector<std::vector<Term>>& terms,
+                           Scorer scorer, const Team& team);
+
+Found order_search(const Problem& problem, const Plan& plan, Scorer scorer, const Team& team);
+
+}  // namespace torchlingam

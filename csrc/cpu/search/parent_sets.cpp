@@ -1,0 +1,122 @@
+#include "parent_sets.h"
+
+#include "regression.h"
+
+namespace torchlingam {
+namespace {
+
+constexpr int64_t kMostKnownBytes = int64_t{1} << 28;
+
+// Jobs are padded to the widest of their batch, so one hub must not share a batch with thousands.
+constexpr size_t kNarrowColumns = 16;
+
+}  // namespace
+
+ParentSets::ParentSets(const Problem& problem, Scorer scorer)
+    : problem_(problem),
+      scorer_(std::move(scorer)),
+      only_lines_(problem.features == problem.variables),
+      known_(problem.variables) {}
+
+Term ParentSets::plain_term(int32_t parent) const {
+  const Node& node = problem_.nodes[parent];
+  return term_of(parent, node.nominal && node.block.width > 1);
+}
+
+FitPointer ParentSets::with(const Fit& fit, Term term) {
+  std::vector<Term> terms = fit.terms;
+  const auto place = std::lower_bound(terms.begin(), terms.end(), term_of(parent_of(term), false));
+  if (fit.has(parent_of(term)))
+    *place = term;
+  else
+    terms.insert(place, term);
+  return find(fit.child, std::move(terms));
+}
+
+FitPointer ParentSets::without(const Fit& fit, int32_t parent) {
+  std::vector<Term> terms;
+  for (Term term : fit.terms)
+    if (parent_of(term) != parent) terms.push_back(term);
+  return find(fit.child, std::move(terms));
+}
+
+FitPointer ParentSets::find(int32_t child, std::vector<Term> terms) {
+  Known& known = known_[child];
+  {
+    const std::lock_guard<std::mutex> held(known.lock);
+    if (const auto found = known.fits.find(terms); found != known.fits.end()) return found->second;
+  }
+  const auto fit = std::make_shared<Fit>();
+  fit->child = child, fit->terms = terms;
+  for (Term term : terms) {
+    const Block& block = problem_.nodes[parent_of(term)].block;
+    for (int64_t k = 0; k < (is_whole(term) ? block.width : 1); ++k)
+      fit->columns.push_back(block.first + k);
+  }
+  Regression(problem_, *fit).describe(*fit);
+  bytes_ += 2 * sizeof(Fit) + 20 * fit->columns.size();
+  const std::lock_guard<std::mutex> held(known.lock);
+  return known.fits.emplace(std::move(terms), fit).first->second;
+}
+
+const Fit& ParentSets::scanned(const Fit& fit) {
+  if (fit.is_scanned.load(std::memory_order_acquire)) return fit;
+  std::vector<Change> changes = Regression(problem_, fit).changes(only_lines_);
+  std::vector<bool> wanted(problem_.variables, false);
+  for (Term term : fit.terms) wanted[parent_of(term)] = true;
+  for (const Change& change : changes) wanted[parent_of(change.term)] = true;
+  bytes_ += sizeof(Change) * changes.capacity() + problem_.variables / 8;
+  const std::lock_guard<std::mutex> held(known_[fit.child].lock);
+  if (!fit.is_scanned) {
+    fit.changes = std::move(changes), fit.wanted = std::move(wanted);
+    fit.is_scanned.store(true, std::memory_order_release);
+  }
+  return fit;
+}
+
+void ParentSets::score(const std::vector<FitPointer>& fits) {
+  std::vector<const Fit*> narrow, wide;
+  for (const FitPointer& fit : fits) {
+    if (!std::isnan(fit->score)) continue;
+    fit->score = 0;
+    (fit->columns.size() <= kNarrowColumns ? narrow : wide).push_back(fit.get());
+  }
+  for (const auto& batch : {narrow, wide})
+    if (!batch.empty()) score_batch(batch.data(), batch.size());
+}
+
+void ParentSets::score_batch(const Fit* const* fits, int64_t count) {
+  size_t most_terms = 1, most_parents = 1;
+  for (int64_t job = 0; job < count; ++job) {
+    most_terms = std::max(most_terms, fits[job]->columns.size());
+    most_parents = std::max(most_parents, fits[job]->terms.size());
+  }
+  std::vector<int64_t> children(count), outputs(count);
+  std::vector<int64_t> terms(count * most_terms, -1), parents(count * most_parents, -1);
+  std::vector<double> weights(count * most_terms, 0), losses(count);
+  for (int64_t job = 0; job < count; ++job) {
+    const Fit& fit = *fits[job];
+    children[job] = fit.child, outputs[job] = fit.outputs;
+    std::copy(fit.columns.begin(), fit.columns.end(), &terms[job * most_terms]);
+    std::copy(fit.weights.begin(), fit.weights.end(), &weights[job * most_terms]);
+    std::transform(fit.terms.begin(), fit.terms.end(), &parents[job * most_parents], parent_of);
+  }
+  scorer_({count, static_cast<int64_t>(most_terms), static_cast<int64_t>(most_parents),
+           children.data(), outputs.data(), terms.data(), parents.data(), weights.data()},
+          losses.data());
+  for (int64_t job = 0; job < count; ++job) {
+    const Fit& fit = *fits[job];
+    const Node& node = problem_.nodes[fit.child];
+    const double loss = losses[job] * problem_.sample_rows * problem_.shares[node.row_set];
+    // A line's loss leaves out the residual's scale, which the Gram matrix has from all rows.
+    fit.score = loss + fit.price + (node.likelihood == kLine ? fit.gaussian : 0);
+  }
+}
+
+void ParentSets::trim() {
+  if (bytes_ < kMostKnownBytes) return;
+  for (Known& known : known_) known.fits.clear();
+  bytes_ = 0;
+}
+
+}  // namespace torchlingam

@@ -1,0 +1,62 @@
+// Every regression that a search has tried, each solved and scored once.
+#pragma once
+
+#include <atomic>
+#include <map>
+
+#include "problem.h"
+
+namespace torchlingam {
+
+// All but `score` and `trim` may be called from many threads. A fit depends only on its terms, so
+// it does not matter which thread comes first.
+class ParentSets {
+ public:
+  ParentSets(const Problem& problem, Scorer scorer);
+
+  FitPointer find(int32_t child, std::vector<Term> terms);
+  FitPointer with(const Fit& fit, Term term);  // in place of any other term of that parent
+  FitPointer without(const Fit& fit, int32_t parent);
+  Term plain_term(int32_t parent) const;
+
+  const Fit& scanned(const Fit& fit);
+
+  // Stepwise selection by the quick score, adding only parents for which allowed(parent) holds.
+  template <class Allowed>
+  FitPointer settle(FitPointer fit, Allowed allowed) {
+    for (;;) {
+      const Change* best = nullptr;
+      for (const Change& change : scanned(*fit).changes)
+        if ((!best || change.saving > best->saving) &&
+            (change.kind != Change::kAdd || allowed(parent_of(change.term))))
+          best = &change;
+      if (!best) return fit;
+      FitPointer next = best->kind == Change::kDrop ? without(*fit, parent_of(best->term))
+                                                    : with(*fit, best->term);
+      if (!(next->quick() < fit->quick())) return fit;  // rounding promised a gain
+      fit = std::move(next);
+    }
+  }
+
+  // Scores, in one batch, those that have no score yet.
+  void score(const std::vector<FitPointer>& fits);
+
+  // Forgets everything, if it has grown large.
+  void trim();
+
+ private:
+  struct Known {
+    std::mutex lock;
+    std::map<std::vector<Term>, FitPointer> fits;
+  };
+
+  void score_batch(const Fit* const* fits, int64_t count);
+
+  const Problem& problem_;
+  Scorer scorer_;
+  bool only_lines_;
+  std::vector<Known> known_;
+  std::atomic<int64_t> bytes_{0};
+};
+
+}  // namespace torchlingam

@@ -1,0 +1,293 @@
+#include "regression.h"
+
+namespace torchlingam {
+namespace {
+
+// With fewer rows than this to a coefficient, stepwise selection runs away on noise.
+constexpr double kRowsPerColumn = 4;
+
+// A variance that is a difference of Gram entries keeps nine digits down to here.
+constexpr double kLeastSafeShare = 1e-7;
+// And a covariance with a residual keeps enough to rank candidates down to here.
+constexpr double kLeastSafeResidual = 1e-13;
+constexpr double kLeastVariance = 1e-30;
+
+// In log likelihood. Each step of a selection gains this, so that rounding cannot make a cycle.
+constexpr double kLeastGain = 1e-3;
+
+}  // namespace
+
+Regression::Regression(const Problem& problem, const Fit& fit)
+    : problem_(problem),
+      fit_(fit),
+      node_(problem.nodes[fit.child]),
+      gram_(problem.grams + node_.row_set * problem.features * problem.features),
+      size_(fit.columns.size()),
+      width_(node_.likelihood == kLevels ? node_.block.width : 1),
+      rows_(problem.rows * problem.shares[node_.row_set]),
+      lower_(size_, size_),
+      loadings_(width_, size_),
+      left_(width_, width_) {
+  for (int64_t i = 0; i < size_; ++i) {
+    const double* row = gram_row(fit.columns[i]);
+    for (int64_t j = 0; j <= i; ++j) lower_[i][j] = row[fit.columns[j]];
+    for (int64_t a = 0; a < width_; ++a) loadings_[a][i] = row[node_.block.first + a];
+    lower_[i][i] += problem.ridge;
+  }
+  columns_are_distinct_ = lower_.factorise(std::max(problem.ridge, 1e-15)) > kLeastSafeShare;
+  for (int64_t a = 0; a < width_; ++a) {
+    lower_.solve(loadings_[a]);
+    for (int64_t b = 0; b <= a; ++b)
+      left_[a][b] = gram_row(node_.block.first + a)[node_.block.first + b] -
+                    short_dot(loadings_[a], loadings_[b], size_);
+    left_[a][a] += problem.ridge;
+  }
+  if (problem.factor && !(columns_are_distinct_ && left_[0][0] > kLeastSafeShare))
+    solve_from_factor();
+  weights_ = loadings_;
+  for (int64_t a = 0; a < width_; ++a) lower_.solve_transposed(weights_[a]);
+  for (Term term : fit.terms) edges_ += edge_price(parent_of(term));
+  Matrix left = left_;
+  now_ = quick(left, size_, edges_);
+}
+
+// Returns the triangular factor of the columns and then the child.
+Matrix Regression::find_basis() const {
+  const int64_t rank = problem_.rank;
+  Matrix lower(size_ + 1, size_ + 1);
+  basis_.reset(size_, rank);
+  for (int64_t i = 0; i <= size_; ++i) {
+    const double* row = factor_row(i < size_ ? fit_.columns[i] : node_.block.first);
+    residual_.assign(row, row + rank);
+    const std::vector<double> parts = project_out(residual_, i);
+    std::copy(parts.begin(), parts.end(), lower[i]);
+    const double left = kernels().vector->dot(residual_.data(), residual_.data(), rank);
+    lower[i][i] = std::sqrt(std::max(left, kLeastVariance / 2));
+    if (i < size_) kernels().vector->add_scaled(basis_[i], residual_.data(), 1 / lower[i][i], rank);
+  }
+  return lower;
+}
+
+void Regression::solve_from_factor() {
+  const Matrix lower = find_basis();
+  for (int64_t i = 0; i < size_; ++i) std::copy_n(lower[i], size_, lower_[i]);
+  std::copy_n(lower[size_], size_, loadings_[0]);
+  left_[0][0] = lower[size_][size_] * lower[size_][size_];
+}
+
+// Twice, which keeps what is left orthogonal however small it is.
+std::vector<double> Regression::project_out(std::vector<double>& vector, int64_t count) const {
+  std::vector<double> parts(count, 0);
+  for (int pass = 0; pass < 2; ++pass)
+    for (int64_t k = 0; k < count; ++k) {
+      const double part = kernels().vector->dot(basis_[k], vector.data(), problem_.rank);
+      kernels().vector->add_scaled(vector.data(), basis_[k], -part, problem_.rank);
+      parts[k] += part;
+    }
+  return parts;
+}
+
+void Regression::describe(Fit& fit) const {
+  fit.weights.assign(weights_[0], weights_[0] + size_);
+  fit.gaussian = now_.gaussian, fit.price = now_.price, fit.outputs = now_.outputs;
+}
+
+// The same from either end, or edges would point at whichever variable is cheaper.
+double Regression::edge_price(int32_t parent) const {
+  return problem_.edge_price +
+         rows_ * std::max(problem_.floors[fit_.child], problem_.floors[parent]);
+}
+
+bool Regression::may_add(int32_t parent, int64_t columns) const {
+  return parent != fit_.child && (size_ + columns) * kRowsPerColumn <= rows_ &&
+         !problem_.forbids(fit_.child, parent);
+}
+
+// Overwrites `left`. A child whose levels are numbers may follow its parents as a line.
+Regression::Quick Regression::quick(Matrix& left, int64_t columns, double edges) const {
+  const double price = columns * problem_.parameter_price;
+  const double least = std::max(problem_.factor ? kLeastVariance : 1e-15, problem_.ridge);
+  if (width_ == 1) return {rows_ / 2 * std::log(std::max(left[0][0], least)), edges + price, 1};
+  left.factorise(least);
+  Matrix alone(width_, width_);
+  for (int64_t a = 0; a < width_; ++a)
+    for (int64_t b = 0; b <= a; ++b)
+      alone[a][b] = gram_row(node_.block.first + a)[node_.block.first + b] + (a == b) * least;
+  alone.factorise(least);
+  const Quick line{rows_ * std::log(left[0][0]), edges + price, 1};
+  Quick whole{line.gaussian, edges + price * width_, width_};
+  for (int64_t a = 1; a < width_; ++a) whole.gaussian += rows_ * std::log(left[a][a] / alone[a][a]);
+  const bool as_line = !node_.nominal && line.gaussian + line.price <= whole.gaussian + whole.price;
+  return as_line ? line : whole;
+}
+
+// Columns come (sign 1) or go (-1), and the residuals' covariance falls by sign * M B^-1 M', where
+// B is `block` and M is `moved`. Both are overwritten.
+void Regression::offer(std::vector<Change>& changes, Change change, Matrix& block, Matrix& moved,
+                       double sign, double edges) const {
+  block.factorise(std::max(problem_.ridge, 1e-15));
+  thread_local Matrix left;
+  left = left_;
+  for (int64_t a = 0; a < width_; ++a) {
+    block.solve(moved[a]);
+    for (int64_t b = 0; b <= a; ++b)
+      left[a][b] -= sign * short_dot(moved[a], moved[b], block.rows());
+  }
+  const Quick then = quick(left, size_ + static_cast<int64_t>(sign) * block.rows(), edges);
+  const double gain = now_.gaussian + now_.price - then.gaussian - then.price - kLeastGain;
+  if (!(gain > 0)) return;
+  change.saving = -std::expm1(-2 * gain / rows_);
+  changes.push_back(change);
+}
+
+std::vector<Change> Regression::changes(bool only_lines) const {
+  Matrix inverse(size_, size_);
+  for (int64_t k = 0; k < size_; ++k) {
+    inverse[k][k] = 1;
+    lower_.solve(inverse[k], k);
+  }
+  std::vector<Change> changes;
+  removals(inverse, changes);
+  only_lines ? line_additions(inverse, changes) : block_additions(changes);
+  return changes;
+}
+
+std::vector<double> Regression::line_worths() const {
+  std::vector<double> worths, dual;
+  for (int64_t k = 0; k < size_; ++k) {
+    dual.assign(size_, 0), dual[k] = 1;
+    lower_.solve(dual.data());
+    const double explained = std::pow(weights_[0][k], 2) / short_dot(dual.data(), dual.data(), size_);
+    worths.push_back(std::log1p(explained / std::max(left_[0][0], kLeastVariance)) / 2);
+  }
+  return worths;
+}
+
+void Regression::removals(const Matrix& inverse, std::vector<Change>& changes) const {
+  Matrix block, moved;
+  const auto remove = [&](int64_t first, int64_t count, Change change, double edges) {
+    if (count == 1 && width_ == 1) {  // most are plainly worth their price, by log(1 + x) > x / (1 + x)
+      const double part = weights_[0][first] * weights_[0][first] /
+                          short_dot(inverse[first] + first, inverse[first] + first, size_ - first);
+      if (rows_ / 2 * part / (left_[0][0] + part) > edges_ - edges + problem_.parameter_price) return;
+    }
+    block.reset(count, count), moved.reset(width_, count);
+    for (int64_t i = 0; i < count; ++i) {
+      for (int64_t j = 0; j <= i; ++j)
+        block[i][j] = short_dot(inverse[first + i], inverse[first + j], size_);
+      for (int64_t a = 0; a < width_; ++a) moved[a][i] = weights_[a][first + i];
+    }
+    offer(changes, change, block, moved, -1, edges);
+  };
+  int64_t first = 0;
+  for (Term term : fit_.terms) {
+    const int32_t parent = parent_of(term);
+    const int64_t count = is_whole(term) ? problem_.nodes[parent].block.width : 1;
+    if (!problem_.insists(fit_.child, parent))
+      remove(first, count, {0, term, Change::kDrop}, edges_ - edge_price(parent));
+    if (count > 1 && !problem_.nodes[parent].nominal)
+      remove(first + 1, count - 1, {0, term_of(parent, false), Change::kReshape}, edges_);
+    first += count;
+  }
+}
+
+// Every variable is one feature.
+void Regression::line_additions(const Matrix& inverse, std::vector<Change>& changes) const {
+  const double variance = left_[0][0];
+  if (!(variance > kLeastVariance) || (size_ + 1) * kRowsPerColumn > rows_) return;
+  std::vector<const double*> rows;
+  Matrix whitening(size_, size_);
+  for (int64_t k = 0; k < size_; ++k) {
+    rows.push_back(gram_row(fit_.columns[k]));
+    for (int64_t j = 0; j <= k; ++j) whitening[k][j] = inverse[j][k];
+  }
+  rows.push_back(gram_row(node_.block.first));
+  const auto kept_share = [&](double edge) {
+    return std::exp(-2 * (edge + problem_.parameter_price + kLeastGain) / rows_);
+  };
+  const double plain_share = kept_share(problem_.edge_price);
+  const bool unsafe = problem_.factor && !(columns_are_distinct_ && variance > kLeastSafeResidual);
+  const double least_novel = unsafe ? INFINITY : problem_.factor ? kLeastSafeShare : -INFINITY;
+
+  thread_local std::vector<Candidate> storage;
+  storage.resize(problem_.features + 1);
+  Candidate* const found = storage.data();
+  const int64_t count = kernels().score->candidates(
+      {rows.data(), problem_.variances + node_.row_set * problem_.features, whitening[0], weights_[0], size_,
+       problem_.features, variance * (1 - plain_share), least_novel},
+      found);
+  changes.reserve(changes.size() + count);
+  auto term = fit_.terms.begin();
+  for (Candidate* candidate = found; candidate < found + count; ++candidate) {
+    const int32_t f = candidate->feature;
+    while (term != fit_.terms.end() && parent_of(*term) < f) ++term;
+    if ((term != fit_.terms.end() && parent_of(*term) == f) || !may_add(f, 1)) continue;
+    if (candidate->novel < least_novel) recompute(*candidate);
+    const double novel = std::max(candidate->novel + problem_.ridge, problem_.factor ? 1e-30 : 1e-13);
+    const double share = 1 - candidate->covariance * candidate->covariance / (novel * variance);
+    const double edge = edge_price(f);
+    const double saving = 1 - share / (edge == problem_.edge_price ? plain_share : kept_share(edge));
+    if (saving > 0) changes.push_back({saving, term_of(f, false), Change::kAdd});
+  }
+}
+
+// From the factor.
+void Regression::recompute(Candidate& candidate) const {
+  const auto dot = kernels().vector->dot;
+  const double* row = factor_row(candidate.feature);
+  if (residual_.empty()) find_basis();
+  if (columns_are_distinct_ && candidate.novel > kLeastSafeShare) {
+    candidate.covariance = dot(row, residual_.data(), problem_.rank);
+    return;
+  }
+  std::vector<double> novel(row, row + problem_.rank);
+  project_out(novel, size_);
+  candidate.novel = dot(novel.data(), novel.data(), problem_.rank);
+  candidate.covariance = dot(novel.data(), residual_.data(), problem_.rank);
+}
+
+void Regression::block_additions(std::vector<Change>& changes) const {
+  const int64_t features = problem_.features;
+  thread_local Matrix loadings, covariances, by_feature, block, moved;
+  loadings.reset(size_, features), covariances.reset(width_, features);
+  std::vector<const double*> rows{nullptr};
+  std::vector<double> weights(size_ + 1);
+  const auto take_out = [&](double* out, int64_t feature, const double* parts, double divisor) {
+    rows[0] = gram_row(feature), weights[0] = 1 / divisor;
+    for (size_t k = 1; k < rows.size(); ++k) weights[k] = -parts[k - 1] / divisor;
+    kernels().score->combine(out, rows.data(), weights.data(), rows.size(), features);
+  };
+  for (int64_t k = 0; k < size_; ++k) {
+    take_out(loadings[k], fit_.columns[k], lower_[k], lower_[k][k]);
+    rows.push_back(loadings[k]);
+  }
+  for (int64_t a = 0; a < width_; ++a)
+    take_out(covariances[a], node_.block.first + a, loadings_[a], 1);
+
+  const auto add = [&](int64_t first, int64_t count, Change change, double edges) {
+    if (!may_add(parent_of(change.term), count)) return;
+    block.reset(count, count), moved.reset(width_, count), by_feature.reset(count, size_);
+    for (int64_t i = 0; i < count; ++i) {
+      for (int64_t k = 0; k < size_; ++k) by_feature[i][k] = loadings[k][first + i];
+      for (int64_t j = 0; j <= i; ++j)
+        block[i][j] = gram_row(first + i)[first + j] - short_dot(by_feature[i], by_feature[j], size_);
+      for (int64_t a = 0; a < width_; ++a) moved[a][i] = covariances[a][first + i];
+      block[i][i] += problem_.ridge;
+    }
+    offer(changes, change, block, moved, 1, edges);
+  };
+  for (int32_t parent = 0; parent < problem_.variables; ++parent) {
+    const Node& node = problem_.nodes[parent];
+    const auto [first, width] = node.block;
+    const Term line = term_of(parent, false), whole = term_of(parent, true);
+    if (!fit_.has(parent)) {
+      const double edges = edges_ + edge_price(parent);
+      if (width == 1 || !node.nominal) add(first, 1, {0, line, Change::kAdd}, edges);
+      if (width > 1) add(first, width, {0, whole, Change::kAdd}, edges);
+    } else if (width > 1 && std::binary_search(fit_.terms.begin(), fit_.terms.end(), line)) {
+      add(first + 1, width - 1, {0, whole, Change::kReshape}, edges_);
+    }
+  }
+}
+
+}  // namespace torchlingam

@@ -1,0 +1,63 @@
+// One variable's regression on its terms, from a Gram matrix, and what each change would gain.
+#pragma once
+
+#include "../kernels.h"
+#include "matrix.h"
+#include "problem.h"
+
+namespace torchlingam {
+
+class Regression {
+ public:
+  // `fit` needs only its child, terms and columns.
+  Regression(const Problem& problem, const Fit& fit);
+
+  void describe(Fit& fit) const;
+  std::vector<Change> changes(bool only_lines) const;
+  std::vector<double> line_worths() const;  // of each column, in log likelihood a row
+
+ private:
+  struct Quick {
+    double gaussian, price;
+    int64_t outputs;
+  };
+
+  const double* gram_row(int64_t feature) const { return gram_ + feature * problem_.features; }
+  const double* factor_row(int64_t feature) const {
+    return problem_.factor + feature * problem_.rank;
+  }
+
+  Matrix find_basis() const;
+  void solve_from_factor();
+  void recompute(Candidate& candidate) const;
+  std::vector<double> project_out(std::vector<double>& vector, int64_t count) const;
+
+  double edge_price(int32_t parent) const;
+  bool may_add(int32_t parent, int64_t columns) const;
+  Quick quick(Matrix& left, int64_t columns, double edges) const;
+  void offer(std::vector<Change>& changes, Change change, Matrix& block, Matrix& moved,
+             double sign, double edges) const;
+
+  void removals(const Matrix& inverse, std::vector<Change>& changes) const;
+  void line_additions(const Matrix& inverse, std::vector<Change>& changes) const;
+  void block_additions(std::vector<Change>& changes) const;
+
+  const Problem& problem_;
+  const Fit& fit_;
+  const Node& node_;
+  const double* gram_;
+  int64_t size_, width_;  // the columns, and the child's features
+  double rows_, edges_ = 0;
+  Matrix lower_;     // the Cholesky factor of the columns' Gram matrix
+  Matrix loadings_;  // (width, size): the child in the columns' orthonormal basis
+  Matrix weights_;   // (width, size)
+  Matrix left_;      // (width, width): the residuals' covariance
+  Quick now_;
+
+  // Only where the Gram matrix has too few digits.
+  bool columns_are_distinct_;
+  mutable Matrix basis_;
+  mutable std::vector<double> residual_;
+};
+
+}  // namespace torchlingam

@@ -1,0 +1,171 @@
+// The passes over rows that the node losses are made of.
+#include "../kernels.h"
+#include "vector.h"
+
+namespace torchlingam::TORCHLINGAM_ISA {
+namespace {
+
+using Doubles = Vector<double>;
+using Words = Bits<double>;
+constexpr int kWidth = kLanes<double>;
+
+TORCHLINGAM_INLINE Doubles magnitude(Doubles x) { return -negative_magnitude<double>(x); }
+
+TORCHLINGAM_INLINE Doubles exponential(Doubles x) {
+  const Doubles limit = broadcast(200.0), power = x * (1 / kLn2);
+  return exp2_negative<double>(power > limit ? limit : power < -limit ? -limit : power);
+}
+
+// For x >= 1, by the series of atanh on a mantissa near one. The error is under 1e-12.
+TORCHLINGAM_INLINE Doubles logarithm(Doubles x) {
+  const Words exponent = ((Words)x - (Words)broadcast(0.7071067811865476)) >> 52;
+  const Doubles mantissa = (Doubles)((Words)x - (exponent << 52));
+  const Doubles ratio = (mantissa - 1) / (mantissa + 1), square = ratio * ratio;
+  Doubles series = broadcast(2.0 / 13);
+#pragma GCC unroll 8
+  for (int odd = 11; odd > 0; odd -= 2) series = series * square + 2.0 / odd;
+  return ((Doubles)(exponent | (Words)broadcast(0x1p52)) - 0x1p52) * kLn2 + series * ratio;
+}
+
+TORCHLINGAM_INLINE Doubles root(Doubles x) {
+  for (int lane = 0; lane < kWidth; ++lane) x[lane] = __builtin_sqrt(x[lane]);
+  return x;
+}
+
+__attribute__((flatten)) void combine(double* out, const double* const* rows, const double* weights,
+                                      int64_t count, int64_t size) {
+  int64_t at = 0;
+  for (; at + 4 * kWidth <= size; at += 4 * kWidth) {
+    Doubles sums[4] = {};
+    for (int64_t k = 0; k < count; ++k)
+      for (int part = 0; part < 4; ++part)
+        sums[part] += weights[k] * load(rows[k] + at + part * kWidth);
+    for (int part = 0; part < 4; ++part) store(out + at + part * kWidth, sums[part]);
+  }
+  for_each_vector<double>(at, size, [&](int64_t i, int64_t lanes) {
+    Doubles sum{};
+    for (int64_t k = 0; k < count; ++k) sum += weights[k] * load(rows[k] + i, lanes);
+    store(out + i, sum, lanes);
+  });
+}
+
+template <int kParts>
+TORCHLINGAM_INLINE Candidate* scan_tile(const Scan& scan, int64_t at, int64_t lanes, Candidate* out) {
+  Doubles covariance[kParts], novel[kParts];
+  const auto entry = [&](const double* row, int part) {
+    return load(row + at + part * kWidth, lanes);
+  };
+  for (int part = 0; part < kParts; ++part)
+    covariance[part] = entry(scan.rows[scan.count], part), novel[part] = entry(scan.variances, part);
+  for (int64_t k = 0; k < scan.count; ++k) {
+    Doubles loading[kParts] = {};
+    for (int64_t j = 0; j <= k; ++j)
+      for (int part = 0; part < kParts; ++part)
+        loading[part] += scan.whitening[k * scan.count + j] * entry(scan.rows[j], part);
+    for (int part = 0; part < kParts; ++part) {
+      novel[part] -= loading[part] * loading[part];
+      covariance[part] -= scan.weights[k] * entry(scan.rows[k], part);
+    }
+  }
+  decltype(novel[0] < novel[0]) passes[kParts], any{};
+  for (int part = 0; part < kParts; ++part)
+    any |= passes[part] = (covariance[part] * covariance[part] > scan.least_gain * novel[part]) |
+                          (novel[part] < scan.least_novel);
+  int64_t found = 0;
+  for (int lane = 0; lane < kWidth; ++lane) found |= any[lane];
+  if (!found) return out;
+  for (int part = 0; part < kParts; ++part)
+    for (int lane = 0; lane < lanes; ++lane) {
+      *out = {at + part * kWidth + lane, covariance[part][lane], novel[part][lane]};
+      out += passes[part][lane] != 0;
+    }
+  return out;
+}
+
+__attribute__((flatten)) int64_t candidates(const Scan& scan, Candidate* out) {
+  constexpr int kParts = 4;
+  Candidate* end = out;
+  int64_t at = 0;
+  for (; at + kParts * kWidth <= scan.features; at += kParts * kWidth)
+    end = scan_tile<kParts>(scan, at, kWidth, end);
+  for_each_vector<double>(at, scan.features,
+                          [&](int64_t i, int64_t lanes) { end = scan_tile<1>(scan, i, lanes, end); });
+  return end - out;
+}
+
+__attribute__((flatten)) MeanAndVariance moments(const double* x, int64_t size) {
+  Doubles sum{}, squares{};
+  for_each_vector<double>(0, size, [&](int64_t at, int64_t lanes) {
+    const Doubles value = load(x + at, lanes);
+    sum += value, squares += value * value;
+  });
+  const double mean = sum_lanes<double>(sum) / size;
+  return {mean, sum_lanes<double>(squares) / size - mean * mean};
+}
+
+void standardise(float* __restrict out, const double* __restrict x, double mean, double rescale,
+                 int64_t size) {
+  for (int64_t i = 0; i < size; ++i) out[i] = static_cast<float>((x[i] - mean) * rescale);
+}
+
+__attribute__((flatten)) double centre(double* x, double mean, int64_t size) {
+  for (int64_t i = 0; i < size; ++i) x[i] -= mean;
+  Doubles sum{};
+  for_each_vector<double>(0, size,
+                          [&](int64_t at, int64_t lanes) { sum += magnitude(load(x + at, lanes)); });
+  return sum_lanes<double>(sum) / size;
+}
+
+__attribute__((flatten)) void divide_by_scale(double* out, const double* x, const double* log_scale,
+                                              int64_t size) {
+  for_each_vector<double>(0, size, [&](int64_t at, int64_t lanes) {
+    store(out + at, load(x + at, lanes) * exponential(-load(log_scale + at, lanes)), lanes);
+  });
+}
+
+__attribute__((flatten)) void excess(double* out, const double* x, double rescale, double most,
+                                     int64_t size) {
+  for_each_vector<double>(0, size, [&](int64_t at, int64_t lanes) {
+    const Doubles ratio = magnitude(load(x + at, lanes)) * rescale;
+    store(out + at, (ratio > most ? broadcast(most) : ratio) - 1, lanes);
+  });
+}
+
+__attribute__((flatten)) double squash(double* x, double rescale, int64_t size) {
+  Doubles log_slopes{};
+  for_each_vector<double>(0, size, [&](int64_t at, int64_t lanes) {
+    const Doubles value = load(x + at, lanes) * rescale, hypotenuse = root(1 + value * value);
+    const Doubles size_of = logarithm(magnitude(value) + hypotenuse);
+    store(x + at, value < 0 ? -size_of : size_of, lanes);
+    log_slopes += logarithm(hypotenuse);
+  });
+  return sum_lanes<double>(log_slopes) / size;
+}
+
+__attribute__((flatten)) void softmax(double* logits, int64_t levels, int64_t size,
+                                      double* log_totals) {
+  for_each_vector<double>(0, size, [&](int64_t at, int64_t lanes) {
+    double* first = logits + at;
+    Doubles peak = load(first, lanes), total{};
+    for (int64_t k = 1; k < levels; ++k) {
+      const Doubles logit = load(first + k * size, lanes);
+      peak = logit > peak ? logit : peak;
+    }
+    for (int64_t k = 0; k < levels; ++k) {
+      const Doubles odds = exponential(load(first + k * size, lanes) - peak);
+      store(first + k * size, odds, lanes);
+      total += odds;
+    }
+    const Doubles share = 1 / total;
+    for (int64_t k = 0; k < levels; ++k)
+      store(first + k * size, load(first + k * size, lanes) * share, lanes);
+    store(log_totals + at, peak + logarithm(total), lanes);
+  });
+}
+
+}  // namespace
+
+extern const ScoreKernels score_kernels{combine,         candidates, moments, standardise, centre,
+                                        divide_by_scale, excess,      squash,  softmax};
+
+}  // namespace torchlingam::TORCHLINGAM_ISA

@@ -1,0 +1,139 @@
+"""The likelihood search on a table: where it starts, and how many rows it reads."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+
+from torchlingam.constraints import Constraints
+from torchlingam.estimators.progress import Progress, progress_bar
+from torchlingam.ops.contrasts import entropy
+from torchlingam.ops.node_losses import Indices
+from torchlingam.regression.curves import Array, marginals
+from torchlingam.regression.factor import standardise_, triangular_factor
+from torchlingam.search.eligibility import Eligibility
+from torchlingam.search.families import Sample, feature_family, line_family
+from torchlingam.search.layered import layered_order
+from torchlingam.search.likelihood import Found, Search, edge_cost
+from torchlingam.search.support import supported
+from torchlingam.table.gate import Table
+
+# Clear edges are settled by a few thousand rows. The rest get eight times more, and so on.
+_FIRST_ROWS, _LEAST_FIRST_ROWS, _FIRST_CELLS, _GROWTH = 5000, 2000, 1 << 22, 8
+_MOST_SAMPLE_CELLS = 1 << 25
+# With curves or levels, parents too are chosen from the sample, and a row costs far more.
+_MOST_FEATURE_CELLS, _LEAST_FEATURE_ROWS = 1 << 21, 5000
+
+# A variable that the others explain to within this share of its variance marks a deep graph.
+_DEEP_SHARE, _FACTOR_SHARE = 1e-6, 1e-4
+# The dense layered order is the surer start, and in this range no slower than the sparse one.
+_DENSE_START_VARIABLES = range(33, 257)
+LAYER_LEVEL = 0.01
+_RESTART_VARIABLES, _MOST_RESTARTS, _MOST_RESTARTED_VARIABLES = 600, 40, 128
+
+
+def feature_rows(table: Table) -> int:
+    return max(_MOST_FEATURE_CELLS // len(table.names), _LEAST_FEATURE_ROWS)
+
+
+def canonical_order(sample: Sample) -> Indices:
+    """By entropy, so that neither the columns' order nor the levels' numbers can break a tie."""
+    keys = entropy(sample.columns).cpu().numpy()
+    for variable in sample.nominal:
+        counts = np.sort(sample.columns[variable].unique(return_counts=True)[1].cpu().numpy())
+        keys[variable] = -(counts * np.log(counts)).sum()
+    return np.asarray(keys.argsort(kind="stable"), np.int64)
+
+
+class LinearProblem:
+    """A table under the linear family. A search's variable i is the table's `columns[i]`."""
+
+    def __init__(self, table: Table, constraints: Constraints, canonical: bool = True) -> None:
+        self.table, variables = table, len(table.names)
+        first = min(max(_FIRST_CELLS // variables, _LEAST_FIRST_ROWS), _FIRST_ROWS)
+        self.rows = first if table.is_plain else feature_rows(table)
+        sample = table.sample(self.rows, shuffled=canonical)
+        self.columns = canonical_order(sample) if canonical else np.arange(variables)
+        self.constraints = constraints.renumbered(self.columns.tolist())
+        self.sample = sample.renumbered(self.columns.tolist()) if canonical else sample
+        self._least_share = 0.0 if table.wide else float(table.factor.diagonal().square().min())
+        self.floors = self._floors()
+        if table.is_plain:
+            order = torch.from_numpy(self.columns)
+            self._gram = (
+                table.correlations().cpu()[order[:, None], order]
+                if canonical
+                else table.correlations().cpu()
+            )
+            self._factor = table.factor.cpu()[order] if self._least_share < _FACTOR_SHARE else None
+
+    def _floors(self) -> Array:
+        """A column with more gaps than the others has fewer rows than the price allows for."""
+        if (gaps := self.table.gaps) is None:
+            return np.zeros(len(self.columns))
+        shortfall = ((1 - gaps.shares.mean()) / (1 - gaps.shares[self.columns]) - 1).clip(min=0)
+        return np.asarray(
+            shortfall * edge_cost(self.sample.count, len(self.columns)) / self.sample.count
+        )
+
+    def search(self) -> Search:
+        sample = self.sample
+        if self.table.is_plain:
+            return Search(
+                line_family(sample, self._gram, self._factor, self.table.rows), self.constraints
+            )
+        discrete = sorted(sample.nominal)
+        known = marginals(sample.columns[discrete], range(len(discrete))) if discrete else []
+        family = feature_family(sample, dict(zip(discrete, known, strict=True)))
+        return Search(family, self.constraints, self.floors)
+
+    def best(
+        self, start: Indices | None = None, progress: Progress = False, thorough: bool = True
+    ) -> tuple[Search, Found]:
+        """`start` is an order in the table's numbering."""
+        variables, search = len(self.columns), self.search()
+        start = self._dense_start(progress) if start is None else self.columns.argsort()[start]
+        restarts = min(_RESTART_VARIABLES // variables, _MOST_RESTARTS)
+        found = search.best(start, restarts * (variables <= _MOST_RESTARTED_VARIABLES and thorough))
+        search, found = self._with_more_rows(search, found, Search.again)
+        return search, supported(search, found)
+
+    def at(self, order: Indices) -> tuple[Search, Found]:
+        search = self.search()
+        found = search.at(self.columns.argsort()[order])
+        return self._with_more_rows(search, found, partial(Search.again, reorder=False))
+
+    def _with_more_rows(
+        self, search: Search, found: Found, again: Callable[[Search, Found, Indices], Found]
+    ) -> tuple[Search, Found]:
+        most = min(self.table.rows, _MOST_SAMPLE_CELLS // len(self.columns))
+        # Stopping at the margin itself would give chance a try for each size of sample.
+        while (doubtful := found.margin < 2 * search.clear_margin).any():
+            if self.rows >= most or not self.table.is_plain:
+                break
+            self.rows = min(self.rows * _GROWTH, most)
+            del search, self.sample
+            self.sample = self.table.sample(self.rows, False, self.columns.tolist())
+            search = self.search()
+            found = again(search, found, np.union1d(found.child[doubtful], found.parent[doubtful]))
+        return search, found
+
+    def _dense_start(self, progress: Progress) -> Indices | None:
+        columns = self.sample.columns
+        variables, rows = columns.shape
+        wanted = variables in _DENSE_START_VARIABLES or self._least_share < _DEEP_SHARE
+        if not (wanted and self.table.is_plain and rows >= 2 * variables):
+            return None
+        if rows == self.table.rows:
+            factor = self.table.factor[self.columns.tolist()]
+        else:
+            columns = columns.clone()
+            standardise_(columns, columns.amin(-1), columns.amax(-1))
+            factor = triangular_factor(columns[None])[0]
+            if not factor.diagonal().abs().min() > 0:  # a rare column is constant in the sample
+                return None
+        eligibility = Eligibility.of(self.constraints, False, columns.device)
+        with progress_bar(progress, variables, "Ordering") as step:
+            layers = layered_order(columns, factor, LAYER_LEVEL, eligibility, step).layers
+        return np.asarray(torch.cat(layers).cpu().numpy())

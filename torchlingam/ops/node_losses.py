@@ -1,0 +1,208 @@
+"""`node_losses`: the mean loss over the rows of each of many regressions, in one batch.
+
+A job explains one variable, its child, by some features. Its loss follows the child's likelihood:
+
+- line: the approximate entropy of the standardised residual;
+- flexible: the lesser of `flexible_loss.flexible_losses`;
+- levels: that of `levels_loss.fit_levels`, which fits its own weights.
+"""
+
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from torchlingam import _C
+from torchlingam.ops.blocks import block_size
+from torchlingam.ops.contrasts import entropy
+from torchlingam.ops.flexible_loss import flexible_losses
+from torchlingam.ops.levels_loss import fit_levels
+from torchlingam.ops.native import address, register
+
+Indices = NDArray[np.int64]
+
+
+class Likelihood(IntEnum):
+    LINE = 0
+    FLEXIBLE = 1
+    LEVELS = 2
+    CONTEXT = 3  # regressed on, but never explained
+
+
+class Nodes(NamedTuple):
+    """An entry for each variable. The fields are those of `Node` in node_losses.h."""
+
+    likelihood: Indices
+    first: Indices  # its block of features, of which the first is its line
+    width: Indices
+    nominal: Indices  # whether the block is only ever used whole
+    target: Indices  # the feature that is explained; for levels, their numbers
+    spread_first: Indices  # its features for a child's spread
+    spread_width: Indices
+    row_set: Indices  # 0 for all rows, or one more than a row of the masks
+    first_level: Indices  # its first row of the contrasts
+
+
+class RowData(NamedTuple):
+    features: Tensor  # (features, rows), float64
+    nodes: Tensor  # (variables, fields), on the CPU
+    masks: Tensor  # (row sets, rows)
+    contrasts: Tensor  # (levels of all variables, most levels)
+    first_group: int = 0  # the features that tell the groups apart
+    groups: int = 0
+    bandwidth: float = 0.0
+    parameter_price: float = 0.0  # for each row
+
+    def layout(self) -> Nodes:
+        return Nodes(*self.nodes.numpy().T)
+
+
+class Jobs(NamedTuple):
+    """On the host. Terms and parents are padded with -1."""
+
+    children: Indices
+    outputs: Indices  # for levels, how many of the child's functions the terms bear on
+    terms: Indices  # (jobs, most): features
+    weights: NDArray[np.float64]
+    parents: Indices
+
+
+def reference(data: RowData, jobs: Jobs) -> Tensor:
+    """In a few large launches for each kind of job."""
+    nodes, device = data.layout(), data.features.device
+    by_levels = nodes.likelihood[jobs.children] == Likelihood.LEVELS
+    kinds = np.stack([nodes.likelihood, nodes.row_set], 1)[jobs.children]
+    kinds = np.column_stack([kinds, np.where(by_levels, [jobs.children, jobs.outputs], -1).T])
+    losses = data.features.new_empty(len(jobs.children))
+    for kind in np.unique(kinds, axis=0):
+        features = data.features[:, data.masks[kind[1] - 1]] if kind[1] else data.features
+        size = features.shape[1] * (4 * jobs.terms.shape[1] if kind[0] else 1)
+        alike, most = np.flatnonzero((kinds == kind).all(1)), block_size(device, size)
+        for some in np.split(alike, range(most, len(alike), most)):
+            batch = Jobs._make(part[some] for part in jobs)
+            losses[_up(some, features)] = _LOSSES[kind[0]](data, features, batch)
+    return losses
+
+
+def _up(values: NDArray[Any], like: Tensor) -> Tensor:
+    return torch.from_numpy(values).to(like.device, non_blocking=True)
+
+
+def _residuals(data: RowData, features: Tensor, jobs: Jobs) -> Tensor:
+    terms = np.column_stack([data.layout().target[jobs.children], jobs.terms.clip(min=0)])
+    weights = np.column_stack([np.ones(len(terms)), -jobs.weights * (jobs.terms >= 0)])
+    return torch.nn.functional.embedding_bag(
+        _up(terms, features), features, mode="sum", per_sample_weights=_up(weights, features)
+    )
+
+
+def _line(data: RowData, features: Tensor, jobs: Jobs) -> Tensor:
+    residuals = _residuals(data, features, jobs)
+    spread, mean = torch.std_mean(residuals, -1, correction=0, keepdim=True)
+    return entropy(residuals.sub_(mean).div_(spread.clamp(min=1e-300)).float())
+
+
+def spread_terms(data: RowData, parents: Indices) -> tuple[Indices, Indices]:
+    """The features that may bear on each job's spread, and their blocks, padded with -1."""
+    nodes = data.layout()
+    firsts = np.column_stack([np.full(len(parents), data.first_group), nodes.spread_first[parents]])
+    widths = nodes.spread_width[parents] * (parents >= 0)
+    widths = np.column_stack([np.full(len(parents), data.groups), widths])
+    ends, places = widths.cumsum(1), np.arange(max(widths.sum(1).max(), 1))
+    blocks = (places[:, None] >= ends[:, None]).sum(-1)
+    offsets = np.take_along_axis(firsts - ends + widths, blocks.clip(max=ends.shape[1] - 1), 1)
+    used = blocks < ends.shape[1]
+    return np.where(used, offsets + places, -1), np.where(used, blocks, -1)
+
+
+def _flexible(data: RowData, features: Tensor, jobs: Jobs) -> Tensor:
+    terms, blocks = (_up(part, features) for part in spread_terms(data, jobs.parents))
+    price = data.parameter_price * data.features.shape[1] / features.shape[1]
+    residuals = _residuals(data, features, jobs)
+    return flexible_losses(residuals, features[terms], blocks, data.bandwidth, price).amin(0)
+
+
+def _levels(data: RowData, features: Tensor, jobs: Jobs) -> Tensor:
+    nodes, child = data.layout(), jobs.children[0]
+    groups = features[data.first_group : data.first_group + data.groups]
+    intercepts = torch.cat([torch.ones_like(features[:1]), groups]).expand(len(jobs.terms), -1, -1)
+    terms = _up(jobs.terms, features)
+    design = torch.cat([intercepts, features[terms] * (terms >= 0)[..., None]], 1)
+    first, levels = int(nodes.first_level[child]), int(nodes.width[child]) + 1
+    contrasts, observed = (
+        data.contrasts[first : first + levels, :levels],
+        features[nodes.target[child]],
+    )
+    return fit_levels(design, 1 + data.groups, observed.long(), contrasts, int(jobs.outputs[0]))[0]
+
+
+_LOSSES = {Likelihood.LINE: _line, Likelihood.FLEXIBLE: _flexible, Likelihood.LEVELS: _levels}
+
+
+def native_rows(data: RowData) -> dict[str, Any]:
+    """For the CPU kernel, which may read them for as long as `data` lives."""
+    (features, rows), nodes = data.features.shape, data.layout()
+    discrete = nodes.likelihood == Likelihood.LEVELS
+    ends = [nodes.first + nodes.width, nodes.target + 1, nodes.spread_first + nodes.spread_width]
+    if (
+        data.nodes.min() < 0
+        or max(np.max(ends), data.first_group + data.groups) > features
+        or nodes.row_set.max() > len(data.masks)
+        or ((nodes.first_level + nodes.width)[discrete] >= len(data.contrasts)).any()
+        or (nodes.width[discrete] >= data.contrasts.shape[1]).any()
+    ):
+        raise ValueError("A node points outside the features, masks or contrasts.")
+    return data._asdict() | {
+        "features": address(data.features, torch.float64, data.features.shape),
+        "rows": rows,
+        "nodes": address(data.nodes, torch.int64, (len(data.nodes), len(Nodes._fields))),
+        "masks": address(data.masks, torch.bool, (len(data.masks), rows)),
+        "contrasts": address(data.contrasts, torch.float64, data.contrasts.shape),
+        "most_levels": data.contrasts.shape[1],
+    }
+
+
+def _cpu(*arguments: Any) -> Tensor:
+    data = RowData._make(a.contiguous() if torch.is_tensor(a) else a for a in arguments[:8])
+    children, outputs, terms, weights, parents = (part.contiguous() for part in arguments[8:])
+    count, variables = len(children), len(data.nodes)
+    for values, low, end in (
+        (children, 0, variables),
+        (parents, -1, variables),
+        (terms, -1, len(data.features)),
+        (outputs - data.nodes[children.clamp(0, variables - 1), 2], -len(data.features), 1),
+    ):
+        if ((values < low) | (values >= end)).any():
+            raise ValueError("A job points outside the variables or the features.")
+    batch = {
+        "count": count,
+        "most_terms": terms.shape[1],
+        "most_parents": parents.shape[1],
+        "children": address(children, torch.int64, (count,)),
+        "outputs": address(outputs, torch.int64, (count,)),
+        "terms": address(terms, torch.int64, (count, terms.shape[1])),
+        "weights": address(weights, torch.float64, terms.shape),
+        "parents": address(parents, torch.int64, (count, parents.shape[1])),
+    }
+    losses = data.features.new_empty(count)
+    _C.node_losses(torch.get_num_threads(), native_rows(data), batch, losses.data_ptr())
+    return losses
+
+
+def _elsewhere(*arguments: Any) -> Tensor:
+    data = RowData(*arguments[:8])
+    jobs = Jobs(*(part.cpu().numpy() for part in arguments[8:]))
+    return reference(data._replace(nodes=data.nodes.cpu()), jobs)
+
+
+node_losses = register(
+    "node_losses(Tensor features, Tensor nodes, Tensor masks, Tensor contrasts, int first_group, "
+    "int groups, float bandwidth, float parameter_price, Tensor children, Tensor outputs, "
+    "Tensor terms, Tensor weights, Tensor parents) -> Tensor",
+    cpu=_cpu,
+    elsewhere=_elsewhere,
+    fake=lambda features, *rest: features.new_empty(rest[7].shape),
+)

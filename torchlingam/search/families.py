@@ -1,0 +1,241 @@
+"""What a likelihood search reads: each variable's likelihood, features and rows."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchlingam.ops.node_losses import Indices, Likelihood, Nodes, RowData
+from torchlingam.regression.curves import LINE, Array, Curve, Marginal, evaluate, spline_size
+
+# Spline bases of close variables overlap almost exactly.
+_CURVED_RIDGE = 1e-7
+_STRAIGHT_RIDGE = 1e-11
+_GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Standardised (variables, rows), and what is known of them."""
+
+    columns: Tensor
+    count: float  # how many independent rows they are worth
+    nominal: Mapping[int, bool] = field(default_factory=dict)  # for each discrete variable
+    groups: Tensor | None = None  # each row's, numbered from 0
+    set_in: Mapping[int, tuple[int, ...]] = field(default_factory=dict)  # by an experiment
+    context: Sequence[int] = ()
+    seen: Tensor | None = None  # False where a value was drawn for a gap
+
+    def renumbered(self, order: Sequence[int]) -> "Sample":
+        place = np.argsort(order).tolist()
+        return replace(
+            self,
+            columns=self.columns[list(order)],
+            seen=None if self.seen is None else self.seen[list(order)],
+            nominal={place[v]: nominal for v, nominal in self.nominal.items()},
+            set_in={place[v]: groups for v, groups in self.set_in.items()},
+            context=[place[v] for v in self.context],
+        )
+
+    def taken(self, rows: Tensor) -> "Sample":
+        count = self.count * len(rows) / self.columns.shape[1]
+        seen = None if self.seen is None else self.seen[:, rows]
+        taken = replace(self, columns=self.columns[:, rows], count=count, seen=seen)
+        if self.groups is None:
+            return taken
+        present, groups = self.groups[rows].unique(return_inverse=True)
+        numbers = present.cpu().numpy()
+        set_in = {
+            v: tuple(np.flatnonzero(np.isin(numbers, g)).tolist()) for v, g in self.set_in.items()
+        }
+        return replace(taken, groups=groups, set_in={v: g for v, g in set_in.items() if g})
+
+    def indicators(self) -> Tensor:
+        """(groups, rows)"""
+        if self.groups is None:
+            return self.columns[:0]
+        return torch.nn.functional.one_hot(self.groups).T.to(self.columns.dtype)
+
+    def rows_of(self, variable: int) -> Tensor | slice:
+        """Those in which it follows its own equation."""
+        if self.groups is None or variable not in self.set_in:
+            return slice(None)
+        return ~torch.isin(self.groups, self.groups.new_tensor(self.set_in[variable]))
+
+
+@dataclass(frozen=True)
+class Family:
+    data: RowData
+    grams: Tensor  # (row sets, features, features), on the CPU
+    count: float  # how many independent rows those are worth
+    sample_count: float  # and the rows of `data`
+    shares: Sequence[float] = (1.0,)  # of the rows, in each set
+    factor: Tensor | None = None  # on the CPU, where the Gram matrix has too few digits
+    ridge: float = 0.0
+    # As functions of each standardised variable.
+    bases: Sequence[Curve] = ()
+    spreads: Sequence[Curve] = ()
+
+    @property
+    def parameter_price(self) -> float:
+        return parameter_price(self.count)
+
+
+def parameter_price(rows: float) -> float:
+    """The BIC's."""
+    return math.log(max(rows, 2)) / 2
+
+
+def line_family(sample: Sample, gram: Tensor, factor: Tensor | None, count: float) -> Family:
+    """`gram` and `factor` are on the CPU, and may come from more rows than the sample has."""
+    columns = sample.columns.contiguous()
+    numbers, zeros = np.arange(len(columns)), np.zeros(len(columns), np.int64)
+    likelihood = np.where(np.isin(numbers, sample.context), Likelihood.CONTEXT, Likelihood.LINE)
+    nodes = Nodes(likelihood, numbers, zeros + 1, zeros, numbers, zeros, zeros, zeros, zeros)
+    data = RowData(columns, _packed(nodes), columns[:0].bool(), columns.new_empty(0, 0))
+    return Family(data, gram[None], count, sample.count, factor=factor)
+
+
+def feature_family(
+    sample: Sample,
+    marginals: Mapping[int, Marginal],
+    warps: Mapping[int, Array] | None = None,
+    bandwidth: float = 0.0,
+) -> Family:
+    """With a `bandwidth`, continuous variables get the flexible likelihood.
+
+    They get curves if there are `warps`, which give each one's values at its marginal's knots.
+    """
+    columns, (variables, rows) = sample.columns, sample.columns.shape
+    bases, spreads = zip(
+        *(_curves(sample, v, marginals, warps) for v in range(variables)), strict=True
+    )
+    widths, spread_widths = (np.array([len(c.values) for c in cs]) for cs in (bases, spreads))
+    blocks, indicators = evaluate(bases, columns), sample.indicators()
+    first, discrete = widths.cumsum() - widths, sorted(sample.nominal)
+    targets = _ties_spread(blocks[first.tolist()]) if bandwidth else blocks[first.tolist()]
+    centred = _within_groups(torch.cat([blocks, evaluate(spreads, columns), targets]), indicators)
+    first_target = len(centred) - variables
+    for variable in discrete:
+        knots = columns.new_tensor(marginals[variable].knots)
+        centred[first_target + variable] = torch.bucketize(
+            columns[variable], knots.diff() / 2 + knots[:-1]
+        )
+    contrasts, first_level = _contrasts(sample, marginals, bases)
+
+    sets = [(), *sorted(set(sample.set_in.values()))]
+    row_set = np.array([sets.index(sample.set_in.get(v, ())) for v in range(variables)])
+    masks = columns.new_ones(len(sets), rows, dtype=torch.bool)
+    for variable in sample.set_in:
+        masks[row_set[variable]] = sample.rows_of(variable)  # type: ignore[assignment]
+    parts = [centred[: len(blocks)], *(centred[: len(blocks), mask] for mask in masks[1:])]
+
+    likelihood = np.full(variables, Likelihood.FLEXIBLE if bandwidth else Likelihood.LINE)
+    likelihood[discrete], likelihood[list(sample.context)] = Likelihood.LEVELS, Likelihood.CONTEXT
+    nodes = Nodes(
+        likelihood,
+        first,
+        widths,
+        np.array([sample.nominal.get(v, False) for v in range(variables)]),
+        first_target + np.arange(variables),
+        len(blocks) + spread_widths.cumsum() - spread_widths,
+        spread_widths,
+        row_set,
+        first_level,
+    )
+    groups = group_contrasts(indicators)
+    count = sample.count - len(groups)
+    data = RowData(
+        torch.cat([centred, groups]),
+        _packed(nodes),
+        masks[1:],
+        contrasts,
+        len(centred),
+        len(groups),
+        bandwidth,
+        parameter_price(count) / count,
+    )
+    return Family(
+        data,
+        torch.stack([part @ part.T / part.shape[1] for part in parts]).cpu(),
+        count,
+        count,
+        [part.shape[1] / rows for part in parts],
+        ridge=_CURVED_RIDGE if warps or discrete else _STRAIGHT_RIDGE,
+        bases=bases,
+        spreads=spreads,
+    )
+
+
+def _packed(nodes: Nodes) -> Tensor:
+    return torch.from_numpy(np.stack(nodes, 1).astype(np.int64))
+
+
+def _curves(
+    sample: Sample,
+    variable: int,
+    marginals: Mapping[int, Marginal],
+    warps: Mapping[int, Array] | None,
+) -> tuple[Curve, Curve]:
+    """Its basis for a child's mean, and for a child's spread."""
+    nothing = Curve(LINE.knots, LINE.values[:0])
+    if variable in sample.nominal:
+        basis = marginals[variable].indicators()
+        return basis, nothing if warps is None else basis
+    if warps is None:
+        return LINE, nothing
+    marginal = marginals[variable]
+    # On normal scores, a spread can rise or fall, or be least in the middle, and never explodes.
+    spread = marginal.orthonormal(np.stack([marginal.scores, np.hypot(1, marginal.scores)]))
+    return marginal.spline(spline_size(sample.count), warps[variable]), spread
+
+
+def _ties_spread(values: Tensor) -> Tensor:
+    """A repeated value is spread over the gap to its nearest neighbour, or a kernel would take
+    rounding for a sharp density. The rows must be in a random order."""
+    ranked = torch.from_numpy(np.sort(values.numpy())) if values.is_cpu else values.sort().values
+    rows = values.shape[1]
+    below, through = (torch.searchsorted(ranked, values, right=side) for side in (False, True))
+    down = (values - ranked.gather(1, (below - 1).clamp(min=0))).masked_fill_(below == 0, math.inf)
+    up = (ranked.gather(1, through.clamp(max=rows - 1)) - values).masked_fill_(
+        through == rows, math.inf
+    )
+    gaps = down.minimum(up).nan_to_num_(posinf=0) * (through - below > 1)
+    return values + gaps * (even_noise(rows, values) - 0.5)
+
+
+def even_noise(rows: int, like: Tensor) -> Tensor:
+    """Between 0 and 1, and evenly spread along any run of rows."""
+    return ((torch.arange(rows, device=like.device, dtype=like.dtype) + 0.5) * _GOLDEN).frac()
+
+
+def _within_groups(features: Tensor, indicators: Tensor) -> Tensor:
+    if len(indicators) == 0:
+        return features.sub_(features.mean(-1, keepdim=True))
+    means = features @ indicators.T / indicators.sum(-1).clamp(min=1)
+    return features.addmm_(means, indicators, alpha=-1)
+
+
+def group_contrasts(indicators: Tensor) -> Tensor:
+    """Orthonormal and centred features that tell the groups apart."""
+    if len(indicators) == 0:
+        return indicators
+    shares = indicators.mean(-1).cpu().numpy()
+    numbers = np.arange(len(shares), dtype=float)
+    return (
+        indicators.new_tensor(Marginal(numbers, shares, numbers).indicators().values) @ indicators
+    )
+
+
+def _contrasts(
+    sample: Sample, marginals: Mapping[int, Marginal], bases: Sequence[Curve]
+) -> tuple[Tensor, Indices]:
+    counts = np.array([(len(b.values) + 1) * (v in sample.nominal) for v, b in enumerate(bases)])
+    table, first = np.zeros((counts.sum(), counts.max())), counts.cumsum() - counts
+    for v in sample.nominal:
+        own = np.vstack([np.log(marginals[v].shares), bases[v].values]).T
+        table[first[v] : first[v] + counts[v], : counts[v]] = own
+    return sample.columns.new_tensor(table), first

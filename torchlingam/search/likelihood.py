@@ -1,0 +1,191 @@
+"""The order search: the graph with the least sum of node scores.
+
+A variable's score is the negative log likelihood of its residual, plus a price for each parent and
+each coefficient. Parents are chosen stepwise from the Gram matrix alone. The rows are read only to
+score a chosen set, in batches, by `ops.node_losses`. The search itself is in csrc/cpu/search.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from torchlingam import _C
+from torchlingam.constraints import Constraints
+from torchlingam.dag import Mask, reachable
+from torchlingam.ops.native import address
+from torchlingam.ops.node_losses import Indices, Jobs, native_rows, reference
+from torchlingam.regression.curves import Array
+from torchlingam.search.families import Family, parameter_price
+
+# An edge is decided if every graph that turns it is this much less likely, in log likelihood.
+# For a lone Gaussian pair the margin is half a difference of chi-squared variables: it passes these
+# in under one table of twenty. A kernel estimate has more degrees of freedom to be lucky with.
+LINE_MARGIN = 4.0
+FLEXIBLE_MARGIN = 6.0
+
+# A sweep ends after this many steps in a row that only add edges.
+PATIENCE = 3
+# Trying every earlier variable as a parent of every other costs their square in passes over rows.
+_MOST_POLISHED_VARIABLES = 128
+
+
+def edge_cost(rows: float, variables: int) -> float:
+    """The extended BIC's: the best of many candidates gains about log(variables) by chance."""
+    return parameter_price(rows) + math.log(variables)
+
+
+@dataclass(frozen=True)
+class Found:
+    """An order, and an entry for each edge, sorted by child and then parent."""
+
+    order: Indices
+    child: Indices
+    parent: Indices
+    whole: NDArray[np.bool_]  # whether the parent enters by all its features, or as a line
+    margin: Array  # how much less likely the best graph that turns it is
+    scores: Array  # for each variable
+    outputs: Indices  # for each variable: how many of its features its parents bear on
+
+    def parents(self) -> Mask:
+        mask = np.zeros((len(self.order),) * 2, bool)
+        mask[self.child, self.parent] = True
+        return mask
+
+    def terms(self) -> list[list[int]]:
+        return terms_of(self.child, self.parent, self.whole, len(self.order))
+
+    def only(self, kept: NDArray[Any]) -> "Found":
+        edges = {name: getattr(self, name)[kept] for name in ("child", "parent", "whole", "margin")}
+        return replace(self, **edges)
+
+    def renumbered(self, columns: Indices) -> "Found":
+        """From a search in which variable i was column `columns[i]`."""
+        moved = {name: columns[getattr(self, name)] for name in ("order", "child", "parent")}
+        back = columns.argsort()
+        found = replace(self, scores=self.scores[back], outputs=self.outputs[back], **moved)
+        return found.only(np.lexsort((found.parent, found.child)))
+
+
+def terms_of(child: Indices, parent: Indices, whole: Any, variables: int) -> list[list[int]]:
+    terms: list[list[int]] = [[] for _ in range(variables)]
+    for effect, term in sorted(zip(child.tolist(), (2 * parent + whole).tolist(), strict=True)):
+        terms[effect].append(term)
+    return terms
+
+
+@dataclass(frozen=True)
+class Search:
+    """`floors` is, for each variable, the least gain a row that an edge there must bring."""
+
+    family: Family
+    constraints: Constraints
+    floors: Array | None = None
+
+    @property
+    def clear_margin(self) -> float:
+        return FLEXIBLE_MARGIN if self.family.data.bandwidth else LINE_MARGIN
+
+    def best(self, start: Found | Indices | None = None, restarts: int = 0) -> Found:
+        """From a graph, an order, or else from layers. `restarts` are tried while in doubt."""
+        found = self._run(start, restarts=restarts)
+        search = self
+        while (barred := _on_forbidden_paths(found, self.constraints)).any():
+            forbidden = search.constraints.forbidden_edges.copy()
+            forbidden[found.child[barred], found.parent[barred]] = True
+            search = replace(self, constraints=replace(self.constraints, forbidden_edges=forbidden))
+            found = search._run(found.only(~barred))
+        return found
+
+    def again(self, found: Found, focus: Indices, reorder: bool = True) -> Found:
+        """Looks only at some variables, and what their moves reach. Other margins stand."""
+        new = self._run(found, focus=focus.tolist(), reorder=reorder)
+        if reorder and _on_forbidden_paths(new, self.constraints).any():
+            return self.best(found)
+        size, unmeasured = len(found.order), np.isnan(new.margin)
+        places = np.searchsorted(found.child * size + found.parent, new.child * size + new.parent)
+        new.margin[unmeasured] = found.margin[places[unmeasured]]
+        return new
+
+    def at(self, order: Found | Indices, margins: bool = True) -> Found:
+        """The best parents for an order, which stays."""
+        return self._run(order, reorder=False, measure_margins=margins)
+
+    def alone(self) -> Array:
+        """Each variable's score with no parents."""
+        variables = len(self.family.data.nodes)
+        nothing = {"terms": [[]] * variables, "reselect": False, "measure_margins": False}
+        search = replace(self, constraints=Constraints.none(variables))
+        return search._run(np.arange(variables), reorder=False, **nothing).scores
+
+    def strengths(self, terms: list[list[int]]) -> Array:
+        """From 0 to 1: the partial correlation that would gain as much likelihood as each term."""
+        worths = np.array(self._native(_C.worths, terms))
+        return np.asarray(np.sqrt(-np.expm1(-2 * worths.clip(min=0))))
+
+    def _run(self, start: Found | Indices | None, **changes: Any) -> Found:
+        order = start.order if isinstance(start, Found) else start
+        variables = len(self.family.data.nodes)
+        if order is not None and sorted(order.tolist()) != list(range(variables)):
+            raise ValueError("The order must list each variable once.")
+        plan = {
+            "order": [] if order is None else order.tolist(),
+            "terms": start.terms() if isinstance(start, Found) else [],
+            "focus": [],
+            "reorder": True,
+            "reselect": bool(self.family.data.nodes[:, 0].any()),
+            "measure_margins": True,
+            "all_additions": variables <= _MOST_POLISHED_VARIABLES,
+            "patience": PATIENCE,
+            "restarts": 0,
+            "clear_margin": self.clear_margin,
+        }
+        order, child, terms, *rest = self._native(_C.order_search, plan | changes)
+        return Found(order.astype(np.int64), child, terms // 2, terms % 2 == 1, *rest)
+
+    def _native(self, function: Any, argument: Any) -> Any:
+        family, known, data = self.family, self.constraints, self.family.data
+        variables, (sets, features, _) = len(data.nodes), family.grams.shape
+        grams = family.grams.contiguous()
+        arrays: dict[str, Any] = {
+            "variances": grams.diagonal(dim1=1, dim2=2).numpy(),
+            "shares": np.array(family.shares, float).reshape(sets),
+            "factor": None if family.factor is None else family.factor.numpy(),
+            "floors": np.zeros(variables)
+            if self.floors is None
+            else self.floors.reshape(variables),
+            "forbidden": known.forbidden_edges if known else None,
+            "required": known.required_edges if known else None,
+            "before": known.implied_order() if known else None,
+        }
+        arrays = {k: v if v is None else np.ascontiguousarray(v) for k, v in arrays.items()}
+        problem = {k: 0 if v is None else v.ctypes.data for k, v in arrays.items()} | {
+            "nodes": data.nodes.data_ptr(),
+            "variables": variables,
+            "features": features,
+            "grams": address(grams, torch.float64, (sets, features, features)),
+            "rank": 0 if family.factor is None else family.factor.shape[1],
+            "ridge": family.ridge,
+            "rows": family.count,
+            "sample_rows": family.sample_count,
+            "edge_price": math.log(variables),
+            "parameter_price": family.parameter_price,
+        }
+
+        def on_device(*jobs: Any) -> Any:
+            return reference(data, Jobs(*jobs)).cpu().numpy()
+
+        rows = native_rows(data) if data.features.is_cpu else on_device
+        return function(torch.get_num_threads(), problem, argument, rows)
+
+
+def _on_forbidden_paths(found: Found, constraints: Constraints) -> NDArray[np.bool_]:
+    """The last edges of such paths."""
+    if not constraints or not constraints.forbidden_paths.any():
+        return np.zeros(len(found.child), bool)
+    paths = reachable(found.parents())
+    barred = (paths[found.parent] & constraints.forbidden_paths[found.child]).any(1)
+    return np.asarray(barred & ~constraints.required_edges[found.child, found.parent])

@@ -1,0 +1,86 @@
+"""Which edges rest on more than a few rows.
+
+With heavy tails, two independent columns look correlated whenever their rare values share a row.
+Such coincidences follow Poisson's law. An edge stays if it beats its price under that law, either
+as it is, or once both ends are squashed so that no row can dominate.
+"""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from torchlingam.independence.tails import kurtosis, poisson_square
+from torchlingam.ops.blocks import block_size
+from torchlingam.ops.node_losses import Likelihood
+from torchlingam.search.likelihood import Found, Search, edge_cost
+
+# The product of two Gaussians' kurtoses, for which the price is already right.
+_GAUSSIAN_KURTOSES = 9.0
+# An edge's own residuals can have heavier tails than its columns, so the first look is wary.
+_WARINESS = 4.0
+
+
+def squashed(values: Tensor) -> Tensor:
+    """Standardised along the last axis, and with no tails."""
+    values = values - values.mean(-1, keepdim=True)
+    values = (values / (2 * values.abs().mean(-1, keepdim=True) + 1e-300)).tanh_()
+    return unit_variance_(values)
+
+
+def unit_variance_(values: Tensor) -> Tensor:
+    values -= values.mean(-1, keepdim=True)
+    spread = torch.linalg.vector_norm(values, dim=-1, keepdim=True) / values.shape[-1] ** 0.5
+    return values.div_(spread.clamp(min=1e-12))
+
+
+def evidence(squares: Tensor, kurtoses: Tensor, rows: float) -> Tensor:
+    """In log likelihood, from squared z-scores and the product of the two ends' kurtoses."""
+    return poisson_square(squares, ((kurtoses - _GAUSSIAN_KURTOSES).clamp(min=0) / rows).sqrt()) / 2
+
+
+def supported(search: Search, found: Found) -> Found:
+    """Less the edges that are not, which can unmask others."""
+    family, nodes = search.family, search.family.data.layout()
+    features, price = family.data.features, edge_cost(family.count, len(found.order))
+    tails = kurtosis(features[nodes.first.tolist()].float()).double().cpu()
+    while len(found.child):
+        squares = torch.from_numpy(
+            -family.count * np.log1p(-(search.strengths(found.terms()).clip(max=1 - 1e-9) ** 2))
+        )
+        kurtoses = _WARINESS * tails[found.child] * tails[found.parent]
+        doubtful = (evidence(squares, kurtoses, family.count) < price).numpy()
+        doubtful &= ~found.whole & (nodes.likelihood[found.child] == Likelihood.LINE)
+        doubtful &= ~search.constraints.required_edges[found.child, found.parent]
+        doubtful[doubtful] = _evidence(search, found, np.flatnonzero(doubtful), squares) < price
+        if not doubtful.any():
+            break
+        found = found.only(~doubtful)
+    return found
+
+
+def _evidence(
+    search: Search, found: Found, edges: NDArray[np.int64], squares: Tensor
+) -> NDArray[np.float64]:
+    family, first = search.family, search.family.data.layout().first
+    features, counts = family.data.features, np.bincount(found.child)
+    result, starts = np.empty(len(edges)), counts.cumsum() - counts
+    for count in np.unique(counts[found.child[edges]]):
+        alike = np.flatnonzero(counts[found.child[edges]] == count)
+        most = block_size(features.device, (count + 1) * features.shape[1])
+        for some in np.split(alike, range(most, len(alike), most)):
+            own = edges[some]
+            others = starts[found.child[own], None] + np.arange(count)
+            others = found.parent[others[others != own[:, None]].reshape(len(own), count - 1)]
+            ends = features[
+                torch.from_numpy(first[np.stack([found.parent[own], found.child[own]], 1)])
+            ]
+            if count > 1:
+                basis = torch.linalg.qr(features[torch.from_numpy(first[others])].mT).Q
+                ends = ends - ends @ basis @ basis.mT
+            plain = evidence(squares[own].to(ends.device), kurtosis(ends).prod(-1), family.count)
+            ends = squashed(ends)
+            robust = family.sample_count * ends.prod(1).mean(-1).square()
+            robust = evidence(robust, kurtosis(ends).prod(-1), family.sample_count)
+            result[some] = plain.maximum(robust).cpu().numpy()
+    return result
