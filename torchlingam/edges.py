@@ -18,6 +18,7 @@ class Kind(IntEnum):
     DIRECTED = 1
     UNDIRECTED = 2  # in an equivalence class
     CONFOUNDED = 3
+    UNDECIDED = 4  # an arrow the way the fit leans, which the data do not settle
 
     @property
     def word(self) -> str:
@@ -28,29 +29,40 @@ class Kind(IntEnum):
         return self in (Kind.UNDIRECTED, Kind.CONFOUNDED)
 
 
+class Shape(IntEnum):
+    LINE = 1
+    CURVE = 2
+    SPREAD = 3  # the cause also sets the size of the effect's noise
+    LEVELS = 4  # no one number serves
+
+
 def is_symmetric(kinds: NDArray[np.int8]) -> NDArray[np.bool_]:
     return (kinds == Kind.UNDIRECTED) | (kinds == Kind.CONFOUNDED)
 
 
-def words(kinds: NDArray[np.int8]) -> NDArray[np.object_]:
-    return np.array(["", *(kind.word for kind in Kind)], dtype=object)[kinds]
+def words(numbers: NDArray[np.int8], of: type[IntEnum] = Kind) -> NDArray[np.object_]:
+    return np.array(["", *(member.name.lower() for member in of)], dtype=object)[numbers]
 
 
 @dataclass(frozen=True)
 class Edges:
-    """Sorted by cause, then effect. A symmetric edge has the lower column as its cause."""
+    """Sorted by lag, cause and effect. A symmetric edge has the lower column as its cause."""
 
     cause: Indices
     effect: Indices
     kind: NDArray[np.int8]
     weight: Array  # the matrix's entry at [effect, cause]
     reverse: Array  # and at [cause, effect], which is zero unless the edge is symmetric
+    strength: Array  # NaN where it is not known
+    shape: NDArray[np.int8]  # 0 where it is not known
+    lag: Indices
 
     @classmethod
     def of(cls, cause: Indices, effect: Indices, weight: Array, kind: Kind) -> "Edges":
         """Edges of one kind. A symmetric one has the same weight both ways."""
-        reverse = weight if kind.symmetric else np.zeros_like(weight)
-        return cls(cause, effect, np.full(len(cause), kind, np.int8), weight, reverse)
+        reverse, count = weight if kind.symmetric else np.zeros_like(weight), len(cause)
+        unknown = np.full(count, np.nan), np.zeros(count, np.int8), np.zeros(count, np.int64)
+        return cls(cause, effect, np.full(count, kind, np.int8), weight, reverse, *unknown)
 
     @classmethod
     def of_matrix(cls, matrix: Array) -> "Edges":
@@ -59,7 +71,8 @@ class Edges:
         weight, reverse = matrix[effect, cause], matrix[cause, effect] * (cause != effect)
         kind = np.where(reverse != 0, Kind.UNDIRECTED, Kind.DIRECTED).astype(np.int8)
         kind[np.isnan(weight) | np.isnan(reverse)] = Kind.CONFOUNDED
-        return cls(cause, effect, kind, weight, reverse)[(reverse == 0) | (cause < effect)].tidied()
+        edges = replace(cls.of(cause, effect, weight, Kind.DIRECTED), kind=kind, reverse=reverse)
+        return edges[(reverse == 0) | (cause < effect)].tidied()
 
     @classmethod
     def joined(cls, parts: Sequence["Edges"]) -> "Edges":
@@ -88,10 +101,13 @@ class Edges:
         cause, effect = np.where(turn, [self.effect, self.cause], [self.cause, self.effect])
         weight, reverse = np.where(turn, [self.reverse, self.weight], [self.weight, self.reverse])
         turned = replace(self, cause=cause, effect=effect, weight=weight, reverse=reverse)
-        return turned[np.lexsort((effect, cause))]
+        return turned[np.lexsort((effect, cause, self.lag))]
+
+    def at_lag(self, lag: int) -> "Edges":
+        return self[self.lag == lag]
 
     def entries(self) -> tuple[Indices, Indices, Array]:
-        """The rows, columns and values of the adjacency matrix."""
+        """The rows, columns and values of the adjacency matrix, for edges of one lag."""
         both = self[is_symmetric(self.kind)]
         rows, columns = np.append(self.effect, both.cause), np.append(self.cause, both.effect)
         return rows, columns, np.append(self.weight, both.reverse)
@@ -120,9 +136,33 @@ class GraphData(NamedTuple):
     variables: Variables
     edges: Edges
     weighted: bool = True
-    correlated: Sequence[tuple[int, int]] = ()
+    correlated: Sequence[Sequence[int]] = ()
+    log_odds: Sequence[int] = ()  # the binary variables whose parents' weights are log odds
+    lags: int = 0
+
+    def weight_labels(self) -> list[str]:
+        edges = self.edges
+        shown = self.weighted & ~is_symmetric(edges.kind) & (edges.shape != Shape.LEVELS)
+        return [
+            _weight_label(w) if show else "" for w, show in zip(edges.weight, shown, strict=True)
+        ]
+
+    def unrolled(self) -> "GraphData":
+        """With a node of its own for each earlier value that is a cause."""
+        size, edges = len(self.variables), self.edges
+        nodes = edges.lag * size + edges.cause
+        earlier = np.unique(nodes[nodes >= size])
+        names = [lagged_name(self.variables.names[node % size], node // size) for node in earlier]
+        cause = np.where(nodes < size, nodes, size + np.searchsorted(earlier, nodes))
+        variables = Variables([*self.variables.labels, *names])
+        moved = replace(edges, cause=cause, lag=0 * edges.lag)
+        return self._replace(variables=variables, edges=moved, lags=0)
 
 
-def weight_label(weight: float) -> str:
+def lagged_name(name: str, lag: int) -> str:
+    return f"{name} (t-{lag})" if lag else name
+
+
+def _weight_label(weight: float) -> str:
     """Three significant digits, so that no edge reads as zero."""
     return f"{weight:.0f}" if 100 <= abs(weight) < 1e5 else f"{weight:.3g}"

@@ -2,7 +2,8 @@
 
 A graph is a `CausalGraph` or an adjacency matrix with [i, j] the effect of j on i. Graphs and
 labelled DataFrames are matched by label. Only the presence, kind and direction of edges count: an
-undirected edge or a confounded pair is one edge, and matches only its own kind.
+undirected edge or a confounded pair is one edge, and matches only its own kind. An
+undecided edge counts the way that it leans.
 """
 
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from torchlingam.edges import is_symmetric
+from torchlingam.edges import Kind, is_symmetric
 from torchlingam.graph import CausalGraph
 
 __all__ = ["edges_against_order", "f1", "precision", "recall", "structural_hamming_distance"]
@@ -69,7 +70,10 @@ def _matched_kinds(estimate: Any, truth: Any) -> tuple[NDArray[np.int8], NDArray
     if isinstance(truth, CausalGraph) and not isinstance(estimate, CausalGraph):
         return _matched_kinds(truth, estimate)[::-1]
     graph = _as_graph(estimate)
-    return graph.kinds(), graph.matched(truth).kinds()
+    found, true = graph.kinds(), graph.matched(truth).kinds()
+    for kinds in (found, true):
+        kinds[kinds == Kind.UNDECIDED] = Kind.DIRECTED
+    return found, true
 
 
 def _share(part: int, whole: int) -> float:

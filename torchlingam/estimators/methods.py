@@ -43,6 +43,7 @@ _MARKS = {
     Kind.DIRECTED: ("->", "<-"),
     Kind.UNDIRECTED: ("--", "--"),
     Kind.CONFOUNDED: ("<->", "<->"),
+    Kind.UNDECIDED: ("--", "--"),
 }
 
 
@@ -50,7 +51,7 @@ def compare(X: TableLike, methods: Sequence[str] | Mapping[str, Any] = COMPARED)
     """Fit several methods, and list every pair that any of them joins.
 
     `methods` holds short names ("direct", "resit", "pc", ...), or maps labels to estimators, which
-    are cloned. Each gets a column of "->", "<-", "--" (undirected), "<->" (confounded) or "" (no
+    are cloned. Each gets a column of "->", "<-", "--" (left open), "<->" (confounded) or "" (no
     edge), read from `first` to `second`. `agreement` is "all", "compatible" (all join the pair, and
     no two point it differently), "conflict" (two do), or "some" (not all join it).
     """

@@ -12,8 +12,8 @@ import torch
 from numpy.typing import NDArray
 
 from torchlingam.dag import Mask
-from torchlingam.edges import Edges, GraphData, Kind, words
-from torchlingam.errors import check_option, listing
+from torchlingam.edges import Edges, GraphData, Kind, Shape, words
+from torchlingam.errors import check_option, check_range, listing
 from torchlingam.graph import formats
 from torchlingam.graph.files import PathLike, write_file
 from torchlingam.variables import Variable, Variables, aligned, is_labelled
@@ -45,7 +45,10 @@ class CausalGraph:
     names : list of str
         The same as text.
     adjacency_matrix : ndarray
-        Made from the edges on first use.
+        Of the instantaneous edges. It is made on first use.
+    lags : int
+        The longest lag of a series' graph, and otherwise 0.
+    adjacency_matrices : ndarray of shape (1 + lags, variables, variables)
     """
 
     def __init__(
@@ -67,39 +70,30 @@ class CausalGraph:
         variables = Variables.numbered(len(matrix)) if names is None else Variables(names)
         if len(variables) != len(matrix):
             raise ValueError(f"Expected {len(matrix)} different names; got {variables.names}.")
-        self._hold(variables, Edges.of_matrix(matrix), weighted, correlated)
+        self._hold(
+            GraphData(variables, Edges.of_matrix(matrix), weighted, list(map(_pair, correlated)))
+        )
 
     @classmethod
-    def of_edges(
-        cls,
-        variables: Variables,
-        edges: Edges,
-        weighted: bool = True,
-        correlated: Iterable[Sequence[int]] = (),
-    ) -> "CausalGraph":
+    def of(cls, data: GraphData) -> "CausalGraph":
         """From numbered edges, with no matrix."""
         graph = cls.__new__(cls)
-        graph._hold(variables, edges, weighted, correlated)
+        graph._hold(data)
         return graph
 
-    def _hold(
-        self,
-        variables: Variables,
-        edges: Edges,
-        weighted: bool,
-        correlated: Iterable[Sequence[int]],
-    ) -> None:
-        self.variables, self.names, self.labels = variables, variables.names, variables.labels
-        self.edge_list, self.weighted = edges, weighted
-        self.correlated = sorted({(int(min(pair)), int(max(pair))) for pair in correlated})
-
-    @property
-    def data(self) -> GraphData:
-        return GraphData(self.variables, self.edge_list, self.weighted, self.correlated)
+    def _hold(self, data: GraphData) -> None:
+        self.data = data._replace(correlated=sorted(set(map(_pair, data.correlated))))
+        self.variables, self.edge_list, self.weighted, self.correlated = self.data[:4]
+        self.names, self.labels, self.lags = data.variables.names, data.variables.labels, data.lags
 
     @cached_property
     def adjacency_matrix(self) -> NDArray[np.float64]:
-        return self.edge_list.matrix(len(self.names))
+        return self.edge_list.at_lag(0).matrix(len(self.names))
+
+    @cached_property
+    def adjacency_matrices(self) -> NDArray[np.float64]:
+        lags = range(self.lags + 1)
+        return np.stack([self.edge_list.at_lag(lag).matrix(len(self.names)) for lag in lags])
 
     def index(self, variable: Variable) -> int:
         """The column number of a variable given by its label or by that number."""
@@ -107,46 +101,51 @@ class CausalGraph:
 
     def kinds(self) -> NDArray[np.int8]:
         """[effect, cause] is the edge's `Kind`, or 0. A symmetric one is marked both ways."""
-        return self.edge_list.kinds(len(self.names))
+        return self.edge_list.at_lag(0).kinds(len(self.names))
 
     def mask(self, kind: Kind) -> Mask:
         """[effect, cause] is whether there is an edge of that kind."""
-        return self.edge_list[self.edge_list.kind == kind].kinds(len(self.names)) != 0
+        return self.edge_list[self.edge_list.kind == kind].at_lag(0).kinds(len(self.names)) != 0
 
     def parents(self) -> Mask:
         """[effect, cause] is whether the cause is in the effect's equation."""
-        return self.edge_list.arrows().kinds(len(self.names)) != 0
+        return self.edge_list.arrows().at_lag(0).kinds(len(self.names)) != 0
 
     def edges(self) -> pd.DataFrame:
-        """One row for each edge: cause, effect, weight and kind.
+        """One row for each edge: cause, effect, weight, kind, strength, shape, and lag for series.
 
         An undirected edge or a confounded pair has one row, with its ends in column order.
         """
         edges = self.edge_list
-        return pd.DataFrame(
-            {
-                "cause": self.variables.at(edges.cause),
-                "effect": self.variables.at(edges.effect),
-                "weight": np.where(edges.kind == Kind.CONFOUNDED, np.nan, edges.weight),
-                "kind": words(edges.kind),
-            }
-        )
+        no_weight = (edges.kind == Kind.CONFOUNDED) | (edges.shape == Shape.LEVELS)
+        table = {
+            "cause": self.variables.at(edges.cause),
+            "effect": self.variables.at(edges.effect),
+            "weight": np.where(no_weight, np.nan, edges.weight),
+            "kind": words(edges.kind),
+            "strength": edges.strength,
+            "shape": words(edges.shape, Shape),
+        }
+        return pd.DataFrame(table | ({"lag": edges.lag} if self.lags else {}))
 
     def to_networkx(self) -> "networkx.DiGraph":
-        """A DiGraph from cause to effect, with "weight" and "kind" on its edges.
+        """A DiGraph from cause to effect, with what `edges` knows of each edge as its attributes.
 
         An undirected edge or a confounded pair may hide an effect either way, so it has an arc each
         way. A confounded or correlated pair gets a common cause, a node with `observed="no"`.
+        A graph with lags is a MultiDiGraph, whose keys are the lags.
         """
         import networkx
 
-        graph = networkx.DiGraph()
+        graph = networkx.MultiDiGraph() if self.lags else networkx.DiGraph()
         graph.add_nodes_from(self.labels)
-        for cause, effect, weight, kind in self.edges().itertuples(index=False):
-            details = {"kind": kind} | ({} if kind == "confounded" else {"weight": weight})
-            graph.add_edge(cause, effect, **details)
-            if kind != "directed":
-                graph.add_edge(effect, cause, **details)
+        for edge in self.edges().to_dict("records"):
+            ends = edge.pop("cause"), edge.pop("effect")
+            details = {key: value for key, value in edge.items() if pd.notna(value) and value != ""}
+            key = [edge["lag"]] if self.lags else []
+            graph.add_edge(*ends, *key, **details)
+            if Kind[edge["kind"].upper()].symmetric:
+                graph.add_edge(*ends[::-1], *key, **details)
         for hidden, pair in formats.hidden_causes(self.data).items():
             graph.add_node(hidden, observed="no")
             graph.add_edges_from(((hidden, self.labels[end]) for end in pair), kind="confounded")
@@ -164,12 +163,20 @@ class CausalGraph:
         networkx.write_graphml_xml(self.to_networkx(), buffer)
         write_file(path, buffer.getvalue())
 
-    def to_html(self, path: PathLike, truth: Any = None, *, probabilities: Any = None) -> None:
+    def to_html(
+        self,
+        path: PathLike,
+        truth: Any = None,
+        *,
+        probabilities: Any = None,
+        min_strength: float = 0.0,
+    ) -> None:
         """Write an interactive page that needs no network. The options are those of `plot`."""
         from torchlingam.pictures import page, scene
 
         true = None if truth is None else self.matched(truth).data
-        write_file(path, page.to_html(scene.Diagram.of(self.data, true, probabilities)))
+        diagram = scene.Diagram.of(self.stronger_than(min_strength).data, true, probabilities)
+        write_file(path, page.to_html(diagram))
 
     def save(self, path: PathLike) -> None:
         """Write versioned JSON. A failure leaves any earlier file whole."""
@@ -178,7 +185,7 @@ class CausalGraph:
     @classmethod
     def load(cls, path: PathLike) -> "CausalGraph":
         """Read what `save` wrote, in this release or an earlier one."""
-        return cls(**formats.from_json(Path(path).read_bytes(), str(path)))
+        return cls.of(formats.from_json(Path(path).read_bytes(), str(path)))
 
     def subgraph(self, variables: Sequence[Variable]) -> "CausalGraph":
         """These variables, in this order, and the edges among them."""
@@ -186,15 +193,27 @@ class CausalGraph:
         places = np.full(len(self.names), -1)
         places[kept] = range(len(kept))
         correlated = [p for pair in self.correlated if min(p := places[[*pair]].tolist()) >= 0]
-        edges, labels = self.edge_list.renumbered(places), self.variables.at(kept)
-        return CausalGraph.of_edges(Variables(labels), edges, self.weighted, correlated)
+        return CausalGraph.of(
+            self.data._replace(
+                variables=Variables(self.variables.at(kept)),
+                edges=self.edge_list.renumbered(places),
+                correlated=correlated,
+                log_odds=[int(places[v]) for v in self.data.log_odds if places[v] >= 0],
+            )
+        )
+
+    def stronger_than(self, min_strength: float) -> "CausalGraph":
+        """Less the edges whose strength is known to be lower."""
+        check_range("min_strength", min_strength, 0, 1)
+        edges = self.edge_list[~(self.edge_list.strength < min_strength)]
+        return CausalGraph.of(self.data._replace(edges=edges))
 
     def neighbourhood(self, variable: Variable, steps: int = 1) -> "CausalGraph":
         """The subgraph within `steps` edges of a variable, in either direction."""
-        kinds, near = self.kinds(), np.arange(len(self.names)) == self.index(variable)
+        ends, near = np.stack([self.edge_list.cause, self.edge_list.effect]), [self.index(variable)]
         for _ in range(steps):
-            near |= kinds[near].any(0) | kinds[:, near].any(1)
-        return self.subgraph([self.names[index] for index in np.flatnonzero(near)])
+            near = np.union1d(near, ends[:, np.isin(ends, near).any(0)]).tolist()
+        return self.subgraph([self.names[index] for index in near])
 
     def plot(
         self,
@@ -202,19 +221,24 @@ class CausalGraph:
         *,
         probabilities: Any = None,
         around: Variable = None,
+        min_strength: float = 0.0,
         view: str = "auto",
         ax: Any = None,
     ) -> "Figure":
-        """Draw the graph with matplotlib, and return the figure. No edge is too small to be drawn.
+        """Draw the graph with matplotlib, and return the figure.
+
+        Stronger edges are wider, and an undecided one has no arrowhead.
 
         Parameters
         ----------
         truth : CausalGraph or adjacency matrix, optional
             Makes correct edges green, false ones red, and missed ones dashed orange.
         probabilities : BootstrapResult, optional
-            Draws likelier edges wider.
+            Draws likelier edges wider instead.
         around : name or index, optional
             Draws only that variable's neighbourhood.
+        min_strength : float
+            Leaves out weaker edges.
         view : {"auto", "layers", "matrix"}
             "auto" takes the matrix past 60 variables or 80 edges.
         ax : matplotlib Axes, optional
@@ -222,11 +246,14 @@ class CausalGraph:
         from torchlingam.pictures import drawing, scene
 
         check_option("view", view, ("auto", "layers", "matrix"))
-        graph, truth = self, None if truth is None else self.matched(truth)
+        graph, truth = (
+            self.stronger_than(min_strength),
+            None if truth is None else self.matched(truth),
+        )
         if around is not None:
             centre = self.names[self.index(around)]
-            near = {n for g in (self, truth or self) for n in g.neighbourhood(centre).names}
-            graph = self.subgraph([name for name in self.names if name in near])
+            near = {n for g in (graph, truth or graph) for n in g.neighbourhood(centre).names}
+            graph = graph.subgraph([name for name in self.names if name in near])
             truth = truth and truth.subgraph(graph.names)
         return drawing.draw(
             scene.Diagram.of(graph.data, truth and truth.data, probabilities), view, ax
@@ -255,3 +282,7 @@ class CausalGraph:
 
     def __repr__(self) -> str:
         return f"CausalGraph({len(self.names)} variables, {len(self.edge_list)} edges)"
+
+
+def _pair(ends: Sequence[int]) -> tuple[int, int]:
+    return int(min(ends)), int(max(ends))

@@ -1,53 +1,88 @@
 """A graph as JSON, which `CausalGraph.load` reads back, and as DOT."""
 
+import itertools
 import json
 import math
+from collections.abc import Iterable
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from torchlingam.edges import GraphData, Kind, weight_label
+from torchlingam.edges import Edges, GraphData, Kind, Shape, words
+from torchlingam.variables import Variables
 
 if TYPE_CHECKING:
     import graphviz
 
 FORMAT = "torchlingam.graph"
-VERSION = 1
+VERSION = 2
+
+_NUMBERS = ("weight", "reverse", "strength")
 
 
 def to_json(graph: GraphData) -> str:
-    matrix = graph.edges.matrix(len(graph.variables))
-    entries = [
-        {"cause": j, "effect": i, "weight": None if math.isnan(matrix[i, j]) else matrix[i, j]}
-        for j, i in np.argwhere(matrix.T != 0).tolist()
-    ]
-    head = {
+    edges = graph.edges
+    columns = {name: getattr(edges, name).tolist() for name in ("cause", "effect", "lag")}
+    columns |= {"kind": words(edges.kind), "shape": words(edges.shape, Shape)}
+    for name in _NUMBERS:
+        columns[name] = [None if math.isnan(value) else value for value in getattr(edges, name)]
+    saved = {
         "format": FORMAT,
         "version": VERSION,
-        "names": graph.variables.names,
+        "labels": graph.variables.to_json(),
         "weighted": graph.weighted,
+        "lags": graph.lags,
+        "correlated": graph.correlated,
+        "log_odds": graph.log_odds,
+        "edges": [
+            dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
+        ],
     }
-    return json.dumps(head | {"entries": entries}, indent=1, allow_nan=False) + "\n"
+    return json.dumps(saved, indent=1, allow_nan=False) + "\n"
 
 
-def from_json(text: bytes, source: str) -> dict[str, Any]:
-    """The arguments of `CausalGraph`."""
+def from_json(text: bytes, source: str) -> GraphData:
     try:
         saved = json.loads(text)
         if saved["format"] != FORMAT:
             raise ValueError(f"its format is {saved['format']!r}")
         if saved["version"] > VERSION:
             raise ValueError(f"it has version {saved['version']}, which needs a newer torchlingam")
-        matrix = np.zeros((len(saved["names"]),) * 2)
-        for entry in saved["entries"]:
-            cell = entry["effect"], entry["cause"]
-            if not all(end in range(len(matrix)) for end in cell):
-                raise ValueError("an edge leads to no variable")
-            matrix[cell] = math.nan if entry["weight"] is None else entry["weight"]
-        return {"adjacency_matrix": matrix, "names": saved["names"], "weighted": saved["weighted"]}
-    except (ValueError, KeyError, TypeError) as error:
+        return _version_1(saved) if saved["version"] == 1 else _version_2(saved)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ValueError(f"{source} cannot be read as a saved graph: {reason}.") from error
+
+
+def _check_within(numbers: Iterable[Any], end: int, what: str = "variable") -> None:
+    if not all(number in range(end) for number in numbers):
+        raise ValueError(f"an edge leads to no {what}")
+
+
+def _version_1(saved: dict[str, Any]) -> GraphData:
+    """The cells of the matrix that are not zero."""
+    matrix = np.zeros((len(saved["names"]),) * 2)
+    for entry in saved["entries"]:
+        _check_within(cell := (entry["effect"], entry["cause"]), len(matrix))
+        matrix[cell] = math.nan if entry["weight"] is None else entry["weight"]
+    return GraphData(Variables(saved["names"]), Edges.of_matrix(matrix), saved["weighted"])
+
+
+def _version_2(saved: dict[str, Any]) -> GraphData:
+    variables, rows = Variables.from_json(saved["labels"]), saved["edges"]
+    columns = {field.name: [row[field.name] for row in rows] for field in fields(Edges)}
+    ends = [columns["cause"], columns["effect"], saved["log_odds"], *saved["correlated"]]
+    _check_within(itertools.chain(*ends), len(variables))
+    _check_within(columns["lag"], saved["lags"] + 1, "lag")
+    edges = Edges(
+        kind=np.array([Kind[word.upper()] for word in columns["kind"]], np.int8),
+        shape=np.array([Shape[word.upper()] if word else 0 for word in columns["shape"]], np.int8),
+        **{name: np.array(columns[name], np.int64) for name in ("cause", "effect", "lag")},  # type: ignore[arg-type]
+        **{name: np.array(columns[name], np.float64) for name in _NUMBERS},  # type: ignore[arg-type]
+    )
+    rest = (saved[name] for name in ("weighted", "correlated", "log_odds", "lags"))
+    return GraphData(variables, edges.tidied(), *rest)
 
 
 def hidden_causes(graph: GraphData) -> dict[str, tuple[int, int]]:
@@ -71,7 +106,7 @@ def to_graphviz(graph: GraphData) -> "graphviz.Digraph":
     import graphviz
     from graphviz.quoting import attr_list, quote
 
-    dot = graphviz.Digraph()
+    dot, graph = graphviz.Digraph(), graph.unrolled()
 
     def add_arc(cause: Any, effect: Any, label: str | None = None, **style: str) -> None:
         # `dot.edge` would take whatever follows a colon for a port.
@@ -85,9 +120,11 @@ def to_graphviz(graph: GraphData) -> "graphviz.Digraph":
     styles = {Kind.UNDIRECTED: {"dir": "none"}, Kind.CONFOUNDED: {"dir": "both", "style": "dashed"}}
     edges = graph.edges
     ends = map(graph.variables.at, (edges.cause, edges.effect))
-    for cause, effect, weight, kind in zip(*ends, edges.weight, edges.kind, strict=True):
+    for cause, effect, label, kind in zip(*ends, graph.weight_labels(), edges.kind, strict=True):
         if kind == Kind.DIRECTED:
-            add_arc(cause, effect, weight_label(weight) if graph.weighted else None)
+            add_arc(cause, effect, label or None)
+        elif kind == Kind.UNDECIDED:
+            add_arc(cause, effect, label or None, dir="none")
         else:
             add_arc(cause, effect, **styles[kind])
             add_arc(effect, cause, style="invis", constraint="false")

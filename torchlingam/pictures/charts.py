@@ -45,7 +45,11 @@ def draw_quantiles(quantiles: pd.DataFrame, managed: bool = True) -> Figure:
 
 def draw_shape(shape: pd.Series, ax: Axes | None) -> Figure:
     ax = ax or new_figure((4.5, 3.2), True, "constrained").add_subplot()
-    ax.plot(shape.index, shape)
+    if pd.api.types.is_numeric_dtype(shape.index):
+        ax.plot(shape.index, shape)
+    else:
+        ax.plot(shape.to_numpy(), "o")
+        ax.set_xticks(range(len(shape)), map(str, shape.index), **PLAIN)
     ax.set_xlabel(shape.index.name, **PLAIN)
     ax.set_ylabel(f"fitted {shape.name}", **PLAIN)
     figure = ax.get_figure(root=True)

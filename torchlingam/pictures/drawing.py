@@ -15,7 +15,7 @@ from torchlingam.pictures.scene import COLOURS, NODE_HEIGHT, Diagram, Stroke, ar
 _MOST_VARIABLES, _MOST_EDGES = 60, 80
 _MOST_NAMED = 150
 _LEGEND_HEIGHT = 0.35
-_HEADS = {"directed": "-|>", "undirected": "-", "confounded": "<|-|>"}
+_HEADS = {"directed": "-|>", "undirected": "-", "undecided": "-", "confounded": "<|-|>"}
 SIGN_COLOURS = {"positive": "#1565c0", "negative": "#e65100"}
 
 
@@ -87,7 +87,7 @@ def matrix_groups(diagram: Diagram) -> dict[str, list[Stroke]]:
     """By colour, which never follows a weight's size: no edge may fade for its units."""
     groups: dict[str, list[Stroke]] = {}
     for line in diagram.lines:
-        signed = diagram.weighted and line.role == "directed"
+        signed = diagram.weighted and line.role == "directed" and line.shape != "levels"
         role = ("positive" if line.weight > 0 else "negative") if signed else line.role
         groups.setdefault(role, []).append(line)
         if line.kind != "directed":
@@ -103,7 +103,7 @@ def _draw_matrix(diagram: Diagram, ax: Axes | None, managed: bool) -> Axes:
         ax = new_figure((side, side + 0.3), managed, "constrained").add_subplot()
     cell = max(0.8 * 72 * min(ax.bbox.size) / ax.figure.dpi / size, 1.5)
     for role, group in matrix_groups(diagram).items():
-        shares = np.array([1 if line.probability is None else line.probability for line in group])
+        shares = np.array([1 if line.share is None else line.share for line in group])
         ax.scatter(
             place[[line.cause for line in group]],
             place[[line.effect for line in group]],

@@ -12,7 +12,12 @@ from torchlingam.pictures.scene import COLOURS, NODE_HEIGHT, Diagram, Stroke, ar
 
 _MOST_VARIABLES, _MOST_EDGES = 150, 200
 _PIXELS_PER_INCH = 96
-_ARROWS = {"directed": "\u2192", "undirected": "\u2014", "confounded": "\u2194"}
+_ARROWS = {
+    "directed": "\u2192",
+    "undirected": "\u2014",
+    "undecided": "\u2014",
+    "confounded": "\u2194",
+}
 
 
 def to_html(diagram: Diagram, whole_page: bool = True) -> str:
@@ -32,6 +37,8 @@ def _description(line: Stroke, names: list[str]) -> str:
         line.label,
         line.role,
     ]
+    if not math.isnan(line.strength):
+        parts.append(f"{line.shape} of strength {line.strength:.2f}".strip())
     if line.probability is not None:
         parts.append(f"in {line.probability:.0%} of resamples")
     return "<br>".join(part for part in parts if part not in ("", "directed"))
@@ -98,7 +105,9 @@ def _edge_trace(line: Stroke, curve: Any) -> go.Scatter:
     """A marker points away from the point before it, so a first head needs a step back."""
     points = np.vstack([curve[1], curve]) if line.kind == "confounded" else curve
     heads = np.zeros(len(points))
-    heads[{"directed": [-1], "undirected": [], "confounded": [1, -1]}[line.kind]] = 11
+    heads[
+        {"directed": [-1], "undirected": [], "undecided": [], "confounded": [1, -1]}[line.kind]
+    ] = 11
     colour = COLOURS[line.role]
     return go.Scatter(
         x=points[:, 0],

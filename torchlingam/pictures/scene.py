@@ -1,6 +1,7 @@
 """What a picture of a graph shows, whichever library draws it."""
 
 import itertools
+import math
 import unicodedata
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from torchlingam.dag import acyclic_order
-from torchlingam.edges import GraphData, Kind, weight_label
+from torchlingam.edges import GraphData, Shape, is_symmetric, lagged_name, words
 from torchlingam.pictures.layout import Points, lay_out
 
 NODE_HEIGHT = 0.3
@@ -17,6 +18,7 @@ MOST_LAID_OUT_EDGES = 1000
 COLOURS = {
     "directed": "#37474f",
     "undirected": "#37474f",
+    "undecided": "#8d99a0",
     "confounded": "#7b1fa2",
     "correct": "#2e7d32",
     "false": "#d32f2f",
@@ -31,56 +33,71 @@ class Stroke(NamedTuple):
     weight: float
     label: str
     role: str  # the kind, or the verdict against a true graph: a key of COLOURS
-    probability: float | None
+    strength: float = math.nan
+    shape: str = ""
+    probability: float | None = None
 
     @property
     def dashed(self) -> bool:
         return self.role == "missed" or self.kind == "confounded"
 
     @property
+    def share(self) -> float | None:
+        """What its size shows."""
+        known = None if math.isnan(self.strength) else self.strength
+        return known if self.probability is None else self.probability
+
+    @property
     def width(self) -> float:
-        return 1.3 if self.probability is None else 0.3 + 1.9 * self.probability
+        return 1.3 if self.share is None else 0.3 + 1.9 * self.share
 
 
 class Diagram(NamedTuple):
     names: list[str]
-    lines: list[Stroke]  # directed edges, then the others, then the true edges that are missing
+    lines: list[Stroke]  # arrows, strongest first; the other edges; the true ones that are missing
     weighted: bool
 
     @classmethod
     def of(cls, graph: GraphData, truth: GraphData | None = None, shares: Any = None) -> "Diagram":
         """`truth` has the same variables in the same order."""
-        found, true = _labelled_edges(graph), {} if truth is None else _labelled_edges(truth)
-        names = graph.variables.names
-        probabilities = _shares(shares, {name: index for index, name in enumerate(names)})
+        shown = [data.unrolled() for data in (graph, truth) if data is not None]
+        names = list(dict.fromkeys(name for data in shown for name in data.variables.names))
+        number = {name: index for index, name in enumerate(names)}
+        found, *others = (_strokes(data, number) for data in shown)
+        true, probabilities = next(iter(others), {}), _shares(shares, number)
         lines = []
-        for key, value in (found | {key: true[key] for key in true if key not in found}).items():
+        for key, line in (found | {key: true[key] for key in true if key not in found}).items():
             verdict = "missed" if key not in found else "correct" if key in true else "false"
             share = None if probabilities is None else probabilities.get(key, 0.0)
-            lines.append(Stroke(*key, *value, key[2] if truth is None else verdict, share))
+            lines.append(line._replace(role=verdict if others else line.kind, probability=share))
         return cls(names, lines, graph.weighted)
 
     def order(self) -> list[int]:
         """Causes first, as far as the arrows allow."""
         parents = np.zeros((len(self.names),) * 2, bool)
         for line in self.lines:
-            parents[line.effect, line.cause] = line.kind == "directed" and line.role != "missed"
+            if line.kind in ("directed", "undecided") and line.role != "missed":
+                parents[line.effect, line.cause] = True
         order = acyclic_order(parents)
         return order + sorted(set(range(len(parents))) - set(order))
 
 
-def _labelled_edges(graph: GraphData) -> dict[tuple[int, int, str], tuple[float, str]]:
-    edges = graph.edges[graph.edges.cause != graph.edges.effect]
-    edges = edges[np.argsort(edges.kind != Kind.DIRECTED, kind="stable")]
-    return {
-        (int(cause), int(effect), Kind(kind).word): (
-            weight,
-            weight_label(weight) if graph.weighted and kind == Kind.DIRECTED else "",
-        )
-        for cause, effect, kind, weight in zip(
-            edges.cause, edges.effect, edges.kind, edges.weight, strict=True
-        )
-    }
+def _key(cause: int, effect: int, kind: str) -> tuple[int, int, str]:
+    """An undecided edge is matched the way that it leans."""
+    return cause, effect, "directed" if kind == "undecided" else kind
+
+
+def _strokes(graph: GraphData, number: dict[str, int]) -> dict[tuple[int, int, str], Stroke]:
+    edges, labels, names = graph.edges, graph.weight_labels(), graph.variables.names
+    kinds, shapes, strokes = words(edges.kind), words(edges.shape, Shape), {}
+    for at in np.lexsort((-np.nan_to_num(edges.strength), is_symmetric(edges.kind))):
+        cause, effect = number[names[edges.cause[at]]], number[names[edges.effect[at]]]
+        # One slope says little of a curve, so the picture marks it as rough.
+        label = "~" * (shapes[at] == "curve" and graph.weighted) + labels[at]
+        if cause != effect:
+            details = edges.weight[at], label, kinds[at], edges.strength[at], shapes[at]
+            strokes[_key(cause, effect, kinds[at])] = Stroke(cause, effect, kinds[at], *details)
+    return strokes
 
 
 def _shares(probabilities: Any, number: dict[str, int]) -> dict[tuple[int, int, str], float] | None:
@@ -90,11 +107,13 @@ def _shares(probabilities: Any, number: dict[str, int]) -> dict[tuple[int, int, 
         probabilities = probabilities.edges()
     if not isinstance(probabilities, pd.DataFrame) or "probability" not in probabilities:
         raise ValueError("probabilities must be a BootstrapResult, or its table of edges.")
-    return {
-        (number[str(edge.cause)], number[str(edge.effect)], edge.kind): edge.probability
-        for edge in probabilities.itertuples()
-        if str(edge.cause) in number and str(edge.effect) in number
-    }
+    shares = {}
+    for edge in probabilities.itertuples():
+        lag = getattr(edge, "lag", 0)
+        cause, effect = lagged_name(str(edge.cause), lag), str(edge.effect)
+        if cause in number and effect in number:
+            shares[_key(number[cause], number[effect], edge.kind)] = edge.probability
+    return shares
 
 
 def text_width(text: str, points: float) -> float:
