@@ -24,8 +24,8 @@ from torchlingam.search.families import Family, parameter_price
 # An edge is decided if every graph that turns it is this much less likely, in log likelihood.
 # For a lone Gaussian pair the margin is half a difference of chi-squared variables: it passes these
 # in under one table of twenty. A kernel estimate has more degrees of freedom to be lucky with.
-LINE_MARGIN = 4.0
-FLEXIBLE_MARGIN = 6.0
+LINE_MARGIN = 5.0
+FLEXIBLE_MARGIN = 7.5
 
 # A sweep ends after this many steps in a row that only add edges.
 PATIENCE = 3
@@ -84,6 +84,7 @@ class Search:
     family: Family
     constraints: Constraints
     floors: Array | None = None
+    ignored: Mask | None = None  # pairs that are not worth trying, which says nothing of the order
 
     @property
     def clear_margin(self) -> float:
@@ -151,6 +152,7 @@ class Search:
         variables, (sets, features, _) = len(data.nodes), family.grams.shape
         grams = family.grams.contiguous()
         arrays: dict[str, Any] = {
+            "ignored": self.ignored,
             "variances": grams.diagonal(dim1=1, dim2=2).numpy(),
             "shares": np.array(family.shares, float).reshape(sets),
             "factor": None if family.factor is None else family.factor.numpy(),

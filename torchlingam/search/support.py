@@ -10,15 +10,17 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from torchlingam.dag import Mask
 from torchlingam.independence.tails import kurtosis, poisson_square
 from torchlingam.ops.blocks import block_size
-from torchlingam.ops.node_losses import Likelihood
 from torchlingam.search.likelihood import Found, Search, edge_cost
 
 # The product of two Gaussians' kurtoses, for which the price is already right.
 _GAUSSIAN_KURTOSES = 9.0
 # An edge's own residuals can have heavier tails than its columns, so the first look is wary.
 _WARINESS = 4.0
+# In standard deviations of a correlation. Above this, Poisson's tail is nothing like Gauss's.
+_MOST_JUMP = 1.0
 
 
 def squashed(values: Tensor) -> Tensor:
@@ -39,20 +41,50 @@ def evidence(squares: Tensor, kurtoses: Tensor, rows: float) -> Tensor:
     return poisson_square(squares, ((kurtoses - _GAUSSIAN_KURTOSES).clamp(min=0) / rows).sqrt()) / 2
 
 
+def coincidences(columns: Tensor, count: float) -> Mask | None:
+    """The pairs in which one row can pay for an edge, and that show nothing more than that.
+
+    A search that took such edges would go on to explain every rare value by another.
+    """
+    tails = kurtosis(columns.float())
+    heavy = (tails * tails.max() > _MOST_JUMP**2 * count + _GAUSSIAN_KURTOSES).nonzero()[:, 0]
+    if len(heavy) < 2:
+        return None
+    both = unit_variance_(columns[heavy]), squashed(columns[heavy])
+    squares = [count * (values @ values.T / values.shape[1]).square() for values in both]
+    plain, robust = (
+        evidence(z, kurtosis(v).outer(kurtosis(v)), count)
+        for z, v in zip(squares, both, strict=True)
+    )
+    risky = tails[heavy].outer(tails[heavy]) > _MOST_JUMP**2 * count + _GAUSSIAN_KURTOSES
+    # Half the price, since a real edge's other parents hide some of it.
+    price = edge_cost(count, len(columns))
+    bare = risky & (plain.maximum(robust) < price / 2)
+    if (bare & (squares[0] > 2 * price)).sum() < len(columns):
+        return None  # too few to lead a search astray, so `supported` can judge them in context
+    mask, places = np.zeros((len(columns),) * 2, bool), heavy.cpu().numpy()
+    mask[np.ix_(places, places)] = bare.fill_diagonal_(False).cpu().numpy()
+    return mask
+
+
 def supported(search: Search, found: Found) -> Found:
     """Less the edges that are not, which can unmask others."""
     family, nodes = search.family, search.family.data.layout()
     features, price = family.data.features, edge_cost(family.count, len(found.order))
-    tails = kurtosis(features[nodes.first.tolist()].float()).double().cpu()
+    tails = kurtosis(features[: family.grams.shape[1]].float()).double().cpu().numpy()
+    by_line, by_block = tails[nodes.first], np.maximum.reduceat(tails, nodes.first)
     while len(found.child):
-        squares = torch.from_numpy(
-            -family.count * np.log1p(-(search.strengths(found.terms()).clip(max=1 - 1e-9) ** 2))
+        strengths = search.strengths(found.terms()).clip(max=1 - 1e-9)
+        squares = torch.from_numpy(-family.count * np.log1p(-(strengths**2)))
+        whole = found.whole | (found.outputs[found.child] > 1)
+        ends = np.where(
+            whole, by_block[[found.child, found.parent]], by_line[[found.child, found.parent]]
         )
-        kurtoses = _WARINESS * tails[found.child] * tails[found.parent]
-        doubtful = (evidence(squares, kurtoses, family.count) < price).numpy()
-        doubtful &= ~found.whole & (nodes.likelihood[found.child] == Likelihood.LINE)
+        kurtoses = np.where(whole, 1, _WARINESS) * ends.prod(0)
+        doubtful = (evidence(squares, torch.from_numpy(kurtoses), family.count) < price).numpy()
         doubtful &= ~search.constraints.required_edges[found.child, found.parent]
-        doubtful[doubtful] = _evidence(search, found, np.flatnonzero(doubtful), squares) < price
+        lines = np.flatnonzero(doubtful & ~whole)
+        doubtful[lines] = _evidence(search, found, lines, squares) < price
         if not doubtful.any():
             break
         found = found.only(~doubtful)

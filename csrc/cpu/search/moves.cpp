@@ -65,7 +65,7 @@ std::vector<Move> Moves::single_changes(int32_t v, bool all_additions) const {
       moves.push_back({sets_.with(fit, change.term)});
   if (all_additions && problem_.nodes[v].likelihood == kFlexible)
     for (int32_t at = 0; at < graph_.place[v]; ++at)
-      if (const int32_t u = graph_.order[at]; !fit.wanted[u] && !problem_.forbids(v, u))
+      if (const int32_t u = graph_.order[at]; !fit.wanted[u] && problem_.tries(v, u))
         moves.push_back({sets_.with(fit, sets_.plain_term(u))});
   return moves;
 }

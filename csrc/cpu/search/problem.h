@@ -25,10 +25,13 @@ struct Problem {
   double rows, sample_rows;  // how many independent rows the Gram matrices and the losses are worth
   double edge_price, parameter_price;
   const double* floors;  // for each variable, the least gain a row that an edge there must bring
-  const bool *forbidden, *required, *before;
+  const bool *forbidden, *required, *before, *ignored;
 
   bool is_context(int32_t v) const { return nodes[v].likelihood == kContext; }
   bool forbids(int32_t child, int32_t parent) const { return marks(forbidden, child, parent); }
+  bool tries(int32_t child, int32_t parent) const {
+    return !forbids(child, parent) && !marks(ignored, child, parent);
+  }
   bool insists(int32_t child, int32_t parent) const { return marks(required, child, parent); }
   bool precedes(int32_t first, int32_t second) const {
     return is_context(first) || marks(before, second, first);

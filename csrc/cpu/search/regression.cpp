@@ -100,7 +100,7 @@ double Regression::edge_price(int32_t parent) const {
 
 bool Regression::may_add(int32_t parent, int64_t columns) const {
   return parent != fit_.child && (size_ + columns) * kRowsPerColumn <= rows_ &&
-         !problem_.forbids(fit_.child, parent);
+         problem_.tries(fit_.child, parent);
 }
 
 // Overwrites `left`. A child whose levels are numbers may follow its parents as a line.
