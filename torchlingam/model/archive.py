@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from torchlingam.graph.files import PathLike
+from torchlingam.model.curved import LevelChoice, LocationScale
 from torchlingam.model.equations import EquationSystem
 from torchlingam.model.mechanisms import AdditiveNoise, Mechanism
 from torchlingam.model.noise import EmpiricalNoise
@@ -24,6 +25,7 @@ VERSION = 1
 
 # Each is rebuilt from the tensors of its state_dict alone.
 _FUNCTIONS: dict[str, type[nn.Module]] = {"splines": AdditiveFunction, "mlp": PerceptronFunction}
+_MECHANISMS: dict[str, Any] = {"location and scale": LocationScale, "levels": LevelChoice}
 
 _DAMAGE = (
     ValueError,
@@ -58,8 +60,9 @@ def to_bytes(coding: Coding, equations: EquationSystem, noise: EmpiricalNoise) -
 
 
 def _kind(mechanism: Mechanism, name: str) -> str:
-    for kind, function in _FUNCTIONS.items():
-        if type(mechanism.function) is function:
+    part = mechanism.function if isinstance(mechanism, AdditiveNoise) else mechanism
+    for kind, known in (_FUNCTIONS | _MECHANISMS).items():
+        if type(part) is known:
             return kind
     raise ValueError(
         f"The equation of {name!r} comes from an outside regressor, which cannot be saved without "
@@ -91,6 +94,9 @@ def _within(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
 
 
 def _mechanism(kind: str, parents: list[int], tensors: dict[str, Tensor]) -> Mechanism:
+    if kind in _MECHANISMS:
+        mechanism: Mechanism = _MECHANISMS[kind](parents, **tensors)
+        return mechanism
     function = _FUNCTIONS[kind](**_within(tensors, "function."))
     return AdditiveNoise(parents, function, tensors["centre"], tensors["scale"])
 
@@ -112,6 +118,6 @@ def _rebuilt(
     )
     with torch.no_grad():
         trial = equations(noise.residuals[noise.stream, :2], {})
-    if len(trial) != len(coding.variables):
+    if len(trial) != len(coding.variables) + (coding.grouping is not None):
         raise ValueError("its equations and its variables differ in number")
     return coding, equations.requires_grad_(), noise

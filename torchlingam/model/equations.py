@@ -121,7 +121,9 @@ class EquationSystem(nn.Module):
                 noise[variable] = self.mechanism(variable).inverse(parents, values[variable])
         return noise
 
-    def counterfactual(self, values: Tensor, interventions: Interventions) -> Tensor:
+    def counterfactual(
+        self, values: Tensor, interventions: Interventions, generator: torch.Generator | None = None
+    ) -> Tensor:
         """Only changes are passed on, so whatever the interventions do not reach stays exact."""
         after, change = values.clone(), torch.zeros_like(values)
         reached = set(interventions)
@@ -136,7 +138,7 @@ class EquationSystem(nn.Module):
             for variable in curved:
                 parents = self.parents[variable]
                 after[variable] = self.mechanism(variable).counterfactual(
-                    values[parents], values[variable], after[parents]
+                    values[parents], values[variable], after[parents], generator
                 )
             for variable in curved + _intervene(after, layer, interventions):
                 change[variable] = after[variable] - values[variable]

@@ -14,6 +14,8 @@ from torchlingam.regressors.interface import FittedFunction
 
 
 class Mechanism(nn.Module, ABC):
+    is_discrete = False
+
     def __init__(self, parents: Sequence[int]) -> None:
         super().__init__()
         self.parents = list(parents)
@@ -32,7 +34,9 @@ class Mechanism(nn.Module, ABC):
     def mean(self, parents: Tensor) -> Tensor:
         return self.forward(parents, parents.new_zeros(parents.shape[1]))
 
-    def counterfactual(self, parents: Tensor, value: Tensor, new_parents: Tensor) -> Tensor:
+    def counterfactual(
+        self, parents: Tensor, value: Tensor, new_parents: Tensor, generator: torch.Generator | None
+    ) -> Tensor:
         """As a change, so that the same parents give the very same value."""
         noise = self.inverse(parents, value)
         return value + (self.forward(new_parents, noise) - self.forward(parents, noise))

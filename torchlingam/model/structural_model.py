@@ -14,9 +14,9 @@ from torchlingam.graph.files import PathLike, write_file
 from torchlingam.model import archive
 from torchlingam.model.equations import EquationSystem, Interventions
 from torchlingam.model.noise import EmpiricalNoise
-from torchlingam.table.answers import array_like, table_like
+from torchlingam.table.answers import array_like, in_library_of, table_like
 from torchlingam.table.coding import Coding
-from torchlingam.table.convert import TableLike
+from torchlingam.table.convert import TableLike, as_frame
 from torchlingam.variables import Variable
 
 Do = Mapping[Variable, Any] | None
@@ -31,44 +31,79 @@ class StructuralModel(nn.Module):
     function of the values that the variable would have had. Gradients reach those and the
     parameters.
 
+    In a tensor, a category is its number in `levels`. A cell that rests on a gap is NaN. After a
+    fit with groups, `groups` is one label or one for each row, where X does not tell them.
+
     Attributes
     ----------
     feature_names_in_ : ndarray of str
         The columns, in the order that every tensor here has them.
+    levels : dict
+        For each categorical variable, the number of each of its labels.
     """
 
     def __init__(self, coding: Coding, equations: EquationSystem, noise: EmpiricalNoise) -> None:
         super().__init__()
         self.coding, self.equations, self.noise_law = coding, equations, noise
         self.feature_names_in_ = np.array(coding.variables.names, dtype=object)
+        labels = coding.variables.labels
+        self.levels = {labels[v]: dict(lv.codes) for v, lv in coding.levels.items() if lv.codes}
 
-    def forward(self, noise: Tensor, do: Do = None) -> Tensor:
+    def forward(self, noise: Tensor, do: Do = None, *, groups: Any = None) -> Tensor:
         """The rows that this (rows, variables) noise gives. It undoes the method `noise`."""
-        columns = self._columns(noise)
-        values: Tensor = self.equations(columns, self._interventions(do))
-        return values.T
+        values: Tensor = self.equations(self._columns(noise, groups), self._interventions(do))
+        return values[: len(self.coding.variables)].T
 
-    def sample(self, rows: int, do: Do = None, generator: torch.Generator | None = None) -> Tensor:
+    def sample(
+        self,
+        rows: int,
+        do: Do = None,
+        generator: torch.Generator | None = None,
+        *,
+        groups: Any = None,
+    ) -> Tensor:
         """New rows, as (rows, variables). Their noise is drawn from the fitted residuals."""
         check_count("rows", rows, 0)
-        return self.forward(self.noise_law.sample(rows, generator).T, do)
+        noise, variables = self.noise_law.sample(rows, generator), len(self.coding.variables)
+        if groups is not None:
+            noise = self._columns(noise[:variables].T, groups)
+        values: Tensor = self.equations(noise, self._interventions(do))
+        return values[:variables].T
 
-    def counterfactual(self, X: TableLike, do: Do = None) -> Any:
-        """What each row of X would have been, with its own noise. The result has X's type."""
-        after = self.equations.counterfactual(self._columns(X), self._interventions(do))
-        return table_like(after.T, X, self.coding.variables.labels)
+    def counterfactual(
+        self,
+        X: TableLike,
+        do: Do = None,
+        generator: torch.Generator | None = None,
+        *,
+        groups: Any = None,
+    ) -> Any:
+        """What each row of X would have been, with its own noise. The result has X's type.
 
-    def noise(self, X: TableLike) -> Any:
+        A discrete variable does not reveal its noise, so that is drawn: by default, the same way
+        each time.
+        """
+        before, variables = self._columns(X, groups), self.coding.variables
+        after = self.equations.counterfactual(before, self._interventions(do), generator)
+        before, after = before[: len(variables)].T, after[: len(variables)].T
+        if isinstance(X, Tensor) or (frame := as_frame(X)) is None:
+            return array_like(after, X)
+        same = ((after == before) | (after.isnan() & before.isnan())).cpu().numpy()
+        changed = table_like(after, frame, variables.labels)
+        return in_library_of(self.coding.restored(changed, same, frame), X)
+
+    def noise(self, X: TableLike, *, groups: Any = None) -> Any:
         """The noise that gave each cell of X, in X's type."""
-        return table_like(self.equations.noise(self._columns(X)).T, X, self.coding.variables.labels)
+        noise, variables = self.equations.noise(self._columns(X, groups)), self.coding.variables
+        return table_like(noise[: len(variables)].T, X, variables.labels)
 
-    def log_prob(self, X: TableLike) -> Any:
+    def log_prob(self, X: TableLike, *, groups: Any = None) -> Any:
         """Each row's log density: a Series for a DataFrame, and otherwise of X's type."""
-        terms = self.equations.log_prob(self._columns(X), self.noise_law.log_density)
-        values = array_like(terms.sum(0), X)
-        return (
-            pd.Series(values, X.index, name="log_prob") if isinstance(X, pd.DataFrame) else values
-        )
+        terms = self.equations.log_prob(self._columns(X, groups), self.noise_law.log_density)
+        values = array_like(terms[: len(self.coding.variables)].sum(0), X)
+        if isinstance(X, pd.DataFrame):
+            return pd.Series(values, X.index, name="log_prob")
+        return values
 
     def save(self, path: PathLike) -> None:
         """Write a versioned file that holds only numbers and text. A failure writes nothing."""
@@ -79,15 +114,26 @@ class StructuralModel(nn.Module):
         """Read what `save` wrote, in this release or an earlier one. It runs no pickle."""
         return cls(*archive.from_file(path))
 
-    def _columns(self, X: TableLike) -> Tensor:
-        like, variables = self.equations.intercept, len(self.coding.variables)
+    def _columns(self, X: TableLike, groups: Any) -> Tensor:
+        like, variables, grouping = (
+            self.equations.intercept,
+            len(self.coding.variables),
+            self.coding.grouping,
+        )
+        if groups is not None and grouping is None:
+            raise ValueError("The model was fitted without groups.")
         if not isinstance(X, Tensor):
-            return self.coding.read(X).columns(like.device).to(like.dtype)
+            source = self.coding.read(X, groups)
+            return source.with_groups(source.columns(like.device)).to(like.dtype)
         if X.ndim != 2 or X.shape[1] != variables:
             raise DataError(
                 f"Expected a tensor of shape (rows, {variables}); got {tuple(X.shape)}."
             )
-        return X.T.to(like).contiguous()
+        if grouping is None:
+            return X.T.to(like).contiguous()
+        return torch.cat(
+            [X.T.to(like), like.new_tensor(grouping.numbers(None, len(X), groups))[None]]
+        )
 
     def _interventions(self, do: Do) -> Interventions:
         if do is not None and not isinstance(do, Mapping):

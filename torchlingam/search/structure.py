@@ -2,14 +2,29 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from torchlingam.dag import Mask
+from torchlingam.regression.curves import Array, Curve
 from torchlingam.regressors.interface import FittedFunction
+from torchlingam.search.families import Sample
+from torchlingam.search.likelihood import Found
+
+
+class Selection(NamedTuple):
+    """What the likelihood search knows of each edge, and the features that it chose among."""
+
+    found: Found
+    strength: Array
+    undecided: Mask
+    sample: Sample | None = None  # with curves or levels: the rows that were searched
+    bases: Sequence[Curve] = ()
+    spreads: Sequence[Curve] = ()
+    flexible: bool = False
 
 
 @dataclass(frozen=True)
@@ -30,6 +45,7 @@ class Structure:
     entropies: Tensor | None = None  # of the residuals
     ancestors: Mask | None = None
     functions: Mapping[int, tuple[list[int], FittedFunction]] = field(default_factory=dict)
+    selection: Selection | None = None  # always in the table's own numbering
     # For the user: sentences, and fitted attributes that name no variable.
     notes: tuple[str, ...] = ()
     choices: Mapping[str, Any] = field(default_factory=dict)

@@ -1,0 +1,145 @@
+"""Mechanisms for the terms that a likelihood search chose."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchlingam.model.curved import LevelChoice, LocationScale
+from torchlingam.model.mechanisms import Mechanism
+from torchlingam.ops.flexible_loss import flexible_losses, spread_slopes
+from torchlingam.ops.levels_loss import fit_levels
+from torchlingam.regression.curves import Array, Curve, Marginal, evaluate, padded
+from torchlingam.search.families import parameter_price
+from torchlingam.search.flexible import BANDWIDTH
+from torchlingam.search.structure import Selection
+
+_RIDGE = 1e-11
+
+
+class Fitted(NamedTuple):
+    mechanism: Mechanism
+    spread_parents: list[int]
+
+
+class MechanismFitter:
+    """`mean` and `scale` turn the sample into the user's units. The group is one more variable."""
+
+    def __init__(self, selection: Selection, mean: Array, scale: Array) -> None:
+        assert selection.sample is not None
+        self.selection, self.sample, self.mean, self.scale = (
+            selection,
+            selection.sample,
+            mean,
+            scale,
+        )
+        self.columns, self.group = self.sample.columns, list[Curve]()
+        if self.sample.groups is not None:
+            shares = self.sample.indicators().mean(-1).cpu().numpy()
+            numbers = np.arange(len(shares), dtype=float)
+            if len(shares) > 1:
+                self.group = [Marginal(numbers, shares, numbers).indicators()]
+            self.columns = torch.cat(
+                [self.columns, self.sample.groups[None].to(self.columns.dtype)]
+            )
+            self.mean, self.scale = np.append(mean, 0), np.append(scale, 1)
+
+    def _terms(self, child: int) -> tuple[list[int], list[Curve], Tensor]:
+        """The parents with the group first, their curves, and the child's rows."""
+        found, bases = self.selection.found, self.selection.bases
+        edges = found.child == child
+        parents = found.parent[edges].tolist()
+        curves = [
+            Curve(bases[parent].knots, bases[parent].values[: None if whole else 1])
+            for parent, whole in zip(parents, found.whole[edges], strict=True)
+        ]
+        rows = self.columns[:, self.sample.rows_of(child)]
+        return [len(bases)] * len(self.group) + parents, self.group + curves, rows
+
+    def _tables(
+        self, parents: list[int], outputs: list[list[Array]], curves: list[Curve]
+    ) -> dict[str, Tensor]:
+        if not parents:
+            return {
+                "knots": torch.from_numpy(np.empty((0, 2))),
+                "values": torch.from_numpy(np.empty((0, len(outputs), 2))),
+            }
+        tables = [
+            Curve(curve.knots * self.scale[parent] + self.mean[parent], np.stack(values))
+            for parent, curve, *values in zip(parents, curves, *outputs, strict=True)
+        ]
+        return dict(zip(("knots", "values"), padded(tables), strict=True))
+
+    def continuous(self, child: int) -> Fitted:
+        parents, curves, rows = self._terms(child)
+        own = self.selection.bases[child]
+        target = evaluate([Curve(own.knots, own.values[:1])], rows[[child]])[0]
+        design = torch.cat([torch.ones_like(rows[:1]), evaluate(curves, rows[parents])])
+        gram = design @ design.T / len(target)
+        gram.diagonal()[1:].add_(_RIDGE)
+        weights = torch.linalg.solve(gram, design @ target / len(target))
+
+        spreads = [*self.group, *(self.selection.spreads[p] for p in parents[len(self.group) :])]
+        if not self.selection.flexible:
+            spreads = [Curve(curve.knots, curve.values[:0]) for curve in curves]
+        features = evaluate(spreads, rows[parents])
+        slopes = self._spread(target - weights @ design, features, spreads)
+        log_scale = slopes @ features
+        intercept, *terms = weights.tolist()
+        by_parent = _combined(spreads, slopes.cpu().numpy())
+        mechanism = LocationScale(
+            parents,
+            torch.from_numpy(
+                np.stack([own.knots * self.scale[child] + self.mean[child], own.values[0]])
+            ),
+            torch.stack(log_scale.aminmax()).cpu(),
+            intercept=torch.from_numpy(np.array([intercept, 0])),
+            **self._tables(parents, [_combined(curves, np.array(terms)), by_parent], curves),
+        )
+        return Fitted(
+            mechanism, [p for p, part in zip(parents, by_parent, strict=True) if part.any()]
+        )
+
+    def _spread(self, residuals: Tensor, features: Tensor, spreads: list[Curve]) -> Tensor:
+        """Weights on the features, which are zero unless a changing spread is the likelier."""
+        if len(features) == 0:
+            return features.new_zeros(len(features))
+        numbers = np.repeat(range(len(spreads)), [len(curve.values) for curve in spreads])
+        price = parameter_price(self.sample.count) / self.sample.count
+        batch = residuals[None], features[None], torch.from_numpy(numbers).to(features.device)[None]
+        steady, changing = flexible_losses(*batch, BANDWIDTH, price)
+        return spread_slopes(*batch, price)[0][0] * (changing < steady)
+
+    def discrete(self, child: int, values: tuple[float, ...]) -> Fitted:
+        """`values` are those of its levels, in the user's units."""
+        parents, curves, rows = self._terms(child)
+        own = self.selection.bases[child]
+        knots = rows.new_tensor(own.knots)
+        places = torch.bucketize(rows[child], (knots[1:] + knots[:-1]) / 2)
+        counts = np.bincount(places.cpu().numpy(), minlength=len(knots)).clip(min=0.01)
+        contrasts = np.vstack([np.log(counts / counts.sum()), own.values]).T
+        design = torch.cat([torch.ones_like(rows[:1]), evaluate(curves, rows[parents])])
+        intercepts = 1 + sum(len(curve.values) for curve in self.group)
+        outputs = int(self.selection.found.outputs[child])
+        weights = fit_levels(design[None], intercepts, places, rows.new_tensor(contrasts), outputs)[
+            1
+        ]
+        logits = contrasts[:, 1:] @ weights[0].cpu().numpy().T
+        rough = own.knots * self.scale[child] + self.mean[child]
+        levels = np.array(values)[np.abs(rough[:, None] - values).argmin(1)]
+        mechanism = LevelChoice(
+            parents,
+            torch.from_numpy(levels),
+            intercept=torch.from_numpy(contrasts[:, 0] + logits[:, 0]),
+            **self._tables(parents, [_combined(curves, row[1:]) for row in logits], curves),
+        )
+        return Fitted(mechanism, [])
+
+
+def _combined(curves: list[Curve], weights: Array) -> list[Array]:
+    """Each curve's functions, summed by its run of the weights."""
+    ends = np.cumsum([len(curve.values) for curve in curves])
+    return [
+        weights[end - len(c.values) : end] @ c.values for c, end in zip(curves, ends, strict=True)
+    ]

@@ -1,0 +1,97 @@
+"""The search under the flexible likelihood: curved means, changing spreads and warped scales."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from torchlingam.constraints import Constraints
+from torchlingam.regression.curves import Array, Marginal, marginals
+from torchlingam.search.families import Sample, feature_family
+from torchlingam.search.likelihood import Found, Search
+
+# Times the residual's spread and rows ** -0.2. Silverman's 1.06 is for Gaussians: too wide.
+BANDWIDTH = 0.7
+
+# A model that misfits leaves traces that other variables can explain, in proportion to the misfit.
+# So an edge must gain this share of the misfit around it, up to a partial correlation of 0.2.
+FLOOR_SHARE, MOST_FLOOR = 0.5, 0.02
+
+# In standard deviations: from almost a line to almost the plain logarithm.
+_SHIFTS = 8 / 2.0 ** np.arange(10)[:, None]
+
+
+def _nearest_gaussian(marginal: Marginal, warps: list[Array]) -> Array:
+    options = marginal.standardised(np.vstack([marginal.knots, *warps]))
+    return np.asarray(options[(options @ (marginal.scores * marginal.shares)).argmax()])
+
+
+def _logarithms(x: Array) -> list[Array]:
+    return [np.log(x - x[0] + _SHIFTS), -np.log(x[-1] - x + _SHIFTS)]
+
+
+def _plain(marginal: Marginal) -> Array:
+    return marginal.knots
+
+
+def _logged(marginal: Marginal) -> Array:
+    return _nearest_gaussian(marginal, _logarithms(marginal.knots))
+
+
+def _johnson(marginal: Marginal) -> Array:
+    """His three families (1949). Unlike ranks, they leave a column's modes apart."""
+    up, down = _logarithms(x := marginal.knots)
+    heavy = np.arcsinh((x - np.interp(0, marginal.scores, x)) / _SHIFTS[2:8])
+    return _nearest_gaussian(marginal, [up, down, up + down, heavy])
+
+
+# Measurements are more often products than sums, so another scale must win by this much a cell.
+_SCALES: list[tuple[Callable[[Marginal], Array], float]] = [
+    (_logged, 0.0),
+    (_plain, 0.003),
+    (_johnson, 0.01),
+]
+
+
+class Misfit(NamedTuple):
+    gains: Array  # for each variable: of the flexible family over the straight one, a row
+    found: Found
+
+
+class Flexible:
+    """The sample's rows must be in a random order. `floors` is the least for each variable."""
+
+    def __init__(self, sample: Sample, constraints: Constraints, floors: Array) -> None:
+        self.sample, self.constraints, self.floors = sample, constraints, floors
+        self.marginals = dict(enumerate(marginals(sample.columns, sample.nominal)))
+
+    def search(self, scale: Callable[[Marginal], Array] | None = _plain) -> Search:
+        """With no scale there are no curves or spreads."""
+        warps = scale and {v: scale(marginal) for v, marginal in self.marginals.items()}
+        family = feature_family(self.sample, self.marginals, warps, BANDWIDTH)
+        return Search(family, self.constraints, self.floors)
+
+    def misfit(self, linear: Found) -> Misfit:
+        gains = []
+        for search in (self.search(None), self.search()):
+            found = search.at(linear.order, margins=False)
+            gains.append((search.alone() - found.scores) / self.sample.count)
+        return Misfit(gains[1] - gains[0], found)
+
+    def best(self, linear: Found, misfit: Misfit, restarts: int) -> tuple[Search, Found]:
+        near = misfit.found.parents() | linear.parents() | np.eye(len(linear.order), dtype=bool)
+        near |= near.T
+        local = near @ misfit.gains.clip(min=0) / near.sum(1)
+        self.floors = self.floors.clip(min=(FLOOR_SHARE * local).clip(max=MOST_FLOOR))
+
+        searches = [self.search(scale) for scale, _ in _SCALES]
+        # A linear order can be far out, so the search also starts from layers of its own.
+        starts = (searches[0].best(start) for start in (linear.order, None))
+        first = min(starts, key=lambda found: found.scores.sum())
+        cells = self.sample.count * len(linear.order)
+        losses = [
+            (search.at(first.order, margins=False).scores - search.alone()).sum() / cells + handicap
+            for search, (_, handicap) in zip(searches, _SCALES, strict=True)
+        ]
+        search = searches[int(np.argmin(losses))]
+        return search, search.best(first if search is searches[0] else first.order, restarts)

@@ -1,0 +1,127 @@
+"""A quick test of whether a linear graph's residuals still depend on their predecessors.
+
+Its features are smooth and bounded. So it keeps its level whatever the noise, where a kernel's
+likelihood would take the blur of a fitted spike for a misfit.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchlingam.independence.tails import kurtosis
+from torchlingam.ops.blocks import block_size
+from torchlingam.ops.node_losses import Likelihood
+from torchlingam.regression.factor import triangulate
+from torchlingam.search.likelihood import Found, Search, edge_cost
+from torchlingam.search.support import evidence, squashed, unit_variance_
+
+# Past this, every pair would cost several times the correlations, so only edges are tested.
+MOST_CROSSED_VARIABLES = 256
+_MOST_CELLS, _LEAST_ROWS = 1 << 18, 1000
+# Half the quartiles' range, over the mean deviation: 0.85 for a Gaussian, and 0.6 for a lognormal.
+_SPIKE_SHARE, _SPIKE_ROWS = 0.15, 256
+
+
+def dependence(search: Search, found: Found, seen: Tensor | None = None) -> float:
+    """What modelling it would gain a row, beyond its price. `seen` is False at the gaps."""
+    family, nodes = search.family, search.family.data.layout()
+    variables, held = len(found.order), family.data.features.shape[1]
+    rows = min(held, max(_MOST_CELLS // variables, _LEAST_ROWS))
+    features, count = family.data.features[:, :rows], family.sample_count * rows / held
+    residuals = _residuals(search, found, features).float()
+    left, inflation = _of_residuals(residuals)
+    causes = squashed(features[nodes.first.tolist()].float())
+    right = unit_variance_(torch.stack([causes, causes**2, causes * (causes**2 - 2)], 1))
+    if seen is not None or len(family.data.masks):
+        own, valid = _valid(search, found, seen, rows)
+        left, right = _masked(left, valid), _masked(right, own)
+
+    place, explained = found.order.argsort(), nodes.likelihood == Likelihood.LINE
+    explained &= ~_mostly_exact(residuals[:, :_SPIKE_ROWS]).cpu().numpy()
+    tested = found.parents() if variables > MOST_CROSSED_VARIABLES else place < place[:, None]
+    if search.constraints:  # variables that may not cause each other are allowed to be dependent
+        tested = tested & ~search.constraints.forbidden_edges
+    child, parent = torch.from_numpy(np.argwhere(tested & explained[:, None]).T).to(left.device)
+    if variables > MOST_CROSSED_VARIABLES:
+        blocks = torch.stack([child, parent]).split(block_size(left.device, 5 * rows), 1)
+        products = torch.cat([left[i] @ right[j].mT for i, j in blocks])
+    else:
+        products = (left.flatten(0, 1) @ right.flatten(0, 1).T).view(variables, 2, variables, 3)
+        products = products[child, :, parent]
+    kurtoses = kurtosis(left)[child, :, None] * kurtosis(right)[parent, None]
+    squares = count * (products.double() / rows).square() / inflation[child, :, None]
+    gains = evidence(squares, kurtoses.double(), count)
+    # The best of six tests is charged for the choice.
+    net = gains.flatten(1).amax(1) - edge_cost(count, 6 * variables)
+    return float(net.clamp(min=0).sum()) / count
+
+
+def _mostly_exact(residuals: Tensor) -> Tensor:
+    """A line that fits most rows exactly is no curve, however the others depend on it."""
+    ranked, middle = residuals.sort().values, residuals.shape[1] // 2
+    distances = (ranked - ranked[:, middle, None]).abs()
+    half = (ranked[:, middle + middle // 2] - ranked[:, middle // 2]) / 2
+    return half < _SPIKE_SHARE * distances.mean(-1)
+
+
+def _of_residuals(residuals: Tensor) -> tuple[Tensor, Tensor]:
+    """Features for the mean and the spread, and how much the fitted weights' error can add to
+    their tests' variance: several times over, where the noise has a sharp peak."""
+    residuals = residuals - residuals.mean(-1, keepdim=True)
+    residuals = residuals / (2 * residuals.abs().mean(-1, keepdim=True) + 1e-30)
+    bounded = residuals.tanh()
+    features, slopes = torch.stack([bounded, bounded.abs()], 1), 1 - bounded.square()
+    slopes = torch.stack([slopes.mean(-1), (slopes * bounded.sign()).mean(-1)], 1)
+    moved = features - slopes[..., None] * residuals[:, None]
+    return unit_variance_(features.clone()), (
+        moved.var(-1) / features.var(-1).clamp(min=1e-12)
+    ).clamp(min=1)
+
+
+def _residuals(search: Search, found: Found, features: Tensor) -> Tensor:
+    family, nodes = search.family, search.family.data.layout()
+    residuals = features[nodes.first.tolist()]
+    widths = np.where(found.whole, nodes.width[found.parent], 1)
+    terms = np.repeat(nodes.first[found.parent] - widths.cumsum() + widths, widths) + np.arange(
+        widths.sum()
+    )
+    counts = np.bincount(found.child, widths, len(found.order)).astype(int)
+    for count in np.unique(counts[counts > 0]):
+        children = np.flatnonzero(counts == count)
+        used = terms[(counts.cumsum() - counts)[children, None] + np.arange(count)]
+        both = torch.from_numpy(np.column_stack([used, nodes.first[children]]))
+        if family.factor is None:
+            sets = torch.from_numpy(nodes.row_set[children])[:, None, None]
+            gram = family.grams[sets, both[..., None], both[:, None]]
+            gram.diagonal(dim1=1, dim2=2).add_(family.ridge)
+            lower = torch.linalg.cholesky_ex(gram).L
+        else:
+            lower = triangulate(family.factor[both])
+        weights = torch.linalg.solve_triangular(
+            lower[:, :-1, :-1], lower[:, -1:, :-1], upper=False, left=False
+        )
+        residuals[children.tolist()] -= torch.nn.functional.embedding_bag(
+            both[:, :-1].to(features.device),
+            features,
+            mode="sum",
+            per_sample_weights=weights[:, 0].to(features.device),
+        )
+    return residuals
+
+
+def _valid(search: Search, found: Found, seen: Tensor | None, rows: int) -> tuple[Tensor, Tensor]:
+    """Where each variable was seen, and where its residual is one of its own equation."""
+    data = search.family.data
+    masks = torch.cat([data.masks.new_ones(1, data.masks.shape[1]), data.masks])[:, :rows]
+    valid = masks[data.layout().row_set.tolist()]
+    if seen is None:
+        return torch.ones_like(valid), valid
+    seen = seen[:, :rows]
+    parents = torch.from_numpy(found.parents()).to(seen.device).float()
+    return seen, valid & seen & (parents @ (~seen).float() == 0)
+
+
+def _masked(features: Tensor, valid: Tensor) -> Tensor:
+    valid = valid[:, None]
+    mean = (features * valid).sum(-1, keepdim=True) / valid.sum(-1, keepdim=True).clamp(min=1)
+    return unit_variance_((features - mean) * valid)
