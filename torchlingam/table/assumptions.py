@@ -9,11 +9,14 @@ from contextvars import ContextVar
 from pathlib import Path
 from types import FrameType
 
+import numpy as np
 from torch import Tensor
 
 from torchlingam.errors import AssumptionWarning, listing
 from torchlingam.ops.contrasts import GAUSSIAN_ENTROPY
+from torchlingam.table.categories import levels_of_numbers
 from torchlingam.table.convert import Source
+from torchlingam.table.false_values import LEAST_WILD_CELLS, false_values, suspects
 from torchlingam.table.wild import column_tails
 
 _PACKAGE = str(Path(__file__).parents[1] / "_")[:-1]
@@ -46,18 +49,31 @@ def warn(message: str, category: type[Warning] = AssumptionWarning) -> None:
 
 def warn_of_columns(columns: Tensor, low: Tensor, high: Tensor, source: Source) -> None:
     """`low` and `high` are the standardised columns' extremes."""
-    if not _SILENT.get():
-        _warn_of_binary_columns(columns, low, high, source)
+    if _SILENT.get():
+        return
+    if not source.may_have_gaps and len(source.values) > 0:
+        _warn_of_values(columns, low, high, source)
+    if not source.levels:
         _warn_of_wild_cells(columns, high.maximum(-low), source)
 
 
-def _warn_of_binary_columns(columns: Tensor, low: Tensor, high: Tensor, source: Source) -> None:
-    # Standardised extremes multiply to -1 only if nothing lies between them (Bhatia and Davis).
-    suspects = (low * high > -1.01).nonzero()[:, 0].tolist()
-    if names := [source.names[i] for i in suspects if len(columns[i].unique()) == 2]:
+def _warn_of_values(columns: Tensor, low: Tensor, high: Tensor, source: Source) -> None:
+    discrete = []
+    for variable in suspects(columns.T, low, high):
+        values = source.column(variable)
+        if levels_of_numbers(values) is not None:
+            discrete.append(source.names[variable])
+        repeated = false_values(values).repeated
+        if np.isin(values, repeated).sum() >= LEAST_WILD_CELLS:
+            warn(
+                f"Column {source.names[variable]!r} holds {repeated[0]:g} in "
+                f"{(values == repeated[0]).sum():,} rows, which looks like a stand-in for a gap. "
+                "It can change the graph. AutoLiNGAM treats such cells as gaps."
+            )
+    if discrete:
         warn(
-            f"Only two values occur in {listing(names)}. The model is for continuous variables: "
-            "an edge into a binary variable is often found reversed."
+            f"Only a few values occur in {listing(discrete)}. This model is for continuous "
+            "variables, and often finds edges at a discrete one reversed. Use AutoLiNGAM."
         )
 
 

@@ -1,25 +1,101 @@
 """How a fit read its table, so that later tables and values can be read the same way."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
 
-from torchlingam.table.convert import Source, TableLike, matched_source
-from torchlingam.variables import Variables
+from torchlingam.errors import DataError, listing
+from torchlingam.table.categories import coded
+from torchlingam.table.convert import Levels, Source, TableLike, as_frame, read_source
+from torchlingam.table.false_values import FalseValues
+from torchlingam.table.grouping import Grouping
+from torchlingam.variables import Variables, label_from_json, label_to_json
 
 
 @dataclass(frozen=True)
 class Coding:
     variables: Variables
     labelled: bool
+    may_have_gaps: bool = False
+    levels: Mapping[int, Levels] = field(default_factory=dict)
+    false_values: Mapping[int, FalseValues] = field(default_factory=dict)
+    grouping: Grouping | None = None
+    set_in: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()  # on what it leaves out or changes
 
-    def read(self, data: TableLike) -> Source:
-        return matched_source(data, self.variables, self.labelled)
+    def read(self, data: TableLike, groups: Any = None) -> Source:
+        """By label where both sides have labels, and else by position."""
+        if isinstance(data, Source):
+            return data
+        frame, names = as_frame(data), self.variables.names
+        labelled = any(levels.codes is not None for levels in self.levels.values())
+        if frame is None and labelled and not (self.labelled and _holds_numbers(data)):
+            frame = pd.DataFrame(data.cpu().numpy() if isinstance(data, Tensor) else data)
+        source = read_source(data if frame is None else self.as_numbers(self.own_columns(frame)))
+        self._check_width(len(source.names))
+        rows = len(source.values)
+        return replace(
+            source,
+            values=self.without_false_values(source.values),
+            names=names,
+            labels=self.variables.labels,
+            may_have_gaps=self.may_have_gaps,
+            levels=self.levels,
+            groups=None if self.grouping is None else self.grouping.numbers(frame, rows, groups),
+            set_in=self.set_in,
+        )
+
+    def _check_width(self, columns: int) -> None:
+        if columns != len(self.variables):
+            raise DataError(
+                f"The table has {columns} columns; the model was fitted on {len(self.variables)}."
+            )
+
+    def own_columns(self, frame: pd.DataFrame) -> pd.DataFrame:
+        names, present = self.variables.names, pd.Index(map(str, frame.columns))
+        if not self.labelled and not set(names) <= set(present):
+            self._check_width(len(present))
+            return frame
+        if absent := [name for name in names if name not in present]:
+            raise DataError(f"The table lacks {listing(absent)}, which the model was fitted on.")
+        return frame if present.tolist() == names else frame.iloc[:, present.get_indexer_for(names)]
+
+    def as_numbers(self, frame: pd.DataFrame) -> pd.DataFrame:
+        frame = frame.copy(deep=False) if self.levels else frame
+        for variable, levels in self.levels.items():
+            if levels.codes is not None:
+                name = self.variables.names[variable]
+                frame.isetitem(variable, coded(frame.iloc[:, variable], levels, name))
+        return frame
+
+    def without_false_values(self, values: NDArray[Any] | Tensor) -> NDArray[Any] | Tensor:
+        if not self.false_values:
+            return values
+        values = (
+            values.to(torch.float64, copy=True) if torch.is_tensor(values) else values.astype(float)
+        )
+        for variable, false in self.false_values.items():
+            column = values[:, variable]
+            wrong = false.mask(column.cpu().numpy() if isinstance(column, Tensor) else column)
+            column[np.flatnonzero(wrong).tolist()] = math.nan
+        return values
 
     def numbers(self, variable: int, values: Any) -> Any:
         """One value of a variable or many, as its column has them."""
+        name, levels = self.variables.names[variable], self.levels.get(variable)
+        if levels is not None and levels.codes is not None:
+            labels = pd.Series(np.ravel(np.array(values, object)))
+            # The command line has only the text of a label.
+            by_text = {str(label): label for label in levels.codes}
+            labels = labels.map(lambda label: by_text.get(label, label))
+            return coded(labels, levels, name).reshape(np.shape(values))
         if isinstance(values, (int, float)) and math.isfinite(values):
             return values
         try:
@@ -27,13 +103,55 @@ class Coding:
         except (TypeError, ValueError):
             numbers = np.array(math.nan)
         if not np.isfinite(numbers).all():
-            name = self.variables.names[variable]
             raise ValueError(f"A value of {name!r} must be a finite number; got {values!r}.")
         return numbers
 
+    def restored(
+        self, changed: pd.DataFrame, same: NDArray[np.bool_], frame: pd.DataFrame
+    ) -> pd.DataFrame:
+        """Numbers as the labels that they stand for, and the cells of `frame` where the `same`."""
+        original = self.own_columns(frame)
+        for variable in {*self.levels, *self.false_values}:
+            new, old = changed.iloc[:, variable], original.iloc[:, variable]
+            if (levels := self.levels.get(variable)) and levels.codes is not None:
+                new = new.map(dict(zip(levels.values, levels.labels(), strict=True)))
+            cells = pd.Series(np.where(same[:, variable], old.astype(object), new), old.index)
+            if isinstance(old.dtype, pd.CategoricalDtype):
+                labels = old.cat.categories.union(cells.dropna().unique(), sort=False)
+                cells = cells.astype(pd.CategoricalDtype(labels, old.cat.ordered))
+            elif old.dtype.kind in "bO" and (old.dtype.kind == "O" or cells.isin([0, 1]).all()):
+                cells = cells.astype(old.dtype)
+            changed.isetitem(variable, cells.infer_objects() if old.dtype.kind != "O" else cells)
+        return changed
+
     def to_json(self) -> dict[str, Any]:
-        return {"labels": self.variables.to_json(), "labelled": self.labelled}
+        def pairs(codes: Mapping[Any, float] | None) -> Any:
+            return codes and [[label_to_json(label), value] for label, value in codes.items()]
+
+        grouping = self.grouping
+        return {
+            "labels": self.variables.to_json(),
+            "labelled": self.labelled,
+            "may_have_gaps": self.may_have_gaps,
+            "levels": {v: [*lv[:2], pairs(lv.codes)] for v, lv in self.levels.items()},
+            "false_values": self.false_values,
+            "groups": grouping and [list(map(label_to_json, grouping.labels)), grouping.column],
+        }
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Coding":
-        return cls(Variables.from_json(saved["labels"]), saved["labelled"])
+        levels = {
+            int(v): Levels(
+                tuple(values), nominal, pairs and {label_from_json(k): x for k, x in pairs}
+            )
+            for v, (values, nominal, pairs) in saved["levels"].items()
+        }
+        false = {int(v): FalseValues(tuple(f[0]), *f[1:]) for v, f in saved["false_values"].items()}
+        groups = saved["groups"]
+        grouping = groups and Grouping(tuple(map(label_from_json, groups[0])), groups[1])
+        variables = Variables.from_json(saved["labels"])
+        return cls(variables, saved["labelled"], saved["may_have_gaps"], levels, false, grouping)
+
+
+def _holds_numbers(data: TableLike) -> bool:
+    return isinstance(data, Tensor) or np.asarray(data).dtype.kind in "biuf"

@@ -1,8 +1,8 @@
 """DataFrames, arrays and tensors to float64 columns with names."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,26 @@ from torch import Tensor
 
 from torchlingam.errors import DataError, listing
 from torchlingam.ops.native import allocate
-from torchlingam.variables import Variables
+from torchlingam.table.chunked import Chunked
 
 TableLike = Any
 
+TAKES_CATEGORIES = "This estimator cannot take categories. Use AutoLiNGAM, or drop the column."
+
 _TRANSPOSE_ELEMENTS = 1 << 15
+
+
+class Levels(NamedTuple):
+    """Of a discrete variable."""
+
+    values: tuple[float, ...]  # as its column has them, rising
+    nominal: bool = False  # whether those numbers are only names
+    codes: Mapping[Hashable, float] | None = None  # the value of each label, if it had labels
+
+    def labels(self) -> list[Hashable]:
+        """For each value. Pooled levels go by the first of them."""
+        named = {value: label for label, value in reversed(list((self.codes or {}).items()))}
+        return [named.get(value, value) for value in self.values]
 
 
 @dataclass(frozen=True)
@@ -28,6 +43,11 @@ class Source:
     labels: list[Hashable] | None  # the user's own, of which `names` is the text
     row_labels: Sequence[Any]
     epsilon: list[float]  # each column's relative rounding error as stored
+    # The rest is only for an estimator that takes tables as they come.
+    may_have_gaps: bool = False
+    levels: Mapping[int, Levels] = field(default_factory=dict)
+    groups: NDArray[np.int64] | None = None  # each row's
+    set_in: Mapping[int, tuple[int, ...]] = field(default_factory=dict)  # by an experiment
 
     def columns(self, device: torch.device) -> Tensor:
         """A fresh (variables, rows) float64 copy."""
@@ -42,22 +62,60 @@ class Source:
             target[:, start : start + step] = self.values[start : start + step].T
         return columns.to(device)
 
+    def column(self, variable: int) -> NDArray[np.float64]:
+        values = self.values[:, variable]
+        return np.asarray(values.cpu().double() if isinstance(values, Tensor) else values, float)
+
+    def with_groups(self, columns: Tensor) -> Tensor:
+        """The equations take each row's group as one more variable."""
+        if self.groups is None:
+            return columns
+        return torch.cat([columns, columns.new_tensor(self.groups)[None]])
+
+    def holding(self, columns: Tensor) -> "Source":
+        """With these rows, given as `with_groups` has them."""
+        values, groups = (
+            columns[: len(self.names)].T.cpu().numpy().copy(),
+            columns[len(self.names) :],
+        )
+        for variable, levels in self.levels.items():
+            known = np.array(levels.values)
+            values[:, variable] = known[np.abs(values[:, variable, None] - known).argmin(1)]
+        numbers = groups[0].long().cpu().numpy() if len(groups) else None
+        return replace(self, values=values, row_labels=range(len(values)), groups=numbers)
+
+    def extremes(self) -> tuple[Tensor, Tensor]:
+        """Of each column; NaN if it has a gap."""
+        if isinstance(self.values, Tensor):
+            return self.values.amin(0).double(), self.values.amax(0).double()
+        low, high = self.values.min(0), self.values.max(0)
+        return torch.from_numpy(low.astype(float)), torch.from_numpy(high.astype(float))
+
     def take(self, rows: NDArray[np.int64]) -> "Source":
-        return replace(self, values=self.values[rows], row_labels=pd.Index(self.row_labels)[rows])
+        groups = None if self.groups is None else self.groups[rows]
+        labels = pd.Index(self.row_labels)[rows]
+        return replace(self, values=self.values[rows], row_labels=labels, groups=groups)
 
     def emptied(self) -> "Source":
-        return replace(self, values=np.empty((0, len(self.names))), row_labels=())
+        return replace(self, values=np.empty((0, len(self.names))), row_labels=(), groups=None)
 
     def cell(self, variable: int, row: int) -> str:
         return f"column {self.names[variable]!r}, row {self.row_labels[row]}"
 
 
-def read_source(data: TableLike, names: Sequence[str] | None = None) -> Source:
-    """Check types and shape. `names` picks and orders a DataFrame's columns."""
+def read_source(data: TableLike) -> Source:
+    """Check types and shape."""
     if isinstance(data, Source):
         return data
+    if isinstance(data, Chunked):
+        raise DataError("This needs the whole table. Of the fits, only AutoLiNGAM's takes Chunked.")
+    if isinstance(data, list | tuple) and data and np.ndim(data[0]) == 2:
+        raise DataError(
+            "This is a list of tables. For groups, use MultiGroupDirectLiNGAM or AutoLiNGAM's "
+            "groups=; for the parts of one table, tl.Chunked."
+        )
     if (frame := as_frame(data)) is not None:
-        return _from_frame(frame, names)
+        return _from_frame(frame)
     values = data.detach() if isinstance(data, Tensor) else _as_array(data)
     if values.ndim != 2 or values.shape[1] == 0:
         raise DataError(
@@ -71,20 +129,8 @@ def read_source(data: TableLike, names: Sequence[str] | None = None) -> Source:
             raise DataError("The data are complex numbers. Pass real numbers.")
         values = values.to_dense()
     elif values.dtype.kind not in "biuf":
-        values = _from_frame(pd.DataFrame(values, columns=numbered), None).values
+        values = _from_frame(pd.DataFrame(values, columns=numbered)).values
     return Source(values, numbered, None, range(rows), [storage_epsilon(values.dtype)] * variables)
-
-
-def matched_source(data: TableLike, variables: Variables, labelled: bool) -> Source:
-    """Data for known variables: by label where both sides have labels, and else by position."""
-    names, frame = variables.names, as_frame(data)
-    by_name = frame is not None and (labelled or set(names) <= set(frame))
-    source = read_source(frame, names) if by_name else read_source(data)
-    if len(source.names) != len(names):
-        raise DataError(
-            f"The table has {len(source.names)} columns; the model was fitted on {len(names)}."
-        )
-    return replace(source, names=names, labels=variables.labels)
 
 
 def as_frame(data: TableLike) -> pd.DataFrame | None:
@@ -109,19 +155,18 @@ def _as_array(data: TableLike) -> NDArray[Any]:
         raise DataError("The rows differ in length. Pass a rectangular table.") from error
 
 
-def _from_frame(frame: pd.DataFrame, wanted: Sequence[str] | None) -> Source:
+def check_names(frame: pd.DataFrame) -> pd.Index:
     labels = pd.Index([str(label) for label in frame.columns], dtype=object)
     if labels.empty:
         raise DataError("The table has no columns.")
     if labels.has_duplicates:
         repeated = labels[labels.duplicated()].unique().tolist()
         raise DataError(f"More than one column is named {listing(repeated)}. Rename them.")
-    if wanted is not None:
-        if absent := [name for name in wanted if name not in labels]:
-            raise DataError(f"The table lacks {listing(absent)}, which the model was fitted on.")
-        frame, labels = frame.iloc[:, labels.get_indexer(wanted)], pd.Index(wanted)
+    return labels
 
-    dtypes = frame.dtypes.tolist()
+
+def _from_frame(frame: pd.DataFrame) -> Source:
+    labels, dtypes = check_names(frame), frame.dtypes.tolist()
     if others := [index for index, dtype in enumerate(dtypes) if dtype.kind not in "biuf"]:
         frame = frame.copy(deep=False)
         for index in others:
@@ -136,14 +181,20 @@ def _as_numbers(column: pd.Series, name: str) -> pd.Series:
     kind = pd.api.types.infer_dtype(column)
     if kind.startswith(("date", "time", "period")):
         raise DataError(f"Column {name!r} holds dates or times. Drop it, or turn it into numbers.")
-    if kind in ("categorical", "complex", "interval"):
+    if kind == "categorical":
+        raise DataError(f"Column {name!r} holds categories. {TAKES_CATEGORIES}")
+    if kind in ("complex", "interval"):
         raise DataError(f"Column {name!r} holds {kind} values. Drop it, or make it real numbers.")
     numbers = pd.to_numeric(column, errors="coerce")
     if (text := (numbers.isna() & column.notna()).to_numpy()).any():
         row = int(text.argmax())
         raise DataError(
             f"Column {name!r}, row {column.index[row]} holds the text {column.iloc[row]!r}. "
-            "Correct the value, or drop the column."
+            + (
+                "Correct the value, or drop the column."
+                if numbers.notna().any()
+                else TAKES_CATEGORIES
+            )
         )
     return numbers
 

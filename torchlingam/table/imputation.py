@@ -1,0 +1,113 @@
+"""Completed copies of a table with gaps."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchlingam.errors import DataError
+from torchlingam.regression.curves import KNOTS, Marginal
+from torchlingam.regression.gaps import Discrete, GapModel, Gaussian
+from torchlingam.search.families import group_contrasts
+from torchlingam.table.convert import Source
+from torchlingam.table.sampling import RowKeys
+
+# More copies than five gain next to nothing; with few gaps, so does more than one.
+_MOST_COPIES, _SHARE_PER_COPY = 5, 0.02
+_LEAST_ROWS_TOGETHER = 2
+# The sum over rows of the cube of their gaps: about a minute's work for a CPU.
+_MOST_WORK = 3e10
+
+
+class Imputation:
+    """`columns` is (variables, rows) in the user's units, with NaN in its gaps."""
+
+    def __init__(self, columns: Tensor, source: Source) -> None:
+        self.columns, self.missing = columns, columns.isnan()
+        _check(self.missing, source)
+        self.shares = self.missing.double().mean(-1).cpu().numpy()
+        self.copies = min(math.ceil(self.shares.max() / _SHARE_PER_COPY), _MOST_COPIES)
+        self._mean = columns.nanmean(-1, keepdim=True)
+        self._scale = (columns - self._mean).square().nanmean(-1, keepdim=True).sqrt()
+        standard = ((columns - self._mean) / self._scale).nan_to_num_(0)
+
+        # The draws follow position, so rows, columns and levels are put in an order of their own.
+        blocks, self._levels = list(standard[:, None]), dict[int, tuple[Tensor, Tensor, Tensor]]()
+        for variable in source.levels:
+            values = columns[variable, ~self.missing[variable]].unique(return_counts=True)
+            if len(values[0]) <= KNOTS:
+                blocks[variable] = self._indicators(variable, *values)
+        squares = torch.stack([block.square().sum(0) for block in blocks])
+        self._order = (squares @ (1 + squares.mean(0)).sqrt()).argsort(stable=True).tolist()
+        self._rows = RowKeys()(squares.sum(0)).argsort()
+        widths = np.array([len(blocks[variable]) for variable in self._order])
+        self._first = dict(zip(self._order, (widths.cumsum() - widths).tolist(), strict=True))
+        features = torch.cat([blocks[variable] for variable in self._order])
+        missing = self.missing[np.repeat(self._order, widths).tolist()]
+        if source.groups is not None:
+            groups = torch.from_numpy(np.unique(source.groups, return_inverse=True)[1]).to(
+                columns.device
+            )
+            contrasts = group_contrasts(torch.nn.functional.one_hot(groups).T.double())
+            features = torch.cat([features, contrasts])
+            missing = torch.cat([missing, torch.zeros_like(contrasts, dtype=torch.bool)])
+        self._gaps = GapModel(features.T[self._rows], missing.T[self._rows])
+        self._model = self._gaps.fit()
+
+    def _indicators(self, variable: int, values: Tensor, counts: Tensor) -> Tensor:
+        commonest = counts.argsort(stable=True, descending=True)
+        values, shares = values[commonest], (counts / counts.sum(dtype=torch.float64))[commonest]
+        numbers = np.arange(len(values), dtype=float)
+        basis = values.new_tensor(
+            Marginal(numbers, shares.cpu().numpy(), numbers).indicators().values
+        )
+        self._levels[variable] = values, basis.T, shares
+        return basis @ (self.columns[variable] == values[:, None]).double()
+
+    def stacked(self) -> Tensor:
+        """`copies` of them side by side, all drawn from the likeliest model."""
+        generator = torch.Generator().manual_seed(0)
+        return torch.cat([self._copy(self._model, generator) for _ in range(self.copies)], 1)
+
+    def proper(self, count: int) -> Iterator[Tensor]:
+        """Each from a model of reweighted rows, so that they differ by all that the gaps hide."""
+        generator = torch.Generator().manual_seed(1)
+        for _ in range(count):
+            weights = torch.empty(len(self._rows), dtype=torch.float64, device="cpu")
+            weights = weights.exponential_(generator=generator).to(self.columns.device)
+            yield self._copy(self._gaps.fit(self._model, weights / weights.sum()), generator)
+
+    def _copy(self, model: Gaussian, generator: torch.Generator) -> Tensor:
+        blocks = {
+            v: Discrete(slice(self._first[v], self._first[v] + basis.shape[1]), basis, shares)
+            for v in self._order
+            if v in self._levels and self.shares[v] > 0
+            for _, basis, shares in [self._levels[v]]
+        }
+        features = self._gaps.draw(model, list(blocks.values()), generator)[self._rows.argsort()]
+        first = [self._first[variable] for variable in range(len(self.columns))]
+        drawn = features[:, first].T * self._scale + self._mean
+        for variable, (own, basis, _) in blocks.items():
+            nearest = (features[:, None, own] - basis).square().sum(-1).argmin(-1)
+            drawn[variable] = self._levels[variable][0][nearest]
+        return drawn.where(self.missing, self.columns)
+
+
+def _check(missing: Tensor, source: Source) -> None:
+    seen = (~missing).float()
+    together = seen @ seen.T
+    if (fewest := together.diagonal().min(0)).values < _LEAST_ROWS_TOGETHER:
+        raise DataError(f"Column {source.names[fewest.indices]!r} is all gaps, or nearly. Drop it.")
+    if together.min() < _LEAST_ROWS_TOGETHER:
+        first, second = (source.names[v] for v in divmod(int(together.argmin()), len(together)))
+        raise DataError(
+            f"Columns {first!r} and {second!r} are hardly ever seen in one row, so nothing shows "
+            "how they are related. Drop one of them."
+        )
+    if float(missing.sum(0).double().pow(3).sum()) > _MOST_WORK:
+        raise DataError(
+            f"With up to {int(missing.sum(0).max()):,} gaps in a row, drawing them would take too "
+            "long. Drop the columns with the most gaps."
+        )
