@@ -30,6 +30,7 @@ from .graph.knowledge import make_prior_knowledge as make_prior_knowledge
 from .model.structural_model import StructuralModel as StructuralModel
 from .reading.chunks import read_chunks as read_chunks
 from .reading.table import read_table as read_table
+from .table.chunked import Chunked as Chunked
 from .table.sharded import Sharded as Sharded
 
 __version__: str

@@ -23,8 +23,15 @@ class Rows:
     def mean(self, local: Tensor) -> Tensor:
         return local
 
+    def total(self, local: Tensor) -> Tensor:
+        return local
+
     def greatest(self, local: Tensor) -> Tensor:
         return local
+
+    def collected(self, local: Any) -> list[Any]:
+        """Every process's object."""
+        return [local]
 
     def joined(self, local: Tensor) -> Tensor:
         """Along the last axis."""
@@ -44,7 +51,15 @@ class SpreadRows(Rows):
     local_count: int
 
     def mean(self, local: Tensor) -> Tensor:
-        return self._reduced(local * (self.local_count / self.count), dist.ReduceOp.SUM)
+        return self.total(local * (self.local_count / self.count))
+
+    def total(self, local: Tensor) -> Tensor:
+        return self._reduced(local, dist.ReduceOp.SUM)
+
+    def collected(self, local: Any) -> list[Any]:
+        objects: list[Any] = [None] * dist.get_world_size(self.group)
+        dist.all_gather_object(objects, local, self.group)
+        return objects
 
     def greatest(self, local: Tensor) -> Tensor:
         return self._reduced(local, dist.ReduceOp.MAX)

@@ -5,7 +5,9 @@ matrix. Every least-squares and lasso fit on the data can be had from it alone.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,6 +16,8 @@ from torchlingam.ops.blocks import block_size
 
 # Cholesky loses digits in proportion to the variance inflation; up to here it keeps ten.
 _CHOLESKY_INFLATION = 1e6
+# A triangle is multiplied in this many panels, each wide enough for BLAS to be at full speed.
+_PANELS, _LEAST_PANEL = 8, 128
 
 
 def standardise_(
@@ -37,24 +41,65 @@ def standardise_(
     return middle + reach * mean, reach * scale
 
 
-def triangular_factor(columns: Tensor) -> Tensor:
-    """The factor of standardised (members, variables, rows), as (members, variables, rank)."""
+class Factored(NamedTuple):
+    """The factor, and what came with it where that is sound."""
+
+    factor: Tensor
+    gram: Tensor | None = None
+    inverse: Tensor | None = None
+
+
+def add_products_(gram: Tensor, block: Tensor) -> None:
+    """Adds `block @ block.mT` on and below the diagonal, for half the work. Above is undefined."""
+    variables = block.shape[-2]
+    step = max(_LEAST_PANEL, variables // (_PANELS if block.is_cpu else 2) + 1)
+    for start in range(0, variables, step):
+        panel, end = block[..., start : start + step, :], start + step
+        gram[..., start:end, :end] += panel @ block[..., :end, :].mT
+
+
+def lower_product(lower: Tensor, block: Tensor) -> Iterator[Tensor]:
+    """`lower @ block`, some rows at a time, less the work on its zeros."""
+    step = max(_LEAST_PANEL, len(lower) // (_PANELS if block.is_cpu else 2) + 1)
+    for start in range(0, len(lower), step):
+        yield lower[start : start + step, : start + step] @ block[: start + step]
+
+
+def from_gram(gram: Tensor) -> tuple[Factored, Tensor]:
+    """From the lower triangles of (members, variables, variables), and a mask of the sound ones."""
+    gram = gram.tril_().add_(gram.tril(-1).mT)
+    factor, failed = torch.linalg.cholesky_ex(gram)
+    factor = factor.contiguous()
+    whitening = inverse(factor)
+    inflation = torch.linalg.vector_norm(whitening, dim=-2).amax(-1).square()
+    return Factored(factor, gram, whitening), (failed == 0) & (inflation < _CHOLESKY_INFLATION)
+
+
+def from_rows(blocks: Iterable[Tensor], rows: int) -> Tensor:
+    """The factor of standardised (variables, rows) blocks, by QR, which loses no digits."""
+    return reduce(
+        lambda so_far, block: triangulate(torch.cat([so_far, block], -1)), map(triangulate, blocks)
+    ) / math.sqrt(rows)
+
+
+def factored(columns: Tensor) -> Factored:
+    """Of standardised (members, variables, rows). The factor is (members, variables, rank)."""
     members, variables, rows = columns.shape
     if rows < variables:
-        return triangulate(columns) / math.sqrt(rows)
-    block_rows = max(block_size(columns.device, variables) - 1, variables)
+        return Factored(triangulate(columns) / math.sqrt(rows))
+    blocks = columns.split(max(block_size(columns.device, variables) - 1, 4 * variables), -1)
     gram = columns.new_zeros(members, variables, variables)
-    for block in columns.split(block_rows, -1):
-        gram.baddbmm_(block, block.mT, alpha=1 / rows)
-    factor, failed = torch.linalg.cholesky_ex(gram)
-    inflation = inverse(factor).square().sum(-2).amax(-1)
-    for member in ((failed > 0) | ~(inflation < _CHOLESKY_INFLATION)).nonzero()[:, 0].tolist():
-        folded = columns[member, :, :0]
-        for block in columns[member].split(block_rows, -1):
-            folded = triangulate(torch.cat([folded, block], -1))
-        factor[member] = folded / math.sqrt(rows)
-    result: Tensor = factor.contiguous()
-    return result
+    for block in blocks:
+        add_products_(gram, block)
+    found, sound = from_gram(gram.div_(rows))
+    unsound = (~sound).nonzero()[:, 0].tolist()
+    for member in unsound:
+        found.factor[member] = from_rows((block[member] for block in blocks), rows)
+    return Factored(found.factor) if unsound else found
+
+
+def triangular_factor(columns: Tensor) -> Tensor:
+    return factored(columns).factor
 
 
 def triangulate(vectors: Tensor) -> Tensor:
@@ -70,6 +115,15 @@ def reordered(factor: Tensor, order: Tensor) -> Tensor:
 
 def inverse(factor: Tensor) -> Tensor:
     """Row i combines the variables into i's standardised residual on those before it."""
+    if factor.is_cpu and (half := factor.shape[-1] // 2) > _LEAST_PANEL:  # half the work
+        whole = torch.zeros_like(factor)
+        whole[..., :half, :half] = inverse(first := factor[..., :half, :half])
+        whole[..., half:, half:] = last = inverse(factor[..., half:, half:])
+        below = last @ -factor[..., half:, :half]
+        whole[..., half:, :half] = torch.linalg.solve_triangular(
+            first, below, upper=False, left=False
+        )
+        return whole
     identity = torch.eye(factor.shape[-1], dtype=factor.dtype, device=factor.device)
     # Solving row by row makes each row the exact regression for slightly perturbed data.
     result: Tensor = torch.linalg.solve_triangular(factor, identity, upper=False, left=False)

@@ -40,8 +40,19 @@ def distinct_columns(factor: Tensor, offsets: Tensor, epsilon: Sequence[float]) 
 
 
 def check_not_collinear(
-    factor: Tensor, offsets: Tensor, epsilon: Sequence[float], names: Sequence[str], rows: int
+    factor: Tensor,
+    offsets: Tensor,
+    epsilon: Sequence[float],
+    names: Sequence[str],
+    rows: int,
+    whitening: Tensor | None = None,
 ) -> None:
+    """`whitening` is the factor's inverse, if that is at hand."""
+    if (
+        whitening is not None
+        and (torch.linalg.vector_norm(whitening * _rounding(offsets, epsilon), dim=-1) < 1).all()
+    ):
+        return
     if (distinct := distinct_columns(factor, offsets, epsilon)).all():
         return
     last = int((~distinct).nonzero()[0])

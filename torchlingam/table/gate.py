@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -12,13 +12,20 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from torchlingam.errors import DataError, listing
-from torchlingam.regression.factor import standardise_, triangular_factor, triangulate
+from torchlingam.regression.factor import (
+    Factored,
+    factored,
+    standardise_,
+    triangulate,
+)
 from torchlingam.rows import Rows
+from torchlingam.search.families import Sample
 from torchlingam.table.canonical import column_order, row_order
 from torchlingam.table.coding import Coding
 from torchlingam.table.collinearity import check_no_copies, check_not_collinear
 from torchlingam.table.convert import Source, TableLike, read_source
 from torchlingam.table.device import Device, check_memory, resolve_device
+from torchlingam.table.imputation import Imputation
 from torchlingam.table.rounding import check_no_rounded_copies
 from torchlingam.table.sampling import RowKeys, least
 from torchlingam.table.sharded import Sharded, read_on_every_rank
@@ -26,16 +33,22 @@ from torchlingam.variables import Variables
 
 MIN_ROWS = 6
 
+_TAKES_GAPS = (
+    "This estimator cannot take gaps, and dropping or filling them can change the graph. "
+    "Use AutoLiNGAM."
+)
+
 # The standardised table, and an ordering's float64 and float32 working copies.
 _BYTES_PER_CELL = 8 + 8 + 4
 _BYTES_PER_PAIR = 8 * 8
 
 # From the columns and their factor to a mask of wild rows.
-Screen = Callable[[Tensor, Tensor], Tensor]
+Screen = Callable[[Tensor, Factored], Tensor]
 _SCREENING_PASSES = 3
 # More rows than this are a part of the population, not slips.
 _MOST_WILD_SHARE = 0.05
 _LEAST_KEPT_SPREAD = 1e-4
+_COMPLETIONS = 10
 
 
 @dataclass(frozen=True)
@@ -43,7 +56,7 @@ class Table:
     """Checked data, in float64 on the device of the fit."""
 
     columns: Tensor  # (variables, rows), with zero mean and unit variance
-    factor: Tensor  # see torchlingam.regression.factor
+    factored: Factored
     mean: Tensor
     scale: Tensor
     low: Tensor  # the standardised columns' extremes
@@ -52,6 +65,16 @@ class Table:
     device: Device  # as the user asked for it
     row_set: Rows  # if they are spread, `columns` has only this process's
     screens: tuple[Screen, ...] = ()  # what set rows aside
+    learned: Coding | None = None
+    notes: tuple[str, ...] = ()  # on what the reading left out or changed
+    gaps: Imputation | None = None  # then `columns` holds several completed copies, side by side
+    # For a tall table, `columns` is a sample, and this draws one of so many rows and those columns.
+    draw: Callable[[int, list[int] | None], Tensor] | None = None
+
+    @property
+    def factor(self) -> Tensor:
+        """See torchlingam.regression.factor."""
+        return self.factored.factor
 
     @property
     def names(self) -> list[str]:
@@ -82,19 +105,92 @@ class Table:
         """The columns, with their rows in a random order that does not depend on the user's."""
         return self.columns[:, row_order(self.columns[column_order(self.columns)], seed)]
 
-    def sample(self, rows: int) -> Tensor:
-        """About that many rows of `columns`, or all; the same in every process."""
-        if rows >= self.rows and not self.row_set.spread:
-            return self.columns
-        keys = RowKeys()(torch.linalg.vector_norm(self.columns, dim=0).square_())
-        chosen = least(keys, rows / self.rows)
-        keyed = self.row_set.joined(torch.cat([keys[None, chosen], self.columns[:, chosen]]))
-        return keyed[1:, keyed[0].argsort()] if self.row_set.spread else keyed[1:]
+    @property
+    def is_plain(self) -> bool:
+        """Whether its factor says all that a linear model needs."""
+        return not self.source.levels and self.source.groups is None and self.gaps is None
+
+    def whole(self) -> Sample:
+        """All of `columns`."""
+        source, groups, set_in = self.source, None, {}
+        if source.groups is not None:
+            present, numbers = np.unique(source.groups, return_inverse=True)
+            copies = self.columns.shape[1] // len(numbers)
+            groups = torch.from_numpy(np.tile(numbers, copies)).to(self.columns.device)
+            for variable, where in source.set_in.items():
+                if found := np.flatnonzero(np.isin(present, where)).tolist():
+                    set_in[variable] = tuple(found)
+        count: float = self.columns.shape[1]
+        seen = None if self.gaps is None else ~self.gaps.missing.repeat(1, self.gaps.copies)
+        if self.gaps is not None:
+            # Both ends of an edge must have been seen.
+            count = self.rows * (1 - self.gaps.shares.mean()) ** 2
+        nominal = {variable: levels.nominal for variable, levels in source.levels.items()}
+        return Sample(self.columns, count, nominal, groups, set_in, seen=seen)
+
+    def sample(self, rows: int, shuffled: bool = False, order: list[int] | None = None) -> Sample:
+        """About that many rows, or all, and the same in every process; with columns in `order`.
+
+        `shuffled` ones are in a random order that the user's cannot change.
+        """
+        held = self.columns.shape[1]
+        if self.draw is not None:
+            if rows > held and held < self.rows:
+                columns = self.draw(rows, order)
+                if shuffled:  # by keys of their own, since they come as the user had them
+                    keys = RowKeys()(torch.linalg.vector_norm(columns, dim=0).square_())
+                    columns = columns[:, keys.argsort()]
+                return Sample(columns, columns.shape[1])
+            sample = Sample(self.columns[:, :rows], min(rows, held))
+        elif self.row_set.spread:
+            chosen = least(keys := self._keys(), rows / self.rows)
+            keyed = self.row_set.joined(torch.cat([keys[None, chosen], self.columns[:, chosen]]))
+            sample = Sample(keyed[1:, keyed[0].argsort()], keyed.shape[1])
+        elif rows >= self.rows and not shuffled:
+            sample = self.whole()
+        else:
+            sample = self.whole().taken(least(self._keys(), rows / self.rows))
+        return sample if order is None else sample.renumbered(order)
+
+    def correlations(self) -> Tensor:
+        return self.factor @ self.factor.T if self.factored.gram is None else self.factored.gram
+
+    def _keys(self) -> Tensor:
+        squares = torch.linalg.vector_norm(self.columns, dim=0).square_()
+        if discrete := sorted(self.source.levels):
+            # By how rare each level is, which its number does not change.
+            rest = sorted(set(range(len(self.columns))) - set(discrete))
+            squares = torch.linalg.vector_norm(self.columns[rest], dim=0).square_()
+            for variable in discrete:
+                _, level, counts = self.columns[variable].unique(
+                    return_inverse=True, return_counts=True
+                )
+                squares += counts.double().log()[level]
+        return RowKeys()(squares)
+
+    def kept(self, rows: int) -> Tensor:
+        """A sample in the user's units, with each row's group below it."""
+        sample = self.sample(rows)
+        values = torch.addcmul(self.mean[:, None], sample.columns, self.scale[:, None])
+        if sample.groups is None or self.source.groups is None:
+            return values
+        return torch.cat(
+            [values, values.new_tensor(np.unique(self.source.groups))[None, sample.groups]]
+        )
+
+    @cached_property
+    def completions(self) -> list["Table"]:
+        """Of a table with gaps: enough that their spread shows what the gaps hide."""
+        assert self.gaps is not None
+        mean, scale = self.mean[:, None], self.scale[:, None]
+        copies = self.gaps.proper(_COMPLETIONS)
+        return [replace(self, columns=(copy - mean) / scale, gaps=None) for copy in copies]
 
     def renumbered(self, columns: list[int]) -> "Table":
-        """For a search alone: the factor is no longer triangular, and the source has no values."""
-        tensors = ("columns", "factor", "mean", "scale", "low", "high")
+        """For a search alone: the source has no values."""
+        tensors = ("columns", "mean", "scale", "low", "high")
         moved = {name: getattr(self, name)[columns] for name in tensors}
+        moved["factored"] = Factored(triangulate(self.factor[columns]))
         names = [self.names[column] for column in columns]
         return replace(
             self, source=replace(self.source.emptied(), names=names, labels=None), **moved
@@ -102,15 +198,15 @@ class Table:
 
     def source_on_device(self) -> Source:
         """So that the rows cross the bus once, however often some are taken."""
-        return (
-            self.source if self.columns.is_cpu else replace(self.source, values=self.in_units().T)
-        )
+        if self.columns.is_cpu or not self.is_plain:
+            return self.source
+        return replace(self.source, values=self.in_units().T)
 
     def screened(self, screen: Screen) -> "Table":
         """Less the rows that `screen` finds. Several passes, as one wild row can hide another."""
         table, whole = self, self.rows + len(self.row_set.excluded)
         for _ in range(_SCREENING_PASSES):
-            wild = screen(table.columns, table.factor).nonzero()[:, 0].cpu().numpy()
+            wild = screen(table.columns, table.factored).nonzero()[:, 0].cpu().numpy()
             if not 0 < len(wild) <= max(1, _MOST_WILD_SHARE * whole) - len(table.row_set.excluded):
                 break
             try:
@@ -127,7 +223,10 @@ class Table:
         labels = self.row_set.excluded + pd.Index(self.source.row_labels)[wild].tolist()
         positions = kept if self.row_set.positions is None else self.row_set.positions[kept]
         table = checked_table(source, self.columns.device, wide=True)
-        return replace(table, device=self.device, row_set=Rows(len(kept), positions, labels))
+        rows = Rows(len(kept), positions, labels)
+        return replace(
+            table, device=self.device, row_set=rows, learned=self.learned, notes=self.notes
+        )
 
     def emptied(self) -> "Table":
         """With no rows, for a fitted estimator to keep."""
@@ -136,28 +235,25 @@ class Table:
         return replace(
             self,
             columns=nothing,
-            factor=nothing,
+            factored=Factored(nothing),
             source=self.source.emptied(),
             row_set=Rows(0),
+            gaps=None,
+            draw=None,
             **small,
         )
 
     @property
     def coding(self) -> Coding:
-        return Coding(self.variables, self.source.labels is not None)
-
-    def like(self, data: TableLike) -> "Table":
-        """Later data, read as these were."""
-        table = checked_table(self.coding.read(data), self.device, wide=True)
-        return reduce(Table.screened, self.screens, table)
+        return self.learned or Coding(self.variables, self.source.labels is not None)
 
     def values_of(self, data: TableLike) -> Tensor:
-        """Every row of later data, however few, as (variables, rows) in the user's units."""
+        """Every row of later data, however few, as `kept` has them."""
         source = self.coding.read(data)
         columns = source.columns(resolve_device(self.device, source))
-        if columns.shape[1] > 0:
+        if columns.shape[1] > 0 and not source.may_have_gaps:
             checked_extremes(columns, source)
-        return columns
+        return source.with_groups(columns)
 
 
 def checked_table(data: TableLike, device: Device = None, wide: bool = False) -> Table:
@@ -166,15 +262,23 @@ def checked_table(data: TableLike, device: Device = None, wide: bool = False) ->
     Raises `DataError` for data that cannot be fitted, and `MemoryError` for too many.
     """
     if isinstance(data, Sharded):
-        source, rows, (columns, low, high) = read_on_every_rank(
+        source, spread, (columns, low, high) = read_on_every_rank(
             data, device, partial(_loaded, device=device)
         )
-        check_rows(rows.count, len(columns))
-        return _standardised(source, rows, columns, low, high, device)
+        check_rows(spread.count, len(columns))
+        return _standardised(source, spread, columns, low, high, device)
     source = read_source(data)
     check_rows(len(source.values), len(source.names), wide)
-    table = _standardised(source, Rows(len(source.values)), *_loaded(source, device), device)
-    check_no_rounded_copies(table.factor, source)
+    columns, low, high = _loaded(source, device)
+    rows, gaps = Rows(len(source.values)), None
+    if source.may_have_gaps and low.isnan().any():
+        check_not_constant(*_extremes_of_seen(columns, source), source)
+        gaps = Imputation(columns, source)
+        columns = gaps.stacked()
+        low, high = columns.amin(-1), columns.amax(-1)
+    table = replace(_standardised(source, rows, columns, low, high, device), gaps=gaps)
+    if gaps is None:
+        check_no_rounded_copies(table.factor, source)
     return table
 
 
@@ -183,7 +287,22 @@ def _loaded(source: Source, device: Device) -> tuple[Tensor, Tensor, Tensor]:
     place = resolve_device(device, source)
     check_room(len(source.values), len(source.names), place)
     columns = source.columns(place)
+    if source.may_have_gaps:
+        low, high = columns.amin(-1), columns.amax(-1)
+        if not (low.isinf() | high.isinf()).any():
+            return columns, low, high
+        _extremes_of_seen(columns, source)
     return columns, *checked_extremes(columns, source)
+
+
+def _extremes_of_seen(columns: Tensor, source: Source) -> tuple[Tensor, Tensor]:
+    gaps = columns.isnan()
+    checked_extremes(columns.masked_fill(gaps, 0), source)
+    if empty := [source.names[v] for v in gaps.all(-1).nonzero()[:, 0].tolist()]:
+        raise DataError(f"There is no value in {listing(empty)}. Drop it.")
+    return columns.masked_fill(gaps, math.inf).amin(-1), columns.masked_fill(gaps, -math.inf).amax(
+        -1
+    )
 
 
 def _standardised(
@@ -197,15 +316,23 @@ def _standardised(
     if table.wide:
         check_no_copies(columns, mean / scale, source.epsilon, source.names)
     else:
-        check_not_collinear(table.factor, mean / scale, source.epsilon, source.names, rows.count)
+        check_not_collinear(
+            table.factor,
+            mean / scale,
+            source.epsilon,
+            source.names,
+            rows.count,
+            table.factored.inverse,
+        )
     return table
 
 
-def _factor(columns: Tensor, rows: Rows) -> Tensor:
-    factor = triangular_factor(columns[None])[0]
+def _factor(columns: Tensor, rows: Rows) -> Factored:
+    found = Factored._make(part if part is None else part[0] for part in factored(columns[None]))
     if not rows.spread:
-        return factor
-    return triangulate(rows.joined(factor * math.sqrt(columns.shape[1] / rows.count))).contiguous()
+        return found
+    share = math.sqrt(columns.shape[1] / rows.count)
+    return Factored(triangulate(rows.joined(found.factor * share)).contiguous())
 
 
 def checked_extremes(columns: Tensor, source: Source) -> tuple[Tensor, Tensor]:
@@ -218,7 +345,7 @@ def checked_extremes(columns: Tensor, source: Source) -> tuple[Tensor, Tensor]:
         more = f", and {len(bad) - 1:,} more in that column" if len(bad) > 1 else ""
         raise DataError(
             f"{what} value is in {source.cell(variable, int(bad[0]))}{more}. "
-            "Drop those rows, or fill them in."
+            + (_TAKES_GAPS if what == "A missing" else "Correct it, or make it a gap.")
         )
     return low, high
 

@@ -42,14 +42,14 @@ def read_on_every_rank(
         report: Any = (source.names, len(source.values), source.epsilon)
     except (ValueError, MemoryError) as error:
         report = error
-    with _on_the_ranks_gpu(sharded.data, device):
+    with on_the_ranks_gpu(sharded.data, device):
         _, counts, epsilons = zip(*_agreed_reports(report, sharded.group), strict=True)
     source = replace(source, epsilon=[max(each) for each in zip(*epsilons, strict=True)])
     rows = SpreadRows(sum(counts), group=sharded.group, local_count=len(source.values))
     return source, rows, loaded
 
 
-def _on_the_ranks_gpu(data: Any, device: Device) -> contextlib.AbstractContextManager[Any]:
+def on_the_ranks_gpu(data: Any, device: Device) -> contextlib.AbstractContextManager[Any]:
     """NCCL sends objects from the current GPU, which is the first on every rank unless it is set.
 
     This must work for a rank whose data are bad, so it does not wait for the gate's own choice.

@@ -8,11 +8,13 @@ far larger than the others.
 import math
 from typing import NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from torchlingam.ops.blocks import block_size
-from torchlingam.regression.factor import inverse
+from torchlingam.regression.factor import Factored, inverse, lower_product
 
 _WILD_DEVIATIONS = 6.0
 _TAIL_LENGTH = 50
@@ -23,6 +25,8 @@ _CELL_LEVEL = 1e-3
 _ROW_LEVEL = 0.02
 _ROW_RATIO = 1.5
 _LEAST_EXCESS_LEVERAGE = 0.05
+# Past the tenth, no tail leaves a gap like this by chance.
+_CLUSTER_RATIO = 3.0
 
 
 class Tails(NamedTuple):
@@ -32,9 +36,9 @@ class Tails(NamedTuple):
     no_variance: Tensor
 
 
-def column_tails(columns: Tensor, reach: Tensor) -> Tails | None:
-    """`reach` is each standardised column's largest magnitude."""
-    variables, rows = columns.shape
+def column_tails(columns: Tensor, reach: Tensor, among: int | None = None) -> Tails | None:
+    """`reach` is each standardised column's largest magnitude, `among` so many variables."""
+    variables, rows = among or len(columns), columns.shape[1]
     length = min(_TAIL_LENGTH, rows // 3)
     limit = min(_WILD_DEVIATIONS, 0.8 * math.sqrt(rows))
     suspects = (reach > limit).nonzero()[:, 0]
@@ -48,7 +52,7 @@ def column_tails(columns: Tensor, reach: Tensor) -> Tails | None:
     return Tails(suspects, tail, wild, no_variance)
 
 
-def rows_with_wild_cells(columns: Tensor, factor: Tensor) -> Tensor:
+def rows_with_wild_cells(columns: Tensor, factored: Factored) -> Tensor:
     """A mask of the rows that hold a value far apart from the rest of its column."""
     wild = torch.zeros(columns.shape[1], dtype=torch.bool, device=columns.device)
     reach = columns.amax(-1).maximum(-columns.amin(-1))
@@ -59,7 +63,19 @@ def rows_with_wild_cells(columns: Tensor, factor: Tensor) -> Tensor:
     return wild
 
 
-def rows_off_the_model(columns: Tensor, factor: Tensor) -> Tensor:
+def wild_cell_limits(values: NDArray[np.float64], variables: int) -> tuple[float, float] | None:
+    """What cuts off the values that stand apart from one column of a table, if any do."""
+    if len(values) < 2 or not (spread := values.std()) > 0:
+        return None
+    column = torch.from_numpy((values - values.mean()) / spread)[None]
+    tails = column_tails(column, column.abs().amax(-1), variables)
+    if tails is None or not (count := int(tails.wild[0])):
+        return None
+    reach = float(tails.largest[0, count - 1 : count + 1].mean()) * spread
+    return float(values.mean() - reach), float(values.mean() + reach)
+
+
+def rows_off_the_model(columns: Tensor, factored: Factored) -> Tensor:
     """A mask of the rows whose leverage is isolated, and high enough to move a fit.
 
     A wrong cell breaks its variable's equation, so whitening sets it much further out.
@@ -67,15 +83,33 @@ def rows_off_the_model(columns: Tensor, factor: Tensor) -> Tensor:
     variables, rows = columns.shape
     wild = torch.zeros(rows, dtype=torch.bool, device=columns.device)
     if rows >= max(2 * variables, 15):
-        whiten = inverse(factor)
-        blocks = columns.split(block_size(columns.device, variables, on_cpu=1 << 20), 1)
-        leverage = torch.cat([(whiten @ block).square_().sum(0) for block in blocks]) / rows
+        whitening = whitening_of(factored)
+        blocks = columns.split(block_size(columns.device, variables, on_cpu=1 << 21), 1)
+        leverage = torch.cat([whitened_squares(whitening, block) for block in blocks]) / rows
         top, places = leverage.topk(min(_TAIL_LENGTH, rows // 3) + 1)
-        distances = (top / (1 - top).clamp(min=1e-12)).sqrt()
-        least = variables / rows + _LEAST_EXCESS_LEVERAGE
-        count, _ = _apart(distances[None], math.sqrt(least / (1 - least)), _ROW_RATIO, _ROW_LEVEL)
-        wild[places[: int(count)]] = True
+        wild[places[: isolated(top, variables, rows)]] = True
     return wild
+
+
+def whitening_of(factored: Factored) -> Tensor:
+    """Where Cholesky was sound, float32 keeps four digits of a leverage."""
+    return inverse(factored.factor) if factored.inverse is None else factored.inverse.float()
+
+
+def whitened_squares(whitening: Tensor, block: Tensor) -> Tensor:
+    parts = lower_product(whitening, block.to(whitening.dtype))
+    return torch.stack([part.square_().sum(0) for part in parts]).sum(0).double()
+
+
+def isolated(top: Tensor, variables: int, rows: int) -> int:
+    """How many of the highest leverages, which fall, stand apart from the rest."""
+    distances = (top / (1 - top).clamp(min=1e-6)).sqrt()
+    # A row can fake a partial correlation as large as its leverage, which many rows would notice.
+    least = variables / rows + min(_LEAST_EXCESS_LEVERAGE, 3 / math.sqrt(rows))
+    tail = distances[None, : _TAIL_LENGTH + 1]
+    few = int(_apart(tail, math.sqrt(least / (1 - least)), _ROW_RATIO, _ROW_LEVEL)[0])
+    gaps = (distances[:-1] > _CLUSTER_RATIO * distances[1:])[_TAIL_LENGTH // 5 :].nonzero()[:, 0]
+    return int(gaps[-1]) + _TAIL_LENGTH // 5 + 1 if len(gaps) else few
 
 
 def _apart(tail: Tensor, limit: float, ratio: float, level: float) -> tuple[Tensor, Tensor]:

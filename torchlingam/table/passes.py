@@ -1,0 +1,207 @@
+"""Passes over a tall table's numbers, a block at a time, with no copy of the whole."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from torchlingam.errors import DataError, listing
+from torchlingam.ops.blocks import block_size
+from torchlingam.regression.factor import add_products_
+from torchlingam.rows import Rows
+from torchlingam.table.chunked import Chunked
+from torchlingam.table.convert import Source, TableLike, as_frame, read_source
+from torchlingam.table.device import Device, resolve_device
+from torchlingam.table.sampling import RowKeys
+
+# Opens a progress bar for a pass over so many rows, and gives the function that moves it.
+Bar = Callable[[int | None], AbstractContextManager[Callable[[int], object]]]
+
+_CPU_BLOCK_CELLS, _LEAST_BLOCK_ROWS = 1 << 18, 2048
+
+
+def no_bar(rows: int | None) -> AbstractContextManager[Callable[[int], object]]:
+    return nullcontext(lambda count: None)
+
+
+class Block(NamedTuple):
+    values: Tensor  # (rows, numeric columns), which must not be changed
+    start: int  # its first row's position in the whole table
+    part: Any  # the frame, array or tensor that it is from
+    offset: int  # and its first row's position there
+
+    def raw(self, rows: NDArray[np.int64]) -> Any:
+        part, places = self.part, rows + self.offset
+        return part.iloc[places] if isinstance(part, pd.DataFrame) else part[places]
+
+
+class Moments(NamedTuple):
+    rows: int
+    mean: Tensor
+    scale: Tensor
+    gram: Tensor | None  # the correlations' lower triangle; None if a value is missing or constant
+
+
+@dataclass
+class Passes:
+    """`set_aside` marks the rows of a block that no pass is to see."""
+
+    data: TableLike
+    device: Device
+    bar: Bar = no_bar
+    spread: Rows = field(default_factory=lambda: Rows(0))
+    set_aside: list[Callable[[Tensor], Tensor]] = field(default_factory=list)
+    head: Any = None  # the first part, with no rows
+    numbers: Source | None = None  # its numeric columns
+    total: int | None = None
+    _held: list[tuple[Any, Any]] | None = None
+
+    def _parts(self) -> Iterator[tuple[Any, Any]]:
+        if self._held is not None:
+            yield from self._held
+            return
+        parts = self.data if isinstance(self.data, Chunked) else [self.data]
+        for number, given in enumerate(parts, 1):
+            frame = as_frame(given)
+            part = read_source(given).values if frame is None else self._aligned(frame, number)
+            self.head = part[:0] if self.head is None else self.head
+            if part.shape[1] != self.head.shape[1] or (frame is None) == isinstance(
+                self.head, pd.DataFrame
+            ):
+                raise DataError(
+                    f"The chunks disagree in their columns: chunk {number} is a "
+                    f"{type(given).__name__} with {part.shape[1]}, and the first has "
+                    f"{self.head.shape[1]}."
+                )
+            source = read_source(self._numeric(part))
+            self.numbers = self.numbers or source.emptied()
+            values = source.values
+            if not isinstance(self.data, Chunked):
+                place = resolve_device(self.device, source)
+                # The rows cross the bus once.
+                self._held = [(part, values if place.type == "cpu" else _tensor(values).to(place))]
+                yield from self._held
+            else:
+                yield part, values
+
+    def _aligned(self, frame: pd.DataFrame, number: int) -> pd.DataFrame:
+        if not isinstance(self.head, pd.DataFrame) or frame.columns.equals(self.head.columns):
+            return frame
+        if unmatched := set(frame.columns) ^ set(self.head.columns):
+            raise DataError(
+                f"The chunks disagree in their columns: only one of chunk {number} and the first "
+                f"has {listing(sorted(map(str, unmatched)))}."
+            )
+        return frame[self.head.columns]
+
+    def _numeric(self, part: Any) -> Any:
+        if not isinstance(part, pd.DataFrame):
+            return part
+        numeric = [dtype.kind in "biuf" for dtype in self.head.dtypes]
+        if not any(numeric):
+            return np.zeros((len(part), 1))
+        return part if all(numeric) else part.loc[:, numeric]
+
+    def blocks(self) -> Iterator[tuple[Block, Tensor | None]]:
+        """With a mask of the rows to keep, if any are set aside."""
+        start = 0
+        with self.bar(self.total) as step:
+            for part, values in self._parts():
+                place = resolve_device(self.device, read_source(values))
+                size = max(block_size(place, values.shape[1], _CPU_BLOCK_CELLS), _LEAST_BLOCK_ROWS)
+                for offset in range(0, len(values), size):
+                    block = _tensor(values[offset : offset + size]).to(place).double()
+                    aside = [screen(block) for screen in self.set_aside]
+                    yield (
+                        Block(block, start, part, offset),
+                        ~torch.stack(aside).any(0) if aside else None,
+                    )
+                    start += len(block)
+                    step(len(block))
+        if self.total not in (None, start):
+            raise changed(f"it had {self.total:,} rows, and then {start:,}")
+        self.total = start
+
+    def moments(self) -> Moments:
+        sums: list[Tensor] = []
+        rows, has_gaps = 0, False
+        for block, kept in self.blocks():
+            values = block.values if kept is None else block.values[kept]
+            if not sums:
+                # Taking off a typical row keeps offsets out of the sums, and a constant at zero.
+                some = values[:101].nan_to_num(0, 0, 0).sort(0).values
+                shift = self.spread.greatest(some[len(some) // 2])
+                unit = self.spread.greatest((some - shift).abs().sort(0).values[3 * len(some) // 4])
+                unit = unit.where((unit > 0) & ((unit < 1e-100) | (unit > 1e100)), 1)
+                rescales = bool((unit != 1).any())
+                sums = [*values.new_zeros(2, len(shift)), values.new_zeros(len(shift), len(shift))]
+            centred = (values - shift) / unit if rescales else values - shift
+            totals = centred.sum(0)
+            if not totals.isfinite().all():
+                has_gaps, gaps = True, ~centred.isfinite()
+                sums[1] += gaps.sum(0)
+                totals = centred.masked_fill_(gaps, 0).sum(0)
+            sums[0] += totals
+            add_products_(sums[2], centred.T)
+            rows += len(values)
+        if not sums:
+            raise DataError("The table has no rows.")
+        total, missing, products = (self.spread.total(part) for part in sums)
+        counts = self.spread.total(total.new_tensor([rows, has_gaps])).tolist()
+        seen = (counts[0] - missing).clamp(min=1)
+        mean = total / seen
+        spread = (products.diagonal() / seen - mean.square()).clamp(min=0).sqrt()
+        gram = None
+        if not counts[1] and ((spread > 0) & spread.isfinite()).all():
+            gram = (products / counts[0]).addr_(mean, mean, alpha=-1) / spread.outer(spread)
+        return Moments(
+            round(counts[0]), shift + mean * unit, (spread * unit).where(spread > 0, math.inf), gram
+        )
+
+    def standardised(self, moments: Moments) -> Iterator[tuple[Block, Tensor, Tensor]]:
+        """Each block's standardised rows, and their keys, which are infinite where set aside."""
+        keys, rescale = RowKeys(), 1 / moments.scale
+        checks = moments.mean.new_zeros(())
+        for block, kept in self.blocks():
+            values = (block.values - moments.mean).mul_(rescale)
+            if moments.gram is None:
+                values.nan_to_num_(0, 0, 0)
+            if kept is not None:
+                values[~kept] = 0
+            squares = torch.linalg.vector_norm(values, dim=1).square_()
+            checks += squares.sum()
+            found = keys(squares)
+            yield block, values, found if kept is None else found.masked_fill_(~kept, math.inf)
+        # The squares of standardised columns have a known sum.
+        ratio = float(self.spread.total(checks)) / (moments.rows * len(rescale))
+        if (
+            isinstance(self.data, Chunked)
+            and moments.gram is not None
+            and not abs(ratio - 1) < 1e-9
+        ):
+            raise changed("its values differ")
+
+
+def changed(how: str) -> DataError:
+    return DataError(
+        f"The source changed between passes: {how}. It must give the same rows each time."
+    )
+
+
+def _tensor(values: NDArray[Any] | Tensor) -> Tensor:
+    if isinstance(values, Tensor):
+        return values
+    if min(values.strides) < 0 or values.dtype not in (np.float32, np.float64):
+        values = values.astype(np.float64)
+    if not values.flags.writeable:  # torch would warn, though it is only read
+        layout = values.__array_interface__ | {"data": (values.ctypes.data, False)}
+        values = np.asarray(SimpleNamespace(__array_interface__=layout, owner=values))
+    return torch.from_numpy(values)
