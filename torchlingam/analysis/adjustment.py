@@ -1,13 +1,15 @@
 """The effect of one cause on many outcomes, by a regression that adjusts for other variables."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from torchlingam.regression.curves import LINE, Array, Curve, evaluate, marginals, spline_size
+from torchlingam.regression.factor import triangulate
+from torchlingam.search.families import Sample
 from torchlingam.table.gate import Table
 
 # In standard deviations. Several knots wide, so that one noisy stretch does not set a slope.
@@ -25,6 +27,31 @@ class Estimates(NamedTuple):
     freedom: float
 
 
+def pooled(table: Table, estimate: Callable[[Table], Estimates]) -> Estimates:
+    """With gaps, the variance is by Rubin's rules."""
+    found = estimate(table)
+    if table.gaps is None:
+        return found
+    values, variances, freedoms = zip(*map(estimate, table.completions), strict=True)
+    within, between = np.mean(variances, 0), np.var(values, 0, ddof=1) * (1 + 1 / table.gaps.copies)
+    share = float(np.nanmax(between / (within + between), initial=0))
+    return Estimates(
+        found.values, within + between, 1 / (1 / freedoms[0] + share**2 / (len(values) - 1))
+    )
+
+
+def intercepts(sample: Sample) -> Tensor:
+    """One for each group."""
+    return torch.ones_like(sample.columns[:1]) if sample.groups is None else sample.indicators()
+
+
+def undisturbed(table: Table, variables: Collection[int]) -> Sample:
+    """The rows in which no experiment set any of these."""
+    sample = table.whole()
+    masks = [sample.rows_of(variable) for variable in variables if variable in sample.set_in]
+    return sample.taken(torch.stack(cast(Any, masks)).all(0).nonzero()[:, 0]) if masks else sample
+
+
 def adjusted_effects(
     table: Table,
     cause: int,
@@ -32,17 +59,27 @@ def adjusted_effects(
     outcomes: Sequence[int],
     curved: bool,
     values: tuple[float, float] | None = None,
+    on_the_way: Collection[int] = (),
 ) -> Estimates:
-    """For a unit of the cause, averaged over the rows, or from one of `values` to the other."""
-    columns = table.columns[[cause, *adjusters]]
-    curves = _curves(columns, curved)
+    """For a unit of the cause, averaged over the rows, or from one of `values` to the other.
+
+    Rows in which an experiment set a variable `on_the_way` are left out.
+    """
+    sample = undisturbed(table, on_the_way)
+    columns = sample.columns[[cause, *adjusters]]
+    if columns.shape[1] == 0:
+        return Estimates(np.full(len(outcomes), np.nan), np.full(len(outcomes), np.nan), 1)
+    nominal = [at for at, v in enumerate([cause, *adjusters]) if sample.nominal.get(v)]
+    curves = bases(columns, nominal, min(sample.count, table.rows) if curved else 0)
     others = evaluate(curves[1:], columns[1:])
     # An effect can depend on the other variables, so a curved fit has their products with it.
-    modifiers = columns[1 : 1 + curved * (table.rows // _ROWS_PER_COLUMN**2)].tanh()
+    numeric = [at for at in range(1, len(columns)) if at not in nominal]
+    modifiers = columns[numeric[: curved * (table.rows // _ROWS_PER_COLUMN**2)]].tanh()
 
     def design(at: Tensor) -> Tensor:
         basis = evaluate(curves[:1], at[None])
-        return torch.cat([basis, (basis[:2, None] * modifiers).flatten(0, 1)])
+        leading = basis[: 0 if 0 in nominal else 2]
+        return torch.cat([basis, (leading[:, None] * modifiers).flatten(0, 1)])
 
     mean, scale = float(table.mean[cause]), float(table.scale[cause])
     if values is None:
@@ -50,19 +87,29 @@ def adjusted_effects(
     else:
         ends, per = [torch.full_like(columns[0], (v - mean) / scale) for v in values], 1
     contrast = (design(ends[1]) - design(ends[0])).mean(-1) / per
-    predictors = torch.cat([design(columns[0]), others, torch.ones_like(columns[:1])])
-    found = robust_contrast(predictors, table.columns[list(outcomes)], contrast, curved * _RIDGE)
+    predictors = torch.cat([design(columns[0]), others, intercepts(sample)])
+    ridge = _RIDGE * (curved or not table.is_plain)
+    found = robust_contrast(predictors, sample.columns[list(outcomes)], contrast, ridge)
+    if table.draw is not None and not curved:
+        # The factor has all the rows, of which the sample shows only the spread.
+        lower = triangulate(table.factor[[*adjusters, cause, *outcomes]])
+        slopes = lower[len(adjusters) + 1 :, len(adjusters)] / lower[len(adjusters), len(adjusters)]
+        variances = found.variances * columns.shape[1] / table.rows
+        found = found._replace(values=(slopes * contrast[0]).cpu().numpy(), variances=variances)
     units = table.scale[list(outcomes)].cpu().numpy()
     return Estimates(found.values * units, found.variances * units**2, found.freedom)
 
 
-def _curves(columns: Tensor, curved: bool) -> list[Curve]:
-    if not curved:
+def bases(columns: Tensor, nominal: Collection[int], rows: float) -> list[Curve]:
+    """Indicators for the `nominal` columns. The others get splines fit for `rows`, or lines."""
+    if not rows and not nominal:
         return [LINE] * len(columns)
-    rows = columns.shape[1]
     # Twice the functions that would predict best, or their bias would be as large as the interval.
-    size = min(2 * spline_size(rows), max(rows // (_ROWS_PER_COLUMN * len(columns)), 1))
-    return [marginal.spline(size) for marginal in marginals(columns)]
+    size = min(2 * spline_size(rows), max(int(rows) // (_ROWS_PER_COLUMN * len(columns)), 1))
+    return [
+        marginal.indicators() if at in nominal else marginal.spline(size) if rows else LINE
+        for at, marginal in enumerate(marginals(columns, nominal))
+    ]
 
 
 def robust_contrast(

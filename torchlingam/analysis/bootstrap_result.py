@@ -4,6 +4,7 @@ import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 from torchlingam.analysis.effects import along_paths
 from torchlingam.analysis.resamples import Resample, ResamplePlan
-from torchlingam.edges import Kind
+from torchlingam.edges import Edges, GraphData, Kind, Shape, is_symmetric
 from torchlingam.errors import check_count, check_range
 from torchlingam.graph.causal_graph import CausalGraph
 from torchlingam.table.device import check_memory
@@ -75,23 +76,39 @@ class BootstrapResult:
         """(resamples, variables, variables), along the paths of each resample's graph."""
         if not self._weighted:
             raise ValueError("This method's edges have no weights, so there is no total effect.")
-        return np.stack([along_paths(CausalGraph(matrix)) for matrix in self.adjacency_matrices_])
+        graphs = (
+            GraphData(self._variables, fit.edges, log_odds=fit.log_odds) for fit in self._fits
+        )
+        totals = np.empty_like(self.adjacency_matrices_)
+        for total, graph in zip(totals, graphs, strict=True):
+            total[:] = along_paths(CausalGraph.of(graph))
+        return totals
 
     def edges(self, confidence: float = 0.95) -> pd.DataFrame:
         """Every edge that was found, likeliest first: its kind and probability, then its weight's
-        median and percentile interval over all resamples, with zero where it is absent."""
+        median and percentile interval over all resamples, with zero where it is absent.
+
+        Resamples of a table lean as it does, so a pair that it leaves undecided stays so.
+        """
         check_range("confidence", confidence, 0, 1)
         levels = [0.5, (1 - confidence) / 2, (1 + confidence) / 2]
-        fields = ["effect", "cause", "kind", "weight"]
+        every = Edges.joined([fit.edges for fit in self._fits])
         found = pd.DataFrame(
-            {f: np.concatenate([getattr(fit.edges, f) for fit in self._fits]) for f in fields}
+            {
+                "effect": every.effect,
+                "cause": every.cause,
+                "kind": np.where(every.kind == Kind.UNDECIDED, Kind.DIRECTED, every.kind),
+                "weight": np.where(every.shape == Shape.LEVELS, np.nan, every.weight),
+            }
         )
         rows = []
-        for (effect, cause, kind), weights in found.groupby(fields[:3]).weight:
-            padded = np.pad(weights.to_numpy(), (0, self.n_sampling - len(weights)))
+        for (effect, cause, kind), weights in found.groupby(["effect", "cause", "kind"]).weight:
+            if kind == Kind.DIRECTED and frozenset((cause, effect)) in self._plan.undecided:
+                kind = Kind.UNDECIDED
+            padded = np.pad(weights.dropna().to_numpy(), (0, self.n_sampling - len(weights)))
+            numbers = np.quantile(padded, levels) if weights.notna().any() else [math.nan] * 3
             edge = self.labels[cause], self.labels[effect], Kind(kind).word
-            share = len(weights) / self.n_sampling
-            rows.append((*edge, share, *np.quantile(padded, levels), weights.median()))
+            rows.append((*edge, len(weights) / self.n_sampling, *numbers, weights.median()))
         columns = ["cause", "effect", "kind", "probability"]
         table = pd.DataFrame(
             rows, columns=[*columns, "median", "lower", "upper", "median_if_present"]
@@ -102,22 +119,40 @@ class BootstrapResult:
     def consensus(self, min_probability: float = 0.5) -> CausalGraph:
         """The edges found at least that often, likeliest first, less any that would close a cycle.
 
-        A weight is the median over the resamples that have the edge.
+        A weight is the median over the resamples that have the edge. An undecided pair counts the
+        resamples that join it either way.
         """
         check_range("min_probability", min_probability, 0, 1)
-        size = len(self.names)
-        matrix, paths = np.zeros((size, size)), np.eye(size, dtype=bool)
-        edges = self.edges()
-        for edge in edges[edges.probability >= min_probability].itertuples():
-            i, j = self._variables.positions([edge.effect, edge.cause])
-            if matrix[i, j] or matrix[j, i] or (edge.kind == "directed" and paths[j, i]):
-                continue
-            if edge.kind == "directed":
-                matrix[i, j] = edge.median_if_present if self._weighted else 1
-                paths |= paths[:, i, None] & paths[j]
-            else:
-                matrix[i, j] = matrix[j, i] = math.nan if edge.kind == "confounded" else 1
-        return CausalGraph(matrix, self.labels, weighted=self._weighted)
+        size, edges = len(self.names), self.edges()
+        joined, paths = np.zeros((size, size), bool), np.eye(size, dtype=bool)
+        effects, causes = (
+            np.array(self._variables.positions(edges[end]), int) for end in ("effect", "cause")
+        )
+        undecided, either_way = (edges.kind == "undecided").to_numpy(), np.zeros((size, size))
+        either_way[effects[undecided], causes[undecided]] = edges.probability[undecided]
+        shares = edges.probability.to_numpy() + undecided * either_way[causes, effects]
+        kinds, kept = np.array([Kind[word.upper()] for word in edges.kind], np.int8), []
+        for at in np.flatnonzero(shares >= min_probability):
+            i, j, is_arrow = effects[at], causes[at], not Kind(kinds[at]).symmetric
+            if not (joined[i, j] or (is_arrow and paths[j, i])):
+                kept.append(at)
+                joined[i, j] = joined[j, i] = True
+                paths |= paths[:, i, None] & paths[j] & is_arrow
+        weights = edges.median_if_present.to_numpy(float) if self._weighted else np.ones(len(edges))
+        weights = np.where(kinds == Kind.CONFOUNDED, np.nan, np.nan_to_num(weights, nan=1))
+        by_levels = self._weighted and edges.median_if_present.isna().to_numpy() & ~is_symmetric(
+            kinds
+        )
+        chosen = replace(
+            Edges.of(causes, effects, weights, Kind.DIRECTED),
+            kind=kinds,
+            reverse=np.where(is_symmetric(kinds), weights, 0),
+            shape=(np.zeros(len(edges)) + by_levels * Shape.LEVELS).astype(np.int8),
+        )[np.array(kept, int)]
+        log_odds = sorted({variable for fit in self._fits for variable in fit.log_odds})
+        return CausalGraph.of(
+            GraphData(self._variables, chosen.tidied(), self._weighted, (), log_odds)
+        )
 
     def plot(self, min_probability: float = 0.5, **options: Any) -> "Figure":
         """The consensus graph, with wider lines for likelier edges. See `CausalGraph.plot`."""

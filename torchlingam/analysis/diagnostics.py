@@ -132,13 +132,12 @@ def diagnose(
     fit = None
     if table is not None and not table.wide and not confounded.any():
         fit = fit_indices(table, graph, untested)
-    gaussian = (p_values > level) & (table is not None)
-    unoriented = (directed | directed.T) & ~untested & gaussian[:, None] & gaussian
+    undecided = graph.mask(Kind.UNDECIDED)
+    unoriented = undecided | undecided.T
     faults = _faults(independence, _pair_names(unoriented, graph.names), fit, level)
     sentences = faults or [
-        "No check found fault: the residuals look independent"
-        + (", and no edge joins two that look Gaussian" if table is not None else "")
-        + ". That supports the model, but does not prove the graph."
+        "No check found fault: the residuals look independent, and every direction is decided. "
+        "That supports the model, but does not prove the graph."
     ]
     if marked := _pair_names(confounded, graph.names):
         sentences = [
@@ -218,8 +217,8 @@ def _faults(
         )
     if unoriented:
         faults.append(
-            "The residuals look Gaussian at both ends of an edge, so its direction is "
-            f"unidentified: {listing(unoriented, 5)}."
+            f"The direction between {listing(unoriented, 5)} is unidentified: the noise there is "
+            "too near Gaussian, or the edge too faint, for these rows."
         )
     if fit is not None and fit.RMSEA > _POOR_RMSEA and fit.p_value < level:
         faults.append(

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from torchlingam.analysis.adjustment import adjusted_effects
-from torchlingam.analysis.effects import adjustment_sets, unidentified
+from torchlingam.analysis.adjustment import adjusted_effects, pooled
+from torchlingam.analysis.effects import adjustment_sets, on_the_way, unidentified
 from torchlingam.dag import reachable
 from torchlingam.edges import Kind
 from torchlingam.errors import listing
@@ -67,7 +67,10 @@ class Question:
 def answer(question: Question, table: Table, graph: CausalGraph, curved: bool) -> Effect:
     cause, outcome = question.cause, question.outcome
     first, second = graph.names[cause], graph.names[outcome]
-    values = _numbers(question, table)
+    values, passing = (
+        _numbers(question, table),
+        on_the_way(reachable(graph.parents()), cause, outcome),
+    )
     parents = set(np.flatnonzero(adjustment_sets(graph)[cause]).tolist())
 
     def told(estimate: float, lower: float, upper: float, reason: str) -> Effect:
@@ -78,7 +81,8 @@ def answer(question: Question, table: Table, graph: CausalGraph, curved: bool) -
     def interval(adjusters: set[int]) -> tuple[float, float, float]:
         if outcome in adjusters:
             return 0.0, 0.0, 0.0
-        found = adjusted_effects(table, cause, sorted(adjusters), [outcome], curved, values)
+        asked = cause, sorted(adjusters), [outcome], curved, values, passing
+        found = pooled(table, lambda rows: adjusted_effects(rows, *asked))
         quantile = special.stdtrit(found.freedom, (1 + question.confidence) / 2)
         value, margin = float(found.values[0]), float(quantile * math.sqrt(found.variances[0]))
         return value, value - margin, value + margin
@@ -118,7 +122,16 @@ def _subsets(ends: list[int]) -> Iterator[set[int]]:
 
 
 def _numbers(question: Question, table: Table) -> tuple[float, float] | None:
+    nominal = [variable for variable, levels in table.source.levels.items() if levels.nominal]
+    if question.outcome in nominal:
+        raise ValueError(
+            f"The outcome {table.names[question.outcome]!r} is a category, which no number moves. "
+            "Compare its shares in samples from structural_model_."
+        )
     if (values := question.values) is None:
+        if question.cause in nominal:
+            name = table.names[question.cause]
+            raise ValueError(f"The cause {name!r} is a category. Give two of its levels as values.")
         return None
     if np.shape(values) != (2,):
         raise ValueError(f"values is a pair, from and to; got {values!r}.")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,15 +15,17 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
-from torchlingam.analysis.adjustment import adjusted_effects
+from torchlingam.analysis.adjustment import adjusted_effects, pooled
+from torchlingam.analysis.slopes import slopes
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask, acyclic_order, compose, reachable
-from torchlingam.edges import Edges, Kind
+from torchlingam.edges import Edges, Kind, Shape
 from torchlingam.errors import check_range
 from torchlingam.graph import CausalGraph
 from torchlingam.independence.tails import significant_correlation
 from torchlingam.regression.factor import inverse, triangulate
 from torchlingam.regression.linear import parent_weights
+from torchlingam.table.convert import Levels
 from torchlingam.table.gate import Table
 
 CONDITIONAL = "conditional on the graph"
@@ -70,6 +73,11 @@ def along_paths(graph: CausalGraph) -> NDArray[np.float64]:
     total = np.empty_like(weights)
     total[np.ix_(order, order)] = solve_triangular(-lower, lower, lower=True, unit_diagonal=True)
     total[unidentified(graph)] = np.nan
+    edges = graph.edge_list.arrows().at_lag(0)
+    opaque = edges[(edges.shape == Shape.LEVELS) | np.isin(edges.effect, graph.data.log_odds)]
+    if len(opaque):  # these weights are no slopes
+        paths = reachable(graph.parents()) | np.eye(len(total), dtype=bool)
+        total[compose(paths[:, opaque.effect], paths[opaque.cause])] = np.nan
     return total
 
 
@@ -107,13 +115,8 @@ def adjustment_sets(graph: CausalGraph) -> Mask:
 def by_regression(table: Table, graph: CausalGraph, impossible: Mask, curved: bool) -> Tensor:
     """Effects that are `impossible` are zero."""
     device, adjusted = table.factor.device, adjustment_sets(graph)
-    if curved:
-        everyone = range(len(adjusted))
-        slopes = [
-            adjusted_effects(table, cause, np.flatnonzero(row).tolist(), everyone, curved).values
-            for cause, row in enumerate(adjusted)
-        ]
-        total = torch.from_numpy(np.stack(slopes, 1)).to(device)
+    if curved or not table.is_plain:
+        total = torch.from_numpy(_by_rows(table, graph, adjusted, curved)).to(device)
     else:
         # The slope on the cause, adjusted for other variables, is that on its residual on them.
         weights = parent_weights(table.factor, table.rows, torch.tensor(adjusted, device=device))
@@ -125,23 +128,50 @@ def by_regression(table: Table, graph: CausalGraph, impossible: Mask, curved: bo
     return total.fill_diagonal_(0)
 
 
+def on_the_way(paths: Mask, cause: int, outcome: int) -> list[int]:
+    """The outcome, and whatever passes the cause's effect on to it."""
+    return [*np.flatnonzero(paths[:, cause] & paths[outcome]).tolist(), outcome]
+
+
+def _by_rows(table: Table, graph: CausalGraph, adjusted: Mask, curved: bool) -> NDArray[np.float64]:
+    paths, total = reachable(graph.parents()), np.full(adjusted.shape, np.nan)
+    numeric = [v for v in range(len(total)) if not table.source.levels.get(v, Levels(())).nominal]
+    for cause in numeric:
+        alike: dict[frozenset[int], list[int]] = {}
+        for outcome in numeric:
+            disturbed = frozenset(on_the_way(paths, cause, outcome) & table.source.set_in.keys())
+            alike.setdefault(disturbed, []).append(outcome)
+        adjusters = np.flatnonzero(adjusted[cause]).tolist()
+        for disturbed, outcomes in alike.items():
+            found = adjusted_effects(table, cause, adjusters, outcomes, curved, None, disturbed)
+            total[outcomes, cause] = found.values
+    return total
+
+
 def edge_summary(table: Table, graph: CausalGraph, confidence: float) -> pd.DataFrame:
     check_range("confidence", confidence, 0, 1)
     parents = graph.parents()
     weights, errors = np.full((2, *parents.shape), np.nan)
-    freedom = table.rows - 1 - parents.sum(1)
+    freedom = table.rows - 1.0 - parents.sum(1)
     factor, scale = table.factor.cpu(), table.scale.cpu().numpy()
     for effect in np.flatnonzero(parents.any(1)):
         causes = np.flatnonzero(parents[effect])
-        own = triangulate(factor[[*causes, effect]])
-        duals, units = inverse(own[:-1, :-1]).numpy(), scale[effect] / scale[causes]
-        weights[effect, causes] = own[-1, :-1].numpy() @ duals * units
-        noise = abs(float(own[-1, -1])) / np.sqrt(freedom[effect])
+        if not table.is_plain:
+            found = pooled(table, partial(slopes, child=effect, parents=causes.tolist()))
+            weights[effect, causes], errors[effect, causes] = found.values, found.variances**0.5
+            freedom[effect] = found.freedom
+            continue
+        lower = triangulate(factor[[*causes, effect]])
+        duals, units = inverse(lower[:-1, :-1]).numpy(), scale[effect] / scale[causes]
+        weights[effect, causes] = lower[-1, :-1].numpy() @ duals * units
+        noise = abs(float(lower[-1, -1])) / np.sqrt(freedom[effect])
         errors[effect, causes] = noise * np.linalg.norm(duals, axis=0) * units
 
     edges = graph.edges()
     rows, columns = (graph.variables.positions(edges[end]) for end in ("effect", "cause"))
-    weight, error = weights[rows, columns], errors[rows, columns]
+    weight, error = np.where(
+        edges.weight.isna(), np.nan, [weights[rows, columns], errors[rows, columns]]
+    )
     margin = error * special.stdtrit(freedom[rows], (1 + confidence) / 2)
     summary = edges[["cause", "effect"]].assign(
         weight=weight,
