@@ -33,7 +33,7 @@ class AdditiveEstimator(EquationEstimator, ABC):
 
     @property
     def _traits(self) -> Traits:
-        return Traits(repeated_rows=False)
+        return Traits(repeated_rows=False, curved=True)
 
     def _check_options(self) -> None:
         regressor_factory(self.regressor, self._seed)
@@ -54,7 +54,8 @@ class AdditiveEstimator(EquationEstimator, ABC):
             effect: AdditiveNoise(causes, f, mean[[*causes, effect]], scale[[*causes, effect]])
             for effect, (causes, f) in structure.functions.items()
         }
-        return replace(super()._equations(table, structure, constraints), mechanisms=mechanisms)
+        equations = super()._equations(table, structure, constraints)
+        return replace(equations, mechanisms=mechanisms, curved=True)
 
 
 def _check_size(table: Table) -> None:

@@ -16,13 +16,14 @@ from torchlingam.analysis.bootstrap_result import BootstrapResult
 from torchlingam.analysis.effects import correlated_noise
 from torchlingam.analysis.resamples import Resample, ResamplePlan
 from torchlingam.constraints import Constraints
-from torchlingam.edges import Edges, Kind
+from torchlingam.edges import Edges, GraphData, Kind
 from torchlingam.errors import (
     DataError,
     PriorKnowledgeError,
     check_count,
     check_option,
 )
+from torchlingam.estimators.doubts import described
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.estimators.questions import FittedEstimator, full_precision
 from torchlingam.estimators.traits import Traits
@@ -33,6 +34,7 @@ from torchlingam.search.structure import Structure
 from torchlingam.table.answers import matrix_like
 from torchlingam.table.assumptions import silenced, warn, warn_of_columns
 from torchlingam.table.canonical import column_order, seed_from
+from torchlingam.table.coding import Coding
 from torchlingam.table.convert import Source, TableLike
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table, checked_table
@@ -49,6 +51,8 @@ class Equations:
     weighted: bool
     mechanisms: Mapping[int, Mechanism] = field(default_factory=dict)  # those that are not linear
     linear: Edges | None = None  # the other variables' weights, where the arrows do not show them
+    log_odds: Sequence[int] = ()
+    curved: bool = False  # whether effects can differ from row to row
 
 
 class Fit(NamedTuple):
@@ -69,16 +73,26 @@ class CausalEstimator(FittedEstimator, ABC):
     def fit(self, X: TableLike, y: None = None) -> Self:
         """Find the graph of X, a DataFrame, ndarray or Tensor of shape (rows, variables)."""
         self._check_options()
-        attributes = self._attributes(self._fit(self._read(X)), X)
-        self.__dict__.update(attributes)
+        return self._fit_and_keep(self._read(X), X)
+
+    def _fit_and_keep(self, table: Table, X: TableLike) -> Self:
+        self.__dict__.update(self._attributes(self._fit(table), X))
         return self
 
-    def _fit(self, table: Table) -> Fit:
+    def _fit(self, table: Table, describe: bool = True) -> Fit:
         constraints = self._read_knowledge(table.variables)
         table, structure = self._discover(table, constraints)
         warn_of_columns(table.columns, table.low, table.high, table.source)
         equations = self._equations(table, structure, constraints)
-        graph = graph_of(table, structure, equations, constraints)
+        edges = _edges(structure, equations.arrows)
+        if describe and structure.selection is None:
+            order = None if structure.order is None else structure.order.cpu().numpy()
+            traits = self._traits
+            edges = described(table, edges, order, constraints, traits.curved, traits.guesses)
+        correlated = correlated_noise(table, equations.arrows, constraints)
+        graph = CausalGraph.of(
+            GraphData(table.variables, edges, equations.weighted, correlated, equations.log_odds)
+        )
         check_paths(graph, constraints, type(self).__name__)
         return Fit(table, constraints, structure, equations, graph)
 
@@ -113,21 +127,22 @@ class CausalEstimator(FittedEstimator, ABC):
             "adjacency_matrix_": matrix_like(fit.graph.edge_list.entries(), len(names), X),
             "graph_": fit.graph,
             **({} if order is None else {"causal_order_": order}),
-            "explanation_": " ".join(fit.structure.notes),
+            "explanation_": " ".join([*fit.table.notes, *fit.structure.notes]),
             "excluded_rows_": fit.table.row_set.excluded,
             **fit.structure.choices,
             "_table": fit.table.emptied(),
-            "_kept": fit.table.sample(kept),
+            "_kept": fit.table.kept(kept),
             "_constraints": fit.constraints,
             "_linear": fit.equations.linear or fit.equations.arrows,
             "_mechanisms": fit.equations.mechanisms,
+            "_is_curved": fit.equations.curved,
             "_built": {},
         }
 
     def _read(self, X: TableLike) -> Table:
         if isinstance(X, Sharded) and not self._traits.spread_rows:
             raise ValueError(
-                "Only the fits of DirectLiNGAM and LayeredLiNGAM take Sharded rows, and not with "
+                "Only AutoLiNGAM, DirectLiNGAM and LayeredLiNGAM take Sharded rows, and not with "
                 "refine, cross-validation or measure='kernel'."
             )
         return checked_table(X, self.device, self._traits.wide)
@@ -187,23 +202,33 @@ class CausalEstimator(FittedEstimator, ABC):
             Passed to joblib. It does not change the result. The kernels are threaded already, so it
             serves clusters, and regressors that run on one thread.
         """
-        check_count("n_sampling", n_sampling, 1)
         self._check_options()
+        fitted = hasattr(self, "graph_")
+        table = self._read_whole(X, self._table.coding if fitted else None)
+        return self._bootstrap(table, n_sampling, random_state, n_jobs)
+
+    def _read_whole(self, X: TableLike, coding: Coding | None) -> Table:
+        """With every row at hand."""
         if isinstance(X, Sharded):
             raise ValueError("The bootstrap takes no Sharded rows. Spread it with n_jobs.")
-        table = self._read(self._table.coding.read(X) if hasattr(self, "graph_") else X)
-        constraints = self._read_knowledge(table.variables)
-        model, table = clone(self).set_params(progress=False)._resampler(table, constraints)
-        warn_of_columns(table.columns, table.low, table.high, table.source)
+        return self._read(X if coding is None else coding.read(X))
+
+    def _bootstrap(
+        self, table: Table, count: int, random_state: int | None, n_jobs: int | None
+    ) -> BootstrapResult:
+        check_count("n_sampling", count, 1)
+        model = clone(self).set_params(progress=False)
+        whole = model._fit(table)
+        table, model = whole.table, model._resampler(whole)
         seed = self._seed if random_state is None else seed_from(random_state)
-        plan = ResamplePlan.of(table, n_sampling, seed, model._traits.repeated_rows)
+        plan = ResamplePlan.of(table, count, seed, model._traits.repeated_rows, whole.graph)
         source, at_once = table.source_on_device(), model._resamples_at_once(table)
-        with progress_bar(self.progress, n_sampling, "Resampling") as step:
+        with progress_bar(self.progress, count, "Resampling") as step:
             return run_bootstrap(model._fit_resamples, source, plan, at_once, n_jobs, step)
 
-    def _resampler(self, table: Table, constraints: Constraints) -> tuple["CausalEstimator", Table]:
-        """What fits each resample, and the rows to draw from."""
-        return self, table
+    def _resampler(self, whole: Fit) -> "CausalEstimator":
+        """What fits each resample, given the fit of the whole table."""
+        return self
 
     def _resamples_at_once(self, table: Table) -> int:
         return 4
@@ -214,26 +239,21 @@ class CausalEstimator(FittedEstimator, ABC):
         for rows in draws:
             try:
                 with silenced():
-                    fit = self._fit(self._read(source.take(rows)))
+                    fit = self._fit(self._read(source.take(rows)), describe=False)
                 results.append(Resample.of(fit.graph, self._order(fit)))
             except (DataError, PriorKnowledgeError) as error:
                 results.append(str(error))
         return results
 
 
-def graph_of(
-    table: Table, structure: Structure, equations: Equations, constraints: Constraints
-) -> CausalGraph:
-    parts = [equations.arrows]
+def _edges(structure: Structure, arrows: Edges) -> Edges:
+    parts = [arrows]
     for kind, marks, weight in (
         (Kind.UNDIRECTED, structure.undirected, 1.0),
         (Kind.CONFOUNDED, structure.confounded, np.nan),
     ):
         if marks is not None:
-            joined = equations.arrows.kinds(len(marks)) != 0
+            joined = arrows.kinds(len(marks)) != 0
             first, second = np.nonzero(np.triu(marks & ~joined & ~joined.T, 1))
             parts.append(Edges.of(first, second, np.full(len(first), weight), kind))
-    correlated = correlated_noise(table, equations.arrows, constraints)
-    return CausalGraph.of_edges(
-        table.variables, Edges.joined(parts), equations.weighted, correlated
-    )
+    return Edges.joined(parts)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from torchlingam.analysis.resamples import Resample
 from torchlingam.constraints import Constraints
-from torchlingam.edges import Edges
+from torchlingam.edges import Edges, GraphData
 from torchlingam.errors import check_option
 from torchlingam.estimators.ordered import OrderEstimator
 from torchlingam.estimators.orders import direct_structure, refined
@@ -155,6 +155,6 @@ class DirectLiNGAM(OrderEstimator):
                 constrain_(member, Structure(order), factor, rows, rule, constraints)
         matrices = (weights * batch.scale[..., None] / batch.scale[:, None]).cpu().numpy()
         return [
-            Resample.of(CausalGraph.of_edges(variables, Edges.of_matrix(matrix)), order)
+            Resample.of(CausalGraph.of(GraphData(variables, Edges.of_matrix(matrix))), order)
             for matrix, order in zip(matrices, orders.tolist(), strict=True)
         ]

@@ -10,6 +10,7 @@ from torchlingam.errors import check_count, check_range
 from torchlingam.estimators.base import CausalEstimator, Equations
 from torchlingam.estimators.linear import linear_arrows
 from torchlingam.estimators.progress import Progress, progress_bar
+from torchlingam.estimators.traits import Traits
 from torchlingam.regression.linear import parent_weights
 from torchlingam.search.ges import Scores, ges
 from torchlingam.search.pc import fisher_z, pc
@@ -19,6 +20,10 @@ from torchlingam.table.gate import Table
 
 
 class EquivalenceEstimator(CausalEstimator, ABC):
+    @property
+    def _traits(self) -> Traits:
+        return Traits(guesses=False)
+
     def _equations(self, table: Table, structure: Structure, constraints: Constraints) -> Equations:
         parents = structure.possible_parents().to(table.factor.device)
         linear = linear_arrows(parent_weights(table.factor, table.rows, parents), table.scale)
@@ -110,5 +115,5 @@ class GES(EquivalenceEstimator):
 
     def _search(self, table: Table, constraints: Constraints) -> Structure:
         scores = Scores(table.factor.cpu().numpy(), table.rows, self.penalty)
-        with progress_bar(self.progress, None, "Searching") as step:
+        with progress_bar(self.progress, 1, "Searching") as step:
             return _structure(ges(scores, constraints, step))

@@ -1,7 +1,5 @@
 """ICA-LiNGAM."""
 
-from dataclasses import replace
-
 import torch
 
 from torchlingam.constraints import Constraints
@@ -10,7 +8,6 @@ from torchlingam.estimators.ordered import OrderEstimator
 from torchlingam.estimators.orders import refined
 from torchlingam.estimators.progress import Progress
 from torchlingam.estimators.traits import Traits
-from torchlingam.regression.factor import triangulate
 from torchlingam.search.ica import ica_order
 from torchlingam.search.structure import Structure
 from torchlingam.table.device import Device
@@ -69,7 +66,6 @@ class ICALiNGAM(OrderEstimator):
         return Traits(knowledge=False)
 
     def _search(self, table: Table, constraints: Constraints) -> Structure:
-        table = replace(table, factor=triangulate(table.factor))
         found = ica_order(table.columns, table.factor, self.max_iter)
         order = torch.tensor(found, device=table.factor.device)
         return refined(table, order, constraints) if self.refine else Structure(order)

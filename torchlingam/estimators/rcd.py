@@ -6,15 +6,20 @@ import numpy as np
 import torch
 
 from torchlingam.constraints import Constraints
+from torchlingam.dag import Mask, reachable
 from torchlingam.errors import check_count, check_option, check_range, check_subsets
 from torchlingam.estimators.base import Fit
 from torchlingam.estimators.linear import LinearEstimator
+from torchlingam.estimators.orders import refined
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.estimators.traits import Traits
 from torchlingam.independence.bandwidth import RULES
 from torchlingam.independence.measure import Measure
+from torchlingam.independence.normality import normality_p
+from torchlingam.regression.linear import parent_weights
 from torchlingam.search.rcd import Settings, rcd
 from torchlingam.search.structure import Structure
+from torchlingam.search.weights import standardised_residuals
 from torchlingam.table.convert import TableLike
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
@@ -93,6 +98,9 @@ class RCD(LinearEstimator):
         settings = Settings(most, self.cor_alpha, self.shapiro_alpha, measure, self.MLHSICR)
         with progress_bar(self.progress, None, "Finding ancestors") as step:
             ancestors, parents, confounded = rcd(table.columns, settings, step)
+        parents, confounded = _without_gaussian_marks(
+            table, parents, confounded, self.shapiro_alpha
+        )
         on_device = torch.tensor(parents, device=table.factor.device)
         return Structure(parents=on_device, confounded=confounded, ancestors=ancestors)
 
@@ -100,3 +108,21 @@ class RCD(LinearEstimator):
         assert fit.structure.ancestors is not None
         ancestors = [set(np.flatnonzero(row).tolist()) for row in fit.structure.ancestors]
         return super()._attributes(fit, X) | {"ancestors_list_": ancestors}
+
+
+def _without_gaussian_marks(
+    table: Table, parents: Mask, confounded: Mask, level: float
+) -> tuple[Mask, Mask]:
+    """An arrow either way explains a Gaussian pair as well as a hidden cause, and more simply."""
+    if not confounded.any():
+        return parents, confounded
+    weights = parent_weights(
+        table.factor, table.rows, torch.tensor(parents, device=table.factor.device)
+    )
+    residuals = standardised_residuals(table.columns, table.factor, weights)
+    gaussian = normality_p(residuals) > level / len(parents)
+    if not (unmarked := confounded & np.outer(gaussian, gaussian)).any():
+        return parents, confounded
+    allowed = parents | unmarked | np.eye(len(parents), dtype=bool)
+    known = Constraints(parents, ~allowed, reachable(parents), np.zeros_like(parents))
+    return refined(table, None, known).possible_parents().cpu().numpy(), confounded & ~unmarked

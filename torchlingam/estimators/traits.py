@@ -12,3 +12,6 @@ class Traits:
     repeated_rows: bool = True
     # A search whose sweeps or folds follow position is given the columns in a canonical order.
     any_column_order: bool = False
+    curved: bool = False
+    # Whether it gives every edge an arrow, whatever the data show.
+    guesses: bool = True
