@@ -65,7 +65,7 @@ def main(folder):
     results["options"] = outcome(
         tl.LayeredLiNGAM() if rank else tl.LayeredLiNGAM(level=1e-300), own
     )
-    results["sent"] = [elements_sent(np.tile(own, (copies, 1))) for copies in (1, 100)]
+    results["sent"] = [elements_sent(np.tile(own, (copies, 1))) for copies in (20, 200)]
     Path(folder, f"{rank}.pickle").write_bytes(pickle.dumps(results))
     dist.destroy_process_group()
 

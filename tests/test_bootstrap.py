@@ -45,6 +45,7 @@ def test_intervals_and_consensus_cover_the_truth():
     assert metrics.f1(pickle.loads(pickle.dumps(RESULT)).consensus(), SAMPLE.graph) == 1
 
 
+@outside_the_model
 def test_the_consensus_has_no_cycle():
     data = datasets.sample_6(noise="gaussian").data
     matrix = tl.DirectLiNGAM().bootstrap(data, 50).consensus(0.01).adjacency_matrix != 0

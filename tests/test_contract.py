@@ -74,7 +74,7 @@ def test_ignores_units_offsets_and_order_and_torchs_state(estimator):
     [
         (case("constant-column"), "'k' is constant"),
         (case("duplicate-column"), "'b2' copies 'b'"),
-        (DATA.mask(DATA.iloc[7, 1] == DATA), "column 'w', row 7"),
+        (DATA.mask(DATA.iloc[7, 1] == DATA, np.inf), "column 'w', row 7"),
         (DATA.assign(y="text"), "Column 'y'"),
         (DATA[:5], "Too few rows"),
     ],

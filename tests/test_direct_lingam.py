@@ -88,6 +88,7 @@ def test_storage_and_order_do_not_matter(change):
     assert edge_weights(fit(change(SAMPLE.data))) == pytest.approx(truth, rel=1e-4)
 
 
+@outside_the_model
 @pytest.mark.parametrize("dtype", ["int64", "int16", "Int64", "float64"])
 def test_whole_numbers_are_not_truncated(dtype):
     truth = {("a", "b"): 0.9774, ("b", "c"): 0.9992, ("c", "d"): 1.0038, ("a", "d"): -0.9143}

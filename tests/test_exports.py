@@ -56,7 +56,7 @@ def test_a_saved_graph_comes_back_whole(tmp_path):
 
 
 def test_version_1_still_opens():
-    edges = CausalGraph.load(CASES / "graph-version-1.json").edges().fillna(0)
+    edges = CausalGraph.load(CASES / "graph-version-1.json").edges().iloc[:, :4].fillna(0)
     assert edges.to_numpy().tolist() == [["a", "b", 1.5, "directed"], ["b", "c", 0, "confounded"]]
 
 

@@ -34,7 +34,10 @@ BAD = {
     "text": (with_cell("n/a", object), "'c', row 17 holds the text 'n/a'"),
     "text in an array": (with_cell("n/a", object).to_numpy(), "'x2', row 17 holds the text"),
     "dates": (CLEAN.assign(day=pd.date_range("2020", periods=1000)), "'day' holds dates"),
-    "categories": (CLEAN.assign(k=pd.Categorical([1, 2] * 500)), "'k' holds categorical"),
+    "categories": (
+        CLEAN.assign(k=pd.Categorical([1, 2] * 500)),
+        "'k' holds categories.*AutoLiNGAM",
+    ),
     "complex": (CLEAN.to_numpy() + 1j, "complex"),
     "constant": (case("constant-column"), "'k' is constant"),
     "constant 0.1": (CLEAN.assign(a=0.1), "'a' is constant"),
@@ -75,7 +78,7 @@ def test_tiny_real_noise_is_not_collinearity():
 
 
 def test_a_binary_column_is_named_at_the_callers_line():
-    with pytest.warns(tl.AssumptionWarning, match="two values occur in 't'") as caught:
+    with pytest.warns(tl.AssumptionWarning, match="a few values occur in 't'") as caught:
         fit(case("binary-column"))
     assert caught[0].filename == __file__
 

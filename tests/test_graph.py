@@ -10,14 +10,21 @@ def test_exports_point_from_cause_to_effect():
     truth = {("a", "b"): 1.4856, ("b", "c"): -0.7869}
     exported = {(a, b): weight for a, b, weight in graph.to_networkx().edges(data="weight")}
     assert exported == pytest.approx(truth, abs=1e-4)
-    assert graph.edges().round(4).to_numpy().tolist() == [
+    assert graph.edges().iloc[:, :4].round(4).to_numpy().tolist() == [
         [*pair, weight, "directed"] for pair, weight in truth.items()
     ]
 
 
 def test_a_graph_without_edges_keeps_its_columns_and_nodes():
     graph = tl.CausalGraph(np.zeros((2, 2)))
-    assert graph.edges().columns.tolist() == ["cause", "effect", "weight", "kind"]
+    assert graph.edges().columns.tolist() == [
+        "cause",
+        "effect",
+        "weight",
+        "kind",
+        "strength",
+        "shape",
+    ]
     assert list(graph.to_networkx()) == ["x0", "x1"]
 
 

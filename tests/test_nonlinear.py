@@ -67,13 +67,6 @@ def test_sorted_tied_rows_fake_no_edge(estimator):
     assert estimator().fit(case("hsic-sorted-rows")).graph_.edges().empty
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS)
-def test_no_scalar_effect_is_offered(estimator):
-    model = estimator().fit(case("resit-total-effect"))
-    assert not hasattr(model, "estimate_total_effect")
-    assert not hasattr(model, "total_effects")
-
-
 @outside_the_model
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 @pytest.mark.parametrize("seed", range(3))

@@ -1,67 +1,72 @@
 """AutoLiNGAM."""
 
-import math
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
+import numpy as np
+import torch
+
+from torchlingam.analysis.bootstrap_result import BootstrapResult
 from torchlingam.analysis.effects import upstream
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask
-from torchlingam.errors import listing
-from torchlingam.estimators.base import CausalEstimator
-from torchlingam.estimators.direct_lingam import DirectLiNGAM
-from torchlingam.estimators.high_dim_direct_lingam import HighDimDirectLiNGAM
-from torchlingam.estimators.layered_lingam import LayeredLiNGAM
+from torchlingam.errors import check_option, listing
+from torchlingam.estimators.base import CausalEstimator, Equations, Fit
+from torchlingam.estimators.default_equations import equations_with_features, selected_arrows
+from torchlingam.estimators.default_search import default_structure
 from torchlingam.estimators.linear import LinearEstimator
-from torchlingam.estimators.orders import (
-    direct_structure,
-    layered_structure,
-    likelihood_structure,
-    refined,
-)
-from torchlingam.estimators.progress import Progress
+from torchlingam.estimators.progress import Progress, progress_bar
+from torchlingam.estimators.questions import full_precision
 from torchlingam.estimators.traits import Traits
-from torchlingam.independence.dependence import pair_log_p
 from torchlingam.regression.linear import parent_weights
 from torchlingam.regression.rule import Rule
 from torchlingam.search.structure import Structure
-from torchlingam.search.weights import standardised_residuals
+from torchlingam.search.weights import structure_weights
+from torchlingam.table.any_size import table_of_any_size
+from torchlingam.table.as_it_comes import learn_coding
 from torchlingam.table.assumptions import warn
+from torchlingam.table.chunked import Chunked
+from torchlingam.table.coding import Coding
+from torchlingam.table.convert import Source, TableLike
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
+from torchlingam.table.sharded import Sharded
 from torchlingam.table.wild import rows_off_the_model, rows_with_wild_cells
 
-_MOST_EXACT_VARIABLES = 200
-_MOST_REFINED_CELLS = 1_000_000
-_MOST_REFINED_VARIABLES = 1000
-
-# Under the model about one edge in a thousand fails; a search's own slips add a few in a hundred.
-_DEPENDENCE_LEVEL = 1e-3
-_MOST_DEPENDENT_SHARE = 0.1
+_REGRESSION_OPTIONS = ("regression", "criterion", "pilot", "refit")
 
 
 class AutoLiNGAM(LinearEstimator):
-    """The linear method to start with. It chooses the others' settings, and says why.
+    """The method to start with. It takes a table as it comes, and says what it cannot decide.
 
-    It sets aside isolated wild rows, picks the exact, layered or high-dimensional order from the
-    table's shape, and keeps the likelihood search's result only if the model's residuals look
-    independent.
+    It searches causal orders by likelihood, with linear mechanisms. Where those measurably misfit,
+    it searches again with curves, spreads that follow the parents, and warped scales.
 
     Parameters
     ----------
-    random_state, prior_knowledge, regression, criterion, pilot, refit, device, progress
-        As for `DirectLiNGAM`. The criterion "auto" is "ebic" with the layered order, else "bic".
+    mechanisms : {"auto", "linear", "flexible"}
+    categorical : sequence of variables, optional
+        Columns of numbers that are only codes. Text, booleans and categories need no naming.
+    regression, criterion, pilot, refit
+        As for `DirectLiNGAM`, to thin or shrink the parents of a linear fit on complete numbers.
+        The criterion "auto" keeps what the search chose.
+    random_state, prior_knowledge, device, progress
+        As for `DirectLiNGAM`.
 
     Attributes
     ----------
-    method_ : {"exact", "layered", "high-dimensional"}
-    refined_ : bool
-    excluded_rows_ : list
-        The rows set aside: index labels for a DataFrame, and otherwise positions.
+    mechanisms_ : {"linear", "flexible"}
     explanation_ : str
-        What was chosen and why.
+        What was done to the table, what was chosen, and why.
+    excluded_rows_ : list
+        The wild rows that were set aside: index labels for a DataFrame, and otherwise positions.
+    method_ : {"layered", "high-dimensional"}
+        The latter with under two rows a variable.
+    refined_ : bool
+        Always True.
     causal_order_, adjacency_matrix_, intercept_, graph_, feature_names_in_
-        As for `DirectLiNGAM`.
+        As for `DirectLiNGAM`. A curved edge's weight is its least-squares slope.
     """
 
     def __init__(
@@ -69,6 +74,8 @@ class AutoLiNGAM(LinearEstimator):
         random_state: int | None = None,
         prior_knowledge: Any = None,
         *,
+        mechanisms: str = "auto",
+        categorical: Any = None,
         regression: str = "adaptive_lasso",
         criterion: str | float = "auto",
         pilot: str = "ols",
@@ -78,6 +85,8 @@ class AutoLiNGAM(LinearEstimator):
     ) -> None:
         self.random_state = random_state
         self.prior_knowledge = prior_knowledge
+        self.mechanisms = mechanisms
+        self.categorical = categorical
         self.regression = regression
         self.criterion = criterion
         self.pilot = pilot
@@ -85,92 +94,135 @@ class AutoLiNGAM(LinearEstimator):
         self.device = device
         self.progress = progress
 
+    @full_precision
+    def fit(
+        self, X: TableLike, y: Any = None, *, groups: Any = None, interventions: Any = None
+    ) -> Self:
+        """Find the graph of X, a DataFrame, ndarray or Tensor of shape (rows, variables).
+
+        Parameters
+        ----------
+        groups : a column's name, or a label for each row, optional
+            Sites or conditions. They share one graph, and each has its own means.
+        interventions : dict, optional
+            For a group, the variables that an experiment cut off from their causes there.
+        """
+        self._check_options()
+        groups = y if isinstance(y, str) and groups is None else groups
+        return self._fit_and_keep(self._read_as_it_comes(X, groups, interventions), X)
+
+    @full_precision
+    def bootstrap(
+        self,
+        X: TableLike,
+        n_sampling: int = 1000,
+        *,
+        groups: Any = None,
+        interventions: Any = None,
+        random_state: int | None = None,
+        n_jobs: int | None = None,
+    ) -> BootstrapResult:
+        """As for any estimator. A fitted model has its own `groups` and `interventions`."""
+        if groups is None and interventions is None:
+            return super().bootstrap(X, n_sampling, random_state=random_state, n_jobs=n_jobs)
+        self._check_options()
+        table = self._read_whole(X, learn_coding(X, self.categorical, groups, interventions)[0])
+        return self._bootstrap(table, n_sampling, random_state, n_jobs)
+
     def _check_options(self) -> None:
-        self._rule_with("bic").check("bic")
+        check_option("mechanisms", self.mechanisms, ("auto", "linear", "flexible"))
+        self._stated_rule.check("bic")
 
     @property
     def _traits(self) -> Traits:
-        return Traits(wide=True, any_column_order=True)
+        return Traits(wide=True, spread_rows=True, any_column_order=True)
+
+    @property
+    def _stated_rule(self) -> Rule:
+        criterion = "bic" if self.criterion == "auto" else self.criterion
+        return Rule(self.regression, criterion, self.pilot, self.refit)
+
+    def _read_as_it_comes(self, X: TableLike, groups: Any, interventions: Any) -> Table:
+        def read(rows: TableLike) -> tuple[Coding, Source]:
+            return learn_coding(rows, self.categorical, groups, interventions)
+
+        if not (by_name := groups is None or np.isscalar(groups)) and isinstance(
+            X, Chunked | Sharded
+        ):
+            raise ValueError("With chunks or shards, give groups as the name of a column.")
+        bar = partial(progress_bar, self.progress, label="Reading rows")
+        table = table_of_any_size(X, read, self.device, not by_name, bar)
+        for note in table.coding.notes:
+            warn(note)
+        return replace(table, notes=(*table.coding.notes, *table.notes, *_told_of(table)))
+
+    def _read_whole(self, X: TableLike, coding: Coding | None) -> Table:
+        return super()._read_whole(X, coding or learn_coding(X, self.categorical)[0])
 
     def _upstream(self) -> Mask:
         """The order of two variables that no path joins is arbitrary, and says nothing."""
         return upstream(self.graph_, None)
 
-    def _rule(self, table: Table, structure: Structure) -> Rule:
-        return self._rule_with("ebic" if structure.choices["method_"] == "layered" else "bic")
-
-    def _rule_with(self, default: str) -> Rule:
-        criterion = default if self.criterion == "auto" else self.criterion
-        return Rule(self.regression, criterion, self.pilot, self.refit)
+    def _search(self, table: Table, constraints: Constraints) -> Structure:
+        return default_structure(table, constraints, self.mechanisms, self.progress)
 
     def _discover(self, table: Table, constraints: Constraints) -> tuple[Table, Structure]:
-        plain = table.screened(rows_with_wild_cells)
-        kept = plain.screened(rows_off_the_model)
-        found, broken = self._search_and_check(kept, constraints)
+        plain = kept = table
+        if table.is_plain and table.draw is None:
+            plain = table.screened(rows_with_wild_cells)
+            kept = plain.screened(rows_off_the_model)
+        found = self._search(kept, constraints)
         # A row can only be off a model that the other rows follow.
-        if broken:
+        if found.choices["mechanisms_"] == "flexible":
             found = found if plain.rows == kept.rows else self._search(plain, constraints)
             kept = plain
-        if kept.row_set.excluded:
+        if excluded := kept.row_set.excluded:
             aside = (
-                f"Set aside {len(kept.row_set.excluded)} of {table.rows:,} rows, far from all the "
-                f"rest: {listing([str(label) for label in kept.row_set.excluded])}."
+                f"Set aside {len(excluded):,} of {kept.rows + len(excluded):,} rows, far from all "
+                f"the rest: {listing([str(label) for label in excluded])}."
             )
             warn(f"{aside} Check them.")
             found = replace(found, notes=(aside, *found.notes))
         return kept, found
 
-    def _resampler(self, table: Table, constraints: Constraints) -> tuple[CausalEstimator, Table]:
-        """Repeated rows would sway the choices, so these are made once, on the whole table."""
-        table, found = self._discover(table, constraints)
-        shared = {k: v for k, v in self.get_params(deep=False).items() if k != "criterion"}
-        if self.regression != "ols":
-            shared["criterion"] = self._rule(table, found).criterion
-        if found.choices["method_"] == "high-dimensional":
-            return HighDimDirectLiNGAM(**shared), table
-        chosen = DirectLiNGAM if found.choices["method_"] == "exact" else LayeredLiNGAM
-        return chosen(**shared, refine=found.choices["refined_"]), table
-
-    def _search(self, table: Table, constraints: Constraints) -> Structure:
-        return self._search_and_check(table, constraints)[0]
-
-    def _search_and_check(self, table: Table, constraints: Constraints) -> tuple[Structure, bool]:
-        """And whether the data were seen to break the model."""
-        variables, rows = table.columns.shape
-        shape = f"{rows:,} rows for {variables:,} variables"
-
-        def told(found: Structure, method: str, is_refined: bool, *notes: str) -> Structure:
-            return replace(found, notes=notes, choices={"method_": method, "refined_": is_refined})
-
-        if not table.rows_to_spare:
-            note = f"Used the likelihood search: {shape} are too few for a greedy order."
-            return told(
-                likelihood_structure(table, constraints), "high-dimensional", True, note
-            ), False
-        if variables <= _MOST_EXACT_VARIABLES:
-            method, found = "exact", direct_structure(table, constraints, self.progress)
-            note = f"Used the exact order: {shape} are enough, and it is quick."
+    def _equations(self, table: Table, structure: Structure, constraints: Constraints) -> Equations:
+        selection = structure.selection
+        assert selection is not None
+        if selection.sample is not None:
+            self._warn_if_set(_REGRESSION_OPTIONS, "curves, categories, groups or gaps")
+        if not table.is_plain:
+            return equations_with_features(table, selection, None)
+        rule = self._stated_rule
+        if selection.flexible or (rule == Rule() and self.criterion == "auto"):
+            weights = parent_weights(table.factor, table.rows, structure.possible_parents())
         else:
-            method, found = "layered", layered_structure(table, constraints, self.progress)
-            note = f"Used the layered order, which is far quicker at {shape}."
-        if variables * rows > _MOST_REFINED_CELLS or variables > _MOST_REFINED_VARIABLES:
-            slow = "Did not refine it: the search is slow on a table of this size."
-            return told(found, method, False, note, slow), False
-        improved = refined(table, found.order, constraints)
-        dependent, edges = _dependent_edges(table, improved)
-        if dependent <= _MOST_DEPENDENT_SHARE * edges:
-            return told(improved, method, True, note, "Refined it by the likelihood search."), False
-        broken = (
-            f"Did not refine it: residuals are dependent across {dependent} of {edges} edges, "
-            "so the data break the model and its likelihood cannot be trusted."
+            rows = table.sample(table.rows, True).columns if rule.cross_validates else None
+            count = table.rows if rows is None else rows.shape[1]
+            weights = structure_weights(structure, table.factor, count, rule, constraints, rows)
+        child, parent = (
+            torch.from_numpy(a).to(weights.device)
+            for a in (selection.found.child, selection.found.parent)
         )
-        return told(found, method, False, note, broken), True
+        values = (weights[child, parent] * table.scale[child] / table.scale[parent]).cpu().numpy()
+        if selection.flexible:
+            return equations_with_features(table, selection, values)
+        return Equations(selected_arrows(selection, values)[values != 0].tidied(), weighted=True)
+
+    def _resampler(self, whole: Fit) -> CausalEstimator:
+        """Repeated rows would sway the choices, so these are made once, on the whole table."""
+        chosen = {"mechanisms": whole.structure.choices["mechanisms_"]}
+        return _Resampler(**self.get_params(deep=False) | chosen)
 
 
-def _dependent_edges(table: Table, found: Structure) -> tuple[int, int]:
-    """Across how many edges the residuals are dependent, and how many edges there are."""
-    parents = found.possible_parents()
-    weights = parent_weights(table.factor, table.rows, parents)
-    residuals = standardised_residuals(table.columns, table.factor, weights)
-    log_p = pair_log_p(residuals, parents.nonzero())
-    return int((log_p < math.log(_DEPENDENCE_LEVEL)).sum()), len(log_p)
+class _Resampler(AutoLiNGAM):
+    def _discover(self, table: Table, constraints: Constraints) -> tuple[Table, Structure]:
+        return table, default_structure(table, constraints, self.mechanisms, False, thorough=False)
+
+
+def _told_of(table: Table) -> list[str]:
+    notes = []
+    if discrete := [table.names[variable] for variable in sorted(table.source.levels)]:
+        notes.append(f"Took {listing(discrete)} as discrete.")
+    if table.gaps is not None:
+        notes.append(f"Drew values for {int(table.gaps.missing.sum()):,} gaps, and kept every row.")
+    return notes

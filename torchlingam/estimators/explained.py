@@ -15,11 +15,13 @@ from torchlingam.analysis.diagnostics import Diagnostics, diagnose, residual_log
 from torchlingam.errors import check_option, check_range
 from torchlingam.estimators.base import CausalEstimator
 from torchlingam.estimators.questions import full_precision
+from torchlingam.model.curved import LevelChoice
+from torchlingam.model.mechanisms import AdditiveNoise
 from torchlingam.table.answers import array_like, table_like
 from torchlingam.table.assumptions import warn
-from torchlingam.table.canonical import column_order, row_order
 from torchlingam.table.convert import TableLike, as_frame
-from torchlingam.table.gate import Table, checked_table
+from torchlingam.table.gate import Table
+from torchlingam.table.sampling import RowKeys, least
 from torchlingam.variables import Variable
 
 if TYPE_CHECKING:
@@ -31,19 +33,34 @@ _BACKGROUND_ROWS = 100
 class EquationEstimator(CausalEstimator, ABC):
     @property
     def _is_linear(self) -> bool:
-        return self.graph_.weighted and not self._mechanisms
-
-    def _residual_columns(self, columns: Tensor) -> Tensor:
-        with torch.no_grad():
-            return self._system().to(columns.device).noise(columns)
+        return self.graph_.weighted and not self._is_curved
 
     def _tested_residuals(self, table: Table) -> Tensor:
-        return self._residual_columns(table.in_units())
+        """Each variable's noise, which the model takes to be independent."""
+        columns = table.source.with_groups(table.in_units()[:, : table.rows])
+        with torch.no_grad():
+            equations = self._system().to(columns.device)
+            noise = equations.noise(columns)
+            generator = torch.Generator().manual_seed(0)
+            for variable in self._mechanisms:
+                if isinstance(mechanism := equations.mechanism(variable), LevelChoice):
+                    # A level leaves its noise open within a stretch, and any point of it will do.
+                    within = torch.rand(noise.shape[1], generator=generator, device="cpu").to(noise)
+                    noise[variable] = mechanism.inverse(
+                        columns[mechanism.parents], columns[variable], within
+                    )
+        return self._own_noise(noise, columns)[: len(table.names)]
 
     def residuals(self, X: TableLike) -> Any:
         """X minus its fitted values, in X's type. A DataFrame is matched by column name."""
         check_is_fitted(self)
-        residuals = self._residual_columns(self._table.values_of(X))
+        columns = self._table.values_of(X)
+        with torch.no_grad():
+            equations = self._system().to(columns.device)
+            residuals = equations.noise(columns)[: len(self.graph_.names)]
+            for variable, mechanism in self._mechanisms.items():
+                if not isinstance(mechanism, AdditiveNoise):
+                    residuals[variable] = columns[variable] - equations.mean(variable, columns)
         return table_like(residuals.T, X, self.graph_.labels)
 
     @full_precision
@@ -54,7 +71,7 @@ class EquationEstimator(CausalEstimator, ABC):
         return diagnose(
             self._tested_residuals(table),
             self.graph_,
-            table if self._is_linear else None,
+            table if self._is_linear and table.is_plain else None,
             level,
             untested=np.outer(exogenous, exogenous),
         )
@@ -109,7 +126,7 @@ class EquationEstimator(CausalEstimator, ABC):
             if not self._is_linear:
                 raise ValueError("Only a linear model's weights multiply. Use method='regression'.")
             return torch.from_numpy(effects.along_paths(self.graph_))
-        table = checked_table(self._kept_rows().T, wide=True) if X is None else self._like_fitted(X)
+        table = self._like_fitted(self._table.source.holding(self._kept) if X is None else X)
         impossible = np.logical_or(self._upstream(), self._constraints.forbidden_paths)
         return effects.by_regression(table, self.graph_, impossible, self._is_curved)
 
@@ -122,12 +139,18 @@ class EquationEstimator(CausalEstimator, ABC):
             raise ValueError(f"The graph has no edge from {names[j]!r} to {names[i]!r}.")
         grid = np.linspace(table.low[j].item(), table.high[j].item(), points)
         grid = grid * table.scale[j].item() + table.mean[j].item()
-        rows = row_order(self._kept[column_order(self._kept)], 0)[:_BACKGROUND_ROWS]
-        inputs = self._kept_rows()[:, None, rows].cpu().repeat(1, points, 1)
+        index = pd.Index(grid, name=names[j])
+        if (levels := table.source.levels.get(j)) is not None:
+            grid, points = np.array(levels.values), len(levels.values)
+            index = pd.Index(levels.labels(), name=names[j])
+        kept, rows = self._kept.cpu(), self._kept.shape[1]
+        standard = (kept[: len(names)] - table.mean[:, None]) / table.scale[:, None]
+        background = least(RowKeys()(standard.square().sum(0)), 1)[: min(_BACKGROUND_ROWS, rows)]
+        inputs = kept[:, None, background].repeat(1, points, 1)
         inputs[j] = torch.from_numpy(grid)[:, None]
         with torch.no_grad():
             curve = self._system().mean(i, inputs.flatten(1)).view(points, -1).mean(-1)
-        return pd.Series(curve.numpy(), pd.Index(grid, name=names[j]), name=names[i])
+        return pd.Series(curve.numpy(), index, name=names[i])
 
     def plot_edge(self, cause: Variable, effect: Variable, ax: Any = None) -> "Figure":
         """Draw `edge_shape` with matplotlib, and return the figure."""

@@ -17,12 +17,16 @@ from torchlingam.table.convert import TableLike
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
 
+# With fewer, regressing out every earlier variable leaves the last residuals nearly Gaussian.
+_DENSE_ROWS_PER_VARIABLE = 2
+
 
 class LayeredLiNGAM(OrderEstimator):
     """DirectLiNGAM's model for thousands of variables, ordered a layer at a time (Suzuki, 2024).
 
     A variable joins a layer if it wins the likelihood ratio against every variable that it is
-    significantly correlated with. That rule is this library's, not the paper's.
+    significantly correlated with. That rule is this library's, not the paper's. With under two
+    rows a variable, it regresses on chosen parents alone, and refines the result.
 
     Parameters
     ----------
@@ -77,6 +81,8 @@ class LayeredLiNGAM(OrderEstimator):
         return Traits(spread_rows=by_sums, any_column_order=True)
 
     def _search(self, table: Table, constraints: Constraints) -> Structure:
+        if table.rows < _DENSE_ROWS_PER_VARIABLE * len(table.names):
+            return refined(table, None, constraints)
         found = layered_structure(table, constraints, self.progress, self.level)
         return refined(table, found.order, constraints) if self.refine else found
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from torchlingam.constraints import Constraints
+from torchlingam.dag import Mask
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.ops.contrasts import entropy
 from torchlingam.ops.node_losses import Indices
@@ -16,7 +17,7 @@ from torchlingam.search.eligibility import Eligibility
 from torchlingam.search.families import Sample, feature_family, line_family
 from torchlingam.search.layered import layered_order
 from torchlingam.search.likelihood import Found, Search, edge_cost
-from torchlingam.search.support import supported
+from torchlingam.search.support import coincidences, supported
 from torchlingam.table.gate import Table
 
 # Clear edges are settled by a few thousand rows. The rest get eight times more, and so on.
@@ -59,6 +60,7 @@ class LinearProblem:
         self.sample = sample.renumbered(self.columns.tolist()) if canonical else sample
         self._least_share = 0.0 if table.wide else float(table.factor.diagonal().square().min())
         self.floors = self._floors()
+        self._ignored: Mask | None = None
         if table.is_plain:
             order = torch.from_numpy(self.columns)
             self._gram = (
@@ -80,19 +82,22 @@ class LinearProblem:
     def search(self) -> Search:
         sample = self.sample
         if self.table.is_plain:
-            return Search(
-                line_family(sample, self._gram, self._factor, self.table.rows), self.constraints
-            )
+            family = line_family(sample, self._gram, self._factor, self.table.rows)
+            return Search(family, self.constraints, None, self._ignored)
         discrete = sorted(sample.nominal)
         known = marginals(sample.columns[discrete], range(len(discrete))) if discrete else []
         family = feature_family(sample, dict(zip(discrete, known, strict=True)))
-        return Search(family, self.constraints, self.floors)
+        return Search(family, self.constraints, self.floors, self._ignored)
 
     def best(
         self, start: Indices | None = None, progress: Progress = False, thorough: bool = True
     ) -> tuple[Search, Found]:
         """`start` is an order in the table's numbering."""
-        variables, search = len(self.columns), self.search()
+        variables = len(self.columns)
+        self._ignored = coincidences(
+            self.sample.columns, self.table.rows if self.table.is_plain else self.sample.count
+        )
+        search = self.search()
         start = self._dense_start(progress) if start is None else self.columns.argsort()[start]
         restarts = min(_RESTART_VARIABLES // variables, _MOST_RESTARTS)
         found = search.best(start, restarts * (variables <= _MOST_RESTARTED_VARIABLES and thorough))

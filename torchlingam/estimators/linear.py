@@ -1,5 +1,6 @@
 """The linear estimators: weights for what a search found, and what follows from them."""
 
+import math
 from abc import ABC
 from typing import Any
 
@@ -9,7 +10,7 @@ from torch import Tensor
 
 from torchlingam.analysis import effects
 from torchlingam.constraints import Constraints
-from torchlingam.edges import Edges, Kind
+from torchlingam.edges import Edges, Kind, Shape
 from torchlingam.estimators.base import Equations, Fit
 from torchlingam.estimators.explained import EquationEstimator
 from torchlingam.ops.contrasts import entropy
@@ -45,7 +46,11 @@ class LinearEstimator(EquationEstimator, ABC):
         return Equations(linear_arrows(weights, table.scale), weighted=True)
 
     def _attributes(self, fit: Fit, X: TableLike) -> dict[str, Any]:
-        intercept = fit.equations.arrows.intercepts(fit.table.mean.cpu().numpy())
+        arrows = fit.equations.arrows
+        intercept = arrows.intercepts(fit.table.mean.cpu().numpy())
+        intercept[[*arrows.effect[arrows.shape == Shape.LEVELS], *fit.equations.log_odds]] = (
+            math.nan
+        )
         return super()._attributes(fit, X) | {
             "intercept_": array_like(torch.from_numpy(intercept), X)
         }

@@ -22,6 +22,8 @@ from torchlingam.model.equations import EquationSystem
 from torchlingam.model.mechanisms import Mechanism
 from torchlingam.model.noise import EmpiricalNoise
 from torchlingam.model.structural_model import StructuralModel
+from torchlingam.search.families import even_noise
+from torchlingam.table.any_size import read_like
 from torchlingam.table.convert import TableLike
 from torchlingam.table.gate import Table
 from torchlingam.variables import Variable
@@ -46,7 +48,8 @@ def full_precision(method: Method) -> Method:
 class FittedEstimator(BaseEstimator):
     graph_: CausalGraph
     _table: Table  # with no rows
-    _kept: Tensor  # a sample of its standardised rows
+    _kept: Tensor  # a sample of its rows, as the equations take them
+    _is_curved: bool
     _constraints: Constraints
     _linear: Edges  # the weights of the variables that have no mechanism
     _mechanisms: Mapping[int, Mechanism]
@@ -67,11 +70,24 @@ class FittedEstimator(BaseEstimator):
         return self._built["model"]
 
     def _structural_model(self) -> StructuralModel:
-        columns = self._kept_rows()
+        columns = self._kept.clone()
         equations = self._system().to(columns.device).requires_grad_()
-        streams = torch.from_numpy(effects.districts(self.graph_)).to(columns.device)
-        noise = EmpiricalNoise(equations.noise(columns), streams)
-        return StructuralModel(self._table.coding, equations, noise)
+        noise = self._own_noise(equations.noise(columns), columns)
+        for variable, mechanism in self._mechanisms.items():
+            if mechanism.is_discrete and mechanism.parents:
+                noise[variable] = even_noise(noise.shape[1], noise)
+        streams = np.append(effects.districts(self.graph_), len(self.graph_.names))[: len(noise)]
+        law = EmpiricalNoise(noise, torch.from_numpy(streams).to(columns.device))
+        return StructuralModel(self._table.coding, equations, law)
+
+    def _own_noise(self, noise: Tensor, columns: Tensor) -> Tensor:
+        """Where an experiment set a variable, it borrows the noise of its other rows."""
+        for variable, groups in self._table.source.set_in.items():
+            was_set = torch.isin(columns[-1], columns.new_tensor(groups))
+            if len(others := noise[variable, ~was_set]):
+                places = even_noise(int(was_set.sum()), noise) * len(others)
+                noise[variable, was_set] = others[places.long()]
+        return noise
 
     @full_precision
     def effect(
@@ -103,21 +119,16 @@ class FittedEstimator(BaseEstimator):
         question = Question(j, i, cast(Any, pair), confidence, forbidden, upstream)
         return answer(question, self._like_fitted(X), self.graph_, self._is_curved)
 
-    @property
-    def _is_curved(self) -> bool:
-        return bool(self._mechanisms)
-
     def _upstream(self) -> Mask:
         return effects.upstream(self.graph_, vars(self).get("causal_order_"))
 
     def _like_fitted(self, X: TableLike) -> Table:
         check_is_fitted(self)
-        return self._table.like(X)
+        return X if isinstance(X, Table) else read_like(self._table, X)
 
     def _system(self) -> EquationSystem:
         """A copy of the fitted equations."""
-        return EquationSystem.of(self._linear, self._table.mean, self._mechanisms)
-
-    def _kept_rows(self) -> Tensor:
-        mean, scale = (part.to(self._kept.device) for part in (self._table.mean, self._table.scale))
-        return torch.addcmul(mean[:, None], self._kept, scale[:, None])
+        mean = torch.nn.functional.pad(
+            self._table.mean, (0, len(self._kept) - len(self._table.mean))
+        )
+        return EquationSystem.of(self._linear, mean, self._mechanisms)

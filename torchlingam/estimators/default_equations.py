@@ -1,0 +1,57 @@
+"""The weights, shapes and mechanisms of what the default's search selected."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from torchlingam.analysis.slopes import is_binary, slopes
+from torchlingam.edges import Edges, Kind, Shape
+from torchlingam.estimators.base import Equations
+from torchlingam.model.fitting import MechanismFitter
+from torchlingam.regression.curves import Array, Curve
+from torchlingam.search.structure import Selection
+from torchlingam.table.gate import Table
+
+# A warp that is this close to a line, in correlation, is shown as one.
+_STRAIGHT = 0.99
+
+
+def selected_arrows(selection: Selection, weights: Array) -> Edges:
+    """In the order of the selection's edges."""
+    found = selection.found
+    arrows = Edges.of(found.parent, found.child, weights, Kind.DIRECTED)
+    kind = np.where(selection.undecided, Kind.UNDECIDED, Kind.DIRECTED).astype(np.int8)
+    return replace(
+        arrows, kind=kind, strength=selection.strength, shape=np.full_like(kind, Shape.LINE)
+    )
+
+
+def equations_with_features(table: Table, selection: Selection, weights: Array | None) -> Equations:
+    """For curves, levels, groups or gaps. A plain table's `weights` come from its factor."""
+    found, levels, grouped = selection.found, table.source.levels, table.source.groups is not None
+    fitter = MechanismFitter(selection, table.mean.cpu().numpy(), table.scale.cpu().numpy())
+    arrows = selected_arrows(selection, np.empty(len(found.child)) if weights is None else weights)
+    bent = np.array([not _is_straight(basis) for basis in selection.bases])
+    discrete = np.isin(range(len(bent)), list(levels))
+    arrows.shape[found.whole | bent[found.parent] | bent[found.child]] = Shape.CURVE
+    mechanisms = {}
+    for child in range(len(bent)):
+        edges = np.flatnonzero(found.child == child)
+        if weights is None and len(edges):
+            arrows.weight[edges] = slopes(table, child, found.parent[edges].tolist()).values
+        if child in levels:
+            mechanisms[child] = fitter.discrete(child, levels[child].values).mechanism
+        elif grouped or found.whole[edges].any() or (selection.flexible and len(edges)):
+            mechanisms[child], spread = fitter.continuous(child)
+            straight = edges[arrows.shape[edges] == Shape.LINE]
+            arrows.shape[straight[np.isin(found.parent[straight], spread)]] = Shape.SPREAD
+    by_levels = (found.whole & discrete[found.parent]) | (found.outputs[found.child] > 1)
+    by_levels |= np.isnan(arrows.weight)
+    arrows.shape[by_levels], arrows.weight[by_levels] = Shape.LEVELS, 1
+    log_odds = [child for child in np.unique(found.child).tolist() if is_binary(table, child)]
+    curved = selection.flexible or bool(by_levels.any() or discrete[found.child].any())
+    return Equations(arrows.tidied(), True, mechanisms, log_odds=log_odds, curved=curved)
+
+
+def _is_straight(basis: Curve) -> bool:
+    return bool(np.corrcoef(basis.knots, basis.values[0])[0, 1] > _STRAIGHT)

@@ -1,0 +1,107 @@
+"""The default's search: linear first, and flexible where that measurably misfits."""
+
+import numpy as np
+import torch
+
+from torchlingam.constraints import Constraints
+from torchlingam.errors import DataError
+from torchlingam.estimators.likelihood_fits import LinearProblem, feature_rows
+from torchlingam.estimators.progress import Progress
+from torchlingam.search.flexible import Flexible
+from torchlingam.search.likelihood import Found, Search
+from torchlingam.search.misfit import MOST_CROSSED_VARIABLES, dependence
+from torchlingam.search.structure import Selection, Structure
+from torchlingam.table.device import check_memory
+from torchlingam.table.gate import Table
+
+# In log likelihood a cell. Hidden causes, errors of measurement and a search's own slips stay under
+# these; curves and spreads that turn edges are ten times higher.
+_LEAST_DEPENDENCE, _LEAST_MISFIT = 0.002, 0.005
+# A misfit in one corner is not thinned out over more variables than this.
+_CORNER = 20
+_RESTART_VARIABLES, _MOST_RESTARTS = 240, 12
+MOST_FLEXIBLE_VARIABLES = 1000
+# Three scales' features, spreads and targets, with their temporaries.
+_FLEXIBLE_BYTES_PER_CELL = 8 * 11 * 6
+
+
+def default_structure(
+    table: Table,
+    constraints: Constraints,
+    mechanisms: str,
+    progress: Progress,
+    thorough: bool = True,
+) -> Structure:
+    variables = len(table.names)
+    if mechanisms == "flexible" and variables > MOST_FLEXIBLE_VARIABLES:
+        raise DataError(
+            f"Flexible mechanisms take up to {MOST_FLEXIBLE_VARIABLES:,} variables; there are "
+            f"{variables:,}. Use mechanisms='linear'."
+        )
+    problem = LinearProblem(table, constraints)
+    search, found = problem.best(progress=progress, thorough=thorough)
+    if mechanisms == "linear":
+        return _structure(problem, search, found, "Fitted linear mechanisms, as asked.")
+    cells = variables if variables > MOST_CROSSED_VARIABLES else min(variables, _CORNER)
+    if mechanisms == "auto":
+        if dependence(search, found, problem.sample.seen) <= _LEAST_DEPENDENCE * cells:
+            return _structure(problem, search, found, "Fitted linear mechanisms: no curve showed.")
+        if variables > MOST_FLEXIBLE_VARIABLES:
+            note = (
+                "Fitted linear mechanisms, which misfit: there are too many variables for curves."
+            )
+            return _structure(problem, search, found, note)
+
+    rows = min(feature_rows(table), table.rows)
+    need = _FLEXIBLE_BYTES_PER_CELL * rows * variables
+    check_memory(need, table.columns.device, f"A flexible fit of {variables:,} variables")
+    sample = (
+        table.sample(rows, True, problem.columns.tolist()) if table.is_plain else problem.sample
+    )
+    flexible = Flexible(sample, problem.constraints, problem.floors)
+    misfit = flexible.misfit(found)
+    gain = f"{misfit.gains.sum():.2g} a row in log likelihood"
+    if mechanisms == "auto" and misfit.gains.sum() <= _LEAST_MISFIT * cells:
+        note = f"Fitted linear mechanisms: curves and changing spreads would gain only {gain}."
+        return _structure(problem, search, found, note)
+    problem.sample = sample
+    restarts = min(_RESTART_VARIABLES // variables, _MOST_RESTARTS) * thorough
+    note = (
+        f"Fitted flexible mechanisms: curves and changing spreads gain {gain} over straight lines."
+    )
+    return _structure(problem, *flexible.best(found, misfit, restarts), note)
+
+
+def _structure(problem: LinearProblem, search: Search, found: Found, note: str) -> Structure:
+    table, family, columns = problem.table, search.family, problem.columns
+    flexible, back = family.data.bandwidth > 0, columns.argsort().tolist()
+    edges = np.lexsort((columns[found.parent], columns[found.child]))
+    strengths, found = search.strengths(found.terms())[edges], found.renumbered(columns)
+    selection = Selection(found, strengths, found.margin < search.clear_margin)
+    notes = [note]
+    if family.bases:
+        bases, spreads = ([curves[v] for v in back] for curves in (family.bases, family.spreads))
+        sample = problem.sample.renumbered(back)
+        selection = selection._replace(
+            sample=sample, bases=bases, spreads=spreads, flexible=flexible
+        )
+        if (rows := feature_rows(table)) < table.rows:
+            notes.append(f"The graph rests on about {rows:,} of the rows, drawn at random.")
+    if undecided := int(selection.undecided.sum()):
+        notes.append(
+            f"The data do not decide the direction of {undecided:,} of {len(edges):,} edges."
+        )
+    device = table.factor.device
+    order = torch.from_numpy(found.order).to(device)
+    parents = torch.zeros(len(order), len(order), dtype=torch.bool, device=device)
+    parents[torch.from_numpy(found.child).to(device), torch.from_numpy(found.parent).to(device)] = (
+        True
+    )
+    choices = {
+        "mechanisms_": "flexible" if flexible else "linear",
+        "method_": "layered" if table.rows_to_spare else "high-dimensional",
+        "refined_": True,
+    }
+    return Structure(
+        order, parents=parents, selection=selection, notes=tuple(notes), choices=choices
+    )
