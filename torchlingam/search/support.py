@@ -38,7 +38,9 @@ def unit_variance_(values: Tensor) -> Tensor:
 
 def evidence(squares: Tensor, kurtoses: Tensor, rows: float) -> Tensor:
     """In log likelihood, from squared z-scores and the product of the two ends' kurtoses."""
-    return poisson_square(squares, ((kurtoses - _GAUSSIAN_KURTOSES).clamp(min=0) / rows).sqrt()) / 2
+    jump = ((kurtoses - _GAUSSIAN_KURTOSES).clamp(min=0) / rows).sqrt()
+    # A count's tail lies nearer to its bound than a Gaussian's, for which the price is set.
+    return poisson_square(squares, jump) / 2 - (jump * squares.sqrt()).log1p()
 
 
 def coincidences(columns: Tensor, count: float) -> Mask | None:
