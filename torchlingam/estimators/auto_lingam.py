@@ -15,11 +15,12 @@ from torchlingam.errors import check_option, listing
 from torchlingam.estimators.base import CausalEstimator, Equations, Fit
 from torchlingam.estimators.default_equations import equations_with_features, selected_arrows
 from torchlingam.estimators.default_search import default_structure
+from torchlingam.estimators.likelihood_fits import feature_rows
 from torchlingam.estimators.linear import LinearEstimator
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.estimators.questions import full_precision
 from torchlingam.estimators.traits import Traits
-from torchlingam.regression.linear import parent_weights
+from torchlingam.regression.linear import listed_weights
 from torchlingam.regression.rule import Rule
 from torchlingam.search.structure import Structure
 from torchlingam.search.weights import structure_weights
@@ -192,18 +193,18 @@ class AutoLiNGAM(LinearEstimator):
             self._warn_if_set(_REGRESSION_OPTIONS, "curves, categories, groups or gaps")
         if not table.is_plain:
             return equations_with_features(table, selection, None)
-        rule = self._stated_rule
+        rule, found = self._stated_rule, selection.found
+        child, parent = (
+            torch.from_numpy(a).to(table.factor.device) for a in (found.child, found.parent)
+        )
         if selection.flexible or (rule == Rule() and self.criterion == "auto"):
-            weights = parent_weights(table.factor, table.rows, structure.possible_parents())
+            weights = listed_weights(table.factored, found.child, found.parent)
         else:
-            rows = table.sample(table.rows, True).columns if rule.cross_validates else None
+            rows = table.sample(feature_rows(table), True).columns if rule.cross_validates else None
             count = table.rows if rows is None else rows.shape[1]
             weights = structure_weights(structure, table.factor, count, rule, constraints, rows)
-        child, parent = (
-            torch.from_numpy(a).to(weights.device)
-            for a in (selection.found.child, selection.found.parent)
-        )
-        values = (weights[child, parent] * table.scale[child] / table.scale[parent]).cpu().numpy()
+            weights = weights[child, parent]
+        values = (weights * table.scale[child] / table.scale[parent]).cpu().numpy()
         if selection.flexible:
             return equations_with_features(table, selection, values)
         return Equations(selected_arrows(selection, values)[values != 0].tidied(), weighted=True)

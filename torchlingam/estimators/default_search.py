@@ -44,13 +44,11 @@ def default_structure(
         return _structure(problem, search, found, "Fitted linear mechanisms, as asked.")
     cells = variables if variables > MOST_CROSSED_VARIABLES else min(variables, _CORNER)
     if mechanisms == "auto":
+        if variables > MOST_FLEXIBLE_VARIABLES:
+            note = "Fitted linear mechanisms: there are too many variables to look for curves."
+            return _structure(problem, search, found, note)
         if dependence(search, found, problem.sample.seen) <= _LEAST_DEPENDENCE * cells:
             return _structure(problem, search, found, "Fitted linear mechanisms: no curve showed.")
-        if variables > MOST_FLEXIBLE_VARIABLES:
-            note = (
-                "Fitted linear mechanisms, which misfit: there are too many variables for curves."
-            )
-            return _structure(problem, search, found, note)
 
     rows = min(feature_rows(table), table.rows)
     need = _FLEXIBLE_BYTES_PER_CELL * rows * variables

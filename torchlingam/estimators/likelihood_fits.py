@@ -31,7 +31,8 @@ _DEEP_SHARE, _FACTOR_SHARE = 1e-6, 1e-4
 # The dense layered order is the surer start, and in this range no slower than the sparse one.
 _DENSE_START_VARIABLES = range(33, 257)
 LAYER_LEVEL = 0.01
-_RESTART_VARIABLES, _MOST_RESTARTS, _MOST_RESTARTED_VARIABLES = 600, 40, 128
+# A restart costs about variables * (variables + rows / 10).
+_RESTART_WORK, _MOST_RESTARTS = 400_000, 40
 
 
 def feature_rows(table: Table) -> int:
@@ -62,13 +63,16 @@ class LinearProblem:
         self.floors = self._floors()
         self._ignored: Mask | None = None
         if table.is_plain:
-            order = torch.from_numpy(self.columns)
+            order = torch.from_numpy(self.columns).to(table.factor.device)
             self._gram = (
-                table.correlations().cpu()[order[:, None], order]
+                table.correlations()
+                .index_select(0, order)
+                .gather(1, order.expand(variables, -1))
+                .cpu()
                 if canonical
                 else table.correlations().cpu()
             )
-            self._factor = table.factor.cpu()[order] if self._least_share < _FACTOR_SHARE else None
+            self._factor = table.factor[order].cpu() if self._least_share < _FACTOR_SHARE else None
 
     def _floors(self) -> Array:
         """A column with more gaps than the others has fewer rows than the price allows for."""
@@ -99,8 +103,8 @@ class LinearProblem:
         )
         search = self.search()
         start = self._dense_start(progress) if start is None else self.columns.argsort()[start]
-        restarts = min(_RESTART_VARIABLES // variables, _MOST_RESTARTS)
-        found = search.best(start, restarts * (variables <= _MOST_RESTARTED_VARIABLES and thorough))
+        restarts = _RESTART_WORK // (variables * (variables + self.sample.columns.shape[1] // 10))
+        found = search.best(start, min(restarts, _MOST_RESTARTS) * thorough)
         search, found = self._with_more_rows(search, found, Search.again)
         return search, supported(search, found)
 

@@ -33,7 +33,8 @@ def jump_size(first_kurtosis: Tensor, second_kurtosis: Tensor, rows: int) -> Ten
 def kurtosis(values: Tensor) -> Tensor:
     """Along the last axis, of centred values; 0 where they are all zero."""
     squares = values.square()
-    return (squares.square().mean(-1) / squares.mean(-1).square()).nan_to_num(0)
+    ratio: Tensor = torch.linalg.vector_norm(squares, dim=-1) / squares.sum(-1)
+    return (ratio.square() * values.shape[-1]).nan_to_num(0)
 
 
 def bonferroni(log_p: Tensor) -> Tensor:

@@ -55,7 +55,8 @@ def add_products_(gram: Tensor, block: Tensor) -> None:
     step = max(_LEAST_PANEL, variables // (_PANELS if block.is_cpu else 2) + 1)
     for start in range(0, variables, step):
         panel, end = block[..., start : start + step, :], start + step
-        gram[..., start:end, :end] += panel @ block[..., :end, :].mT
+        target = gram[..., start:end, :end]
+        (target.addmm_ if gram.ndim == 2 else target.baddbmm_)(panel, block[..., :end, :].mT)
 
 
 def lower_product(lower: Tensor, block: Tensor) -> Iterator[Tensor]:
@@ -67,11 +68,17 @@ def lower_product(lower: Tensor, block: Tensor) -> Iterator[Tensor]:
 
 def from_gram(gram: Tensor) -> tuple[Factored, Tensor]:
     """From the lower triangles of (members, variables, variables), and a mask of the sound ones."""
-    gram = gram.tril_().add_(gram.tril(-1).mT)
-    factor, failed = torch.linalg.cholesky_ex(gram)
-    factor = factor.contiguous()
+    step = _LEAST_PANEL if gram.is_cpu else gram.shape[-1]
+    for start in range(0, gram.shape[-1], step):  # a strip at a time, which stays in cache
+        end = start + step
+        square = gram[..., start:end, start:end]
+        square.copy_(square.tril() + square.tril(-1).mT)
+        gram[..., start:end, end:] = gram[..., end:, start:end].mT
+    # LAPACK's upper factor lies in memory as our lower one, so nothing is transposed.
+    upper, failed = torch.linalg.cholesky_ex(gram.mT, upper=True)
+    factor = upper.mT.contiguous()
     whitening = inverse(factor)
-    inflation = torch.linalg.vector_norm(whitening, dim=-2).amax(-1).square()
+    inflation = whitening.square().sum(-2).amax(-1)
     return Factored(factor, gram, whitening), (failed == 0) & (inflation < _CHOLESKY_INFLATION)
 
 
@@ -90,7 +97,7 @@ def factored(columns: Tensor) -> Factored:
     blocks = columns.split(max(block_size(columns.device, variables) - 1, 4 * variables), -1)
     gram = columns.new_zeros(members, variables, variables)
     for block in blocks:
-        add_products_(gram, block)
+        add_products_(*((gram[0], block[0]) if members == 1 else (gram, block)))
     found, sound = from_gram(gram.div_(rows))
     unsound = (~sound).nonzero()[:, 0].tolist()
     for member in unsound:

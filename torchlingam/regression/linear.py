@@ -4,11 +4,13 @@ Weights are standardised, [effect, cause], and in the variables' own numbering. 
 cross-validation needs the `shuffled` columns, whose rows are in a random order.
 """
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from torchlingam.regression.design import Design
-from torchlingam.regression.factor import reordered, triangulate
+from torchlingam.regression.factor import Factored, reordered, triangulate
 from torchlingam.regression.lasso import lasso
 from torchlingam.regression.ridge import ridge
 from torchlingam.regression.rule import Rule
@@ -88,3 +90,24 @@ def parent_weights(
     """For one data set: every variable on its row of the mask `parents`."""
     effects = torch.arange(len(parents), device=parents.device)
     return subset_weights(factor, rows, effects, parents, rule, shuffled=shuffled)
+
+
+def listed_weights(
+    factored: Factored, child: NDArray[np.int64], parent: NDArray[np.int64]
+) -> Tensor:
+    """Least squares for edges that are sorted by child, with an entry for each."""
+    factor, gram, _ = factored
+    weights, counts = factor.new_empty(len(child)), np.bincount(child)
+    for count in np.unique(counts[counts > 0]):
+        children = np.flatnonzero(counts == count)
+        edges = (counts.cumsum() - counts)[children, None] + np.arange(count)
+        both = torch.from_numpy(np.column_stack([parent[edges], children])).to(factor.device)
+        if gram is None:
+            lower = triangulate(factor[both])
+        else:
+            lower = torch.linalg.cholesky_ex(gram[both[..., None], both[:, None]]).L
+        solved = torch.linalg.solve_triangular(
+            lower[:, :-1, :-1], lower[:, -1:, :-1], upper=False, left=False
+        )
+        weights[torch.from_numpy(edges).to(factor.device)] = solved[:, 0]
+    return weights

@@ -33,7 +33,7 @@ class Sample:
         place = np.argsort(order).tolist()
         return replace(
             self,
-            columns=self.columns[list(order)],
+            columns=self.columns.index_select(0, torch.tensor(order, device=self.columns.device)),
             seen=None if self.seen is None else self.seen[list(order)],
             nominal={place[v]: nominal for v, nominal in self.nominal.items()},
             set_in={place[v]: groups for v, groups in self.set_in.items()},
@@ -43,7 +43,12 @@ class Sample:
     def taken(self, rows: Tensor) -> "Sample":
         count = self.count * len(rows) / self.columns.shape[1]
         seen = None if self.seen is None else self.seen[:, rows]
-        taken = replace(self, columns=self.columns[:, rows], count=count, seen=seen)
+        taken = replace(
+            self,
+            columns=self.columns.gather(1, rows.expand(len(self.columns), -1)),
+            count=count,
+            seen=seen,
+        )
         if self.groups is None:
             return taken
         present, groups = self.groups[rows].unique(return_inverse=True)

@@ -29,6 +29,8 @@ FLEXIBLE_MARGIN = 7.5
 
 # A sweep ends after this many steps in a row that only add edges.
 PATIENCE = 3
+# Past both, a variable is moved only if turning one of its edges gains, or comes close.
+_MOST_SWEPT_VARIABLES, _MOST_SWEPT_CELLS = 64, 100_000
 # Trying every earlier variable as a parent of every other costs their square in passes over rows.
 _MOST_POLISHED_VARIABLES = 128
 
@@ -140,6 +142,8 @@ class Search:
             "reselect": bool(self.family.data.nodes[:, 0].any()),
             "measure_margins": True,
             "all_additions": variables <= _MOST_POLISHED_VARIABLES,
+            "sweep_all": variables <= _MOST_SWEPT_VARIABLES
+            or variables * self.family.count <= _MOST_SWEPT_CELLS,
             "patience": PATIENCE,
             "restarts": 0,
             "clear_margin": self.clear_margin,

@@ -17,7 +17,7 @@ from torchlingam.search.support import evidence, squashed, unit_variance_
 
 # Past this, every pair would cost several times the correlations, so only edges are tested.
 MOST_CROSSED_VARIABLES = 256
-_MOST_CELLS, _LEAST_ROWS = 1 << 18, 1000
+_MOST_CELLS, _LEAST_ROWS = 1 << 17, 1000
 # Half the quartiles' range, over the mean deviation: 0.85 for a Gaussian, and 0.6 for a lognormal.
 _SPIKE_SHARE, _SPIKE_ROWS = 0.15, 256
 

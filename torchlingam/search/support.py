@@ -76,8 +76,9 @@ def supported(search: Search, found: Found) -> Found:
     tails = kurtosis(features[: family.grams.shape[1]].float()).double().cpu().numpy()
     by_line, by_block = tails[nodes.first], np.maximum.reduceat(tails, nodes.first)
     while len(found.child):
-        strengths = search.strengths(found.terms()).clip(max=1 - 1e-9)
-        squares = torch.from_numpy(-family.count * np.log1p(-(strengths**2)))
+        # Close to the likelihood ratio, but bounded: a few rare values can be fitted exactly.
+        shares = search.strengths(found.terms()) ** 2
+        squares = torch.from_numpy(family.count * shares * (1 + shares))
         whole = found.whole | (found.outputs[found.child] > 1)
         ends = np.where(
             whole, by_block[[found.child, found.parent]], by_line[[found.child, found.parent]]

@@ -27,7 +27,7 @@ from torchlingam.table.convert import Source, TableLike, read_source
 from torchlingam.table.device import Device, check_memory, resolve_device
 from torchlingam.table.imputation import Imputation
 from torchlingam.table.rounding import check_no_rounded_copies
-from torchlingam.table.sampling import RowKeys, least
+from torchlingam.table.sampling import RowKeys, least, row_squares
 from torchlingam.table.sharded import Sharded, read_on_every_rank
 from torchlingam.variables import Variables
 
@@ -138,29 +138,30 @@ class Table:
             if rows > held and held < self.rows:
                 columns = self.draw(rows, order)
                 if shuffled:  # by keys of their own, since they come as the user had them
-                    keys = RowKeys()(torch.linalg.vector_norm(columns, dim=0).square_())
+                    keys = RowKeys()(row_squares(columns))
                     columns = columns[:, keys.argsort()]
                 return Sample(columns, columns.shape[1])
             sample = Sample(self.columns[:, :rows], min(rows, held))
         elif self.row_set.spread:
-            chosen = least(keys := self._keys(), rows / self.rows)
+            chosen = least(keys := self._keys, rows / self.rows)
             keyed = self.row_set.joined(torch.cat([keys[None, chosen], self.columns[:, chosen]]))
             sample = Sample(keyed[1:, keyed[0].argsort()], keyed.shape[1])
         elif rows >= self.rows and not shuffled:
             sample = self.whole()
         else:
-            sample = self.whole().taken(least(self._keys(), rows / self.rows))
+            sample = self.whole().taken(least(self._keys, rows / self.rows))
         return sample if order is None else sample.renumbered(order)
 
     def correlations(self) -> Tensor:
         return self.factor @ self.factor.T if self.factored.gram is None else self.factored.gram
 
+    @cached_property
     def _keys(self) -> Tensor:
-        squares = torch.linalg.vector_norm(self.columns, dim=0).square_()
+        squares = row_squares(self.columns)
         if discrete := sorted(self.source.levels):
             # By how rare each level is, which its number does not change.
             rest = sorted(set(range(len(self.columns))) - set(discrete))
-            squares = torch.linalg.vector_norm(self.columns[rest], dim=0).square_()
+            squares = row_squares(self.columns[rest])
             for variable in discrete:
                 _, level, counts = self.columns[variable].unique(
                     return_inverse=True, return_counts=True

@@ -12,6 +12,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from torchlingam.ops.blocks import block_size
+
 _GOLDEN = (math.sqrt(5) - 1) / 2
 # Large enough to lose all trace of a row's length, and small enough that rounding moves few rows.
 _TURNS = 1024 + _GOLDEN
@@ -44,3 +46,11 @@ def least(keys: Tensor, share: float) -> Tensor:
     """The places of the keys under `share`, least first."""
     places = (keys < share).nonzero()[:, 0]
     return places[keys[places].argsort()]
+
+
+def row_squares(columns: Tensor) -> Tensor:
+    """Of (variables, rows), a few variables at a time so that the squares stay in cache."""
+    squares = columns.new_zeros(columns.shape[1])
+    for some in columns.split(block_size(columns.device, columns.shape[1], on_cpu=1 << 16)):
+        squares += some.square().sum(0)
+    return squares

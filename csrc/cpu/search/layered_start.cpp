@@ -20,7 +20,6 @@ constexpr double kMostChanceLoss = 10, kChanceShareOfWin = 0.2;
 struct Duel {
   int32_t rival;
   FitPointer own_first, then_rival, rival_first, then_own;
-  FitPointer rivals_fit;  // on its own parents alone
 
   double loss() const {
     return own_first->score + then_rival->score - rival_first->score - then_own->score;
@@ -29,7 +28,7 @@ struct Duel {
 
 struct Contender {
   FitPointer fit, blanket;
-  FitPointer published;          // the fit, as other threads may read it
+  FitPointer published;          // the fit when last judged, which other threads may read
   std::vector<int32_t> met;      // with this fit
   std::vector<int32_t> excused;  // those that it lost to by chance
   std::vector<Duel> duels;
@@ -96,11 +95,11 @@ class Layering {
   void prepare(int32_t v, Wave wave) {
     Contender& own = all_[v];
     if (wave == kStrongest) {
-      const FitPointer fit = sets_.settle(own.published, [&](int32_t u) { return ordered_[u]; });
+      const FitPointer fit = sets_.settle(own.fit, [&](int32_t u) { return ordered_[u]; });
       if (fit != own.fit) own.fit = fit, own.met.clear(), own.best_win = 0;
     }
     if (wave == kBlanket && !own.blanket)
-      own.blanket = sets_.settle(own.fit, [](int32_t) { return true; });
+      own.blanket = sets_.settle(own.fit, [](int32_t) { return true; }, kMostRivals[kBlanket]);
     std::vector<Change> rivals;
     for (const Change& change : sets_.scanned(*own.fit).changes) {
       const int32_t u = parent_of(change.term);
@@ -123,7 +122,7 @@ class Layering {
 
   Duel duel(const Fit& fit, Term rival) {
     const int32_t v = fit.child, u = parent_of(rival);
-    const FitPointer other = sets_.settle(all_[u].published, [&](int32_t j) { return ordered_[j]; });
+    const FitPointer& other = all_[u].published;
     std::vector<Term> known = fit.terms;
     for (Term term : other->terms)
       if (!fit.has(parent_of(term))) known.push_back(term);
@@ -131,7 +130,7 @@ class Layering {
     const FitPointer own_first = sets_.find(v, known), rival_first = sets_.find(u, known);
     const bool whole = is_whole(rival) && problem_.nodes[v].block.width > 1;
     return {u, own_first, sets_.with(*rival_first, whole ? term_of(v, true) : sets_.plain_term(v)),
-            rival_first, sets_.with(*own_first, rival), other};
+            rival_first, sets_.with(*own_first, rival)};
   }
 
   void judge(int32_t v) {
@@ -140,7 +139,6 @@ class Layering {
     for (const Duel& duel : own.duels) own.best_win = std::max(own.best_win, -duel.loss());
     const double chance = std::min(kMostChanceLoss, kChanceShareOfWin * own.best_win) + kTie;
     for (const Duel& duel : own.duels) {
-      all_[duel.rival].published = duel.rivals_fit;
       if (!(duel.loss() > chance)) continue;
       remove_if(own.met, [&](int32_t u) { return u == duel.rival; });
       if (duel.loss() > own.loss + kTie) own.loss = duel.loss(), own.waits_for = duel.rival;

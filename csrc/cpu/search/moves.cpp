@@ -3,6 +3,10 @@
 namespace torchlingam {
 namespace {
 
+// A variable that loses a parent may need that one's parents instead. If it wants this many more,
+// it is gathering its siblings as proxies, which for a hub's child goes on and on and never pays.
+constexpr size_t kSpareTerms = 3;
+
 bool holds(const std::vector<int32_t>& values, int32_t value) {
   return std::find(values.begin(), values.end(), value) != values.end();
 }
@@ -33,11 +37,12 @@ void Moves::sweep_one_way(int32_t v, int step, int64_t patience, std::vector<Mov
       continue;
     const auto for_own = [&](int32_t j) { return place[j] < at || (j == u && !leftwards); };
     const auto for_other = [&](int32_t j) { return j == v ? leftwards : place[j] < at; };
+    const size_t most_new = kSpareTerms + std::max(own->terms.size(), old->terms.size());
     if (!leftwards || own->has(u))
-      own = sets_.settle(leftwards ? sets_.without(*own, u) : own, for_own);
+      own = sets_.settle(leftwards ? sets_.without(*own, u) : own, for_own, most_new);
     FitPointer other = old;
     if (leftwards || old->has(v))
-      other = sets_.settle(leftwards ? old : sets_.without(*old, v), for_other);
+      other = sets_.settle(leftwards ? old : sets_.without(*old, v), for_other, most_new);
     change += own->quick() - move[0]->quick() + other->quick() - old->quick();
     move[0] = std::move(own);
     if (other != old) move.push_back(std::move(other));
@@ -126,13 +131,19 @@ Move Moves::tuck(int32_t parent, int32_t child) const {
     for (int32_t between = at + 1; problem_.before && between < place[u]; ++between)
       if (problem_.precedes(graph_.order[between], u)) carry(graph_.order[between]);
   }
-  Move move{
-      sets_.settle(graph_.fits[parent], [&](int32_t j) { return place[j] < at || is_carried[j]; })};
-  for (int32_t u : carried)
-    if (graph_.fits[u]->has(parent))
-      move.push_back(sets_.settle(sets_.without(*graph_.fits[u], parent), [&](int32_t j) {
-        return place[j] < at || (is_carried[j] && place[j] < place[u]);
-      }));
+  Move move{nullptr};
+  size_t most_new = kSpareTerms;
+  for (int32_t u : carried) {
+    if (!graph_.fits[u]->has(parent)) continue;
+    const auto earlier = [&](int32_t j) {
+      return place[j] < at || (is_carried[j] && place[j] < place[u]);
+    };
+    move.push_back(sets_.settle(sets_.without(*graph_.fits[u], parent), earlier,
+                                kSpareTerms + graph_.fits[parent]->terms.size()));
+    most_new += graph_.fits[u]->terms.size();
+  }
+  const auto earlier = [&](int32_t j) { return place[j] < at || is_carried[j]; };
+  move[0] = sets_.settle(graph_.fits[parent], earlier, most_new);
   return move;
 }
 

@@ -4,6 +4,7 @@
 
 #include <numeric>
 #include <random>
+#include <set>
 
 #include "layered_start.h"
 #include "moves.h"
@@ -39,7 +40,7 @@ class Search {
 
   Found run() {
     if (plan_.reorder) climb();
-    for (int64_t k = 0; k < plan_.restarts && in_doubt(); ++k) restart();
+    for (int64_t k = 0; k < plan_.restarts && !doubtful().empty(); ++k) restart();
     if (plan_.reselect && polish() && plan_.reorder) climb(), polish();
     if (plan_.measure_margins && !margins_hold_) reverse_edges(false);
     sets_.score(fits_of(focus()));
@@ -179,10 +180,18 @@ class Search {
 
   void climb() {
     const auto sweep = [&](int32_t v) { return moves_.sweep(v, plan_.patience); };
-    do {
-      while (descend(focus(), sweep)) {
-      }
-    } while (reverse_edges(true));
+    if (plan_.sweep_all) {
+      do {
+        while (descend(focus(), sweep)) {
+        }
+      } while (!reverse_edges(true).empty());
+      return;
+    }
+    for (bool moved = true; moved;) {
+      std::vector<int32_t> unsettled = reverse_edges(true);
+      moved = !unsettled.empty();
+      moved |= descend(moved ? unsettled : doubtful(), sweep);
+    }
   }
 
   bool polish() {
@@ -190,7 +199,7 @@ class Search {
   }
 
   // Measures the margins, and if `improve` turns the edges whose margins are negative.
-  bool reverse_edges(bool improve) {
+  std::vector<int32_t> reverse_edges(bool improve) {
     moves_.find_reversible_edges();
     const std::vector<int32_t> children = focus();
     const Proposals proposals = scored(children, [&](int32_t v) { return moves_.reversals(v); });
@@ -215,14 +224,17 @@ class Search {
         for (const FitPointer& fit : move) after[fit->child] = nullptr;
       }
     margins_hold_ = true;
-    return improve && !make_best(children, proposals).empty();
+    return improve ? make_best(children, proposals) : std::vector<int32_t>{};
   }
 
-  bool in_doubt() const {
-    for (const std::vector<double>& margins : margins_)
-      for (double margin : margins)
-        if (margin < plan_.clear_margin) return true;
-    return false;
+  // The ends of the edges whose margins are not clear.
+  std::vector<int32_t> doubtful() const {
+    std::set<int32_t> ends;
+    for (size_t v = 0; v < margins_.size(); ++v)
+      for (size_t t = 0; t < margins_[v].size(); ++t)
+        if (margins_[v][t] < plan_.clear_margin)
+          ends.insert({static_cast<int32_t>(v), parent_of(graph_.fits[v]->terms[t])});
+    return {ends.begin(), ends.end()};
   }
 
   double total() {

@@ -10,6 +10,7 @@ struct Plan {
   std::vector<std::vector<Term>> terms;  // and from these, if given, in place of a selection
   std::vector<int32_t> focus;            // the variables to look at first; if empty, all
   bool reorder, reselect, measure_margins, all_additions;
+  bool sweep_all;  // or only where a reversal gains, or comes close
   int64_t patience, restarts;
   double clear_margin;  // restarts end once no margin is under this
 };

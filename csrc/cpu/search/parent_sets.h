@@ -23,8 +23,9 @@ class ParentSets {
 
   // Stepwise selection by the quick score, adding only parents for which allowed(parent) holds.
   template <class Allowed>
-  FitPointer settle(FitPointer fit, Allowed allowed) {
-    for (;;) {
+  FitPointer settle(FitPointer fit, Allowed allowed, size_t most_new = kNoLimit) {
+    const size_t most_terms = fit->terms.size() + most_new;
+    while (fit->terms.size() < most_terms) {
       const Change* best = nullptr;
       for (const Change& change : scanned(*fit).changes)
         if ((!best || change.saving > best->saving) &&
@@ -36,6 +37,7 @@ class ParentSets {
       if (!(next->quick() < fit->quick())) return fit;  // rounding promised a gain
       fit = std::move(next);
     }
+    return fit;
   }
 
   // Scores, in one batch, those that have no score yet.
@@ -45,6 +47,8 @@ class ParentSets {
   void trim();
 
  private:
+  static constexpr size_t kNoLimit = 1 << 30;
+
   struct Known {
     std::mutex lock;
     std::map<std::vector<Term>, FitPointer> fits;
