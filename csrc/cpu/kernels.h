@@ -91,6 +91,7 @@ struct ScoreKernels {
   // Lists the features that would explain over `least_gain`, or have under `least_novel` of their
   // own, and returns how many.
   int64_t (*candidates)(const Scan& scan, Candidate* out);
+  void (*multiply)(double* out, const double* x, const double* y, int64_t size);
   MeanAndVariance (*moments)(const double* x, int64_t size);
   void (*standardise)(float* out, const double* x, double mean, double rescale, int64_t size);
   // Takes off the mean, and returns the mean magnitude.

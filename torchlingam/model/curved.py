@@ -26,9 +26,10 @@ class CurveSum(Mechanism):
 
 
 class LocationScale(CurveSum):
-    """warp(value) = mean(parents) + exp(log_scale(parents)) * noise
+    """warp(value) = mean + first * second + exp(log_scale) * noise
 
-    `warp` is the knots and values of a rising curve. The log scale keeps within `limits`.
+    Those four are the outputs. `warp` is the knots and values of a rising curve. The log scale
+    keeps within `limits`.
     """
 
     warp: Tensor
@@ -42,8 +43,8 @@ class LocationScale(CurveSum):
         self.register_buffer("limits", limits)
 
     def _location_and_scale(self, parents: Tensor) -> tuple[Tensor, Tensor]:
-        mean, log_scale = self.outputs(parents)
-        return mean, log_scale.clamp(self.limits[0], self.limits[1]).exp()
+        mean, log_scale, first, second = self.outputs(parents)
+        return mean + first * second, log_scale.clamp(self.limits[0], self.limits[1]).exp()
 
     def forward(self, parents: Tensor, noise: Tensor) -> Tensor:
         mean, scale = self._location_and_scale(parents)

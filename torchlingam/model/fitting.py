@@ -8,7 +8,7 @@ from torch import Tensor
 
 from torchlingam.model.curved import LevelChoice, LocationScale
 from torchlingam.model.mechanisms import Mechanism
-from torchlingam.ops.flexible_loss import flexible_losses, spread_slopes
+from torchlingam.ops.flexible_loss import best_interaction, flexible_losses, spread_slopes
 from torchlingam.ops.levels_loss import fit_levels
 from torchlingam.regression.curves import Array, Curve, Marginal, evaluate, padded
 from torchlingam.search.families import parameter_price
@@ -34,6 +34,7 @@ class MechanismFitter:
             mean,
             scale,
         )
+        self.price = parameter_price(self.sample.count) / self.sample.count
         self.columns, self.group = self.sample.columns, list[Curve]()
         if self.sample.groups is not None:
             shares = self.sample.indicators().mean(-1).cpu().numpy()
@@ -84,9 +85,12 @@ class MechanismFitter:
         if not self.selection.flexible:
             spreads = [Curve(curve.knots, curve.values[:0]) for curve in curves]
         features = evaluate(spreads, rows[parents])
-        slopes = self._spread(target - weights @ design, features, spreads)
+        residuals = target - weights @ design
+        fitted, (added, *factors) = self._interaction(residuals, features, parents, spreads)
+        slopes = self._spread(residuals - fitted, features, spreads)
         log_scale = slopes @ features
         intercept, *terms = weights.tolist()
+        means = [a + b for a, b in zip(_combined(curves, np.array(terms)), added, strict=True)]
         by_parent = _combined(spreads, slopes.cpu().numpy())
         mechanism = LocationScale(
             parents,
@@ -94,22 +98,41 @@ class MechanismFitter:
                 np.stack([own.knots * self.scale[child] + self.mean[child], own.values[0]])
             ),
             torch.stack(log_scale.aminmax()).cpu(),
-            intercept=torch.from_numpy(np.array([intercept, 0])),
-            **self._tables(parents, [_combined(curves, np.array(terms)), by_parent], curves),
+            intercept=torch.from_numpy(np.array([intercept - float(fitted.mean()), 0, 0, 0])),
+            **self._tables(parents, [means, by_parent, *factors], curves),
         )
         return Fitted(
             mechanism, [p for p, part in zip(parents, by_parent, strict=True) if part.any()]
         )
+
+    def _interaction(
+        self, residuals: Tensor, features: Tensor, parents: list[int], spreads: list[Curve]
+    ) -> tuple[Tensor, list[list[Array]]]:
+        """Its fitted values; and for each parent, what it adds to the mean and to each factor."""
+        widths = np.array([len(curve.values) for curve in spreads], int)
+        tables = np.zeros((3, widths.sum()))
+        numeric = [
+            p < len(self.selection.bases) and not self.sample.nominal.get(p) for p in parents
+        ]
+        used = np.arange(2) < (widths * np.array(numeric, int))[:, None]
+        fitted = torch.zeros_like(residuals)
+        if used[:, 0].sum() > 1:
+            places = ((widths.cumsum() - widths)[:, None] + np.arange(2)) * used
+            leading = features[torch.from_numpy(places)] * features.new_tensor(used)[..., None]
+            found = best_interaction(residuals[None], leading[None], 2 * self.price)
+            pair, fitted = places[found.pair[0].tolist()], found.fitted[0]
+            np.add.at(tables[0], pair, found.weights[0].cpu().numpy())
+            tables[1, pair[0, 0]], tables[2, pair[1, 0]] = float(found.slope), 1
+        return fitted, [_combined(spreads, row) for row in tables]
 
     def _spread(self, residuals: Tensor, features: Tensor, spreads: list[Curve]) -> Tensor:
         """Weights on the features, which are zero unless a changing spread is the likelier."""
         if len(features) == 0:
             return features.new_zeros(len(features))
         numbers = np.repeat(range(len(spreads)), [len(curve.values) for curve in spreads])
-        price = parameter_price(self.sample.count) / self.sample.count
         batch = residuals[None], features[None], torch.from_numpy(numbers).to(features.device)[None]
-        steady, changing = flexible_losses(*batch, BANDWIDTH, price)
-        return spread_slopes(*batch, price)[0][0] * (changing < steady)
+        steady, changing = flexible_losses(*batch, BANDWIDTH, self.price)
+        return spread_slopes(*batch, self.price)[0][0] * (changing < steady)
 
     def discrete(self, child: int, values: tuple[float, ...]) -> Fitted:
         """`values` are those of its levels, in the user's units."""

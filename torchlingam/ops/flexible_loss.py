@@ -4,6 +4,7 @@ Residuals are (jobs, rows). csrc/cpu/search/flexible_loss.cpp has the same steps
 """
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -38,6 +39,40 @@ def kernel_entropy(residuals: Tensor, bandwidth: float) -> Tensor:
     density = torch.nn.functional.pad(masses, (_REACH, _REACH)).unfold(1, len(taps), 1) @ taps
     log_density = (masses * density.clamp(min=_TINY).log()).sum(-1) / rows
     return centred.hypot(scale).log().mean(-1) + step[:, 0].log() + math.log(rows) - log_density
+
+
+class Interaction(NamedTuple):
+    pair: Tensor  # (jobs, 2)
+    slope: Tensor  # (jobs,): of the product, or zero
+    weights: Tensor  # (jobs, 2, 2): of each one's features, which come with it
+    fitted: Tensor  # (jobs, rows)
+
+
+def best_interaction(residuals: Tensor, features: Tensor, price: float) -> Interaction:
+    """The best product of two parents' first features, if it pays `price` a row.
+
+    `features` is (jobs, parents, 2, rows), and zero for those that take no part. The product counts
+    only for what those parents' own features leave of it.
+    """
+    jobs, parents, _, rows = features.shape
+    centred, leading = residuals - residuals.mean(-1, keepdim=True), features[:, :, 0]
+    variances = (
+        leading.square() @ leading.square().mT / rows - (leading @ leading.mT / rows).square()
+    )
+    explained = ((leading * centred[:, None]) @ leading.mT).square() / (variances + _TINY)
+    best = explained.triu(1).flatten(1).argmax(1)
+    pair = torch.stack([best // parents, best % parents], 1)
+    own = features.take_along_dim(pair[..., None, None], 1) * (best > 0)[:, None, None, None]
+    product, own = own[:, :, 0].prod(1), own.flatten(1, 2)
+    gram = own @ own.mT / rows
+    gram.diagonal(dim1=1, dim2=2).add_(_SPREAD_RIDGE)
+    weights = -torch.linalg.solve_ex(gram, own @ product[..., None] / rows).result
+    novel = product + (weights.mT @ own)[:, 0]
+    covariance = (novel * centred).mean(-1)
+    slope = covariance / (novel.var(-1, correction=0) + _SPREAD_RIDGE)
+    slope = slope * (slope * covariance > 2 * price * centred.square().mean(-1))
+    weights = (slope[:, None, None] * weights).view(jobs, 2, 2)
+    return Interaction(pair, slope, weights, slope[:, None] * novel)
 
 
 def spread_slopes(

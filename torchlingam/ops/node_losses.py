@@ -3,7 +3,7 @@
 A job explains one variable, its child, by some features. Its loss follows the child's likelihood:
 
 - line: the approximate entropy of the standardised residual;
-- flexible: the lesser of `flexible_loss.flexible_losses`;
+- flexible: the lesser of `flexible_loss.flexible_losses`, after its `best_interaction`;
 - levels: that of `levels_loss.fit_levels`, which fits its own weights.
 """
 
@@ -18,7 +18,7 @@ from torch import Tensor
 from torchlingam import _C
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.contrasts import entropy
-from torchlingam.ops.flexible_loss import flexible_losses
+from torchlingam.ops.flexible_loss import best_interaction, flexible_losses
 from torchlingam.ops.levels_loss import fit_levels
 from torchlingam.ops.native import address, register
 
@@ -122,7 +122,20 @@ def _flexible(data: RowData, features: Tensor, jobs: Jobs) -> Tensor:
     terms, blocks = (_up(part, features) for part in spread_terms(data, jobs.parents))
     price = data.parameter_price * data.features.shape[1] / features.shape[1]
     residuals = _residuals(data, features, jobs)
-    return flexible_losses(residuals, features[terms], blocks, data.bandwidth, price).amin(0)
+    nodes = data.layout()
+    widths = (
+        nodes.spread_width[jobs.parents] * (jobs.parents >= 0) * (1 - nodes.nominal[jobs.parents])
+    )
+    used = np.arange(2) < widths[..., None]
+    leading = features[
+        _up((nodes.spread_first[jobs.parents][..., None] + np.arange(2)) * used, features)
+    ]
+    # It pays twice, as the best of several pairs.
+    product = best_interaction(residuals, leading * _up(used, features)[..., None], 2 * price)
+    losses = flexible_losses(
+        residuals - product.fitted, features[terms], blocks, data.bandwidth, price
+    )
+    return losses.amin(0) + 2 * price * (product.slope != 0).double()
 
 
 def _levels(data: RowData, features: Tensor, jobs: Jobs) -> Tensor:

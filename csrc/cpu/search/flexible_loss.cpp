@@ -67,7 +67,61 @@ std::vector<const double*> entering(const double* excess, JobRows& rows,
   return features;
 }
 
+Matrix factored_gram(const std::vector<const double*>& features, int64_t size) {
+  Matrix gram(features.size(), features.size());
+  for (size_t i = 0; i < features.size(); ++i) {
+    for (size_t j = 0; j <= i; ++j)
+      gram[i][j] = kernels().vector->dot(features[i], features[j], size) / size;
+    gram[i][i] += kSpreadRidge;
+  }
+  gram.factorise(kTiny);
+  return gram;
+}
+
 }  // namespace
+
+double remove_interaction(double* residual, JobRows& rows, const std::vector<Block>& parents,
+                          double price) {
+  if (parents.size() < 2) return 0;
+  const ScoreKernels& score = *kernels().score;
+  const auto dot = kernels().vector->dot;
+  const int64_t size = rows.size();
+  thread_local std::vector<double> scratch;
+  scratch.resize(2 * size);
+  double *product = scratch.data(), *novel = product + size;
+  std::vector<const double*> leading;
+  for (const Block& block : parents) leading.push_back(rows.feature(block.first));
+
+  const MeanAndVariance before = score.moments(residual, size);
+  score.centre(residual, before.mean, size);
+  double most = -1;
+  std::array<size_t, 2> pair{};
+  for (size_t a = 0; a < parents.size(); ++a)
+    for (size_t b = a + 1; b < parents.size(); ++b) {
+      score.multiply(product, leading[a], leading[b], size);
+      const double explained = std::pow(dot(product, residual, size), 2) /
+                               (score.moments(product, size).variance + kTiny);
+      if (explained > most) most = explained, pair = {a, b};
+    }
+
+  score.multiply(product, leading[pair[0]], leading[pair[1]], size);
+  std::vector<const double*> features;
+  for (size_t end : pair) {
+    features.push_back(leading[end]);
+    if (parents[end].width > 1) features.push_back(rows.feature(parents[end].first + 1));
+  }
+  std::vector<double> weights;
+  for (const double* feature : features) weights.push_back(-dot(feature, product, size) / size);
+  const Matrix lower = factored_gram(features, size);
+  lower.solve(weights.data()), lower.solve_transposed(weights.data());
+  features.push_back(product), weights.push_back(1);
+  score.combine(novel, features.data(), weights.data(), features.size(), size);
+  const double covariance = dot(novel, residual, size) / size;
+  const double slope = covariance / (score.moments(novel, size).variance + kSpreadRidge);
+  if (!(slope * covariance > 2 * price * before.variance)) return 0;
+  kernels().vector->add_scaled(residual, novel, -slope, size);
+  return price;
+}
 
 double flexible_loss(double* residual, JobRows& rows, const std::vector<Block>& spreads,
                      double bandwidth, double price) {
@@ -84,12 +138,7 @@ double flexible_loss(double* residual, JobRows& rows, const std::vector<Block>& 
   const int64_t count = features.size();
   if (count == 0) return kernel_entropy(residual, size, bandwidth);
 
-  Matrix gram(count, count);
-  for (int64_t i = 0; i < count; ++i) {
-    for (int64_t j = 0; j <= i; ++j) gram[i][j] = dot(features[i], features[j], size) / size;
-    gram[i][i] += kSpreadRidge;
-  }
-  gram.factorise(kTiny);
+  const Matrix gram = factored_gram(features, size);
   std::vector<double> slopes(count, 0), change(count);
   for (int step = 0; step < kSpreadSteps; ++step) {
     if (step > 0) score.excess(excess, scaled, 1 / level, kMostExcess, size);

@@ -41,12 +41,16 @@ double loss_of(const RowData& data, const Jobs& jobs, int64_t job) {
                            rows.size());
   if (child.likelihood == kLine) return standardised_entropy(residual.data(), rows.size());
 
-  std::vector<Block> spreads{data.groups};
+  std::vector<Block> spreads{data.groups}, numeric;
   const int64_t* parents = jobs.parents + job * jobs.most_parents;
-  for (int64_t k = 0, end = unpadded(parents, jobs.most_parents); k < end; ++k)
-    spreads.push_back(data.nodes[parents[k]].spread);
-  return flexible_loss(residual.data(), rows, spreads, data.bandwidth,
-                       data.parameter_price * data.rows / rows.size());
+  for (int64_t k = 0, end = unpadded(parents, jobs.most_parents); k < end; ++k) {
+    const Node& parent = data.nodes[parents[k]];
+    spreads.push_back(parent.spread);
+    if (!parent.nominal && parent.spread.width > 0) numeric.push_back(parent.spread);
+  }
+  const double price = data.parameter_price * data.rows / rows.size();
+  const double paid = remove_interaction(residual.data(), rows, numeric, 2 * price);
+  return paid + flexible_loss(residual.data(), rows, spreads, data.bandwidth, price);
 }
 
 }  // namespace

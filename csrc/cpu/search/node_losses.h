@@ -64,6 +64,11 @@ class JobRows {
 double flexible_loss(double* residual, JobRows& rows, const std::vector<Block>& spreads,
                      double bandwidth, double price);
 
+// Takes the best product of two parents' leading features out of `residual`, if it pays `price`
+// a row. Returns what was paid.
+double remove_interaction(double* residual, JobRows& rows, const std::vector<Block>& parents,
+                          double price);
+
 double levels_loss(const RowData& data, const Node& child, JobRows& rows, const int64_t* terms,
                    int64_t count, int64_t outputs);
 

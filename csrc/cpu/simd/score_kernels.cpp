@@ -93,6 +93,10 @@ __attribute__((flatten)) int64_t candidates(const Scan& scan, Candidate* out) {
   return end - out;
 }
 
+void multiply(double* __restrict out, const double* x, const double* y, int64_t size) {
+  for (int64_t i = 0; i < size; ++i) out[i] = x[i] * y[i];
+}
+
 __attribute__((flatten)) MeanAndVariance moments(const double* x, int64_t size) {
   Doubles sum{}, squares{};
   for_each_vector<double>(0, size, [&](int64_t at, int64_t lanes) {
@@ -165,7 +169,7 @@ __attribute__((flatten)) void softmax(double* logits, int64_t levels, int64_t si
 
 }  // namespace
 
-extern const ScoreKernels score_kernels{combine,         candidates, moments, standardise, centre,
-                                        divide_by_scale, excess,      squash,  softmax};
+extern const ScoreKernels score_kernels{combine, candidates,      multiply, moments, standardise,
+                                        centre,  divide_by_scale, excess,   squash,  softmax};
 
 }  // namespace torchlingam::TORCHLINGAM_ISA
