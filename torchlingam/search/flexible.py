@@ -14,8 +14,8 @@ from torchlingam.search.likelihood import Found, Search
 BANDWIDTH = 0.7
 
 # A model that misfits leaves traces that other variables can explain, in proportion to the misfit.
-# So an edge must gain this share of the misfit around it, up to a partial correlation of 0.2.
-FLOOR_SHARE, MOST_FLOOR = 0.5, 0.02
+# So an edge must gain this share of the misfit around it, up to a partial correlation of 0.28.
+FLOOR_SHARE, MOST_FLOOR = 0.25, 0.04
 
 # In standard deviations: from almost a line to almost the plain logarithm.
 _SHIFTS = 8 / 2.0 ** np.arange(10)[:, None]
