@@ -14,6 +14,8 @@ from torchlingam.regression.curves import LINE, Array, Curve, Marginal, evaluate
 # Spline bases of close variables overlap almost exactly.
 _CURVED_RIDGE = 1e-7
 _STRAIGHT_RIDGE = 1e-11
+# From here on a third coefficient, for a spread that levels off, can pay its price.
+_LEVELLING_ROWS = 2000
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -194,7 +196,8 @@ def _curves(
         return LINE, nothing
     marginal = marginals[variable]
     # On normal scores, a spread can rise or fall, or be least in the middle, and never explodes.
-    spread = marginal.orthonormal(np.stack([marginal.scores, np.hypot(1, marginal.scores)]))
+    shapes = [marginal.scores, np.hypot(1, marginal.scores), np.tanh(marginal.scores)]
+    spread = marginal.orthonormal(np.stack(shapes[: 2 + (sample.count >= _LEVELLING_ROWS)]))
     return marginal.spline(spline_size(sample.count), warps[variable]), spread
 
 

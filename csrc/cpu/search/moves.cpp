@@ -68,10 +68,17 @@ std::vector<Move> Moves::single_changes(int32_t v, bool all_additions) const {
   for (const Change& change : fit.changes)
     if (change.kind == Change::kAdd && graph_.place[parent_of(change.term)] < graph_.place[v])
       moves.push_back({sets_.with(fit, change.term)});
-  if (all_additions && problem_.nodes[v].likelihood == kFlexible)
-    for (int32_t at = 0; at < graph_.place[v]; ++at)
-      if (const int32_t u = graph_.order[at]; !fit.wanted[u] && problem_.tries(v, u))
-        moves.push_back({sets_.with(fit, sets_.plain_term(u))});
+  if (!all_additions || problem_.nodes[v].likelihood != kFlexible) return moves;
+  std::vector<char> follows(problem_.variables, false);
+  for (int32_t u : graph_.order) {
+    const auto leads = [&](Term term) { return follows[parent_of(term)]; };
+    if (graph_.place[u] >= graph_.place[v])
+      follows[u] = u == v || problem_.precedes(v, u) ||
+                   std::any_of(graph_.fits[u]->terms.begin(), graph_.fits[u]->terms.end(), leads);
+    const bool tried = fit.has(u) || (fit.wanted[u] && graph_.place[u] < graph_.place[v]);
+    if (!follows[u] && !tried && problem_.tries(v, u))
+      moves.push_back({sets_.with(fit, sets_.plain_term(u))});
+  }
   return moves;
 }
 
@@ -106,7 +113,14 @@ std::vector<Move> Moves::reversals(int32_t child) const {
   for (Term term : graph_.fits[child]->terms) {
     const int32_t parent = parent_of(term);
     const bool known = problem_.precedes(parent, child) || problem_.forbids(parent, child);
-    moves.push_back(known ? Move{} : tuck(parent, child));
+    Move tucked = known ? Move{} : tuck(parent, child);
+    moves.push_back(tucked);
+    // The quick score drops an edge that, once turned, bears only on the spread.
+    if (tucked.empty() || tucked[0]->has(child) || problem_.nodes[parent].likelihood != kFlexible)
+      tucked.clear();
+    else
+      tucked[0] = sets_.with(*tucked[0], sets_.plain_term(child));
+    moves.push_back(tucked);
     moves.push_back(known || !holds(reversible_[child], parent) ? Move{}
                                                                 : equivalent(parent, child));
   }

@@ -211,7 +211,7 @@ class Search {
         const Move& move = proposals[k][number];
         if (move.empty()) continue;
         const double margin = loss(move);
-        double& own = margins_[children[k]][number / 2];
+        double& own = margins_[children[k]][number / Moves::kReversalsPerEdge];
         own = std::min(own, margin);
         // Any other edge that the move turns is as much in doubt.
         for (const FitPointer& fit : move) after[fit->child] = fit.get();
