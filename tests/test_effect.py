@@ -31,7 +31,7 @@ def test_intervals_cover_effects_too_faint_for_an_edge(weight):
     assert np.mean(covered) >= 0.87
 
 
-@pytest.mark.parametrize("estimator", [tl.RESIT, tl.AutoLiNGAM][:1])
+@pytest.mark.parametrize("estimator", [tl.RESIT, tl.AutoLiNGAM])
 def test_a_curved_effect_is_the_simulators_own(estimator):
     X = clinic(0)
     model = estimator().fit(X)

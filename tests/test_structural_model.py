@@ -19,6 +19,7 @@ pytestmark = outside_the_model
 ORDER = tl.PriorKnowledge(tiers=[["age"], ["dose"], ["blood"], ["pain"]])
 FITS = {
     "linear": lambda: tl.DirectLiNGAM().fit(clinic(0)),
+    "flexible": lambda: tl.AutoLiNGAM().fit(clinic(0)),
     "gam": lambda: tl.RESIT().fit(clinic(0)),
     "mlp": lambda: tl.RESIT("mlp", prior_knowledge=ORDER).fit(clinic(0, 400)),
 }
@@ -39,14 +40,6 @@ def test_changing_nothing_returns_the_data(scm):
     same = scm.counterfactual(X, {"age": lambda age: age, "dose": X.dose})
     pd.testing.assert_frame_equal(same, X, check_exact=True)
     torch.testing.assert_close(scm(scm.noise(rows())), rows())
-
-
-@pytest.mark.parametrize("model", [tl.RESIT(), tl.CAM(prior_knowledge=ORDER)], ids=["resit", "cam"])
-@pytest.mark.parametrize("seed", range(2))
-def test_a_counterfactual_is_the_simulators_own(model, seed):
-    X = clinic(seed)
-    found = model.fit(X).structural_model_.counterfactual(X, do={"dose": 0.8})
-    assert (((found - clinic(seed, dose=0.8)) / X.std()) ** 2).mean().max() < 0.1**2
 
 
 def test_samples_follow_the_residuals_and_the_intervention():

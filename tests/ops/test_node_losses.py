@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+
+from tests import formulas
+from tests.data import standardised
+from torchlingam.ops.flexible_loss import kernel_entropy
+from torchlingam.ops.node_losses import Jobs, node_losses, reference
+from torchlingam.regression.curves import marginals
+from torchlingam.search.families import Sample, feature_family
+
+ROWS = 1203
+
+
+def family(bandwidth, grouped):
+    """Variables 0 to 2 are continuous, 3 has three levels, and 4 has two."""
+    rng = np.random.default_rng(0)
+    a, b, noise = rng.laplace(size=(3, ROWS))
+    c = a * b / 2 + np.sin(a) + noise * np.exp(np.tanh(b))
+    level = (np.c_[0 * a, a, -b] + rng.gumbel(size=(ROWS, 3))).argmax(1)
+    columns = standardised(np.c_[a, b, c, level, a + rng.logistic(size=ROWS) > 0])[0][0]
+    groups = torch.arange(ROWS) % 3 if grouped else None
+    sample = Sample(
+        columns, ROWS, {3: True, 4: False}, groups, {2: (1,), 3: (0,)} if grouped else {}
+    )
+    known = dict(enumerate(marginals(columns, sample.nominal)))
+    warps = {v: marginal.knots for v, marginal in known.items()} if bandwidth else None
+    return feature_family(sample, known, warps, bandwidth).data
+
+
+def jobs(data):
+    first = data.layout().first
+    parents = np.array(
+        [[-1, -1, -1], [0, -1, -1], [0, 1, 3], [0, 1, 4], [0, 1, -1], [0, 1, -1], [0, 2, -1]]
+    )
+    terms = np.where(parents >= 0, first[parents], -1)
+    weights = np.random.default_rng(1).normal(size=terms.shape) / 10 * (terms >= 0)
+    return Jobs(
+        np.array([2, 2, 2, 2, 3, 3, 4]), np.array([1, 1, 1, 1, 2, 1, 1]), terms, weights, parents
+    )
+
+
+def arguments(data):
+    return *data, *map(torch.from_numpy, jobs(data))
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize("bandwidth", [0, 0.7])
+def test_the_kernel_matches_the_reference(instruction_set, bandwidth, grouped):
+    data = family(bandwidth, grouped)
+    expected = reference(data, jobs(data))
+    torch.testing.assert_close(node_losses(*arguments(data)), expected, atol=3e-6, rtol=0)
+
+
+def test_a_line_has_the_approximate_entropy():
+    data = family(0, False)
+    residual = (data.features[2] - jobs(data).weights[1, 0] * data.features[0]).numpy()
+    expected = formulas.entropy(stats.zscore(residual))
+    assert float(node_losses(*arguments(data))[1]) == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize(("job", "child", "parents"), [(4, 3, [0, 1]), (6, 4, [0, 2])])
+def test_levels_have_the_likelihood_of_a_logistic_regression(job, child, parents):
+    data = family(0, False)
+    X, y = data.features[parents].T, data.features[data.layout().target[child]]
+    expected = log_loss(y, LogisticRegression(C=1e6, tol=1e-9).fit(X, y).predict_proba(X))
+    assert float(node_losses(*arguments(data))[job]) == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("law", [stats.norm(3, 2), stats.laplace(), stats.t(3), stats.gamma(4)])
+def test_the_kernel_entropy_is_close_to_the_true_one(law):
+    values = torch.from_numpy(law.rvs((1, 20_000), random_state=0))
+    assert float(kernel_entropy(values, 0.7)) == pytest.approx(law.entropy(), abs=0.025)
+
+
+def test_a_spread_and_a_product_lower_the_loss():
+    losses = node_losses(*arguments(family(0.7, False)))
+    assert losses[3] < losses[1] - 0.1
+
+
+def test_the_thread_count_changes_nothing(set_threads):
+    found = []
+    for threads in (1, 3):
+        set_threads(threads)
+        found.append(node_losses(*arguments(family(0.7, True))))
+    assert torch.equal(*found)
+
+
+def test_a_job_outside_the_features_is_refused():
+    given = list(arguments(family(0, False)))
+    given[10] = given[10] + 1000
+    with pytest.raises(ValueError, match="outside"):
+        node_losses(*given)
+
+
+def test_opcheck():
+    torch.library.opcheck(node_losses, arguments(family(0.7, True)))

@@ -1,0 +1,100 @@
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+
+from tests import formulas
+from tests.data import standardised
+from torchlingam import datasets
+from torchlingam.constraints import Constraints
+from torchlingam.regression.curves import marginals
+from torchlingam.search.families import Sample, feature_family, line_family
+from torchlingam.search.likelihood import Search, edge_cost
+
+
+def search_of(table, with_factor=True):
+    columns, factor = (part[0] for part in standardised(table))
+    variables, rows = columns.shape
+    family = line_family(
+        Sample(columns, rows), factor @ factor.T, factor if with_factor else None, rows
+    )
+    return Search(family, Constraints.none(variables))
+
+
+def node_score(table, child, parents):
+    X = stats.zscore(np.asarray(table))
+    residual = X[:, child] - X[:, parents] @ np.linalg.lstsq(X[:, parents], X[:, child])[0]
+    entropy = formulas.entropy(stats.zscore(residual)) + np.log(residual.std())
+    return len(X) * entropy + edge_cost(*X.shape) * len(parents)
+
+
+@pytest.mark.parametrize("with_factor", [True, False])
+def test_scores_are_the_penalised_likelihood(instruction_set, with_factor):
+    table = datasets.random_graph(12, 500).data
+    found = search_of(table, with_factor).best()
+    expected = [node_score(table, v, np.flatnonzero(row)) for v, row in enumerate(found.parents())]
+    np.testing.assert_allclose(found.scores, expected, atol=0.01)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_it_finds_the_true_graph_from_the_reverse_of_its_order(seed):
+    sample = datasets.random_graph(10, 2000, seed=seed)
+    truth, search = np.asarray(sample.adjacency_matrix) != 0, search_of(sample.data)
+    backwards = search.best().order[::-1]
+    assert (search.best(backwards, restarts=5).parents() == truth).all()
+
+
+def test_a_margin_is_the_score_of_the_reversed_graph():
+    a, noise = np.random.default_rng(0).laplace(size=(2, 400))
+    table = np.c_[a, a + noise]
+    scores = [
+        node_score(table, i, []) + node_score(table, j, [i])
+        for i, j in itertools.permutations(range(2))
+    ]
+    assert search_of(table).best().margin == pytest.approx([scores[1] - scores[0]], abs=0.01)
+
+
+def test_every_edge_of_a_gaussian_chain_can_be_turned_but_none_of_a_collider():
+    noise = np.random.default_rng(0).normal(size=(5000, 5))
+    assert (search_of(noise.cumsum(1)).best().margin < 5).all()
+    noise[:, 2] += noise[:, 0] + noise[:, 1]
+    noise[:, 3] += noise[:, 2]
+    assert (search_of(noise).best().margin > 5).tolist() == [True] * 3
+
+
+def test_a_residual_far_below_the_grams_digits_is_still_scored():
+    noise = np.random.default_rng(0).uniform(size=(1000, 4))
+    table = (noise * [1, 1, 1e-10, 1e-10]).cumsum(1)
+    found = search_of(table).at(np.arange(4))
+    assert list(zip(found.parent, found.child, strict=True)) == [(0, 1), (1, 2), (2, 3)]
+    assert found.scores[3] == pytest.approx(node_score(table, 3, [2]), abs=0.5)
+
+
+def test_strength_is_the_partial_correlation():
+    table = datasets.sample_6().data.to_numpy()
+    precision = np.linalg.inv(np.cov(table[:, [0, 2, 1]].T))
+    expected = np.abs(precision[2, :2]) / np.sqrt(precision[2, 2] * precision.diagonal()[:2])
+    np.testing.assert_allclose(search_of(table).strengths([[], [0, 4], [], [], [], []]), expected)
+
+
+@pytest.mark.parametrize("flexible", [False, True])
+def test_the_thread_count_changes_nothing(set_threads, flexible):
+    table = datasets.random_additive(12, 300).data
+    search, found = search_of(table), []
+    if flexible:
+        sample = Sample(search.family.data.features, len(table))
+        known = dict(enumerate(marginals(sample.columns)))
+        warps = {v: marginal.knots for v, marginal in known.items()}
+        search = Search(feature_family(sample, known, warps, 0.7), search.constraints)
+    for threads in (1, 4):
+        set_threads(threads)
+        best = search.best(restarts=2)
+        found.append(torch.from_numpy(np.r_[best.order, best.parent, best.margin]))
+    assert torch.equal(*found)
+
+
+def test_a_bad_order_is_refused():
+    with pytest.raises(ValueError, match="each variable once"):
+        search_of(datasets.sample_6().data).best(np.zeros(6, int))
