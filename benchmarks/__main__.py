@@ -7,6 +7,7 @@ from benchmarks import (
     direct,
     figures,
     gpu,
+    groups_and_gaps,
     large,
     levels,
     measure,
@@ -16,7 +17,18 @@ from benchmarks import (
     training,
 )
 
-MODULES = (direct, nonlinear, tensors, training, large, analysis, others, levels, gpu)
+MODULES = (
+    direct,
+    nonlinear,
+    tensors,
+    training,
+    large,
+    analysis,
+    others,
+    levels,
+    groups_and_gaps,
+    gpu,
+)
 BENCHMARKS = {name: run for module in MODULES for name, run in module.BENCHMARKS.items()}
 QUICK = ["kernel", "hsic", "nonlinear_fits", "backward", "robustness", "bootstrap", "hidden_causes"]
 

@@ -3,6 +3,7 @@ from . import functional as functional
 from . import metrics as metrics
 from . import nn as nn
 from . import regressors as regressors
+from . import tools as tools
 from . import utils as utils
 from .analysis.bootstrap_result import BootstrapResult as BootstrapResult
 from .analysis.diagnostics import Diagnostics as Diagnostics
@@ -21,7 +22,10 @@ from .estimators.equivalence import PC as PC
 from .estimators.high_dim_direct_lingam import HighDimDirectLiNGAM as HighDimDirectLiNGAM
 from .estimators.ica_lingam import ICALiNGAM as ICALiNGAM
 from .estimators.layered_lingam import LayeredLiNGAM as LayeredLiNGAM
+from .estimators.lim import LiM as LiM
 from .estimators.methods import compare as compare
+from .estimators.mlingam import mLiNGAM as mLiNGAM
+from .estimators.multi_group_direct_lingam import MultiGroupDirectLiNGAM as MultiGroupDirectLiNGAM
 from .estimators.rcd import RCD as RCD
 from .estimators.resit import RESIT as RESIT
 from .graph.causal_graph import CausalGraph as CausalGraph

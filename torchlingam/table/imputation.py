@@ -15,7 +15,7 @@ from torchlingam.table.convert import Source
 from torchlingam.table.sampling import RowKeys
 
 # More copies than five gain next to nothing; with few gaps, so does more than one.
-_MOST_COPIES, _SHARE_PER_COPY = 5, 0.02
+MOST_COPIES, _SHARE_PER_COPY = 5, 0.02
 _LEAST_ROWS_TOGETHER = 2
 # The sum over rows of the cube of their gaps: about a minute's work for a CPU.
 _MOST_WORK = 3e10
@@ -28,7 +28,7 @@ class Imputation:
         self.columns, self.missing = columns, columns.isnan()
         _check(self.missing, source)
         self.shares = self.missing.double().mean(-1).cpu().numpy()
-        self.copies = min(math.ceil(self.shares.max() / _SHARE_PER_COPY), _MOST_COPIES)
+        self.copies = min(math.ceil(self.shares.max() / _SHARE_PER_COPY), MOST_COPIES)
         self._mean = columns.nanmean(-1, keepdim=True)
         self._scale = (columns - self._mean).square().nanmean(-1, keepdim=True).sqrt()
         standard = ((columns - self._mean) / self._scale).nan_to_num_(0)
@@ -68,8 +68,12 @@ class Imputation:
 
     def stacked(self) -> Tensor:
         """`copies` of them side by side, all drawn from the likeliest model."""
-        generator = torch.Generator().manual_seed(0)
-        return torch.cat([self._copy(self._model, generator) for _ in range(self.copies)], 1)
+        return self.draws(self.copies).transpose(0, 1).flatten(1)
+
+    def draws(self, count: int, seed: int = 0) -> Tensor:
+        """(count, variables, rows), from the likeliest model."""
+        generator = torch.Generator().manual_seed(seed)
+        return torch.stack([self._copy(self._model, generator) for _ in range(count)])
 
     def proper(self, count: int) -> Iterator[Tensor]:
         """Each from a model of reweighted rows, so that they differ by all that the gaps hide."""
@@ -93,6 +97,14 @@ class Imputation:
             nearest = (features[:, None, own] - basis).square().sum(-1).argmin(-1)
             drawn[variable] = self._levels[variable][0][nearest]
         return drawn.where(self.missing, self.columns)
+
+
+class GivenCopies(Imputation):
+    """For a search of copies that were completed elsewhere. It cannot draw more."""
+
+    def __init__(self, missing: Tensor, copies: int) -> None:
+        self.missing, self.copies = missing, copies
+        self.shares = missing.double().mean(-1).cpu().numpy()
 
 
 def _check(missing: Tensor, source: Source) -> None:
