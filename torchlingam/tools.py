@@ -22,8 +22,8 @@ from torchlingam.table.as_it_comes import learn_coding
 from torchlingam.table.assumptions import warn
 from torchlingam.table.canonical import seed_from
 from torchlingam.table.convert import Source, TableLike, read_source
-from torchlingam.table.gate import checked_table
-from torchlingam.table.imputation import MOST_COPIES, GivenCopies, Imputation
+from torchlingam.table.gate import Table, checked_table
+from torchlingam.table.imputation import GivenCopies
 
 __all__ = ["BaseMultiGroupCDModel", "BaseMultipleImputation", "bootstrap_with_imputation"]
 
@@ -88,7 +88,6 @@ def bootstrap_with_imputation(
     coding, source = learn_coding(X)
     for note in coding.notes:
         warn(note)
-    checked_table(source, _CPU, wide=True)
     constraints, rows = read_knowledge(prior_knowledge, coding.variables), len(source.values)
     rng, results = np.random.default_rng(seed_from(random_state)), []
     for number in range(n_sampling):
@@ -97,9 +96,9 @@ def bootstrap_with_imputation(
         if cd_model is not None:
             cd_model.before_imputation(columns.T.numpy().copy())
         try:
-            copies = _completed(columns, resample, imp, n_repeats, int(rng.integers(2**31)))
+            copies, table = _completed(columns, resample, imp, n_repeats, int(rng.integers(2**31)))
             if cd_model is None:
-                found = _default_graph(copies, columns.isnan(), resample, constraints)
+                found = _default_graph(copies, table or _stacked(copies, resample), constraints)
             else:
                 found = _own_graph(copies, cd_model)
         except DataError as error:
@@ -116,27 +115,30 @@ def _check_hook(name: str, hook: object, base: type) -> None:
 
 def _completed(
     columns: Tensor, source: Source, imp: BaseMultipleImputation | None, count: int, seed: int
-) -> Tensor:
-    """(copies, variables, rows)"""
+) -> tuple[Tensor, Table | None]:
+    """(copies, variables, rows), and the table to search if that came with them."""
     if imp is None:
-        if not columns.isnan().any():
-            return columns.expand(count, -1, -1)
-        return Imputation(columns, source).draws(count, seed)
+        table = checked_table(source, _CPU, wide=True)
+        if table.gaps is None:
+            return columns.expand(count, -1, -1), table
+        return table.gaps.draws(count, seed), table
     copies = np.array(imp.fit_transform(columns.T.numpy().copy()), float)
     if copies.shape[1:] != columns.T.shape or not np.isfinite(copies).all():
         raise ValueError(
             f"imp.fit_transform must return tables of shape {tuple(columns.T.shape)} with no gaps."
         )
-    return torch.from_numpy(copies).mT
+    return torch.from_numpy(copies).mT, None
+
+
+def _stacked(copies: Tensor, source: Source) -> Table:
+    values, missing = copies.mT.flatten(0, 1), source.columns(_CPU).isnan()
+    table = checked_table(replace(source, values=values, row_labels=range(len(values))), wide=True)
+    return replace(table, row_set=Rows(missing.shape[1]), gaps=GivenCopies(missing, len(copies)))
 
 
 def _default_graph(
-    copies: Tensor, missing: Tensor, source: Source, constraints: Constraints
+    copies: Tensor, table: Table, constraints: Constraints
 ) -> tuple[NDArray[np.int64], Array]:
-    searched = copies[:MOST_COPIES]
-    values = searched.mT.flatten(0, 1)
-    table = checked_table(replace(source, values=values, row_labels=range(len(values))), wide=True)
-    table = replace(table, row_set=Rows(missing.shape[1]), gaps=GivenCopies(missing, len(searched)))
     structure = default_structure(table, constraints, "linear", False, thorough=False)
     assert structure.order is not None
     columns = copies.clone(memory_format=torch.contiguous_format)

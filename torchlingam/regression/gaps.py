@@ -19,6 +19,10 @@ _MOST_STEPS = 200
 _TOLERANCE = 1e-3
 # As many imagined rows with no correlation, for each feature, where there are too few real ones.
 _PRIOR_ROWS_PER_FEATURE = 0.25
+# Below this, a batch costs more to launch than its padding does to solve.
+_LEAST_BUCKET_CELLS = 1 << 15
+# The limits of an extrapolation: its length in steps, and the share of any variance that it leaves.
+_LONGEST_STEP, _LEAST_KEPT = 8.0, 0.25
 
 
 class Gaussian(NamedTuple):
@@ -32,95 +36,147 @@ class Discrete(NamedTuple):
     shares: Tensor  # of the observed rows, under which the features are orthonormal
 
 
+class _Bucket(NamedTuple):
+    """Rows with about as many gaps, which share one batched solve for each pattern of gaps.
+
+    Spare places point at one more feature, which is always zero.
+    """
+
+    rows: Tensor
+    patterns: Tensor  # each row's
+    places: Tensor  # (rows, size): of its gaps, in the flattened table
+    cells: Tensor  # (patterns, size, size): in a flattened matrix of features by features
+    spare: Tensor  # like `cells`: 1 on the diagonal of a spare place
+
+    @classmethod
+    def of(cls, rows: np.ndarray, missing: np.ndarray, patterns: np.ndarray) -> "_Bucket":
+        _, first, numbers = np.unique(patterns[rows], return_index=True, return_inverse=True)
+        marks, features = missing[rows[first]], missing.shape[1]
+        gaps = np.argsort(~marks, 1, kind="stable")[:, : marks.sum(1).max()]
+        gaps[~np.take_along_axis(marks, gaps, 1)] = features
+        places = rows[:, None] * (features + 1) + gaps[numbers]
+        cells = gaps[..., None] * (features + 1) + gaps[:, None]
+        spare = (gaps == features)[..., None] & np.eye(gaps.shape[1], dtype=bool)
+        return cls(*map(torch.from_numpy, (rows, numbers, places, cells, spare)))
+
+    def block(self, precision: Tensor) -> Tensor:
+        return precision.take(self.cells).add_(self.spare)
+
+    def applied(self, matrices: Tensor, vectors: Tensor) -> Tensor:
+        """Each row's pattern's matrix, times (rows, size)."""
+        return (matrices.index_select(0, self.patterns) * vectors[:, None]).sum(-1)
+
+
+def _buckets(missing: np.ndarray, device: torch.device) -> Iterator[_Bucket]:
+    packed = np.ascontiguousarray(np.packbits(missing, 1))
+    patterns = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_inverse=True)[1]
+    counts = missing.sum(1)
+    rows = np.lexsort((patterns, -counts))[: np.count_nonzero(counts)]
+    while len(rows):
+        size = counts[rows[0]]
+        alike = max(np.count_nonzero(1.5 * counts[rows] > size), _LEAST_BUCKET_CELLS // size**2)
+        some, rows = np.split(rows, [min(alike, block_size(device, size**2))])
+        yield _Bucket._make(part.to(device) for part in _Bucket.of(some, missing, patterns))
+
+
 class GapModel:
     def __init__(self, table: Tensor, missing: Tensor) -> None:
-        self.table, self.missing = table, missing
         rows, features = table.shape
+        self.table, self.missing = torch.nn.functional.pad(table, (0, 1)), missing
+        self.seen = torch.nn.functional.pad(~missing, (0, 1)).to(table.dtype)
         enough = rows * (1 - float(missing.double().mean())) ** 2 > 2 * features
         self.shrinkage = 1e-9 if enough else 1 / (1 + rows / (_PRIOR_ROWS_PER_FEATURE * features))
         self.identity = torch.eye(features, dtype=table.dtype, device=table.device)
-        # Rows with about as many gaps share one batched solve. Spare places point past the end.
-        counts, self.buckets = missing.sum(-1).cpu().numpy(), []
-        sizes = np.ceil(1.5 ** np.ceil(np.log(counts.clip(min=1)) / math.log(1.5))).astype(int)
-        for size in np.unique(sizes[counts > 0].clip(max=features)).tolist():
-            alike = np.flatnonzero((sizes.clip(max=features) == size) & (counts > 0))
-            for some in (
-                torch.from_numpy(alike).to(table.device).split(block_size(table.device, size**2))
-            ):
-                is_gap, places = missing[some].byte().sort(stable=True, descending=True)
-                self.buckets.append((some, places.where(is_gap > 0, features)[:, :size]))
+        self.buckets = list(_buckets(missing.cpu().numpy(), table.device))
 
-    def _conditionals(self, model: Gaussian) -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor]]:
-        """Rows, their gaps' places, those cells' centred means, and their covariance's root."""
+    def _centred(self, model: Gaussian) -> tuple[Tensor, Tensor, Tensor]:
+        """The table with zeros in its gaps, its pull on each cell, and the precision matrix."""
         precision = torch.nn.functional.pad(torch.linalg.inv(model.covariance), (0, 1, 0, 1))
-        pulls = (self.table - model.mean).masked_fill_(self.missing, 0) @ precision[:-1]
-        for rows, places in self.buckets:
-            block = precision[places[..., None], places[:, None]]
-            block.diagonal(dim1=1, dim2=2).add_(places == len(model.mean))
-            lower, identity = (
-                torch.linalg.cholesky_ex(block).L,
-                self.identity[: places.shape[1], : places.shape[1]],
-            )
-            root = torch.linalg.solve_triangular(lower, identity, upper=False).mT
-            yield (
-                rows,
-                places,
-                -(root @ (root.mT @ pulls[rows[:, None], places, None]))[..., 0],
-                root,
-            )
-
-    def _centred(self, model: Gaussian) -> Tensor:
-        return torch.nn.functional.pad(self.table - model.mean, (0, 1))
+        centred = self.table.addcmul(self.seen, torch.nn.functional.pad(-model.mean, (0, 1)))
+        return centred.contiguous(), centred @ -precision, precision
 
     def fit(self, start: Gaussian | None = None, weights: Tensor | None = None) -> Gaussian:
         """`weights`, one for each row, sum to one."""
-        rows, features = self.table.shape
+        rows, features = self.missing.shape
         model = start or Gaussian(self.table.new_zeros(features), self.identity)
         weights = self.table.new_full((rows,), 1 / rows) if weights is None else weights
+        shares = [
+            weights.new_zeros(len(own.cells)).index_add_(0, own.patterns, weights[own.rows])
+            for own in self.buckets
+        ]
+        recent = [model]
         for _ in range(_MOST_STEPS):
-            filled, doubt = self._centred(model), self.table.new_zeros((features + 1) ** 2)
-            for some, places, means, root in self._conditionals(model):
-                filled[some[:, None], places] = means
-                cells = places[..., None] * (features + 1) + places[:, None]
-                doubt.index_add_(
-                    0, cells.flatten(), (root @ root.mT * weights[some, None, None]).flatten()
-                )
-            shift = weights @ filled
-            moments = (
-                (filled.T * weights) @ filled + doubt.view(features + 1, -1) - shift.outer(shift)
-            )
-            covariance = moments[:-1, :-1].lerp(self.identity, self.shrinkage)
-            volume = (covariance.logdet() - model.covariance.logdet()).abs() / math.sqrt(features)
-            change = volume.maximum((covariance - model.covariance).abs().max())
-            model = Gaussian(model.mean + shift[:-1], covariance)
-            if change < _TOLERANCE:
+            model = self._step(last := recent[-1], weights, shares)
+            volume = (model.covariance.logdet() - last.covariance.logdet()).abs()
+            change = (model.covariance - last.covariance).abs().max()
+            if change.maximum(volume / math.sqrt(features)) < _TOLERANCE:
                 break
+            recent.append(model)
+            if len(recent) == 3:
+                recent = [_extrapolated(*recent)]
         return model
 
-    def draw(
-        self, model: Gaussian, discrete: Sequence[Discrete], generator: torch.Generator
-    ) -> Tensor:
-        """The table with its gaps drawn. A discrete variable gets the features of one level."""
-
-        def random(like: Tensor, law: str) -> Tensor:
-            values = torch.empty(like.shape, dtype=like.dtype, device=generator.device)
-            return getattr(values, law)(generator=generator).to(like.device)
-
-        filled = self._centred(model)
-        for rows, places, means, root in self._conditionals(model):
-            filled[rows[:, None], places] = (
-                means + (root @ random(means, "normal_")[..., None])[..., 0]
+    def _step(self, model: Gaussian, weights: Tensor, shares: Sequence[Tensor]) -> Gaussian:
+        filled, pulls, precision = self._centred(model)
+        doubt = torch.zeros_like(precision).flatten()
+        for bucket, share in zip(self.buckets, shares, strict=True):
+            covariances = torch.linalg.inv_ex(bucket.block(precision)).inverse
+            filled.view(-1)[bucket.places] = bucket.applied(covariances, pulls.take(bucket.places))
+            doubt.index_add_(
+                0, bucket.cells.flatten(), (covariances * share[:, None, None]).flatten()
             )
-        filled, precision = filled[:, :-1], torch.linalg.inv(model.covariance)
+        shift = weights @ filled
+        moments = doubt.view_as(precision).addmm(filled.T * weights, filled) - shift.outer(shift)
+        covariance = (moments + moments.T)[:-1, :-1] / 2
+        return Gaussian(model.mean + shift[:-1], covariance.lerp(self.identity, self.shrinkage))
+
+    def draw(
+        self, model: Gaussian, discrete: Sequence[Discrete], generator: torch.Generator, count: int
+    ) -> Tensor:
+        """(count, rows, features). A discrete variable gets the features of one level."""
+        filled, pulls, precision = self._centred(model)
+        filled = filled.flatten().repeat(count, 1)
+        for bucket in self.buckets:
+            lower = torch.linalg.cholesky_ex(bucket.block(precision)).L
+            identity = self.identity[: lower.shape[1], : lower.shape[1]]
+            roots = torch.linalg.solve_triangular(lower, identity, upper=False)
+            shocks = _random(filled.new_empty(count, *bucket.places.shape), "normal_", generator)
+            shocks += bucket.applied(roots, pulls.take(bucket.places))
+            drawn = shocks.transpose(0, 1) @ roots.index_select(0, bucket.patterns)
+            filled[:, bucket.places] = drawn.transpose(0, 1)
+        filled, precision = filled.view(count, *self.table.shape)[..., :-1], precision[:-1, :-1]
         for own, values, observed_shares in discrete:
             # The posterior of discriminant analysis, which these two moments determine.
             rows = self.missing[:, own.start].nonzero()[:, 0]
             levels, spread = values - model.mean[own], model.covariance[own, own]
-            pull = filled[rows] @ precision[:, own] - filled[rows, own] @ precision[own, own]
-            curvature = ((levels @ (precision[own, own] - torch.linalg.inv(spread))) * levels).sum(
-                -1
-            )
+            pull = filled[:, rows] @ precision[:, own] - filled[:, rows, own] @ precision[own, own]
+            curvature = (levels @ (precision[own, own] - torch.linalg.inv(spread))) * levels
             shares = observed_shares * (1 + values @ model.mean[own])
-            logits = shares.clamp(min=1e-9).log() - pull @ levels.T - curvature / 2
-            filled[rows, own] = levels[(logits - random(logits, "exponential_").log()).argmax(-1)]
+            logits = shares.clamp(min=1e-9).log() - pull @ levels.T - curvature.sum(-1) / 2
+            chosen = (logits - _random(logits, "exponential_", generator).log()).argmax(-1)
+            filled[:, rows, own] = levels[chosen]
         return filled + model.mean
+
+
+def _extrapolated(start: Gaussian, once: Gaussian, twice: Gaussian) -> Gaussian:
+    """Where two steps of EM are heading (Varadhan and Roland, 2008)."""
+    step = once.covariance - start.covariance
+    ratio = step.norm() / (twice.covariance - once.covariance - step).norm()
+    length = min(float(ratio.nan_to_num(1)), _LONGEST_STEP)
+    while length > 1.1:
+        far = Gaussian._make(
+            a + 2 * length * (b - a) + length**2 * (c - 2 * b + a)
+            for a, b, c in zip(start, once, twice, strict=True)
+        )
+        # EM is slow to widen a direction that has been made too thin.
+        if torch.linalg.cholesky_ex(far.covariance - _LEAST_KEPT * twice.covariance).info == 0:
+            return far
+        length = (length + 1) / 2
+    return twice
+
+
+def _random(like: Tensor, law: str, generator: torch.Generator) -> Tensor:
+    """Float32 draws are several times quicker."""
+    values = torch.empty(like.shape, dtype=torch.float32, device=generator.device)
+    drawn: Tensor = getattr(values, law)(generator=generator).to(like)
+    return drawn

@@ -15,7 +15,7 @@ from torchlingam.table.convert import Source
 from torchlingam.table.sampling import RowKeys
 
 # More copies than five gain next to nothing; with few gaps, so does more than one.
-MOST_COPIES, _SHARE_PER_COPY = 5, 0.02
+_MOST_COPIES, _SHARE_PER_COPY = 5, 0.02
 _LEAST_ROWS_TOGETHER = 2
 # The sum over rows of the cube of their gaps: about a minute's work for a CPU.
 _MOST_WORK = 3e10
@@ -28,7 +28,7 @@ class Imputation:
         self.columns, self.missing = columns, columns.isnan()
         _check(self.missing, source)
         self.shares = self.missing.double().mean(-1).cpu().numpy()
-        self.copies = min(math.ceil(self.shares.max() / _SHARE_PER_COPY), MOST_COPIES)
+        self.copies = min(math.ceil(self.shares.max() / _SHARE_PER_COPY), _MOST_COPIES)
         self._mean = columns.nanmean(-1, keepdim=True)
         self._scale = (columns - self._mean).square().nanmean(-1, keepdim=True).sqrt()
         standard = ((columns - self._mean) / self._scale).nan_to_num_(0)
@@ -72,8 +72,7 @@ class Imputation:
 
     def draws(self, count: int, seed: int = 0) -> Tensor:
         """(count, variables, rows), from the likeliest model."""
-        generator = torch.Generator().manual_seed(seed)
-        return torch.stack([self._copy(self._model, generator) for _ in range(count)])
+        return self._copies(self._model, torch.Generator().manual_seed(seed), count)
 
     def proper(self, count: int) -> Iterator[Tensor]:
         """Each from a model of reweighted rows, so that they differ by all that the gaps hide."""
@@ -81,21 +80,23 @@ class Imputation:
         for _ in range(count):
             weights = torch.empty(len(self._rows), dtype=torch.float64, device="cpu")
             weights = weights.exponential_(generator=generator).to(self.columns.device)
-            yield self._copy(self._gaps.fit(self._model, weights / weights.sum()), generator)
+            model = self._gaps.fit(self._model, weights / weights.sum())
+            yield self._copies(model, generator, 1)[0]
 
-    def _copy(self, model: Gaussian, generator: torch.Generator) -> Tensor:
+    def _copies(self, model: Gaussian, generator: torch.Generator, count: int) -> Tensor:
         blocks = {
             v: Discrete(slice(self._first[v], self._first[v] + basis.shape[1]), basis, shares)
             for v in self._order
             if v in self._levels and self.shares[v] > 0
             for _, basis, shares in [self._levels[v]]
         }
-        features = self._gaps.draw(model, list(blocks.values()), generator)[self._rows.argsort()]
+        features = self._gaps.draw(model, list(blocks.values()), generator, count)
+        features = features.index_select(1, self._rows.argsort())
         first = [self._first[variable] for variable in range(len(self.columns))]
-        drawn = features[:, first].T * self._scale + self._mean
+        drawn = features.mT.index_select(1, self._rows.new_tensor(first)) * self._scale + self._mean
         for variable, (own, basis, _) in blocks.items():
-            nearest = (features[:, None, own] - basis).square().sum(-1).argmin(-1)
-            drawn[variable] = self._levels[variable][0][nearest]
+            nearest = (basis.square().sum(-1) - 2 * features[..., own] @ basis.T).argmin(-1)
+            drawn[:, variable] = self._levels[variable][0][nearest]
         return drawn.where(self.missing, self.columns)
 
 
