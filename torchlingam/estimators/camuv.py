@@ -9,7 +9,7 @@ from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.graph.knowledge import PriorKnowledge, read_knowledge
 from torchlingam.regressors.interface import Regressor
 from torchlingam.search.camuv import camuv
-from torchlingam.search.residual_tests import CorrelationTests, HsicTests
+from torchlingam.search.residual_tests import CorrelationTests, GroupTests, HsicTests
 from torchlingam.search.structure import Structure
 from torchlingam.table.device import Device
 from torchlingam.variables import Variable, Variables
@@ -98,13 +98,20 @@ class CAMUV(AdditiveEstimator):
     def _search_with(
         self, regressor: Regressor, constraints: Constraints, names: list[str]
     ) -> Structure:
+        return self._search_groups([regressor], constraints, names)
+
+    def _search_groups(
+        self, regressors: list[Regressor], constraints: Constraints, names: list[str]
+    ) -> Structure:
         size = self.num_explanatory_vals
         check_subsets("num_explanatory_vals", size, len(names), size)
-        tests = (
+        groups = [
             HsicTests(regressor, self.alpha)
             if self.independence == "hsic"
             else CorrelationTests(regressor, self.ind_corr)
-        )
+            for regressor in regressors
+        ]
+        tests = groups[0] if len(groups) == 1 else GroupTests(groups)
         with progress_bar(self.progress, None, "Finding parents") as step:
             edges, confounded = camuv(tests, size, constraints, step)
         return Structure.of_masks(edges & ~confounded, confounded=confounded)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask, reachable
@@ -17,7 +18,7 @@ from torchlingam.independence.bandwidth import RULES
 from torchlingam.independence.measure import Measure
 from torchlingam.independence.normality import normality_p
 from torchlingam.regression.linear import parent_weights
-from torchlingam.search.rcd import Settings, rcd
+from torchlingam.search.rcd import RcdResult, Settings, rcd
 from torchlingam.search.structure import Structure
 from torchlingam.search.weights import standardised_residuals
 from torchlingam.table.convert import TableLike
@@ -91,13 +92,16 @@ class RCD(LinearEstimator):
     def _traits(self) -> Traits:
         return Traits(knowledge=False, repeated_rows=False)
 
-    def _search(self, table: Table, constraints: Constraints) -> Structure:
+    def _search_groups(self, groups: list[Tensor]) -> RcdResult:
         most = self.max_explanatory_num
-        check_subsets("max_explanatory_num", most, len(table.names), most + 1)
+        check_subsets("max_explanatory_num", most, len(groups[0]), most + 1)
         measure = Measure(self.independence, self.ind_alpha, self.ind_corr, self.bw_method)
         settings = Settings(most, self.cor_alpha, self.shapiro_alpha, measure, self.MLHSICR)
         with progress_bar(self.progress, None, "Finding ancestors") as step:
-            ancestors, parents, confounded = rcd(table.columns, settings, step)
+            return rcd(groups, settings, step)
+
+    def _search(self, table: Table, constraints: Constraints) -> Structure:
+        ancestors, parents, confounded = self._search_groups([table.columns])
         parents, confounded = _without_gaussian_marks(
             table, parents, confounded, self.shapiro_alpha
         )

@@ -68,8 +68,13 @@ class RESIT(AdditiveEstimator):
     def _search_with(
         self, regressor: Regressor, constraints: Constraints, names: list[str]
     ) -> Structure:
+        return self._search_groups([regressor], constraints, names)
+
+    def _search_groups(
+        self, regressors: list[Regressor], constraints: Constraints, names: list[str]
+    ) -> Structure:
         with progress_bar(self.progress, 2 * len(names), "Ordering and pruning") as step:
-            order, edges, fit_log_p = resit(regressor, self.alpha, constraints, step)
+            order, edges, fit_log_p = resit(regressors, self.alpha, constraints, step)
         limit = math.log(_MISFIT_LEVEL / len(names))
         if unfit := [name for name, log_p in zip(names, fit_log_p, strict=True) if log_p < limit]:
             warn(

@@ -1,6 +1,7 @@
 """Independence of a linear model's residuals, by tests or by a threshold on the F-correlation."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -12,6 +13,7 @@ from torchlingam.independence.dependence import (
     pair_f_correlation,
     standardised,
 )
+from torchlingam.independence.fisher import fisher
 from torchlingam.independence.smooth import Polynomials
 from torchlingam.independence.tails import bonferroni
 
@@ -43,6 +45,13 @@ class Measure:
         polynomials, blocks = Polynomials.of(values), pair_blocks(pairs, values.shape[1])
         smooth = torch.cat([polynomials[i].paired_log_p(polynomials[j]) for i, j in blocks])
         return bonferroni(torch.stack([hsic, smooth], -1))
+
+    def over_groups(self, scores: Sequence[Tensor], rows: Sequence[int]) -> Tensor:
+        """By Fisher's rule; or the mean correlation, as a small group's is large by chance."""
+        if self.independence == "fcorr":
+            shares = scores[0].new_tensor(rows) / sum(rows)
+            return shares @ torch.stack(list(scores))
+        return fisher(scores)
 
     def combined(self, scores: Tensor) -> Tensor:
         """Along the last axis: the least p-value, corrected; or the largest correlation.

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torchlingam.constraints import Constraints
 from torchlingam.dag import reachable
 from torchlingam.regressors.interface import Task
-from torchlingam.search.residual_tests import Question, ResidualTests
+from torchlingam.search.residual_tests import GroupTests, Question, ResidualTests
 
 # A hidden cause makes an edge fit about as well either way, so one direction must fail by far more
 # than chance: as much as it takes to stand out among this many tests.
@@ -28,7 +28,10 @@ class _Proposal(NamedTuple):
 
 
 def camuv(
-    tests: ResidualTests, largest_set: int, constraints: Constraints, on_step: Callable[[], object]
+    tests: ResidualTests | GroupTests,
+    largest_set: int,
+    constraints: Constraints,
+    on_step: Callable[[], object],
 ) -> CamuvResult:
     search = _Search(tests, constraints)
     largest = min(max(largest_set, 2), len(search.edges))
@@ -42,7 +45,7 @@ def camuv(
 
 
 class _Search:
-    def __init__(self, tests: ResidualTests, constraints: Constraints) -> None:
+    def __init__(self, tests: ResidualTests | GroupTests, constraints: Constraints) -> None:
         self.tests, self.constraints = tests, constraints
         self.edges = np.zeros_like(constraints.required_edges)
         self.neighbours = self.dependent_pairs(~self.edges)

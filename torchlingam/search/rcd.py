@@ -13,6 +13,7 @@ from torch import Tensor
 from torchlingam.dag import Mask, reachable
 from torchlingam.independence.bandwidth import median_bandwidth
 from torchlingam.independence.dependence import MAX_RANK
+from torchlingam.independence.fisher import joined_p
 from torchlingam.independence.hsic import hsic_statistic
 from torchlingam.independence.measure import Measure
 from torchlingam.independence.normality import normality_p
@@ -45,10 +46,11 @@ class _Claim(NamedTuple):
     common: tuple[int, ...]
 
 
-def rcd(columns: Tensor, settings: Settings, on_step: Callable[[], object]) -> RcdResult:
-    search = _Search(columns, settings)
+def rcd(groups: Sequence[Tensor], settings: Settings, on_step: Callable[[], object]) -> RcdResult:
+    """Each group's (variables, rows) has weights of its own, and their tests are joined."""
+    search = _Search(groups, settings)
     size = 2
-    while size <= min(settings.most_causes + 1, len(columns)):
+    while size <= min(settings.most_causes + 1, len(groups[0])):
         size = 2 if search.sweep(size) else size + 1
         on_step()
     while search.explain_a_marked_pair():
@@ -58,10 +60,10 @@ def rcd(columns: Tensor, settings: Settings, on_step: Callable[[], object]) -> R
 
 
 class _Search:
-    def __init__(self, columns: Tensor, settings: Settings) -> None:
-        self.regressor, self.settings = LeastSquares(columns), settings
-        self.rows = columns.shape[1]
-        self.ancestors: Mask = np.zeros((len(columns),) * 2, bool)
+    def __init__(self, groups: Sequence[Tensor], settings: Settings) -> None:
+        self.regressors, self.settings = [LeastSquares(own) for own in groups], settings
+        self.rows, self.device = [own.shape[1] for own in groups], groups[0].device
+        self.ancestors: Mask = np.zeros((len(groups[0]),) * 2, bool)
         self._seen: set[tuple[tuple[int, ...], tuple[int, ...]]] = set()
         self._non_gaussian: dict[Task, bool] = {}
 
@@ -108,22 +110,20 @@ class _Search:
 
     def _is_non_gaussian(self, task: Task) -> bool:
         if task not in self._non_gaussian:
-            p_value = normality_p(self.regressor.residuals([task]))[0]
+            p_value = joined_p([normality_p(own) for own in self._residuals([task])])[0]
             self._non_gaussian[task] = p_value <= self.settings.normality_level
         return self._non_gaussian[task]
 
     def _hold(self, claims: list[_Claim]) -> list[bool]:
         results = []
-        step = block_size(
-            self.regressor.columns.device, MAX_RANK * self.rows, on_cpu=MAX_RANK << 17
-        )
+        step = block_size(self.device, MAX_RANK * sum(self.rows), on_cpu=MAX_RANK << 17)
         for block in (claims[start : start + step] for start in range(0, len(claims), step)):
             tasks, pairs = indexed_pairs(
                 (Task.of(claim.sink, claim.causes + claim.common), Task(cause, claim.common))
                 for claim in block
                 for cause in claim.causes
             )
-            passed = self._independent(self.regressor.residuals(tasks), pairs)
+            passed = self._scores(self._residuals(tasks), pairs) > self.settings.measure.threshold
             results += passed.view(len(block), -1).all(-1).tolist()
         if self.settings.minimise_hsic:
             return [
@@ -131,43 +131,33 @@ class _Search:
             ]
         return results
 
-    def _independent(self, values: Tensor, pairs: list[list[int]]) -> Tensor:
-        measure = self.settings.measure
-        scores = measure.scores(values, torch.tensor(pairs, device=values.device))
-        return scores > measure.threshold
+    def _residuals(self, tasks: Sequence[Task]) -> list[Tensor]:
+        return [regressor.residuals(tasks) for regressor in self.regressors]
+
+    def _scores(self, groups: list[Tensor], pairs: list[list[int]]) -> Tensor:
+        measure, numbers = self.settings.measure, torch.tensor(pairs, device=self.device)
+        return measure.over_groups([measure.scores(own, numbers) for own in groups], self.rows)
 
     def _holds_at_least_hsic(self, claim: _Claim) -> bool:
         """Least squares is biased for confounded causes; try the most independent residual."""
-        from scipy.optimize import minimize
-
         if len(claim.causes) == 1:
             return False
         tasks = [Task.of(claim.sink, claim.causes + claim.common)]
-        values = self.regressor.residuals(tasks + [Task(j, claim.common) for j in claim.causes])
-        values = values / values.std(-1, keepdim=True)
-        causes = values[1:, None] / median_bandwidth(values[1:, None])[:, None, None]
-
-        def residual(shift: np.ndarray) -> Tensor:
-            return (values[0] - values.new_tensor(shift) @ values[1:])[None]
-
-        def dependence(shift: np.ndarray) -> float:
-            points = residual(shift)[None]
-            points = (points / median_bandwidth(points)).expand_as(causes)
-            return float(hsic_statistic(points, causes, "auto")[:, 0].sum())
-
-        options = {"eps": 1e-3, "maxiter": 15}
-        best = minimize(dependence, np.zeros(len(causes)), method="L-BFGS-B", options=options).x
-        pairs = [[0, place + 1] for place in range(len(causes))]
-        return bool(self._independent(torch.cat([residual(best), values[1:]]), pairs).all())
+        groups = self._residuals(tasks + [Task(j, claim.common) for j in claim.causes])
+        pairs = [[0, place + 1] for place in range(len(claim.causes))]
+        scores = self._scores([_least_dependent(own) for own in groups], pairs)
+        return bool((scores > self.settings.measure.threshold).all())
 
     def _correlated(self, pairs: Sequence[tuple[Task, Task]]) -> list[bool]:
         if not pairs:
             return []
         first, second = zip(*pairs, strict=True)
-        squares = self.regressor.correlations(first, second).square().clamp(max=1).cpu().numpy()
-        freedom = np.array([self.rows - 2 - max(len(t.predictors) for t in pair) for pair in pairs])
-        p_values = special.betainc(freedom.clip(1) / 2, 0.5, 1 - squares)
-        return list(p_values < self.settings.correlation_level)
+        spent = np.array([2 + max(len(task.predictors) for task in pair) for pair in pairs])
+        p_values = []
+        for regressor, rows in zip(self.regressors, self.rows, strict=True):
+            squares = regressor.correlations(first, second).square().clamp(max=1).cpu().numpy()
+            p_values.append(special.betainc((rows - spent).clip(1) / 2, 0.5, 1 - squares))
+        return list(joined_p(p_values) < self.settings.correlation_level)
 
     def parents(self) -> Mask:
         known = [set(np.flatnonzero(row).tolist()) for row in self.ancestors]
@@ -188,9 +178,9 @@ class _Search:
         count, measure = int(marked.sum()), self.settings.measure
         marked[marked] = self._correlated([(tasks[i], tasks[j]) for i, j in np.argwhere(marked)])
         if marked.any() and measure.independence == "hsic":
-            residuals = self.regressor.residuals(tasks)
-            pairs = torch.tensor(np.argwhere(marked), device=residuals.device)
-            scores = measure.scores(residuals, torch.cat([pairs, pairs.flip(1)])).view(2, -1)
+            pairs = np.argwhere(marked)
+            both_ways = np.vstack([pairs, pairs[:, ::-1]]).tolist()
+            scores = self._scores(self._residuals(tasks), both_ways).view(2, -1)
             marked[marked] = (scores.amin(0) <= family_log_level(measure.alpha, count)).tolist()
         return marked | marked.T
 
@@ -215,9 +205,8 @@ class _Search:
             ]
             if not any(map(self._is_non_gaussian, tasks)):
                 continue
-            residuals = self.regressor.residuals(tasks)
-            pairs = torch.tensor([[0, j] for j in range(1, len(tasks))], device=residuals.device)
-            score = float(measure.combined(measure.scores(residuals, pairs)))
+            pairs = [[0, j] for j in range(1, len(tasks))]
+            score = float(measure.combined(self._scores(self._residuals(tasks), pairs)))
             if score > best_score and (direct := self._direct_causes(sink, causes, paths[sink])):
                 best, best_score = (sink, direct), score
         if best is not None:
@@ -230,3 +219,23 @@ class _Search:
         new = [j for j in causes if not known[j]]
         pairs = [(Task.of(sink, set(causes) - {j}), Task.of(j, set(causes) - {j})) for j in new]
         return list(itertools.compress(new, self._correlated(pairs)))
+
+
+def _least_dependent(values: Tensor) -> Tensor:
+    """Moves the first residual along the others, to where its HSIC with them is least."""
+    from scipy.optimize import minimize
+
+    values = values / values.std(-1, keepdim=True)
+    causes = values[1:, None] / median_bandwidth(values[1:, None])[:, None, None]
+
+    def residual(shift: np.ndarray) -> Tensor:
+        return (values[0] - values.new_tensor(shift) @ values[1:])[None]
+
+    def dependence(shift: np.ndarray) -> float:
+        points = residual(shift)[None]
+        points = (points / median_bandwidth(points)).expand_as(causes)
+        return float(hsic_statistic(points, causes, "auto")[:, 0].sum())
+
+    options = {"eps": 1e-3, "maxiter": 15}
+    best = minimize(dependence, np.zeros(len(causes)), method="L-BFGS-B", options=options).x
+    return torch.cat([residual(best), values[1:]])

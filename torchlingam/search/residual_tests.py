@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy import special
 from torch import Tensor
 
 from torchlingam.independence.dependence import (
@@ -18,6 +19,7 @@ from torchlingam.independence.dependence import (
     pair_log_p,
     standardised,
 )
+from torchlingam.independence.fisher import fisher
 from torchlingam.independence.tails import family_log_level, significant_correlation
 from torchlingam.ops.blocks import block_size
 from torchlingam.regressors.interface import Regressor, Task, indexed_pairs
@@ -100,3 +102,28 @@ class CorrelationTests(ResidualTests):
     def _several(self, values: Tensor) -> float:
         pairs = torch.tensor([[0, j] for j in range(1, len(values))], device=values.device)
         return float(self._pairs(values, pairs).min())
+
+
+class GroupTests:
+    """The same questions of several groups: by Fisher's rule, or by the mean F-correlation."""
+
+    def __init__(self, groups: Sequence[ResidualTests]) -> None:
+        self.groups = groups
+        self.rows = np.array([own.residuals.rows for own in groups])
+
+    def family_margin(self, count: int) -> float:
+        return self.groups[0].family_margin(count)
+
+    def correlated(self, residual: Task, others: Sequence[Task]) -> bool:
+        """The signs may differ between the groups, so their squares are summed."""
+        tasks = [residual, *others]
+        correlations = torch.stack([own.residuals(tasks).corrcoef()[0, 1:] for own in self.groups])
+        squares = (self.rows - 3) @ correlations.atanh().square().cpu().numpy()
+        return bool(special.chdtrc(len(self.groups), squares.max()) < _CORRELATION_LEVEL)
+
+    def margins(self, questions: Sequence[Question]) -> NDArray[np.float64]:
+        margins = np.stack([own.margins(questions) for own in self.groups])
+        if not isinstance(first := self.groups[0], HsicTests):
+            return np.asarray(np.average(margins, 0, self.rows))
+        log_p = fisher(torch.from_numpy(margins + first.log_alpha).unbind())
+        return np.asarray(log_p.numpy() - first.log_alpha)
