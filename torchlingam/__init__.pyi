@@ -25,7 +25,10 @@ from .estimators.layered_lingam import LayeredLiNGAM as LayeredLiNGAM
 from .estimators.lim import LiM as LiM
 from .estimators.methods import compare as compare
 from .estimators.mlingam import mLiNGAM as mLiNGAM
+from .estimators.multi_group_additive import MultiGroupCAMUV as MultiGroupCAMUV
+from .estimators.multi_group_additive import MultiGroupRESIT as MultiGroupRESIT
 from .estimators.multi_group_direct_lingam import MultiGroupDirectLiNGAM as MultiGroupDirectLiNGAM
+from .estimators.multi_group_rcd import MultiGroupRCD as MultiGroupRCD
 from .estimators.rcd import RCD as RCD
 from .estimators.resit import RESIT as RESIT
 from .graph.causal_graph import CausalGraph as CausalGraph

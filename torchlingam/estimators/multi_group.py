@@ -21,7 +21,7 @@ from torchlingam.graph import CausalGraph
 from torchlingam.graph.knowledge import check_paths
 from torchlingam.table.answers import matrix_like
 from torchlingam.table.assumptions import silenced, warn, warn_of_columns
-from torchlingam.table.canonical import seed_from
+from torchlingam.table.canonical import column_order, seed_from
 from torchlingam.table.convert import TableLike
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
@@ -158,5 +158,6 @@ class MultiGroupEstimator(BaseEstimator, ABC):
         return [Resample.of(own, fit.order) for own in self._graphs(fit, tables, constraints)[1]]
 
 
-def joined_columns(tables: Sequence[Table]) -> torch.Tensor:
-    return torch.cat([table.columns for table in tables], 1)
+def canonical_columns(tables: Sequence[Table]) -> list[int]:
+    """For a search whose sweeps or folds follow position."""
+    return column_order(torch.cat([table.columns for table in tables], 1)).tolist()
