@@ -134,14 +134,13 @@ def multi_group() -> pd.DataFrame:
         "10, 1000 + 3 x 30": (partial(grouped, 10, [1000, 30, 30, 30]), 10),
         "10, 20 x 40": (partial(grouped, 10, [40] * 20), 5),
         "30, 4 x 500": (partial(grouped, 30, [500] * 4), 3),
-        "50, 4 x 500": (partial(grouped, 50, [500] * 4), 1),
     }
     return against_lingam(fit_groups, cases)
 
 
 def mixed_types() -> pd.DataFrame:
     """LiM: variables by rows. lingam's time doubles with each edge that it proposes."""
-    return against_lingam(fit_mixed, {"5 x 1000": (partial(mixed, 5, 1000), 4)})
+    return against_lingam(fit_mixed, {"4 x 1000": (partial(mixed, 4, 1000), 3)})
 
 
 def gaps() -> pd.DataFrame:

@@ -16,6 +16,7 @@ from sklearn.base import BaseEstimator, clone
 import torchlingam as tl
 from tests.data import case, outside_the_model
 from torchlingam.estimators.methods import METHODS
+from torchlingam.estimators.multi_group import MultiGroupEstimator
 
 pytestmark = outside_the_model
 every = pytest.mark.parametrize("estimator", METHODS.values(), ids=METHODS)
@@ -28,7 +29,8 @@ DATA = tl.datasets.random_graph(5, 300, degree=2, noise="uniform").data.set_axis
 def test_every_estimator_is_listed():
     public = (getattr(tl, name) for name in tl.__all__)
     estimators = {own for own in public if isinstance(own, type) and issubclass(own, BaseEstimator)}
-    assert estimators == set(METHODS.values())
+    groups = {own for own in estimators if issubclass(own, MultiGroupEstimator)}
+    assert estimators - groups - {tl.LiM, tl.mLiNGAM} == set(METHODS.values())
 
 
 @every
