@@ -3,7 +3,7 @@
 import itertools
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 FORMAT = "torchlingam.graph"
 VERSION = 2
+
+Style = Mapping[str, str]
 
 _NUMBERS = ("weight", "reverse", "strength")
 
@@ -101,14 +103,24 @@ def hidden_causes(graph: GraphData) -> dict[str, tuple[int, int]]:
     return causes
 
 
-def to_graphviz(graph: GraphData) -> "graphviz.Digraph":
-    """Programs that read DOT ignore `dir`, so what it draws is also there in invisible arcs."""
+def to_graphviz(
+    graph: GraphData,
+    node_styles: Mapping[str, Style] | None = None,
+    arc_styles: Mapping[tuple[str, str], Style] | None = None,
+) -> "graphviz.Digraph":
+    """Programs that read DOT ignore `dir`, so what it draws is also there in invisible arcs.
+
+    The styles are by name, and are added to the usual ones.
+    """
     import graphviz
     from graphviz.quoting import attr_list, quote
 
     dot, graph = graphviz.Digraph(), graph.unrolled()
 
     def add_arc(cause: Any, effect: Any, label: str | None = None, **style: str) -> None:
+        if style.get("style") != "invis":
+            style |= (arc_styles or {}).get((str(cause), str(effect)), {})
+        label = style.pop("label", label)
         # `dot.edge` would take whatever follows a colon for a port.
         ends = " -> ".join(quote(graphviz.escape(str(end))) for end in (cause, effect))
         dot.body.append(f"\t{ends}{attr_list(label, kwargs=style)}\n")
@@ -116,7 +128,7 @@ def to_graphviz(graph: GraphData) -> "graphviz.Digraph":
     for name in graph.variables.names:
         # Graphviz reads entities in a label.
         label = graphviz.escape(name.replace("&", "&amp;")) if "&" in name else None
-        dot.node(graphviz.escape(name), label)
+        dot.node(graphviz.escape(name), label, **(node_styles or {}).get(name, {}))
     styles = {Kind.UNDIRECTED: {"dir": "none"}, Kind.CONFOUNDED: {"dir": "both", "style": "dashed"}}
     edges = graph.edges
     ends = map(graph.variables.at, (edges.cause, edges.effect))
