@@ -42,9 +42,9 @@ class DirectLiNGAM(OrderEstimator):
     apply_prior_knowledge_softly : bool
         If True, a forbidden path removes edges but leaves the order to the data, beyond the order
         that the knowledge implies outright.
-    measure : {"pwling", "kernel"}
+    measure : {"pwling", "pwling_fast", "kernel"}
         The likelihood ratio of Hyvarinen and Smith (2013), or the slower kernel mutual information
-        of Bach and Jordan (2002).
+        of Bach and Jordan (2002). "pwling_fast", lingam's name for its GPU path, is "pwling".
     regression : {"adaptive_lasso", "lasso", "ridge", "ols"}
         Only the lassos set weights to zero.
     criterion : {"bic", "ebic", "aic", "cv_min", "cv_1se", "oracle"} or float
@@ -106,10 +106,10 @@ class DirectLiNGAM(OrderEstimator):
 
     @property
     def _traits(self) -> Traits:
-        by_sums = self.measure == "pwling" and not self.refine
+        by_sums = self.measure != "kernel" and not self.refine
         return Traits(
             spread_rows=by_sums and not self._stated_rule.cross_validates,
-            repeated_rows=self.measure == "pwling",
+            repeated_rows=self.measure != "kernel",
             any_column_order=True,
         )
 

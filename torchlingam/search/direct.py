@@ -12,7 +12,7 @@ from torchlingam.search.deflation import Residuals
 from torchlingam.search.eligibility import Eligibility
 from torchlingam.search.kernel import least_dependent
 
-MEASURES = ("pwling", "kernel")
+MEASURES = ("pwling", "pwling_fast", "kernel")
 
 # An untried pair's penalty is guessed as this times its squared correlation. It is kept low,
 # so that rivals who have been seen to win are tried first.
@@ -35,7 +35,7 @@ def direct_order(
     """The exact order of each member of a batch. See `Residuals` for the arguments."""
     state = Residuals(columns, factor, row_set)
     last_penalties = guessed_penalties(factor)
-    choose = most_exogenous if measure == "pwling" else least_dependent
+    choose = least_dependent if measure == "kernel" else most_exogenous
     order: list[Tensor] = []
     for _ in range(columns.shape[1] - 1):
         candidates = rivals = state.remaining
