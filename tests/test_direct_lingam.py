@@ -2,6 +2,7 @@ import os
 import pickle
 import signal
 import threading
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,18 @@ STORED_FITS = [
     *(f"reference/sample_{kind}" for kind in ("6", "6_gaussian", "6_n500_seed1", "10_n10000")),
     *(f"reference/{name}" for name in ("hard", "paradox", "resit_n300")),
 ]
+GENERATED = {
+    "sample_6": datasets.sample_6,
+    "sample_10": partial(datasets.sample_10, 1000),
+    "hard": partial(datasets.hard_sample, 500),
+    "paradox": partial(datasets.paradox, 500),
+    "curved": datasets.resit_sample,
+    "hubs": partial(datasets.barabasi_albert, 12, 500, links=2),
+    **{
+        noise: partial(datasets.random_graph, 8, 400, degree=3, noise=noise)
+        for noise in datasets.NOISES
+    },
+}
 
 
 def fit(data, **options):
@@ -31,8 +44,25 @@ def fit(data, **options):
 
 
 @outside_the_model
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("name", GENERATED)
+def test_gives_lingams_answer(name, seed):
+    data = GENERATED[name](seed=seed).data
+    model, peer = fit(data), pytest.importorskip("lingam").DirectLiNGAM().fit(data)
+    assert model.causal_order_ == peer.causal_order_
+    np.testing.assert_allclose(model.adjacency_matrix_, peer.adjacency_matrix_, rtol=1e-6, atol=0)
+
+
+def test_pwling_fast_is_pwling():
+    fast, plain = (fit(SAMPLE.data, measure=name) for name in ("pwling_fast", "pwling"))
+    np.testing.assert_array_equal(fast.adjacency_matrix_, plain.adjacency_matrix_)
+    matrices = (model.bootstrap(SAMPLE.data, 2).adjacency_matrices_ for model in (fast, plain))
+    np.testing.assert_array_equal(*matrices)
+
+
+@outside_the_model
 @pytest.mark.parametrize("name", STORED_FITS)
-def test_gives_lingams_answer(name):
+def test_gives_lingams_stored_answer(name):
     data, expected = shared(name)
     peer = expected["python_lingam"]["direct_default"]
     model = fit(data)
