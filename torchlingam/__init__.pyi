@@ -1,5 +1,6 @@
 from . import datasets as datasets
 from . import functional as functional
+from . import hsic as hsic
 from . import metrics as metrics
 from . import nn as nn
 from . import regressors as regressors

@@ -1,29 +1,11 @@
-"""The helpers that lingam's tutorials import, as thin calls into the library."""
+"""Bootstrap results as lines of text."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from torchlingam.graph import CausalGraph
-from torchlingam.graph.formats import to_graphviz
-from torchlingam.graph.knowledge import make_prior_knowledge
-
-if TYPE_CHECKING:
-    import graphviz
-
-__all__ = ["make_dot", "make_prior_knowledge", "print_causal_directions", "print_dagc"]
-
-
-def make_dot(
-    adjacency_matrix: Any, labels: Sequence[str] | None = None, lower_limit: float = 0.0
-) -> "graphviz.Digraph":
-    """A `graphviz.Digraph` of the matrix. No edge is hidden unless `lower_limit` is raised."""
-    graph = CausalGraph(adjacency_matrix, labels)
-    matrix = graph.adjacency_matrix
-    return to_graphviz(
-        CausalGraph(np.where(np.abs(matrix) < lower_limit, 0, matrix), graph.labels).data
-    )
+from torchlingam.errors import check_range
 
 
 def print_causal_directions(
@@ -42,12 +24,32 @@ def print_dagc(
         print(f"DAG[{number}]: {count / n_sampling:.1%}", *_edge_lines(dag, labels), sep="\n\t")
 
 
-def _edge_lines(edges: Mapping[str, Any], labels: Sequence[str] | None) -> list[str]:
-    def name(index: int) -> str:
-        return f"x{index}" if labels is None else labels[index]
+def print_common_edge_directions(
+    common_edge_probabilities: Any,
+    confidence_level: float = 0.01,
+    labels: Sequence[str] | None = None,
+) -> None:
+    """Print the shares of `get_common_edge_probabilities` that are above `confidence_level`."""
+    check_range("confidence_level", confidence_level, 0, 1)
+    shares = np.asarray(common_edge_probabilities, float)
+    if shares.ndim != 3 or len(shares) != 2:
+        raise ValueError(f"Expected the shape (2, effects, causes); got {shares.shape}.")
+    shown, size = shares > confidence_level, min(shares.shape[1:])
+    square = shares[1, :size, :size]
+    shown[1, :size, :size] &= ~np.triu(square == square.T, 1)  # a pair is listed once
+    cells = np.argwhere(shown.swapaxes(1, 2))[:, [0, 2, 1]].tolist()
+    for hidden, effect, cause in sorted(cells, key=lambda cell: -shares[tuple(cell)]):
+        arrow, share = "<-->" if hidden else "<---", shares[hidden, effect, cause]
+        print(f"{_name(effect, labels)} {arrow} {_name(cause, labels)} ({share:.1%})")
 
+
+def _name(index: int, labels: Sequence[str] | None) -> str:
+    return f"x{index}" if labels is None else labels[index]
+
+
+def _edge_lines(edges: Mapping[str, Any], labels: Sequence[str] | None) -> list[str]:
     signs = edges.get("sign", [0] * len(edges["to"]))
     return [
-        f"{name(effect)} <--- {name(cause)} {('', '(b>0)', '(b<0)')[sign]}"
+        f"{_name(effect, labels)} <--- {_name(cause, labels)} {('', '(b>0)', '(b<0)')[sign]}"
         for cause, effect, sign in zip(edges["from"], edges["to"], signs, strict=True)
     ]
