@@ -24,7 +24,10 @@ def holds_labels(column: pd.Series) -> bool:
         return False
     if pd.api.types.infer_dtype(column).startswith(("date", "time", "period", "interval", "compl")):
         return False
-    distinct = pd.Series(column.dropna().unique())
+    try:
+        distinct = pd.Series(column.dropna().unique())
+    except TypeError:  # a cell holds a list or the like
+        return False
     numbers = pd.to_numeric(distinct, errors="coerce").notna()
     return not numbers.all() and (numbers.sum() <= MOST_NUMERIC_LEVELS or numbers.mean() < 0.5)
 
