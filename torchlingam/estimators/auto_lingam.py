@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from sklearn.utils import Tags
 
 from torchlingam.analysis.bootstrap_result import BootstrapResult
 from torchlingam.analysis.effects import upstream
@@ -129,6 +130,11 @@ class AutoLiNGAM(LinearEstimator):
         self._check_options()
         table = self._read_whole(X, learn_coding(X, self.categorical, groups, interventions)[0])
         return self._bootstrap(table, n_sampling, random_state, n_jobs)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
 
     def _check_options(self) -> None:
         check_option("mechanisms", self.mechanisms, ("auto", "linear", "flexible"))
