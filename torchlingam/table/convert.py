@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 from torch import Tensor
 
-from torchlingam.errors import DataError, listing
+from torchlingam.errors import CellTypeError, DataError, listing
 from torchlingam.ops.native import allocate
 from torchlingam.table.chunked import Chunked
 
@@ -116,17 +117,24 @@ def read_source(data: TableLike) -> Source:
         )
     if (frame := as_frame(data)) is not None:
         return _from_frame(frame)
+    if issparse(data):
+        raise DataError("A sparse matrix is not supported. Pass X.toarray().")
     values = data.detach() if isinstance(data, Tensor) else _as_array(data)
-    if values.ndim != 2 or values.shape[1] == 0:
+    if values.ndim != 2:
         raise DataError(
-            "Expected a table of shape (rows, variables) with at least one column; "
+            "Expected a table of shape (rows, variables); "
             f"got {type(data).__name__} of shape {tuple(values.shape)}."
         )
     rows, variables = values.shape
+    if variables == 0:
+        raise DataError(
+            f"The table has no columns: 0 feature(s) (shape=({rows}, 0)) while a minimum of 1 is "
+            "required."
+        )
     numbered = [f"x{index}" for index in range(variables)]
     if isinstance(values, Tensor):
         if values.is_complex():
-            raise DataError("The data are complex numbers. Pass real numbers.")
+            raise DataError("Complex data not supported: the tensor holds complex values.")
         values = values.to_dense()
     elif values.dtype.kind not in "biuf":
         values = _from_frame(pd.DataFrame(values, columns=numbered)).values
@@ -137,6 +145,8 @@ def as_frame(data: TableLike) -> pd.DataFrame | None:
     """Any table whose columns have labels, as pandas has it."""
     if isinstance(data, pd.DataFrame):
         return data
+    if issparse(data):  # one format is a dict
+        return None
     if hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
         import pyarrow
 
@@ -183,11 +193,18 @@ def _as_numbers(column: pd.Series, name: str) -> pd.Series:
         raise DataError(f"Column {name!r} holds dates or times. Drop it, or turn it into numbers.")
     if kind == "categorical":
         raise DataError(f"Column {name!r} holds categories. {TAKES_CATEGORIES}")
-    if kind in ("complex", "interval"):
+    if kind == "complex":
+        raise DataError(f"Complex data not supported: column {name!r} holds complex values.")
+    if kind == "interval":
         raise DataError(f"Column {name!r} holds {kind} values. Drop it, or make it real numbers.")
     numbers = pd.to_numeric(column, errors="coerce")
     if (text := (numbers.isna() & column.notna()).to_numpy()).any():
         row = int(text.argmax())
+        if not isinstance(cell := column.iloc[row], Hashable):
+            raise CellTypeError(
+                f"Column {name!r}, row {column.index[row]} holds a {type(cell).__name__}. Each "
+                "cell of the argument must be a string or a number."
+            )
         raise DataError(
             f"Column {name!r}, row {column.index[row]} holds the text {column.iloc[row]!r}. "
             + (

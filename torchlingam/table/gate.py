@@ -34,7 +34,7 @@ from torchlingam.variables import Variables
 MIN_ROWS = 6
 
 _TAKES_GAPS = (
-    "This estimator cannot take gaps, and dropping or filling them can change the graph. "
+    "This estimator cannot take gaps (NaN), and dropping or filling them can change the graph. "
     "Use AutoLiNGAM."
 )
 
@@ -354,7 +354,8 @@ def checked_extremes(columns: Tensor, source: Source) -> tuple[Tensor, Tensor]:
 def check_rows(rows: int, variables: int, wide: bool = False) -> None:
     if rows < MIN_ROWS:
         needed = MIN_ROWS if wide else max(MIN_ROWS, variables + 2)
-        raise DataError(f"Too few rows: there are {rows}, and a fit needs at least {needed}.")
+        found = "is one sample" if rows == 1 else f"are {rows}"
+        raise DataError(f"Too few rows: there {found}, and a fit needs at least {needed}.")
     if rows < variables + 2 and not wide:
         raise DataError(
             f"Too few rows: there are {rows}, and {variables} variables need at least "
