@@ -113,7 +113,7 @@ class _Search:
         start[turning] |= state.parents[child]
         start[turning, child] = True
         parents, scores = self._fitted(variable, start, places[edge])
-        margin = np.bincount(edge, scores - state.scores[variable])
+        margin: np.ndarray = np.bincount(edge, scores - state.scores[variable])
         margin[(moved & self.before.T[parent]).any(1)] = np.inf
         return _Turns(child, parent, margin, edge, variable, parents, scores)
 

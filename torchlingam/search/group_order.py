@@ -30,7 +30,7 @@ def group_order(
         if eligibility is not None:
             candidates, rivals = _eligible(eligibility, data, states, len(order))
         first, second = np.nonzero(upper & rivals & rivals[:, None])
-        penalties = np.zeros(variables)
+        penalties: np.ndarray = np.zeros(variables)
         if len(first):
             pairs = torch.from_numpy(np.stack([first, second], 1)).to(device)
             ratios = sum(_ratios(*own, pairs) for own in zip(data.batches, states, strict=True))

@@ -38,7 +38,7 @@ class _Drawing:
     def mark_paths(self, ends: Ends, colour: str | None) -> None:
         if ends is None:
             return
-        if isinstance(ends, str) or np.shape(ends) != (2,):
+        if not isinstance(ends, tuple | list) or len(ends) != 2:
             raise ValueError(f"path is a pair of variables, (from, to); got {ends!r}.")
         first, last = map(self.graph.variables.index, ends)
         on_the_way, style = between(self.joined, first, last), _coloured(colour or "black")

@@ -69,7 +69,8 @@ def visualize_nonlinear_causal_effect(
         _curve(frame.iloc[rows], empty.matched(graph), estimator, cause, effect, np.ravel(grid))
         for graph, rows in fits
     ]
-    levels = [] if not resampled else [95, 50, 5] if percentile is None else list(percentile)
+    levels = [95.0, 50.0, 5.0] if percentile is None else list(percentile)
+    levels = levels if resampled else []
     return _drawn(curves, levels, str(cause_name), str(effect_name), discrete, fig, boxplot)
 
 

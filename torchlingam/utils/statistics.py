@@ -35,7 +35,7 @@ def _positions(source: Source, variables: Sequence[Variable]) -> list[int]:
 
 def _table_of(source: Source, columns: list[int]) -> Table:
     """Only these columns need to pass the gate."""
-    names, epsilon = ([own[at] for at in columns] for own in (source.names, source.epsilon))
+    names, epsilon = [source.names[at] for at in columns], [source.epsilon[at] for at in columns]
     values = source.values[:, columns]
     return checked_table(
         replace(source, values=values, names=names, labels=None, epsilon=epsilon), "cpu"
