@@ -139,8 +139,9 @@ def multi_group() -> pd.DataFrame:
 
 
 def mixed_types() -> pd.DataFrame:
-    """LiM: variables by rows. lingam's time doubles with each edge that it proposes."""
-    return against_lingam(fit_mixed, {"4 x 1000": (partial(mixed, 4, 1000), 3)})
+    """LiM: variables by rows. Half the columns are binary."""
+    cases = {f"{size} x 1000": (partial(mixed, size, 1000), 3) for size in (4, 5)}
+    return against_lingam(fit_mixed, cases)
 
 
 def gaps() -> pd.DataFrame:
