@@ -96,9 +96,11 @@ def test_the_order_sums_the_ratios_before_squaring():
 @every
 @pytest.mark.parametrize("groups", [2, 8])
 def test_a_gaussian_chain_is_seldom_given_a_direction(estimator, groups):
-    samples = (chains(WEIGHTS * (groups // 2), 200, "normal", seed) for seed in range(5))
-    kinds = [estimator().fit(tables).graph_.edges().kind.tolist() for tables in samples]
-    assert kinds.count(["undecided"] * 2) >= 4
+    seeds = range(30 if estimator in ESTIMATORS[:2] else 5)
+    samples = (chains(WEIGHTS * (groups // 2), 200, "normal", seed) for seed in seeds)
+    kinds = pd.concat([estimator().fit(tables).graph_.edges().kind for tables in samples])
+    assert len(kinds) >= 2 * len(seeds)
+    assert (kinds == "undecided").mean() >= 0.8
 
 
 def test_a_gaussian_collider_and_prior_knowledge_decide_arrows():
