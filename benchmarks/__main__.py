@@ -1,9 +1,12 @@
 import argparse
+import os
 import warnings
 from pathlib import Path
 
 from benchmarks import (
     analysis,
+    default_accuracy,
+    default_speed,
     direct,
     figures,
     gpu,
@@ -13,11 +16,17 @@ from benchmarks import (
     measure,
     nonlinear,
     others,
+    real,
     tensors,
     training,
+    what_if,
 )
 
 MODULES = (
+    default_speed,
+    default_accuracy,
+    real,
+    what_if,
     direct,
     nonlinear,
     tensors,
@@ -37,12 +46,17 @@ parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(BENCHM
 parser.add_argument("--quick", action="store_true", help="the short ones, with fewer seeds")
 parser.add_argument("--seeds", type=int, metavar="N", help="use at most this many seeds")
 parser.add_argument("--figures", type=Path, metavar="DIR", help="where to save the plots")
+parser.add_argument("--data", type=Path, metavar="DIR", help="a folder of public tables")
 options = parser.parse_args()
 names = options.names or (QUICK if options.quick else list(BENCHMARKS))
 if unknown := [name for name in names if name not in BENCHMARKS]:
     parser.error(f"unknown benchmark: {', '.join(unknown)}")
 if options.seeds or options.quick:
     measure.MOST_SEEDS = options.seeds or 2
+if options.data:
+    if not options.data.is_dir():
+        parser.error(f"{options.data} is not a folder")
+    os.environ[real.FOLDER_VARIABLE] = str(options.data)
 
 warnings.simplefilter("ignore")
 print(measure.describe_machine(), flush=True)

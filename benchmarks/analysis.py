@@ -5,8 +5,9 @@ from functools import partial
 import pandas as pd
 
 import torchlingam as tl
+from benchmarks import real
 from benchmarks.direct import lingam
-from benchmarks.measure import extra_bytes, real_data, timed
+from benchmarks.measure import extra_bytes, timed
 from torchlingam import datasets
 
 _PEER_RESAMPLES = 30
@@ -21,7 +22,7 @@ def bootstrap() -> pd.DataFrame:
     with 11 variables and 20,000 rows."""
     import lingam
 
-    if (sachs := real_data().get("sachs_obs")) is None:
+    if (sachs := real.sample("sachs_obs")) is None:
         return pd.DataFrame({"skipped": ["the Sachs data are not at hand"]})
     seconds, ours = timed(resample, 1000, sachs)
     short, theirs = timed(lingam.DirectLiNGAM().bootstrap, sachs.data, _PEER_RESAMPLES)
@@ -43,7 +44,7 @@ def bootstrap() -> pd.DataFrame:
 
 
 def fitted_light_tunnel() -> tuple[tl.DirectLiNGAM, pd.DataFrame]:
-    data = real_data()["light_tunnel"].data
+    data = real.read(real.folders("light_tunnel")[0])
     return tl.DirectLiNGAM().fit(data), data
 
 
@@ -53,7 +54,7 @@ def run_diagnostics(fitted: tuple[tl.DirectLiNGAM, pd.DataFrame]) -> tl.Diagnost
 
 def diagnose() -> pd.DataFrame:
     """Diagnostics of the light tunnel (10,000 x 20), beside lingam's fit of it."""
-    if (tunnel := real_data().get("light_tunnel")) is None:
+    if (tunnel := real.sample("light_tunnel")) is None:
         return pd.DataFrame({"skipped": ["the light tunnel data are not at hand"]})
     figures = {
         "diagnose, seconds": timed(run_diagnostics, fitted_light_tunnel())[0],

@@ -9,8 +9,9 @@ import pandas as pd
 import torch
 
 import torchlingam as tl
+from benchmarks import real
 from benchmarks.direct import lingam
-from benchmarks.measure import SHARED, extra_bytes, fitter, over_seeds, real_data, seeds_for, timed
+from benchmarks.measure import extra_bytes, fitter, over_seeds, seeds_for, timed
 from torchlingam import datasets, metrics
 from torchlingam.search.deflation import Residuals
 from torchlingam.search.direct import direct_order
@@ -121,8 +122,7 @@ def few_rows() -> pd.DataFrame:
         seconds, f1 = over_seeds(method, make, seeds)
         first = f1 if seeds == 1 else over_seeds(method, make, 1)[1]
         rows.append((data, name, seconds, first, f1 if seeds > 1 else np.nan))
-    if (folder := SHARED / "real" / "riboflavin").exists():
-        data = pd.read_csv(next(folder.glob("data.csv*")))
+    for data in map(real.read, real.folders("riboflavin")):
         rows.append(("riboflavin", "likelihood", timed(tl.HighDimDirectLiNGAM().fit, data)[0]))
     return pd.DataFrame(rows, columns=["data", "method", "seconds", "first F1", "mean F1"])
 
@@ -136,13 +136,12 @@ def with_wild_cell(noise: str, seed: int) -> datasets.Dataset:
 
 
 def robustness() -> pd.DataFrame:
-    """AutoLiNGAM, DirectLiNGAM and GES. Simulations are RG4 8 x 1000 over twenty seeds."""
+    """AutoLiNGAM and DirectLiNGAM on RG4 8 x 1000 over twenty seeds."""
     plan = {
         f"wild cell, {noise}": [with_wild_cell(noise, seed) for seed in range(20)]
         for noise in ("laplace", "uniform", "t3")
     }
     plan["t3"] = [datasets.random_graph(8, 1000, noise="t3", seed=seed) for seed in range(20)]
-    plan |= {name: [sample] for name, sample in real_data().items()}
     rows = []
     for name, samples in plan.items():
         for estimator in (tl.DirectLiNGAM, tl.AutoLiNGAM):
@@ -150,8 +149,6 @@ def robustness() -> pd.DataFrame:
             valid = sum(metrics.edges_against_order(m.causal_order_, g) == 0 for m, g in fits)
             f1 = np.mean([metrics.f1(model.graph_, graph) for model, graph in fits])
             rows.append((name, estimator.__name__, f"{valid} of {len(fits)}", f1))
-    for name, sample in real_data().items():
-        rows.append((name, "GES", "", metrics.f1(tl.GES().fit(sample.data).graph_, sample.graph)))
     return pd.DataFrame(rows, columns=["data", "method", "valid orders", "F1"])
 
 

@@ -12,7 +12,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-import pandas as pd
 import torch
 
 from torchlingam import CausalGraph, metrics
@@ -21,7 +20,6 @@ from torchlingam.ops import native
 
 Result = TypeVar("Result")
 
-SHARED = Path(__file__).parents[2] / "shared" / "data"
 MOST_SEEDS = 1000
 
 
@@ -55,19 +53,6 @@ def fitter(estimator: type, **options: Any) -> Callable[[Dataset], CausalGraph]:
 
 def _fit(estimator: type, options: dict[str, Any], sample: Dataset) -> CausalGraph:
     return estimator(**options).set_params(progress=False).fit(sample.data).graph_
-
-
-def real_data() -> dict[str, Dataset]:
-    """The real tables with known graphs that are at hand."""
-    found = {}
-    for folder in (SHARED / "real" / name for name in ("sachs_obs", "sachs_full", "light_tunnel")):
-        if folder.exists():
-            data = pd.read_csv(next(folder.glob("data.csv*")))
-            truth = pd.read_csv(folder / "truth.csv")
-            edges = pd.crosstab(truth["to"], truth["from"])
-            edges = edges.reindex(index=data.columns, columns=data.columns, fill_value=0)
-            found[folder.name] = Dataset(data, CausalGraph(edges, data.columns, weighted=False))
-    return found
 
 
 def over_seeds(

@@ -10,7 +10,8 @@ import torch
 from sklearn.ensemble import RandomForestRegressor
 
 import torchlingam as tl
-from benchmarks.measure import SHARED, extra_bytes, over_seeds, seeds_for, timed
+from benchmarks import real
+from benchmarks.measure import extra_bytes, over_seeds, seeds_for, timed
 from torchlingam import datasets
 
 COLUMNS = ["data", "variables", "rows", "method", "seeds", "seconds", "F1"]
@@ -141,12 +142,11 @@ def nonlinear_variables() -> pd.DataFrame:
 
 def tuebingen() -> pd.DataFrame:
     """Weighted accuracy of the order on the Tuebingen cause-effect pairs."""
-    if not (folder := SHARED / "real" / "tuebingen").exists():
-        return pd.DataFrame({"skipped": ["the pairs are not at hand"]})
-    pairs = pd.read_csv(next(folder.glob("data.csv*"))).groupby("pair")
-    truth = pd.read_csv(folder / "truth.csv")
+    if not (folders := real.folders("tuebingen")):
+        return pd.DataFrame({"skipped": ["the pairs are not in the folder that --data names"]})
+    pairs, truth = real.read(folders[0]).groupby("pair"), pd.read_csv(folders[0] / "truth.csv")
     rows = []
-    for estimator in (tl.RESIT, tl.CAM, tl.DirectLiNGAM):
+    for estimator in (tl.AutoLiNGAM, tl.RESIT, tl.CAM, tl.DirectLiNGAM):
         orders = [estimator().fit(pairs.get_group(p)[["x", "y"]]).causal_order_ for p in truth.pair]
         right = np.array(["xy"[order[0]] for order in orders]) == truth["from"]
         rows.append((estimator.__name__, len(truth), np.average(right, weights=truth.weight)))

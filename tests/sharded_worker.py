@@ -18,6 +18,7 @@ KNOWN = tl.PriorKnowledge(forbidden_paths=[("x0", "x1"), ("x5", "x9")], sinks=["
 FITS = {
     "direct": (tl.DirectLiNGAM(), "random", 1100),
     "direct, deep": (tl.DirectLiNGAM(), "deep", 2000),
+    "default": (tl.AutoLiNGAM(), "random", 1100),
     "layered": (tl.LayeredLiNGAM(), "random", 1100),
     "a shard shorter than the columns": (tl.LayeredLiNGAM(prior_knowledge=KNOWN), "random", 4),
 }

@@ -1,0 +1,129 @@
+"""The default's whole fit, against the correlation matrix that any method must form."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+
+import torchlingam as tl
+from benchmarks.measure import extra_bytes, seeds_for, timed
+from benchmarks.peers import flop
+from torchlingam import datasets, metrics
+from torchlingam.datasets.dataset import Array, simulate_linear
+from torchlingam.estimators import likelihood_fits
+
+GRAPHS: dict[str, Callable[..., datasets.Dataset]] = {
+    "RG4": datasets.random_graph,
+    "BA4": datasets.barabasi_albert,
+}
+
+
+def fit(values: Any, estimator: type = tl.AutoLiNGAM) -> tl.CausalGraph:
+    graph: tl.CausalGraph = estimator(progress=False).fit(values).graph_
+    return graph
+
+
+def array(variables: int, rows: int, graph: str = "RG4") -> tuple[Array, tl.CausalGraph]:
+    sample = GRAPHS[graph](variables, rows)
+    return np.ascontiguousarray(sample.data), sample.graph
+
+
+def _speeds(plan: list[tuple[str, int, int]]) -> pd.DataFrame:
+    fit(array(40, 500)[0]), flop(array(5, 50)[0])  # imports are not timed
+    rows = []
+    for graph, variables, count in plan:
+        values, truth = array(variables, count, graph)
+        yardstick = timed(partial(np.corrcoef, values, rowvar=False), budget=1)[0]
+        methods: dict[str, Callable[[Array], Any]] = {"default": fit}
+        if count >= 2 * variables and variables <= 2000:
+            methods["LayeredLiNGAM"] = partial(fit, estimator=tl.LayeredLiNGAM)
+        if variables <= 100 and count <= 5000:
+            methods["DirectLiNGAM"] = partial(fit, estimator=tl.DirectLiNGAM)
+        if variables <= 100:
+            methods["FLOP"] = partial(flop, restarts=0)
+        for name, method in methods.items():
+            seconds, found = timed(method, values, budget=1)
+            scores = seconds, seconds / yardstick, metrics.f1(found, truth)
+            rows.append((graph, variables, count, name, *scores))
+    columns = ["graph", "variables", "rows", "method", "seconds", "over corrcoef", "F1"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def default_speed() -> pd.DataFrame:
+    """One seed. FLOP runs with no restart, and an undirected edge of its counts as a coin."""
+    shapes = [(50, 10**6), (500, 10**5), (2000, 5000), (2000, 2400), (1000, 1000)]
+    return _speeds([("RG4", 100, 5000), ("BA4", 100, 5000), *(("RG4", *s) for s in shapes)])
+
+
+def five_thousand() -> pd.DataFrame:
+    """The same at 5000 variables by 10,000 rows."""
+    return _speeds([("RG4", 5000, 10_000)])
+
+
+def doubling_rows() -> pd.DataFrame:
+    """The most that twice the rows multiply the time by, from 125 rows to 512,000 or 32,000."""
+    rows = []
+    for variables, steps in ((10, 13), (50, 13), (300, 9)):
+        counts = 125 * 2 ** np.arange(steps)
+        values = array(variables, counts[-1])[0]
+        seconds = np.array([timed(fit, values[:count], budget=0.3)[0] for count in counts])
+        growth = seconds[1:] / seconds[:-1]
+        rows.append((variables, growth.max(), counts[growth.argmax()]))
+    return pd.DataFrame(rows, columns=["variables", "most growth", "from rows"])
+
+
+def sampled_rows() -> pd.DataFrame:
+    """F1 on 20 variables by 200,000 rows, five seeds, beside a search that reads every row."""
+    rows, count = [], 200_000
+    for name, weights, shape in (("gamma(50) noise", (0.5, 1.0), 50), ("faint", (0.02, 0.1), 2)):
+        scores = []
+        for seed in range(seeds_for(5)):
+            truth = datasets.random_graph(20, 10, weights=weights, seed=seed).adjacency_matrix
+            noise = np.random.default_rng(seed).gamma(shape, size=(20, count))
+            data = simulate_linear(truth, noise).data
+            with mock.patch.multiple(likelihood_fits, _FIRST_ROWS=count, _LEAST_FIRST_ROWS=count):
+                whole = metrics.f1(fit(data), truth)
+            scores.append((metrics.f1(fit(data), truth), whole))
+        rows.append((name, *np.mean(scores, 0)))
+    return pd.DataFrame(rows, columns=["data", "default", "every row"])
+
+
+def _chunks(weights: Array, millions: int) -> Iterator[Array]:
+    mixing = np.linalg.inv(np.eye(len(weights)) - weights).T
+    for seed in range(5 * millions):
+        yield np.random.default_rng(seed).random((200_000, len(weights))) @ mixing
+
+
+def _fit_chunks(millions: int, weights: Array) -> None:
+    found = fit(tl.Chunked(partial(_chunks, weights, millions)))
+    print(f"F1 from {millions} million rows in chunks: {metrics.f1(found, weights):.3f}")
+
+
+def _twenty_variables() -> Array:
+    return datasets.random_graph(20, 10).adjacency_matrix
+
+
+def _tall() -> Array:
+    return array(50, 10**6)[0]
+
+
+def tall_memory() -> pd.DataFrame:
+    """How far a fit lifts the peak of resident memory."""
+    rows = [
+        ("50 x 1 million, in memory", 400, extra_bytes(_tall, fit) / 1e6),
+        (
+            "20 x 100 million, in chunks",
+            16_000,
+            extra_bytes(_twenty_variables, partial(_fit_chunks, 100)) / 1e6,
+        ),
+    ]
+    return pd.DataFrame(rows, columns=["table", "its MB", "extra MB"])
+
+
+BENCHMARKS = {
+    run.__name__: run
+    for run in (default_speed, five_thousand, doubling_rows, sampled_rows, tall_memory)
+}
