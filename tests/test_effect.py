@@ -98,3 +98,13 @@ def test_a_classifiers_effect_is_the_change_in_probability():
     predictor = LogisticRegression().fit(X[["a"]], X.y)
     found = tl.CausalEffect([[0, 0], [1, 0]]).estimate_effects_on_prediction(X, "y", predictor)
     np.testing.assert_allclose(found[0], 1 / (1 + np.exp(-1)) - 0.5, atol=0.015)
+
+
+def test_a_link_too_faint_for_an_edge_may_run_the_other_way():
+    x, noise = np.linalg.qr(np.random.default_rng(0).laplace(size=(1000, 2))).Q.T
+    X = pd.DataFrame({"x": x, "y": 0.075 * x + noise})
+    found = tl.AutoLiNGAM().fit(X).effect(X, "y", "x")
+    assert found.lower == 0 < found.estimate
+    assert "other way" in found.reason
+    known = tl.PriorKnowledge(exogenous=["x"])
+    assert tl.AutoLiNGAM(prior_knowledge=known).fit(X).effect(X, "x", "y").lower > 0

@@ -62,15 +62,14 @@ class Question:
     confidence: float
     forbidden: bool  # by prior knowledge
     against_order: bool
+    may_be_reversed: bool = True  # by prior knowledge
 
 
 def answer(question: Question, table: Table, graph: CausalGraph, curved: bool) -> Effect:
     cause, outcome = question.cause, question.outcome
     first, second = graph.names[cause], graph.names[outcome]
-    values, passing = (
-        _numbers(question, table),
-        on_the_way(reachable(graph.parents()), cause, outcome),
-    )
+    values, paths = _numbers(question, table), reachable(graph.parents())
+    passing = on_the_way(paths, cause, outcome)
     parents = set(np.flatnonzero(adjustment_sets(graph)[cause]).tolist())
 
     def told(estimate: float, lower: float, upper: float, reason: str) -> Effect:
@@ -111,6 +110,12 @@ def answer(question: Question, table: Table, graph: CausalGraph, curved: bool) -
         )
     if question.against_order:
         estimate, lower, upper = 0.0, min(lower, 0.0), max(upper, 0.0)
+    elif question.may_be_reversed and lower * upper > 0 and not paths[outcome, cause]:
+        lower, upper = min(lower, 0.0), max(upper, 0.0)
+        reasons.append(
+            "The link is too faint to be an edge, and could run the other way, so the interval "
+            "reaches zero. Prior knowledge can rule that out."
+        )
     if (kinds == Kind.UNDIRECTED).any():
         estimate = math.nan
     return told(estimate, lower, upper, " ".join(reasons))

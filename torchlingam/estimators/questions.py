@@ -116,7 +116,8 @@ class FittedEstimator(BaseEstimator):
             raise ValueError(f"The cause and the effect are both {self.graph_.names[i]!r}.")
         pair = tuple(values) if isinstance(values, list | np.ndarray) else values
         forbidden, upstream = self._constraints.forbidden_paths[i, j], self._upstream()[i, j]
-        question = Question(j, i, cast(Any, pair), confidence, forbidden, upstream)
+        reversible = not self._constraints.forbidden_paths[j, i]
+        question = Question(j, i, cast(Any, pair), confidence, forbidden, upstream, reversible)
         return answer(question, self._like_fitted(X), self.graph_, self._is_curved)
 
     def _upstream(self) -> Mask:
