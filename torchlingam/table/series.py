@@ -1,0 +1,135 @@
+"""Rows in time: one series or several, with gaps and holes."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from torchlingam.errors import DataError, listing
+from torchlingam.table.clock import Indices, steps_of, times_of_index
+from torchlingam.table.coding import Coding
+from torchlingam.table.convert import Source, TableLike, as_frame, read_source
+from torchlingam.table.device import Device, resolve_device
+from torchlingam.table.gate import checked_extremes
+from torchlingam.variables import Variables
+
+
+@dataclass(frozen=True)
+class Series:
+    """Each series' rows are together and in time order."""
+
+    source: Source
+    columns: Tensor  # (variables, rows), in the user's units, with NaN for gaps
+    number: Indices  # of each row's series
+    step: Indices
+    complete: np.ndarray  # whether a row has no gap
+    positions: Indices  # among the user's rows
+
+    @property
+    def variables(self) -> Variables:
+        return Variables(self.source.labels or self.source.names)
+
+    @property
+    def coding(self) -> Coding:
+        return Coding(self.variables, self.source.labels is not None)
+
+    def ends(self, lags: int) -> Indices:
+        """The rows that have so many complete steps just before them."""
+        rows = np.arange(lags, len(self.step))
+        gaps = np.append(0, np.cumsum(~self.complete))
+        whole = (gaps[rows + 1] == gaps[rows - lags]) & (
+            self.number[rows] == self.number[rows - lags]
+        )
+        return np.asarray(rows[whole & (self.step[rows] - self.step[rows - lags] == lags)])
+
+
+def is_list_of_tables(data: TableLike) -> bool:
+    if isinstance(data, list | tuple):
+        return bool(data) and np.ndim(data[0]) == 2
+    return getattr(data, "ndim", 0) == 3
+
+
+def read_series(
+    data: TableLike,
+    device: Device,
+    time: Hashable = None,
+    subject: Hashable = None,
+    coding: Coding | None = None,
+) -> Series:
+    """From a table, or a list of them. `coding` is that of an earlier fit."""
+    sources, numbers, stamps, count = [], [], [], 0
+    for part in data if is_list_of_tables(data) else [data]:
+        part, times, subjects = split_off(part, time, subject)
+        source = read_source(part) if coding is None else coding.read(part)
+        coding = coding or Coding(
+            Variables(source.labels or source.names), source.labels is not None
+        )
+        rows = len(source.values)
+        own = np.zeros(rows, np.int64) if subjects is None else pd.factorize(subjects)[0]
+        if times is None and subjects is None:
+            times = times_of_index(source.row_labels)
+        elif times is None and isinstance(source.row_labels, pd.DatetimeIndex | pd.PeriodIndex):
+            times = source.row_labels
+        sources.append(source)
+        numbers.append(own + count)
+        stamps.append(times)
+        count += own.max(initial=0) + 1
+    if not all(len(source.values) for source in sources):
+        raise DataError("Too few rows: a series has none.")
+    number = np.concatenate(numbers)
+    positions = number.argsort(kind="stable")
+    step = np.concatenate([_steps(*pair) for pair in zip(stamps, numbers, strict=True)])
+    source = _joined(sources)
+    source = source if count == len(sources) else source.take(positions)
+    columns = source.columns(resolve_device(device, source))
+    gaps = columns.isnan()
+    checked_extremes(columns.masked_fill(gaps, 0), source)
+    if empty := [source.names[v] for v in gaps.all(-1).nonzero()[:, 0].tolist()]:
+        raise DataError(f"There is no value in {listing(empty)}. Drop it.")
+    complete = ~gaps.any(0).cpu().numpy()
+    return Series(source, columns, number[positions], step, complete, positions)
+
+
+def split_off(data: TableLike, time: Hashable, subject: Hashable) -> tuple[TableLike, Any, Any]:
+    """The variables, and the columns or index levels of those two names."""
+    if time is None and subject is None:
+        return data, None, None
+    if (frame := as_frame(data)) is None:
+        raise DataError("time= and subject= name columns, so they need a DataFrame.")
+    found: list[pd.Index | None] = []
+    for name in (time, subject):
+        if name is None:
+            found.append(None)
+        elif name in frame.columns:
+            found.append(pd.Index(frame[name]))
+            frame = frame.drop(columns=[name])
+        elif name in frame.index.names:
+            found.append(frame.index.get_level_values(name))
+        else:
+            raise DataError(f"The table lacks {name!r}. It has {listing(list(map(str, frame)))}.")
+    if found[1] is not None and found[1].hasnans:
+        raise DataError(f"Column {subject!r} has gaps, so some rows have no subject. Drop them.")
+    return frame, found[0], found[1]
+
+
+def _steps(times: pd.Index | None, number: Indices) -> Indices:
+    order = number.argsort(kind="stable")
+    if times is not None:
+        return steps_of(times[order], number[order])
+    return np.arange(len(number)) - np.searchsorted(number[order], number[order])
+
+
+def _joined(sources: list[Source]) -> Source:
+    if len(sources) == 1:
+        return sources[0]
+    parts: list[Any] = [source.values for source in sources]
+    if isinstance(first := parts[0], Tensor):
+        values: Any = torch.cat([torch.as_tensor(part, device=first.device) for part in parts])
+    else:
+        values = np.concatenate(parts)
+    labels = pd.Index([label for source in sources for label in source.row_labels])
+    return replace(sources[0], values=values, row_labels=labels)
