@@ -1,0 +1,172 @@
+"""The order search with the past as context: variables that explain, and are never explained."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.linalg import lapack, solve_triangular
+from torch import Tensor
+
+from torchlingam.constraints import Constraints
+from torchlingam.dag import Mask
+from torchlingam.ops.node_losses import Indices
+from torchlingam.regression.curves import Array
+from torchlingam.regression.factor import add_products_
+from torchlingam.search.families import Sample, line_family
+from torchlingam.search.likelihood import Found, Search
+from torchlingam.search.support import supported
+
+_RESTART_VARIABLES, _MOST_RESTARTS = 100, 10
+# Parents and weights come from all the rows, and directions from a sample of about this size.
+_MOST_SCORED_CELLS, _LEAST_SCORED_ROWS = 1 << 22, 2000
+# Beside a series that its past explains this well, a parent often gains only together with its own
+# last value, and adding parents one at a time misses the pair.
+_PERSISTENT = 0.9
+# In standard errors. The search drops whatever this lets through by chance.
+_LEAST_START_WEIGHT = 3.0
+_RIDGE = 1e-12
+
+
+class Terms(NamedTuple):
+    """Edges into the present, sorted by child. Weights are standardised."""
+
+    order: Indices
+    child: Indices
+    parent: Indices
+    weight: Array
+    strength: Array
+    undecided: Mask
+
+
+def with_past(present: Constraints, forbidden: Mask, required: Mask) -> Constraints:
+    """The two masks are (variables, earlier values)."""
+    variables, size = len(forbidden), sum(forbidden.shape)
+    if not (present or forbidden.any() or required.any()):
+        return Constraints.none(size)
+    masks = {field.name: np.zeros((size, size), bool) for field in fields(present)}
+    for name, mask in masks.items():
+        mask[:variables, :variables] = getattr(present, name)
+        if name.startswith("forbidden"):
+            mask[variables:] = ~np.eye(size, dtype=bool)[variables:]
+    masks["forbidden_edges"][:variables, variables:] = forbidden
+    masks["required_edges"][:variables, variables:] = required
+    return Constraints(**masks)
+
+
+@dataclass(frozen=True)
+class LaggedProblem:
+    """Standardised (columns, rows): the present `variables`, and then blocks of earlier ones."""
+
+    columns: Tensor
+    variables: int
+    count: int  # how many independent rows they are worth
+    constraints: Constraints
+
+    @cached_property
+    def gram(self) -> Array:
+        gram = self.columns.new_zeros(len(self.columns), len(self.columns))
+        add_products_(gram, self.columns)
+        gram = gram.tril_().div_(self.columns.shape[1])
+        return np.asarray(gram.add_(gram.tril(-1).T).cpu().numpy())
+
+    @property
+    def has_spare_rows(self) -> bool:
+        """For least squares on every column."""
+        return self.count >= len(self.columns) + 2
+
+    @cached_property
+    def search(self) -> Search:
+        size, rows = self.columns.shape
+        columns, most = self.columns, max(_MOST_SCORED_CELLS // size, _LEAST_SCORED_ROWS)
+        if rows > 2 * most:
+            columns = columns[:, torch.linspace(0, rows - 1, most, device=columns.device).long()]
+        context = range(self.variables, size)
+        sample = Sample(columns, self.count * columns.shape[1] / rows, context=context)
+        family = line_family(sample, torch.from_numpy(self.gram), None, self.count)
+        # Each further lag costs more, so that chance edges stay few however many are allowed.
+        blocks = (np.arange(size) // self.variables).clip(min=1)
+        return Search(family, self.constraints, np.log(blocks) / self.count)
+
+    def best(self, thorough: bool = True) -> Found:
+        restarts = min(_RESTART_VARIABLES // self.variables, _MOST_RESTARTS) * thorough
+        found = [self.search.best(None, restarts)]
+        persistent = np.abs(self.gram.diagonal(self.variables)[: self.variables]) > _PERSISTENT
+        if persistent.any() and self.count >= 2 * len(self.columns):
+            start = self._thinned(self.of_news().search.best().order)
+            found.append(self.search.best(start, restarts))
+        return supported(self.search, min(found, key=lambda own: own.scores[: self.variables].sum()))
+
+    def at(self, order: Indices) -> Found:
+        start = self._thinned(order) if self.has_spare_rows else self._whole_order(order)
+        return supported(self.search, self.search.at(start))
+
+    def past_weights(self) -> Array:
+        """(variables, earlier values): least squares on all the past, and none of the present."""
+        past = slice(self.variables, None)
+        lower = _cholesky(self.gram[past, past])
+        return np.asarray(lapack.dpotrs(lower, self.gram[past, : self.variables], lower=1)[0].T)
+
+    def of_news(self, weights: Array | None = None) -> "LaggedProblem":
+        """The present alone, less what the past foretells of it."""
+        news = self.news(weights)
+        news /= news.square().mean(-1, keepdim=True).sqrt().clamp(min=1e-300)
+        present = self.constraints.renumbered(range(self.variables))
+        count = self.count - (len(self.columns) - self.variables) * (weights is None)
+        return LaggedProblem(
+            news, self.variables, count, present or Constraints.none(self.variables)
+        )
+
+    def news(self, weights: Array | None = None) -> Tensor:
+        past = self.columns.new_tensor(self.past_weights() if weights is None else weights)
+        return self.columns[: self.variables].addmm(past, self.columns[self.variables :], alpha=-1)
+
+    def terms(self, found: Found) -> Terms:
+        order = found.order[found.order < self.variables]
+        undecided = found.margin < self.search.clear_margin
+        return self.fitted(order, found.child, found.parent, undecided)
+
+    def unpruned(self, found: Found) -> Terms:
+        """Every edge that the order and the constraints allow."""
+        place = found.order.argsort()
+        allowed = (place < place[:, None]) & ~self.constraints.forbidden_edges
+        child, parent = np.nonzero(allowed[: self.variables])
+        clear = found.only(found.margin >= self.search.clear_margin).parents()
+        undecided = (parent < self.variables) & ~clear[child, parent]
+        return self.fitted(found.order[found.order < self.variables], child, parent, undecided)
+
+    def fitted(self, order: Indices, child: Indices, parent: Indices, undecided: Mask) -> Terms:
+        weight, strength = np.empty((2, len(child)))
+        counts = np.bincount(child, minlength=self.variables)
+        for count in np.unique(counts[counts > 0]):
+            alike = np.flatnonzero(counts[child] == count).reshape(-1, count)
+            causes, effects = parent[alike], child[alike]
+            block = self.gram[causes[:, :, None], causes[:, None]] + _RIDGE * np.eye(count)
+            inverse, crossed = np.linalg.inv(block), self.gram[effects, causes]
+            weight[alike] = own = (inverse @ crossed[..., None])[..., 0]
+            left = (1 - (own * crossed).sum(1, keepdims=True)).clip(min=0)
+            explained = own**2 / inverse.diagonal(axis1=1, axis2=2)
+            strength[alike] = np.sqrt(explained / (explained + left + 1e-300))
+        return Terms(order, child, parent, weight, strength, undecided)
+
+    def _whole_order(self, order: Indices) -> Indices:
+        return np.append(np.arange(self.variables, len(self.columns)), order)
+
+    def _thinned(self, order: Indices) -> Found:
+        """A start from above: the terms that stand out in a regression on all earlier ones."""
+        order, size = self._whole_order(order), len(self.columns)
+        lower = _cholesky(self.gram[np.ix_(order, order)])
+        inverse = solve_triangular(lower, np.eye(size), lower=True, check_finite=False)
+        earlier = (np.cumsum(inverse**2, 0) - inverse**2).clip(min=1e-300)
+        large = (self.count - size) * inverse**2 > _LEAST_START_WEIGHT**2 * earlier
+        back = order.argsort()
+        chosen = np.tril(large, -1)[np.ix_(back, back)] & ~self.constraints.forbidden_edges
+        child, parent = np.nonzero(chosen[: self.variables])
+        nothing = np.zeros(len(child))
+        found = Found(order, child, parent, nothing > 0, nothing, np.zeros(size), back)
+        return replace(found, outputs=np.ones(size, np.int64))
+
+
+def _cholesky(gram: Array) -> Array:
+    return np.linalg.cholesky(gram + _RIDGE * len(gram) * np.eye(len(gram)))
