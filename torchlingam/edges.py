@@ -75,6 +75,13 @@ class Edges:
         return edges[(reverse == 0) | (cause < effect)].tidied()
 
     @classmethod
+    def of_matrices(cls, matrices: Array) -> "Edges":
+        """For lags 0, 1, ... An edge from the past has only one direction."""
+        lag, effect, cause = np.nonzero(matrices[1:])
+        earlier = cls.of(cause, effect, matrices[1:][lag, effect, cause], Kind.DIRECTED)
+        return cls.joined([cls.of_matrix(matrices[0]), replace(earlier, lag=lag + 1)])
+
+    @classmethod
     def joined(cls, parts: Sequence["Edges"]) -> "Edges":
         columns = zip(*(part._arrays() for part in parts), strict=True)
         return cls(*map(np.concatenate, columns)).tidied()

@@ -3,7 +3,8 @@
 A graph is a `CausalGraph` or an adjacency matrix with [i, j] the effect of j on i. Graphs and
 labelled DataFrames are matched by label. Only the presence, kind and direction of edges count: an
 undirected edge or a confounded pair is one edge, and matches only its own kind. An
-undecided edge counts the way that it leans.
+undecided edge counts the way that it leans. For series, an edge must also have the right lag, and a
+stack of matrices, (1 + lags, variables, variables), is a graph too.
 """
 
 from collections.abc import Sequence
@@ -39,7 +40,7 @@ def structural_hamming_distance(estimate: Any, truth: Any) -> int:
     """The number of pairs whose edge is missing, extra, reversed or of another kind."""
     found, true = _matched_kinds(estimate, truth)
     differs = found != true
-    return int(np.triu(differs | differs.T).sum())
+    return int(np.triu(differs[0] | differs[0].T).sum() + differs[1:].sum())
 
 
 def edges_against_order(order: Any, truth: Any) -> int:
@@ -62,6 +63,11 @@ def _as_graph(graph: Any) -> CausalGraph:
     return graph if isinstance(graph, CausalGraph) else CausalGraph(graph)
 
 
+def _kinds(graph: CausalGraph, lags: int) -> NDArray[np.int8]:
+    edges, size = graph.edge_list, len(graph.names)
+    return np.stack([edges.at_lag(lag).kinds(size) for lag in range(lags + 1)])
+
+
 def _count(kinds: NDArray[np.int8]) -> int:
     return int(np.count_nonzero(kinds) - is_symmetric(kinds).sum() // 2)
 
@@ -70,7 +76,8 @@ def _matched_kinds(estimate: Any, truth: Any) -> tuple[NDArray[np.int8], NDArray
     if isinstance(truth, CausalGraph) and not isinstance(estimate, CausalGraph):
         return _matched_kinds(truth, estimate)[::-1]
     graph = _as_graph(estimate)
-    found, true = graph.kinds(), graph.matched(truth).kinds()
+    other = graph.matched(truth)
+    found, true = (_kinds(own, max(graph.lags, other.lags)) for own in (graph, other))
     for kinds in (found, true):
         kinds[kinds == Kind.UNDECIDED] = Kind.DIRECTED
     return found, true

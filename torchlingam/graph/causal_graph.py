@@ -30,7 +30,8 @@ class CausalGraph:
     ----------
     adjacency_matrix : array, Tensor or DataFrame of shape (variables, variables)
         Entry [i, j] is the effect of j on i, and zero where there is no edge. NaN marks a
-        confounded pair, and an entry in both directions an undirected edge.
+        confounded pair, and an entry in both directions an undirected edge. For series, a stack of
+        them for lags 0, 1, ...
     names : sequence of labels, optional
         Defaults to a DataFrame's own, or else to x0, x1, ...
     weighted : bool
@@ -65,13 +66,17 @@ class CausalGraph:
         if isinstance(adjacency_matrix, torch.Tensor):
             adjacency_matrix = adjacency_matrix.detach().cpu().double().numpy()
         matrix: NDArray[np.float64] = np.asarray(adjacency_matrix, dtype=np.float64)
-        if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        if matrix.ndim not in (2, 3) or matrix.shape[-2] != matrix.shape[-1]:
             raise ValueError(f"An adjacency matrix is square; this one has shape {matrix.shape}.")
+        matrices = matrix if matrix.ndim == 3 else matrix[None]
+        matrix, edges = matrices[0], Edges.of_matrices(matrices)
         variables = Variables.numbered(len(matrix)) if names is None else Variables(names)
         if len(variables) != len(matrix):
             raise ValueError(f"Expected {len(matrix)} different names; got {variables.names}.")
         self._hold(
-            GraphData(variables, Edges.of_matrix(matrix), weighted, list(map(_pair, correlated)))
+            GraphData(
+                variables, edges, weighted, list(map(_pair, correlated)), (), len(matrices) - 1
+            )
         )
 
     @classmethod
@@ -268,8 +273,9 @@ class CausalGraph:
             unnamed = self.names == Variables.numbered(len(self.names)).names
             if unnamed and isinstance(other, pd.DataFrame) and set(other) != set(self.names):
                 other = CausalGraph(other).adjacency_matrix
-            if not isinstance(other, pd.DataFrame) and len(other) != len(self.names):
-                raise ValueError(f"The graphs have {len(self.names)} and {len(other)} variables.")
+            size = len(other[0] if np.ndim(other) == 3 else other)
+            if not isinstance(other, pd.DataFrame) and size != len(self.names):
+                raise ValueError(f"The graphs have {len(self.names)} and {size} variables.")
             return CausalGraph(other, self.labels)
         if unmatched := set(other.names) ^ set(self.names):
             raise ValueError(f"Only one of the graphs has {listing(sorted(unmatched))}.")

@@ -76,6 +76,35 @@ def read_knowledge(knowledge: Any, variables: Variables) -> Constraints:
     return _closed(read(knowledge, variables), variables.names)
 
 
+def read_lagged_knowledge(
+    knowledge: Any, variables: Variables, lags: int
+) -> tuple[Constraints, Mask, Mask]:
+    """On the present, and the forbidden and required edges from the past, (effects, lags * causes).
+
+    What is forbidden is so at every lag, except that a variable may follow its own past. A stack of
+    lingam's matrices speaks of each lag apart.
+    """
+    size = len(variables)
+    if knowledge is not None and np.ndim(knowledge) == 3:
+        stack = np.asarray(knowledge.cpu() if torch.is_tensor(knowledge) else knowledge, float)
+        if len(stack) <= lags:
+            raise PriorKnowledgeError(
+                f"The prior knowledge has {len(stack)} matrices; {lags} lags need {lags + 1}."
+            )
+        present = read_knowledge(stack[0], variables)
+        if not (np.isin(stack, (-1, 0, 1)) | np.isnan(stack)).all():
+            raise PriorKnowledgeError("The prior knowledge may hold only 1, 0 and -1.")
+        past = stack[1 : lags + 1].transpose(1, 0, 2).reshape(size, -1)
+        return present, past == 0, past == 1
+    present, nothing = read_knowledge(knowledge, variables), np.zeros((size, lags * size), bool)
+    if knowledge is None:
+        return present, nothing, nothing
+    read = _stated if isinstance(knowledge, PriorKnowledge) else _from_matrix
+    stated = read(knowledge, variables)
+    barred = (stated.forbidden_edges | stated.forbidden_paths) & ~np.eye(size, dtype=bool)
+    return present, np.tile(barred, lags), nothing
+
+
 def check_paths(graph: CausalGraph, constraints: Constraints, method: str) -> None:
     """Raise for a forbidden path, and warn of a required one that is missing."""
     if not constraints:
