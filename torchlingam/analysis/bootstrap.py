@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -12,15 +13,16 @@ from torchlingam.analysis.bootstrap_result import BootstrapResult
 from torchlingam.analysis.resamples import Resample, ResamplePlan
 from torchlingam.errors import DataError
 from torchlingam.table.assumptions import warn
-from torchlingam.table.convert import Source
+from torchlingam.variables import Variables
 
+Source = TypeVar("Source")
 Fit = Callable[[Source, NDArray[np.int64]], list[Resample | str]]
 
 _IMPORTING_PROCESS = os.getpid()
 
 
 def run_bootstrap(
-    fit: Fit,
+    fit: Fit[Source],
     source: Source,
     plan: ResamplePlan,
     at_once: int,
@@ -43,7 +45,7 @@ def run_bootstrap(
             f"{len(failures):,} of {plan.count:,} resamples failed, and shares are of the others. "
             f"The first: {failures[0]}"
         )
-    return BootstrapResult(source.names, plan, fits, failures)
+    return BootstrapResult(Variables(plan.labels).names, plan, fits, failures)
 
 
 def _workers(n_jobs: int | None) -> Parallel:
@@ -53,7 +55,9 @@ def _workers(n_jobs: int | None) -> Parallel:
         return Parallel(n_jobs)
 
 
-def _fit_block(fit: Fit, source: Source, plan: ResamplePlan, block: range) -> list[Resample | str]:
+def _fit_block(
+    fit: Fit[Source], source: Source, plan: ResamplePlan, block: range
+) -> list[Resample | str]:
     if os.getpid() != _IMPORTING_PROCESS:
         torch.set_num_threads(1)  # after a fork, OpenMP would wait for threads that are gone
     return fit(source, np.stack([plan.draw(number) for number in block]))

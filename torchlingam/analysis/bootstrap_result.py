@@ -42,6 +42,9 @@ class BootstrapResult:
     each that could not.
     """
 
+    # For series: the longest lag, and the number of matrices that stand side by side.
+    _lags, _blocks = 0, 1
+
     def __init__(
         self,
         names: Sequence[str],
@@ -57,7 +60,7 @@ class BootstrapResult:
         self._weighted = self._fits[0].weighted
 
     def __repr__(self) -> str:
-        return f"BootstrapResult({self.n_sampling} resamples, {self.n_failed} failed)"
+        return f"{type(self).__name__}({self.n_sampling} resamples, {self.n_failed} failed)"
 
     @property
     def resampled_indices_(self) -> NDArray[np.int64]:
@@ -67,9 +70,20 @@ class BootstrapResult:
     @cached_property
     def adjacency_matrices_(self) -> Array:
         """(resamples, variables, variables)"""
-        size = len(self.names)
-        check_memory(24 * self.n_sampling * size**2, torch.device("cpu"), "Every resample's matrix")
-        return np.stack([fit.edges.matrix(size) for fit in self._fits])
+        matrices = self._room(self._blocks)
+        for matrix, fit in zip(matrices, self._fits, strict=True):
+            effects, causes, weights = self._entries(fit.edges)
+            matrix[effects, causes] = weights
+        return matrices
+
+    def _room(self, blocks: int) -> Array:
+        shape = self.n_sampling, len(self.names), blocks * len(self.names)
+        check_memory(24 * math.prod(shape), torch.device("cpu"), "Every resample's matrix")
+        return np.zeros(shape)
+
+    def _entries(self, edges: Edges) -> tuple[Any, Any, Any]:
+        """With the causes at lag k in the k-th block of columns."""
+        return replace(edges, cause=edges.cause + edges.lag * len(self.names)).entries()
 
     @cached_property
     def total_effects_(self) -> Array:
@@ -79,7 +93,7 @@ class BootstrapResult:
         graphs = (
             GraphData(self._variables, fit.edges, log_odds=fit.log_odds) for fit in self._fits
         )
-        totals = np.empty_like(self.adjacency_matrices_)
+        totals = self._room(1)
         for total, graph in zip(totals, graphs, strict=True):
             total[:] = along_paths(CausalGraph.of(graph))
         return totals
@@ -93,8 +107,10 @@ class BootstrapResult:
         check_range("confidence", confidence, 0, 1)
         levels = [0.5, (1 - confidence) / 2, (1 + confidence) / 2]
         every = Edges.joined([fit.edges for fit in self._fits])
+        every = every[every.lag <= self._lags]
         found = pd.DataFrame(
             {
+                "lag": every.lag,
                 "effect": every.effect,
                 "cause": every.cause,
                 "kind": np.where(every.kind == Kind.UNDECIDED, Kind.DIRECTED, every.kind),
@@ -102,17 +118,20 @@ class BootstrapResult:
             }
         )
         rows = []
-        for (effect, cause, kind), weights in found.groupby(["effect", "cause", "kind"]).weight:
-            if kind == Kind.DIRECTED and frozenset((cause, effect)) in self._plan.undecided:
+        alike = found.groupby(["lag", "effect", "cause", "kind"]).weight
+        for (lag, effect, cause, kind), weights in alike:
+            left_open = lag == 0 and frozenset((cause, effect)) in self._plan.undecided
+            if kind == Kind.DIRECTED and left_open:
                 kind = Kind.UNDECIDED
             padded = np.pad(weights.dropna().to_numpy(), (0, self.n_sampling - len(weights)))
             numbers = np.quantile(padded, levels) if weights.notna().any() else [math.nan] * 3
             edge = self.labels[cause], self.labels[effect], Kind(kind).word
-            rows.append((*edge, len(weights) / self.n_sampling, *numbers, weights.median()))
+            rows.append((*edge, len(weights) / self.n_sampling, *numbers, weights.median(), lag))
         columns = ["cause", "effect", "kind", "probability"]
         table = pd.DataFrame(
-            rows, columns=[*columns, "median", "lower", "upper", "median_if_present"]
+            rows, columns=[*columns, "median", "lower", "upper", "median_if_present", "lag"]
         )
+        table = table if self._lags else table.drop(columns="lag")
         table = table.sort_values("probability", ascending=False, kind="stable", ignore_index=True)
         return table if self._weighted else table[columns]
 
@@ -132,9 +151,12 @@ class BootstrapResult:
         either_way[effects[undecided], causes[undecided]] = edges.probability[undecided]
         shares = edges.probability.to_numpy() + undecided * either_way[causes, effects]
         kinds, kept = np.array([Kind[word.upper()] for word in edges.kind], np.int8), []
+        lags = edges.lag.to_numpy(np.int64) if self._lags else np.zeros(len(edges), np.int64)
         for at in np.flatnonzero(shares >= min_probability):
             i, j, is_arrow = effects[at], causes[at], not Kind(kinds[at]).symmetric
-            if not (joined[i, j] or (is_arrow and paths[j, i])):
+            if lags[at]:
+                kept.append(at)
+            elif not (joined[i, j] or (is_arrow and paths[j, i])):
                 kept.append(at)
                 joined[i, j] = joined[j, i] = True
                 paths |= paths[:, i, None] & paths[j] & is_arrow
@@ -146,12 +168,13 @@ class BootstrapResult:
         chosen = replace(
             Edges.of(causes, effects, weights, Kind.DIRECTED),
             kind=kinds,
+            lag=lags,
             reverse=np.where(is_symmetric(kinds), weights, 0),
             shape=(np.zeros(len(edges)) + by_levels * Shape.LEVELS).astype(np.int8),
         )[np.array(kept, int)]
         log_odds = sorted({variable for fit in self._fits for variable in fit.log_odds})
         return CausalGraph.of(
-            GraphData(self._variables, chosen.tidied(), self._weighted, (), log_odds)
+            GraphData(self._variables, chosen.tidied(), self._weighted, (), log_odds, self._lags)
         )
 
     def plot(self, min_probability: float = 0.5, **options: Any) -> "Figure":
@@ -173,7 +196,9 @@ class BootstrapResult:
         """[i, j] is the share of resamples with an edge from j to i larger than that."""
         size = len(self.names)
         cells = np.concatenate([cells for cells, _ in self._present(min_causal_effect)])
-        return np.bincount(cells, minlength=size * size).reshape(size, size) / self.n_sampling
+        return (
+            np.bincount(cells, minlength=self._blocks * size**2).reshape(size, -1) / self.n_sampling
+        )
 
     def get_causal_direction_counts(
         self,
@@ -217,15 +242,26 @@ class BootstrapResult:
         self, from_index: Variable, to_index: Variable, min_causal_effect: float | None = None
     ) -> dict[str, list[Any]]:
         """Lists each "path" between the two, with the figures of `get_total_causal_effects`."""
+        start, end = self._variables.index(from_index), self._variables.index(to_index)
+        return self._paths(start, end, min_causal_effect)
+
+    def _paths(self, start: int, end: int, least: float | None) -> dict[str, list[Any]]:
+        """A variable at lag k is numbered k * variables + its own number."""
         import networkx
 
-        start, end = self._variables.index(from_index), self._variables.index(to_index)
+        size = len(self.names)
+        nodes = (max(start, end) // size + 1) * size
         products: dict[tuple[int, ...], list[float]] = defaultdict(list)
-        for cells, weights in self._present(min_causal_effect, directed=True):
-            graph = networkx.empty_graph(len(self.names), networkx.DiGraph)
-            effects, causes = np.divmod(cells, len(self.names))
+        for cells, weights in self._present(least, directed=True):
+            graph = networkx.empty_graph(nodes, networkx.DiGraph)
+            effects, causes = np.divmod(cells, self._blocks * size)
             graph.add_weighted_edges_from(
-                zip(causes.tolist(), effects.tolist(), weights, strict=True)
+                (cause + shift, effect + shift, weight)
+                for cause, effect, weight in zip(
+                    causes.tolist(), effects.tolist(), weights, strict=True
+                )
+                for shift in range(0, nodes - cause, size)
+                if cause // size <= self._lags
             )
             graph.remove_nodes_from(set(graph) - networkx.ancestors(graph, end) - {start, end})
             for path in networkx.all_simple_paths(graph, start, end):
@@ -243,11 +279,11 @@ class BootstrapResult:
         return table if self._weighted else {key: table[key] for key in ("path", "probability")}
 
     def _present(self, least: float | None, directed: bool = False) -> list[tuple[Any, Any]]:
-        """Each fit's larger entries, and their cells, numbered effect * variables + cause."""
+        """Each fit's larger entries, and their cells, numbered along the matrix's rows."""
         least, size, present = _threshold(least), len(self.names), []
         for edges in (fit.edges.arrows() if directed else fit.edges for fit in self._fits):
-            effects, causes, weights = edges.entries()
-            cells = effects * size + causes
+            effects, causes, weights = self._entries(edges)
+            cells = effects * self._blocks * size + causes
             weights = weights[cells.argsort()]
             large = np.abs(weights) > least
             present.append((np.sort(cells)[large], weights[large]))
@@ -262,7 +298,7 @@ class BootstrapResult:
         ]
 
     def _as_lists(self, edges: Sequence[tuple[int, int]], by_sign: bool) -> dict[str, list[int]]:
-        size = len(self.names)
+        size = self._blocks * len(self.names)
         rows = [(cell % size, cell // size, sign) for cell, sign in edges]
         return _columns(("from", "to", "sign") if by_sign else ("from", "to"), rows)
 

@@ -2,8 +2,10 @@
 
 import io
 import math
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -28,12 +30,40 @@ def as_png(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
+def _panels(count: int, width: float, managed: bool) -> tuple[Figure, list[Axes]]:
+    columns = min(math.ceil(math.sqrt(1.5 * count)), count)
+    rows = math.ceil(count / columns)
+    size = width * columns + 0.6, 0.95 * width * rows + 0.5
+    figure = new_figure(size, managed, "constrained")
+    return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+
+
+def draw_responses(curves: Sequence[tuple[str, str, Any]], managed: bool = True) -> Figure:
+    """Each is a cause, an effect, and the response, with its lower and upper band if known."""
+    figure, axes = _panels(len(curves), 2.3, managed)
+    for ax, (cause, effect, (response, *band)) in zip(axes, curves, strict=True):
+        ax.axhline(0, color="#bbb", linewidth=1)
+        if band:
+            ax.fill_between(np.arange(len(response)), *band, alpha=0.25, linewidth=0)
+        ax.plot(response, ".-")
+        ax.set_title(f"{cause}\n\u2192 {effect}", size=9, **PLAIN)
+        ax.locator_params(axis="x", integer=True)
+        ax.tick_params(labelsize=7)
+    figure.supxlabel("steps after a shock of one unit", size=9)
+    return figure
+
+
+def draw_shapes(shapes: Sequence[pd.Series], managed: bool = True) -> Figure:
+    figure, axes = _panels(len(shapes), 2.5, managed)
+    for ax, shape in zip(axes, shapes, strict=True):
+        draw_shape(shape, ax)
+        ax.tick_params(labelsize=7)
+    return figure
+
+
 def draw_quantiles(quantiles: pd.DataFrame, managed: bool = True) -> Figure:
-    columns = min(math.ceil(math.sqrt(1.5 * quantiles.shape[1])), quantiles.shape[1])
-    rows = math.ceil(quantiles.shape[1] / columns)
-    figure = new_figure((1.9 * columns + 0.6, 1.8 * rows + 0.5), managed, "constrained")
-    for place, (name, values) in enumerate(quantiles.items(), 1):
-        ax = figure.add_subplot(rows, columns, place)
+    figure, axes = _panels(quantiles.shape[1], 1.9, managed)
+    for ax, (name, values) in zip(axes, quantiles.items(), strict=True):
         ax.axline((0, 0), slope=1, color="#bbb", linewidth=1)
         ax.plot(values.index, values, ".", markersize=2.5)
         ax.set_title(name, size=9, **PLAIN)

@@ -1,0 +1,46 @@
+"""What linear series would have done, had some of their values been set.
+
+Errors, trends and cycles are the same in both worlds, so only the difference needs replaying.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchlingam.table.series import Series
+
+# After a longer hole, a difference is carried on for only this many steps.
+_LONGEST_HOLE = 10_000
+
+
+def replayed(series: Series, matrices: np.ndarray, wanted: Tensor) -> Tensor:
+    """`wanted` and the result are (variables, rows); it is NaN wherever a value is left free."""
+    columns, size = series.columns, len(series.columns)
+    pushes = (wanted - columns).T
+    is_set = ~pushes.isnan().cpu().numpy()
+    pushes, past = pushes.nan_to_num(0.0), np.hstack([matrices[0, :, :0], *matrices[1:]])
+    solutions: dict[bytes, tuple[Tensor, Tensor]] = {}
+
+    def step(state: Tensor, fixed: np.ndarray, push: Tensor) -> Tensor:
+        if (key := fixed.tobytes()) not in solutions:
+            free = ~fixed[:, None]
+            at_once = np.linalg.inv(np.eye(size) - matrices[0] * free)
+            solutions[key] = (
+                columns.new_tensor(at_once),
+                columns.new_tensor(at_once @ (past * free)),
+            )
+        at_once, carried = solutions[key]
+        return torch.cat([at_once @ push + carried @ state[: past.shape[1]], state[:-size]])
+
+    differences, nothing = torch.zeros_like(pushes), np.zeros(size, bool)
+    for number in np.unique(series.number[is_set.any(1)]):
+        rows = np.flatnonzero(series.number == number)
+        rows = rows[is_set[rows].any(1).argmax() :]
+        holes = np.diff(series.step[rows], prepend=series.step[rows[0]]) - 1
+        state = columns.new_zeros(max(past.shape[1], size))
+        for row, hole in zip(rows.tolist(), holes.tolist(), strict=True):
+            for _ in range(min(hole, _LONGEST_HOLE)):
+                state = step(state, nothing, torch.zeros_like(state[:size]))
+            state = step(state, is_set[row], pushes[row])
+            differences[row] = state[:size]
+    return torch.where(wanted.isnan(), columns + differences.T, wanted)
