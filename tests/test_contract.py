@@ -30,7 +30,8 @@ def test_every_estimator_is_listed():
     public = (getattr(tl, name) for name in tl.__all__)
     estimators = {own for own in public if isinstance(own, type) and issubclass(own, BaseEstimator)}
     groups = {own for own in estimators if issubclass(own, MultiGroupEstimator)}
-    assert estimators - groups - {tl.LiM, tl.mLiNGAM} == set(METHODS.values())
+    series = {tl.VARLiNGAM, tl.VARMALiNGAM, tl.LongitudinalLiNGAM}
+    assert estimators - groups - series - {tl.LiM, tl.mLiNGAM} == set(METHODS.values())
 
 
 @every

@@ -9,6 +9,9 @@ from . import utils as utils
 from .analysis.bootstrap_result import BootstrapResult as BootstrapResult
 from .analysis.diagnostics import Diagnostics as Diagnostics
 from .analysis.effect import Effect as Effect
+from .analysis.series_bootstrap import LongitudinalBootstrapResult as LongitudinalBootstrapResult
+from .analysis.series_bootstrap import VARBootstrapResult as VARBootstrapResult
+from .analysis.series_checks import SeriesDiagnostics as SeriesDiagnostics
 from .errors import AssumptionWarning as AssumptionWarning
 from .errors import DataError as DataError
 from .errors import PriorKnowledgeError as PriorKnowledgeError
@@ -24,6 +27,7 @@ from .estimators.high_dim_direct_lingam import HighDimDirectLiNGAM as HighDimDir
 from .estimators.ica_lingam import ICALiNGAM as ICALiNGAM
 from .estimators.layered_lingam import LayeredLiNGAM as LayeredLiNGAM
 from .estimators.lim import LiM as LiM
+from .estimators.longitudinal_lingam import LongitudinalLiNGAM as LongitudinalLiNGAM
 from .estimators.methods import compare as compare
 from .estimators.mlingam import mLiNGAM as mLiNGAM
 from .estimators.multi_group_additive import MultiGroupCAMUV as MultiGroupCAMUV
@@ -32,6 +36,8 @@ from .estimators.multi_group_direct_lingam import MultiGroupDirectLiNGAM as Mult
 from .estimators.multi_group_rcd import MultiGroupRCD as MultiGroupRCD
 from .estimators.rcd import RCD as RCD
 from .estimators.resit import RESIT as RESIT
+from .estimators.var_lingam import VARLiNGAM as VARLiNGAM
+from .estimators.varma_lingam import VARMALiNGAM as VARMALiNGAM
 from .graph.causal_graph import CausalGraph as CausalGraph
 from .graph.knowledge import PriorKnowledge as PriorKnowledge
 from .graph.knowledge import make_prior_knowledge as make_prior_knowledge

@@ -96,7 +96,9 @@ class LaggedProblem:
         if persistent.any() and self.count >= 2 * len(self.columns):
             start = self._thinned(self.of_news().search.best().order)
             found.append(self.search.best(start, restarts))
-        return supported(self.search, min(found, key=lambda own: own.scores[: self.variables].sum()))
+        return supported(
+            self.search, min(found, key=lambda own: own.scores[: self.variables].sum())
+        )
 
     def at(self, order: Indices) -> Found:
         start = self._thinned(order) if self.has_spare_rows else self._whole_order(order)
@@ -112,10 +114,14 @@ class LaggedProblem:
         """The present alone, less what the past foretells of it."""
         news = self.news(weights)
         news /= news.square().mean(-1, keepdim=True).sqrt().clamp(min=1e-300)
-        present = self.constraints.renumbered(range(self.variables))
-        count = self.count - (len(self.columns) - self.variables) * (weights is None)
+        return self.present(
+            news, self.count - (len(self.columns) - self.variables) * (weights is None)
+        )
+
+    def present(self, columns: Tensor, count: int) -> "LaggedProblem":
+        known = self.constraints.renumbered(range(self.variables))
         return LaggedProblem(
-            news, self.variables, count, present or Constraints.none(self.variables)
+            columns, self.variables, count, known or Constraints.none(len(columns))
         )
 
     def news(self, weights: Array | None = None) -> Tensor:
@@ -124,17 +130,30 @@ class LaggedProblem:
 
     def terms(self, found: Found) -> Terms:
         order = found.order[found.order < self.variables]
-        undecided = found.margin < self.search.clear_margin
+        undecided = (found.margin < self.search.clear_margin) & (found.parent < self.variables)
         return self.fitted(order, found.child, found.parent, undecided)
 
-    def unpruned(self, found: Found) -> Terms:
-        """Every edge that the order and the constraints allow."""
+    def unpruned(self, found: Found, past: Array | None = None) -> Terms:
+        """Every edge that the order and the constraints allow. `past` is a known autoregression."""
         place = found.order.argsort()
         allowed = (place < place[:, None]) & ~self.constraints.forbidden_edges
         child, parent = np.nonzero(allowed[: self.variables])
         clear = found.only(found.margin >= self.search.clear_margin).parents()
         undecided = (parent < self.variables) & ~clear[child, parent]
-        return self.fitted(found.order[found.order < self.variables], child, parent, undecided)
+        terms = self.fitted(found.order[found.order < self.variables], child, parent, undecided)
+        if past is None:
+            return terms
+        now, news, weights = (
+            parent < self.variables,
+            self.of_news(past),
+            np.zeros(past.shape[:1] * 2),
+        )
+        spread = self.news(past).std(-1).cpu().numpy()
+        weights[child[now], parent[now]] = news.fitted(
+            terms.order, child[now], parent[now], now
+        ).weight
+        weights *= spread[:, None] / spread
+        return terms._replace(weight=np.hstack([weights, past - weights @ past])[child, parent])
 
     def fitted(self, order: Indices, child: Indices, parent: Indices, undecided: Mask) -> Terms:
         weight, strength = np.empty((2, len(child)))

@@ -77,7 +77,10 @@ def cycles_of(series: Series, stated: Sequence[float]) -> list[float]:
 
 
 def windows_of(
-    series: Series, lags: int, frequencies: Sequence[float], errors: tuple[Tensor, int] | None = None
+    series: Series,
+    lags: int,
+    frequencies: Sequence[float],
+    errors: tuple[Tensor, int] | None = None,
 ) -> Windows:
     """`errors` are a further (variables, rows), and how many of its earlier steps follow."""
     ends, variables = checked_ends(series, lags), len(series.columns)
