@@ -22,7 +22,7 @@ _RESTART_VARIABLES, _MOST_RESTARTS = 100, 10
 # Parents and weights come from all the rows, and directions from a sample of about this size.
 _MOST_SCORED_CELLS, _LEAST_SCORED_ROWS = 1 << 22, 2000
 # Beside a series that its past explains this well, a parent often gains only together with its own
-# last value, and adding parents one at a time misses the pair.
+# last value, and adding parents one at a time misses the pair. So more searches start from above.
 _PERSISTENT = 0.9
 # In standard errors. The search drops whatever this lets through by chance.
 _LEAST_START_WEIGHT = 3.0
@@ -94,8 +94,9 @@ class LaggedProblem:
         found = [self.search.best(None, restarts)]
         persistent = np.abs(self.gram.diagonal(self.variables)[: self.variables]) > _PERSISTENT
         if persistent.any() and self.count >= 2 * len(self.columns):
-            start = self._thinned(self.of_news().search.best().order)
-            found.append(self.search.best(start, restarts))
+            rng, orders = np.random.default_rng(0), [found[0].order[-self.variables :]]
+            orders += [rng.permutation(self.variables) for _ in range(restarts)]
+            found += [self.search.best(self._thinned(order)) for order in orders]
         return supported(
             self.search, min(found, key=lambda own: own.scores[: self.variables].sum())
         )
