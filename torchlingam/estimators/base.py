@@ -23,6 +23,7 @@ from torchlingam.errors import (
     check_count,
     check_option,
 )
+from torchlingam.estimators.dependent_rows import allowing_for, with_doubts
 from torchlingam.estimators.doubts import described
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.estimators.questions import FittedEstimator, full_precision
@@ -38,6 +39,7 @@ from torchlingam.table.coding import Coding
 from torchlingam.table.convert import Source, TableLike
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table, checked_table
+from torchlingam.table.row_order import dependent_rows
 from torchlingam.table.sharded import Sharded
 from torchlingam.variables import Variables
 
@@ -76,19 +78,25 @@ class CausalEstimator(FittedEstimator, ABC):
         return self._fit_and_keep(self._read(X), X)
 
     def _fit_and_keep(self, table: Table, X: TableLike) -> Self:
-        self.__dict__.update(self._attributes(self._fit(table), X))
+        self.__dict__.update(self._attributes(self._fit(table, X=X), X))
         return self
 
-    def _fit(self, table: Table, describe: bool = True) -> Fit:
+    def _fit(self, table: Table, describe: bool = True, X: TableLike = None) -> Fit:
+        """`X` is what the table was read from, if the graph is the user's to keep."""
         constraints = self._read_knowledge(table.variables)
         table, structure = self._discover(table, constraints)
         warn_of_columns(table.columns, table.low, table.high, table.source)
+        dependent = dependent_rows(table, X) if describe and self._traits.checks_rows else None
+        if dependent is not None:
+            structure = allowing_for(dependent, structure, table, constraints, drop=X is not None)
         equations = self._equations(table, structure, constraints)
         edges = _edges(structure, equations.arrows)
         if describe and structure.selection is None:
             order = None if structure.order is None else structure.order.cpu().numpy()
             traits = self._traits
             edges = described(table, edges, order, constraints, traits.curved, traits.guesses)
+            if dependent is not None:
+                edges = with_doubts(edges, dependent, table, constraints)
         correlated = correlated_noise(table, equations.arrows, constraints)
         graph = CausalGraph.of(
             GraphData(table.variables, edges, equations.weighted, correlated, equations.log_odds)

@@ -132,7 +132,7 @@ class LongitudinalLiNGAM(LinearEstimator):
 
     @property
     def _traits(self) -> Traits:
-        return Traits(wide=True, repeated_rows=False, any_column_order=True)
+        return Traits(wide=True, repeated_rows=False, any_column_order=True, checks_rows=False)
 
     def _columns_of(self, wave: int) -> np.ndarray:
         """Its own, and then those of each earlier wave that can act on it."""

@@ -12,6 +12,8 @@ class Traits:
     repeated_rows: bool = True
     # A search whose sweeps or folds follow position is given the columns in a canonical order.
     any_column_order: bool = False
+    # Whether rows that follow one another are a sign that they are not independent.
+    checks_rows: bool = True
     curved: bool = False
     # Whether it gives every edge an arrow, whatever the data show.
     guesses: bool = True

@@ -1,0 +1,196 @@
+"""Which edges of a static fit still stand when its rows depend on one another.
+
+Two tests can keep an edge. One counts the rows that the pair is worth (Bartlett, 1935). The other
+first whitens the rows, which keeps its power where they drift. Both work on the rows' spectrum,
+where drift, cycles and returning subjects all show as power at a few frequencies.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchlingam.constraints import Constraints
+from torchlingam.dag import Mask
+from torchlingam.edges import Edges, Indices, Kind, Shape
+from torchlingam.errors import listing
+from torchlingam.search.likelihood import edge_cost
+from torchlingam.search.structure import Structure
+from torchlingam.table.assumptions import warn
+from torchlingam.table.gate import Table
+from torchlingam.table.row_order import DependentRows, standardised_rows, without_means
+
+_MOST_CELLS, _LEAST_ROWS = 1 << 23, 2000
+# In rows for each independent one. Up to the first, a search's own price still holds. Past the
+# second, it has counted the evidence for a direction twice over.
+_HARMLESS, _MISLEADING = 1.2, 2.0
+# These tests have less power than a search's, so an edge with this share of its price is kept, as
+# undecided.
+_KEPT_SHARE = 2 / 3
+_SMOOTHING, _TAPERED_SHARE, _LAGS = 9, 0.1, 2
+_MOST_PARENTS = 64
+
+
+class Standing(NamedTuple):
+    """For each edge."""
+
+    unfounded: Mask  # as strong as these rows would make it by chance
+    doubtful: Mask  # those, and the edges whose direction they cannot settle
+
+
+def _cause_and_remedy(rows: DependentRows) -> str:
+    if rows.period is not None:
+        return (
+            f"The rows are not independent: they resemble those {rows.period:,} rows before, as in "
+            "a cycle, or where the same subjects return. That can make false edges. For a series "
+            "use VARLiNGAM (--time), and for subjects LongitudinalLiNGAM (--time and --subject)."
+        )
+    return (
+        f"The rows are not independent: in {listing(rows.names, 4)} each follows the one before, "
+        "as in series that drift or cycle, or in runs of rows from one subject or site. That can "
+        "make false edges. For a series use VARLiNGAM (--time), for subjects LongitudinalLiNGAM "
+        "(--time and --subject), and for sites AutoLiNGAM's groups= (--groups)."
+    )
+
+
+def standing(rows: DependentRows, table: Table, edges: Edges, constraints: Constraints) -> Standing:
+    """Of arrows. A `strength` stands in for the correlation where an edge is not a line."""
+    most = max(_MOST_CELLS // len(table.names), _LEAST_ROWS)
+    values = standardised_rows(rows.source, table, slice(most)).nan_to_num_(0.0)
+    if (edges.shape > Shape.LINE).any():  # the fit's scales are warped, and so must these be
+        values = _ranks(values)
+    if rows.source.groups is not None:
+        values = without_means(values, values.new_tensor(rows.source.groups[:most]))
+    columns = (values - values.mean(0)).T.contiguous()
+    unfounded, doubtful = np.zeros((2, len(edges)), bool)
+    bent = np.nan_to_num(edges.strength) * (edges.shape > Shape.LINE)
+    required = constraints.required_edges[edges.effect, edges.cause]
+    for effect in np.unique(edges.effect).tolist():
+        own = np.flatnonzero(edges.effect == effect)
+        unfounded[own] = doubtful[own] = True
+        if len(own) > min(_MOST_PARENTS, len(values) // 8):  # an unpruned graph
+            unfounded[own] = False
+            continue
+        while len(own):
+            equation = columns[[*edges.cause[own].tolist(), effect]]
+            evidence, worth = _evidence(equation, bent[own])
+            price = edge_cost(len(values), len(columns))
+            affected = worth > _HARMLESS
+            failing = (evidence < _KEPT_SHARE * price) & affected & ~required[own]
+            if not failing.any():
+                lagged = (_evidence_given_past(equation) < price) & (affected | (bent[own] == 0))
+                unfounded[own] = False
+                doubtful[own] = (worth > _MISLEADING) | lagged | (affected & (evidence < price))
+                break
+            own = np.delete(own, np.where(failing, evidence, np.inf).argmin())
+    return Standing(unfounded, doubtful & ~required)
+
+
+def allowing_for(
+    rows: DependentRows, structure: Structure, table: Table, constraints: Constraints, drop: bool
+) -> Structure:
+    """Warns. The default's unfounded edges go if `drop`; other methods' wait for `with_doubts`."""
+    warn(told := _cause_and_remedy(rows))
+    if (selection := structure.selection) is None or structure.parents is None:
+        marked = "Arrows that such rows cannot settle are marked as undecided."
+        return replace(structure, notes=(*structure.notes, told, marked))
+    found = selection.found
+    edges = Edges.of(found.parent, found.child, selection.strength, Kind.DIRECTED)
+    edges.strength[:] = selection.strength
+    edges.shape[selection.flexible | found.whole | (found.outputs[found.child] > 1)] = Shape.CURVE
+    verdict = standing(rows, table, edges, constraints)
+    kept = ~(verdict.unfounded & drop)
+    newly = verdict.doubtful & ~selection.undecided & kept
+    selection = selection._replace(
+        found=found.only(kept),
+        strength=selection.strength[kept],
+        undecided=(selection.undecided | verdict.doubtful)[kept],
+    )
+    parents = torch.from_numpy(selection.found.parents()).to(structure.parents.device)
+    done = (
+        f"For that, dropped {int((~kept).sum()):,} of {len(kept):,} edges, and left the direction "
+        f"of {int(newly.sum()):,} more undecided."
+    )
+    notes = (*structure.notes, told, done)
+    return replace(structure, selection=selection, parents=parents, notes=notes)
+
+
+def with_doubts(edges: Edges, rows: DependentRows, table: Table, constraints: Constraints) -> Edges:
+    arrows: Indices = np.flatnonzero((edges.kind == Kind.DIRECTED) | (edges.kind == Kind.UNDECIDED))
+    kind = edges.kind.copy()
+    kind[arrows[standing(rows, table, edges[arrows], constraints).doubtful]] = Kind.UNDECIDED
+    return replace(edges, kind=kind)
+
+
+def _ranks(values: Tensor) -> Tensor:
+    columns = values.T.contiguous()
+    ranked = columns.sort().values
+    places = torch.searchsorted(ranked, columns) + torch.searchsorted(ranked, columns, right=True)
+    return places.T.double() / len(values)
+
+
+def _partials(equation: Tensor) -> tuple[Tensor, Tensor]:
+    """Each parent, and beside it the child, less what the other parents explain."""
+    parents, child = equation[:-1], equation[-1]
+    gram = parents @ parents.T
+    gram.diagonal().add_(1e-10 * gram.trace() + 1e-300)
+    inverse = torch.linalg.inv(gram)
+    own = inverse @ parents / inverse.diagonal()[:, None]
+    weights = inverse @ (parents @ child)
+    return own, (child - weights @ parents) + weights[:, None] * own
+
+
+def _spectrum(columns: Tensor) -> Tensor:
+    """(columns, frequencies, 2)"""
+    return torch.view_as_real(torch.fft.rfft(columns))[:, 1:]
+
+
+def _squared_correlation(first: Tensor, second: Tensor) -> Tensor:
+    sizes = first.square().sum(-1) * second.square().sum(-1)
+    return (first * second).sum(-1).square() / sizes.clamp(min=1e-300)
+
+
+def _worth(first: Tensor, second: Tensor) -> Tensor:
+    one, other = (_spectrum(ends).square().sum(-1) + 1e-100 for ends in (first, second))
+    overlap = (one * other).mean(-1) / (one.mean(-1) * other.mean(-1))
+    # Correlated ends share the chance ups and downs of their spectra, even in independent rows.
+    return overlap / (1 + _squared_correlation(first, second))
+
+
+def _evidence(equation: Tensor, bent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each parent: in log likelihood, and the rows that are worth one independent row."""
+    rows, (parents, children) = equation.shape[1], _partials(equation)
+    squares = _squared_correlation(parents, children)
+    # Other parents that share a trend hide most of it, and what they leave still joins the pair.
+    worth = _worth(parents, children).maximum(_worth(equation[:-1], equation[-1:]))
+    # A curve has more ways than a line to fit by chance.
+    squares = squares.maximum(squares.new_tensor(bent) ** 2 / 2)
+    counted = rows / worth * squares / (1 + squares) / 2
+
+    # Without a taper, the jump from the last row to the first would show at every frequency.
+    ramp = (torch.arange(rows, device=equation.device) + 0.5) / (_TAPERED_SHARE * rows)
+    spectrum = _spectrum(
+        equation * (ramp.minimum(ramp.flip(0)).clamp(max=1) * np.pi / 2).sin() ** 2
+    )
+    power = spectrum.square().sum(-1)
+    power = (power / power.median(-1, keepdim=True).values.clamp(min=1e-300)).sum(0)
+    padded = torch.cat([power[: _SMOOTHING // 2], power, power[-(_SMOOTHING // 2) :]])
+    whitened = spectrum / padded.unfold(0, _SMOOTHING, 1).mean(-1).sqrt()[:, None]
+    parents, children = _partials(whitened.flatten(1))
+    products = (parents * children).unflatten(1, (-1, 2)).sum(-1)
+    white = products.sum(-1).square() / products.square().sum(-1).clamp(min=1e-300) / 2
+    return counted.maximum(white).cpu().numpy(), worth.cpu().numpy()
+
+
+def _evidence_given_past(equation: Tensor) -> np.ndarray:
+    """An effect that takes a step also shows within a row, often the wrong way round."""
+    rows = equation.shape[1] - _LAGS
+    past = torch.cat([equation[:, lag : lag + rows] for lag in range(_LAGS)])
+    gram, now = past @ past.T, equation[:, _LAGS:]
+    gram.diagonal().add_(1e-10 * gram.trace() + 1e-300)
+    parents, children = _partials(now - torch.linalg.solve(gram, past @ now.T).T @ past)
+    products = parents * children
+    squares = products.sum(-1).square() / products.square().sum(-1).clamp(min=1e-300)
+    return np.asarray(squares.cpu().numpy() / 2)
