@@ -17,6 +17,7 @@ from benchmarks import (
     nonlinear,
     others,
     real,
+    series,
     tensors,
     training,
     what_if,
@@ -36,6 +37,7 @@ MODULES = (
     others,
     levels,
     groups_and_gaps,
+    series,
     gpu,
 )
 BENCHMARKS = {name: run for module in MODULES for name, run in module.BENCHMARKS.items()}

@@ -5,6 +5,7 @@ from torchlingam.datasets.dataset import NOISES, Dataset
 from torchlingam.datasets.nonlinear import camuv_sample, random_additive, resit_sample
 from torchlingam.datasets.random_graphs import barabasi_albert, layered_graph, random_graph
 from torchlingam.datasets.samples import hard_sample, large_sample, paradox, sample_6, sample_10
+from torchlingam.datasets.series import random_panel, random_series
 
 __all__ = [
     "NOISES",
@@ -18,6 +19,8 @@ __all__ = [
     "parce_sample",
     "random_additive",
     "random_graph",
+    "random_panel",
+    "random_series",
     "rcd_sample",
     "resit_sample",
     "sample_6",
