@@ -1,68 +1,53 @@
 """What each command does."""
 
 import argparse
-import dataclasses
-import json
 import sys
-import tomllib
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import torch
 
 import torchlingam
-from torchlingam.errors import PriorKnowledgeError, check_count, check_option, listing
+from torchlingam.cli import fitting
+from torchlingam.cli.inputs import File
+from torchlingam.cli.notes import Notes
+from torchlingam.errors import check_count, check_range, listing
 from torchlingam.estimators import methods
+from torchlingam.estimators.longitudinal_lingam import LongitudinalLiNGAM
+from torchlingam.estimators.series_fit import SeriesEstimator
 from torchlingam.graph.files import write_atomically
-from torchlingam.graph.knowledge import PriorKnowledge
 from torchlingam.ops import cuda, native
-from torchlingam.reading.options import Options
-from torchlingam.reading.table import read_whole
 
 OUTPUTS = ("edges.csv", "graph.json", "graph.png", "report.html")
 
 
-class Notes:
-    """Messages go to standard error at once, each one once, and are kept for the report."""
-
-    def __init__(self) -> None:
-        self.messages: list[str] = []
-
-    def add(self, message: str) -> None:
-        if message not in self.messages:
-            self.messages.append(message)
-            print(message, file=sys.stderr)
-
-
 def fit(options: argparse.Namespace, notes: Notes) -> None:
-    model = _estimator(options.method, options)
+    fitting.check_method(options)
     if options.bootstrap is not None:
         check_count("--bootstrap", options.bootstrap, 1)
+    if options.min_strength is not None:
+        check_range("--min-strength", options.min_strength, 0, 1)
+        if options.out is None:
+            raise ValueError("--min-strength is for the picture and the report, so it needs --out.")
     if options.out is not None:
         _check_folder(options.out, [options.data, options.prior])
-    table = _table(options, notes)
-    edges = model.fit(table).graph_.edges()
-    if model.explanation_:
-        notes.add(model.explanation_)
-    notes.add(f"{len(edges):,} edges among {table.shape[1]:,} variables, from {len(table):,} rows.")
+    file = fitting.read_file(options, notes)
+    model = fitting.fitted(options, file, notes)
+    edges, variables = model.graph_.edges(), model.n_features_in_
+    notes.add(f"{len(edges):,} edges among {variables:,} variables, from {file.rows:,} rows.")
 
     resamples = None
     if options.bootstrap is not None:
-        resamples = model.bootstrap(table, options.bootstrap, random_state=options.seed)
-        shares = resamples.edges().filter(
-            ["cause", "effect", "kind", "probability", "lower", "upper"]
-        )
-        edges = edges.merge(shares, "left", ["cause", "effect", "kind"])
-        numbers = [column for column in shares if column not in ("cause", "effect", "kind")]
-        edges.loc[edges.probability.isna(), numbers] = 0
+        resamples = model.bootstrap(file.data, options.bootstrap, random_state=options.seed)
+        edges = _with_shares(edges, resamples.edges())
     text = _csv(edges, ["cause", "effect"])
     if options.out is not None:
         from torchlingam.cli.report import picture_and_report
         from torchlingam.graph.formats import to_json
 
+        title = "standard input" if str(options.data) == "-" else options.data.name
         pages = picture_and_report(
-            options.data.name, model, table, edges, resamples, notes.messages
+            title, model, file.data, edges, resamples, notes, options.min_strength
         )
         options.out.mkdir(parents=True, exist_ok=True)
         contents = (text, to_json(model.graph_.data), *pages)
@@ -71,16 +56,34 @@ def fit(options: argparse.Namespace, notes: Notes) -> None:
     sys.stdout.write(text)
 
 
+def _with_shares(edges: pd.DataFrame, found: pd.DataFrame) -> pd.DataFrame:
+    keys = [key for key in ("cause", "effect", "kind", "lag") if key in edges]
+    shares = found.filter([*keys, "probability", "lower", "upper"])
+    edges = edges.merge(shares, "left", keys)
+    edges.loc[edges.probability.isna(), shares.columns[len(keys) :]] = 0
+    return edges
+
+
 def effect(options: argparse.Namespace, notes: Notes) -> None:
-    model, table = _estimator(options.method, options), _table(options, notes)
-    names = [str(name) for name in table]
-    if absent := [name for name in (options.cause, options.outcome) if name not in names]:
+    fitting.check_method(options)
+    file = fitting.read_file(options, notes)
+    ends, names = (options.cause, options.outcome), [str(name) for name in file.head]
+    # A panel's variables are named for their waves, which only its fit knows.
+    if options.subject is None and (absent := [name for name in ends if name not in names]):
         raise ValueError(f"The table lacks {listing(absent)}. It has {listing(names, 100)}.")
-    model.fit(table)
-    if model.explanation_:
-        notes.add(model.explanation_)
-    found = model.effect(table, options.cause, options.outcome, options.values)
-    notes.add(str(found))
+    model = fitting.fitted(options, file, notes)
+    if isinstance(model, SeriesEstimator):
+        if options.values is not None:
+            raise ValueError("A fit of series is linear, and takes no --values.")
+        found = model.effect(file.data, *ends, options.after or 0)
+        notes.add(f"After {options.after or 0} steps: {found}")
+    elif options.after is not None:
+        panel = isinstance(model, LongitudinalLiNGAM)
+        remedy = f"name the waves, as in {model.graph_.names[-1]!r}" if panel else "give --time"
+        raise ValueError(f"--after is for series. Here, {remedy}.")
+    else:
+        found = model.effect(file.data, *ends, options.values)
+        notes.add(str(found))
     row = {
         name: getattr(found, name) for name in ("cause", "outcome", "estimate", "lower", "upper")
     }
@@ -91,8 +94,12 @@ def effect(options: argparse.Namespace, notes: Notes) -> None:
 def compare(options: argparse.Namespace, notes: Notes) -> None:
     usual = methods.COMPARED if options.prior is None else methods.COMPARED_WITH_KNOWLEDGE
     names = [name for word in options.methods or usual for name in word.split(",")]
-    estimators = {name: _estimator(name, options) for name in names}
-    pairs = methods.compare(_table(options, notes), estimators)
+    if options.groups is not None:
+        raise ValueError("Only the method 'auto' takes --groups, so use them with the command fit.")
+    estimators = {name: fitting.estimator(name, options) for name in names}
+    table = File(options, notes).data
+    fitting.check_all_take(names, table)
+    pairs = methods.compare(table, estimators)
     counts = pairs.agreement.value_counts(sort=False)
     notes.add(
         f"{len(pairs):,} pairs" + "".join(f"; {kind}: {n:,}" for kind, n in counts.items()) + "."
@@ -116,44 +123,10 @@ def info(options: argparse.Namespace, notes: Notes) -> None:
         print(f"{name}: {value}")
 
 
-def _table(options: argparse.Namespace, notes: Notes) -> pd.DataFrame:
-    names = [field.name for field in dataclasses.fields(Options) if field.name in options]
-    table = read_whole(options.data, Options(**{name: getattr(options, name) for name in names}))
-    for note in table.attrs["notes"]:
-        notes.add(note)
-    return table
-
-
-def _estimator(name: str, options: argparse.Namespace) -> Any:
-    check_option("method", name, methods.METHODS)
-    model = methods.METHODS[name](device=options.device)
-    if "random_state" in model.get_params():
-        model.set_params(random_state=options.seed)
-    if options.prior is not None:
-        if "prior_knowledge" not in model.get_params():
-            raise ValueError(f"The method {name!r} takes no prior knowledge.")
-        model.set_params(prior_knowledge=_prior(options.prior))
-    return model
-
-
-def _prior(path: Path) -> PriorKnowledge:
-    parse = tomllib.loads if path.suffix.lower() == ".toml" else json.loads
-    try:
-        stated = parse(path.read_text(encoding="utf-8-sig"))
-    except ValueError as error:
-        raise PriorKnowledgeError(f"{path} is not JSON, or TOML named .toml: {error}") from error
-    fields = [field.name for field in dataclasses.fields(PriorKnowledge)]
-    if not isinstance(stated, dict) or not all(
-        key in fields and isinstance(value, list) for key, value in stated.items()
-    ):
-        raise PriorKnowledgeError(f"{path} must map some of {listing(fields)} to lists.")
-    return PriorKnowledge(**stated)
-
-
 def _check_folder(folder: Path, inputs: list[Path | None]) -> None:
     if not (existing := next(p for p in (folder, *folder.parents) if p.exists())).is_dir():
         raise NotADirectoryError(f"--out needs a folder, and {existing} is a file.")
-    for path in filter(None, inputs):
+    for path in (path for path in inputs if path is not None and path.exists()):
         if any((folder / name).exists() and (folder / name).samefile(path) for name in OUTPUTS):
             raise ValueError(f"--out {folder} would overwrite {path}. Choose another folder.")
 

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import torchlingam
 from torchlingam.cli import commands
+from torchlingam.cli.fitting import IN_TIME, USUAL_LAGS
+from torchlingam.cli.notes import WARNING, Notes
 from torchlingam.errors import AssumptionWarning
 from torchlingam.estimators.methods import COMPARED, METHODS
 
@@ -27,10 +29,10 @@ _USER_ERRORS = (
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
-    notes = commands.Notes()
+    notes = Notes()
     try:
         with warnings.catch_warnings(action="always", category=AssumptionWarning):
-            warnings.showwarning = lambda message, *_, **__: notes.add(f"Warning: {message}")
+            warnings.showwarning = lambda message, *_, **__: notes.add(f"{WARNING}{message}")
             options.run(options, notes)
     except BrokenPipeError:
         return 1
@@ -47,24 +49,33 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=torchlingam.__version__)
     choices = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    fit = choices.add_parser("fit", parents=[_shared()], help="print the edges as CSV")
+    fit = choices.add_parser(
+        "fit", parents=[_shared(), _one_method()], help="print the edges as CSV"
+    )
     fit.set_defaults(run=commands.fit)
-    fit.add_argument("--method", choices=METHODS, default="auto", help="default: %(default)s")
     fit.add_argument(
         "--bootstrap", type=int, metavar="N", help="add probabilities from N resamples"
     )
     fit.add_argument(
         "--out", type=Path, metavar="DIR", help="write the edges, graph, picture and report there"
     )
+    fit.add_argument(
+        "--min-strength",
+        type=float,
+        metavar="S",
+        help="leave weaker edges, from 0 to 1, out of the picture and the report",
+    )
 
-    effect = choices.add_parser("effect", parents=[_shared()], help="print one effect as CSV")
+    effect = choices.add_parser(
+        "effect", parents=[_shared(), _one_method()], help="print one effect as CSV"
+    )
     effect.set_defaults(run=commands.effect)
     effect.add_argument("--cause", required=True, metavar="NAME")
     effect.add_argument("--outcome", required=True, metavar="NAME")
     effect.add_argument(
         "--values", nargs=2, metavar=("FROM", "TO"), help="of the cause; default: one unit more"
     )
-    effect.add_argument("--method", choices=METHODS, default="auto", help="default: %(default)s")
+    effect.add_argument("--after", type=int, metavar="STEPS", help="for series; default: 0")
 
     compare = choices.add_parser("compare", parents=[_shared()], help="set methods side by side")
     compare.set_defaults(run=commands.compare)
@@ -77,6 +88,22 @@ def _parser() -> argparse.ArgumentParser:
 
     choices.add_parser("info", help="show the build and the devices").set_defaults(
         run=commands.info
+    )
+    return parser
+
+
+def _one_method() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(add_help=False)
+    parser.add_argument(
+        "--method", choices=[*METHODS, *IN_TIME], default="auto", help="default: %(default)s"
+    )
+    parser.add_argument("--time", metavar="COLUMN", help="dates or numbers; fits a series")
+    parser.add_argument("--subject", metavar="COLUMN", help="the id of a panel in long form")
+    parser.add_argument(
+        "--lags",
+        type=int,
+        metavar="N",
+        help=f"the longest lag allowed; default: {USUAL_LAGS}, or 1 for panels and varma",
     )
     return parser
 
@@ -98,6 +125,9 @@ def _shared() -> argparse.ArgumentParser:
     )
     parser.add_argument(
         "--prior", type=Path, metavar="FILE", help="prior knowledge, as JSON or TOML"
+    )
+    parser.add_argument(
+        "--mechanisms", choices=("auto", "linear", "flexible"), help="for the method auto"
     )
     parser.add_argument("--seed", type=int, help="for resamples, folds and networks")
     parser.add_argument("--device", help="such as cuda; default: cpu")

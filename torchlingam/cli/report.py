@@ -4,39 +4,61 @@ import base64
 from typing import Any
 
 import jinja2
+import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 import torchlingam
 from torchlingam.analysis.bootstrap_result import BootstrapResult
+from torchlingam.cli.notes import Notes
 from torchlingam.dag import reachable
 from torchlingam.estimators.explained import EquationEstimator
 from torchlingam.estimators.linear import LinearEstimator
+from torchlingam.estimators.series_fit import SeriesEstimator
+from torchlingam.graph import CausalGraph
 from torchlingam.pictures import charts, drawing, page, scene
+from torchlingam.table.gate import Table
 
 _MOST_ROWS = 2000
 _MOST_LISTED = 25
+_MOST_CURVES = 8
+_RESPONSE_STEPS = 12
+# Every resample's responses are held at once.
+_MOST_BANDED_SERIES = 100
 _NOTABLE_PROBABILITY = 0.2
+# An eye can follow about this many arrows. A graph of more variables is drawn as a matrix, whole.
+_MOST_ARROWS, _MOST_ARROWED_VARIABLES = 45, 60
 
 
 def picture_and_report(
     title: str,
     model: Any,
-    table: pd.DataFrame,
+    data: Any,
     edges: pd.DataFrame,
     resamples: BootstrapResult | None,
-    notes: list[str],
+    notes: Notes,
+    min_strength: float | None,
 ) -> tuple[bytes, str]:
-    graph, linear = model.graph_, isinstance(model, LinearEstimator)
-    spread = table.drop(index=model.excluded_rows_).std()
-    diagram = scene.Diagram.of(graph.data, None, resamples)
+    graph, series = model.graph_, isinstance(model, SeriesEstimator)
+    least = _readable_strength(graph) if min_strength is None else min_strength
+    drawn = graph.stronger_than(least)
+    if left_out := len(edges) - len(drawn.edge_list):
+        notes.add(
+            f"The picture leaves out {left_out:,} of {len(edges):,} edges, with strengths under "
+            f"{least:g}. --min-strength sets that."
+        )
+    diagram = scene.Diagram.of(drawn.data, None, resamples)
     picture = charts.as_png(drawing.draw(diagram, "auto", None, managed=False))
 
-    if linear:
-        errors = model.summary(table)[["cause", "effect", "std_error", "p_value"]]
-        edges = edges.merge(errors, "left", ["cause", "effect"])
-        scaled = edges.weight * edges.cause.map(spread) / edges.effect.map(spread)
-        edges.insert(3, "standardised", scaled)
-    checks = model.diagnose(table) if isinstance(model, EquationEstimator) else None
+    explained = isinstance(model, EquationEstimator)
+    table = model._later(data) if series else model._like_fitted(data) if explained else None
+    others = None if resamples is None else _others(resamples, edges)
+    if series or isinstance(model, LinearEstimator):
+        errors = model.summary(table)
+        edges = edges.assign(std_error=errors.std_error, p_value=errors.p_value)
+    edges = edges[~(edges.strength < (min_strength or 0))]
+    edges = edges.sort_values("strength", ascending=False, kind="stable")
+    checks = None if table is None else model.diagnose(table)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("torchlingam.cli", "."), autoescape=True, trim_blocks=True
     )
@@ -45,18 +67,30 @@ def picture_and_report(
         title=title,
         version=torchlingam.__version__,
         method=type(model).__name__,
-        linear=linear,
-        notes=notes,
+        series=series,
+        notes=notes.messages,
         graph=page.to_html(diagram, whole_page=False),
         edges=edges if graph.weighted else edges.drop(columns="weight"),
+        words={*edges.kind, *edges["shape"]},
+        min_strength=min_strength,
+        log_odds=[graph.names[variable] for variable in graph.data.log_odds],
         resamples=resamples,
-        others=None if resamples is None else _others(resamples, edges),
-        effects=_largest_effects(model, table, spread) if checks else None,
+        others=others,
+        curves=_curves(model, edges) if explained else None,
+        responses=_responses(model, resamples) if series else None,
+        effects=_largest_effects(model, table) if explained and table is not None else None,
         checks=checks,
-        quantiles=checks and _embedded(checks.shown_quantiles()),
+        quantiles=checks and _embedded(charts.draw_quantiles(checks.shown_quantiles(), False)),
         listed=_MOST_LISTED,
     )
     return picture, report
+
+
+def _readable_strength(graph: CausalGraph) -> float:
+    strengths = np.sort(np.nan_to_num(graph.edge_list.strength))
+    if len(strengths) <= _MOST_ARROWS or len(graph.names) > _MOST_ARROWED_VARIABLES:
+        return 0.0
+    return float(np.floor(100 * strengths[-_MOST_ARROWS]) / 100)
 
 
 def _html_table(table: pd.DataFrame) -> str:
@@ -70,28 +104,46 @@ def _html_table(table: pd.DataFrame) -> str:
 
 
 def _others(resamples: BootstrapResult, edges: pd.DataFrame) -> pd.DataFrame:
-    keys = ["cause", "effect", "kind"]
+    keys = [key for key in ("cause", "effect", "kind", "lag") if key in edges]
     found = resamples.edges().merge(edges[keys], "left", keys, indicator=True)
     notable = (found["_merge"] == "left_only") & (found.probability >= _NOTABLE_PROBABILITY)
     return found.loc[notable, [*keys, "probability"]]
 
 
-def _largest_effects(model: Any, table: pd.DataFrame, spread: pd.Series) -> pd.DataFrame:
-    effects = model.total_effects(table).unstack().rename("total effect").reset_index()
-    scaled = effects["total effect"] * effects.cause.map(spread) / effects.effect.map(spread)
-    largest = scaled[scaled != 0].abs().dropna().nlargest(_MOST_LISTED).index
-    effects = effects.assign(standardised=scaled).loc[largest]
-    paths, rows = reachable(model.graph_.parents()), []
-    for cause, outcome, _, standardised in effects.itertuples(index=False):
-        found = model.effect(table, cause, outcome)
-        on_a_path = paths[model.graph_.index(outcome), model.graph_.index(cause)]
-        if on_a_path or found.lower > 0 or found.upper < 0:
-            adjusted = ", ".join(map(str, found.adjusted_for))
-            numbers = found.estimate, found.lower, found.upper, standardised
-            rows.append((cause, outcome, *numbers, adjusted))
-    columns = ["cause", "effect", "total effect", "lower", "upper", "standardised", "adjusted for"]
-    return pd.DataFrame(rows, columns=columns)
+def _curves(model: Any, edges: pd.DataFrame) -> str | None:
+    bent = edges[
+        edges["shape"].isin(["curve", "levels"]) & edges.kind.isin(["directed", "undecided"])
+    ]
+    # A category has no one fitted value to draw.
+    nominal = [
+        model.graph_.labels[v] for v, own in model._table.source.levels.items() if own.nominal
+    ]
+    bent = bent[~bent.effect.isin(nominal)].head(_MOST_CURVES)
+    shapes = [model.edge_shape(*ends) for ends in zip(bent.cause, bent.effect, strict=True)]
+    return _embedded(charts.draw_shapes(shapes, False)) if shapes else None
 
 
-def _embedded(quantiles: pd.DataFrame) -> str:
-    return base64.b64encode(charts.as_png(charts.draw_quantiles(quantiles, managed=False))).decode()
+def _responses(model: SeriesEstimator, resamples: Any) -> str:
+    banded = resamples if len(model.graph_.names) <= _MOST_BANDED_SERIES else None
+    curves = model._response_curves(_RESPONSE_STEPS, banded, None, 0.95)
+    return _embedded(charts.draw_responses(curves, False))
+
+
+def _largest_effects(model: Any, table: Table) -> pd.DataFrame:
+    graph, spread = model.graph_, table.scale.cpu().numpy()
+    sizes = np.nan_to_num(np.abs(model.total_effects(table)) * spread / spread[:, None])
+    paths, rows = reachable(graph.parents()), []
+    largest = np.argsort(-sizes, None, kind="stable")[: min(_MOST_LISTED, (sizes > 0).sum())]
+    for outcome, cause in zip(*np.divmod(largest, len(sizes)), strict=True):
+        found = model.effect(table, graph.names[cause], graph.names[outcome])
+        if paths[outcome, cause] or found.lower > 0 or found.upper < 0:
+            scaled = found.estimate * spread[cause] / spread[outcome]
+            numbers = found.estimate, found.lower, found.upper, scaled
+            told = "yes" if paths[outcome, cause] else "no", ", ".join(map(str, found.adjusted_for))
+            rows.append((found.cause, found.outcome, *numbers, *told))
+    numbered = ["total effect", "lower", "upper", "standardised"]
+    return pd.DataFrame(rows, columns=["cause", "effect", *numbered, "path", "adjusted for"])
+
+
+def _embedded(figure: Figure) -> str:
+    return base64.b64encode(charts.as_png(figure)).decode()

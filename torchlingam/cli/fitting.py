@@ -1,0 +1,110 @@
+"""From the arguments to an estimator, and its fit."""
+
+import argparse
+from typing import Any
+
+import pandas as pd
+
+from torchlingam.cli.inputs import File, read_prior
+from torchlingam.cli.notes import Notes
+from torchlingam.errors import DataError, check_count, check_option, listing
+from torchlingam.estimators.longitudinal_lingam import LongitudinalLiNGAM
+from torchlingam.estimators.methods import METHODS
+from torchlingam.estimators.var_lingam import VARLiNGAM
+from torchlingam.estimators.varma_lingam import VARMALiNGAM
+
+IN_TIME: dict[str, Any] = {
+    "var": VARLiNGAM,
+    "varma": VARMALiNGAM,
+    "longitudinal": LongitudinalLiNGAM,
+}
+# Lags that have no edge are dropped, so allowing a few costs only their rows.
+USUAL_LAGS = 3
+# With more waves than this, a graph for each is too much to read, and they are pooled.
+_MOST_WAVES = 12
+
+
+def in_time(options: argparse.Namespace) -> bool:
+    given = (options.time, options.subject, options.lags)
+    return options.method in IN_TIME or any(option is not None for option in given)
+
+
+def check_method(options: argparse.Namespace) -> None:
+    """Before the file is read."""
+    name = options.method
+    if options.lags is not None:
+        check_count("--lags", options.lags, 1)
+    if in_time(options) and name not in ("auto", *IN_TIME):
+        raise ValueError(
+            f"The method {name!r} takes no --time, --subject or --lags. Those are for "
+            f"{listing(['auto', *IN_TIME])}."
+        )
+    for option in ("groups", "mechanisms"):
+        if getattr(options, option) is not None and (name != "auto" or in_time(options)):
+            what = "A fit of series" if name == "auto" else f"The method {name!r}"
+            remedy = "use --subject" if in_time(options) else "use the method 'auto'"
+            remedy = f"Leave it out, or {remedy}." if option == "groups" else "Leave it out."
+            raise ValueError(f"{what} takes no --{option}. {remedy}")
+    estimator(name, options)
+
+
+def estimator(name: str, options: argparse.Namespace) -> Any:
+    known = METHODS | IN_TIME if "lags" in options else METHODS
+    check_option("method", name, known)
+    model = known[name](device=options.device)
+    if "random_state" in model.get_params():
+        model.set_params(random_state=options.seed)
+    if options.prior is not None:
+        if "prior_knowledge" not in model.get_params():
+            raise ValueError(f"The method {name!r} takes no prior knowledge.")
+        model.set_params(prior_knowledge=read_prior(options.prior))
+    if name == "auto" and options.mechanisms is not None:
+        model.set_params(mechanisms=options.mechanisms)
+    elif name == "var":
+        model.set_params(lags=options.lags or USUAL_LAGS)
+    elif name == "varma":
+        model.set_params(order=(options.lags or 1, 1))
+    elif name == "longitudinal":
+        model.set_params(n_lags=options.lags or 1)
+    return model
+
+
+def read_file(options: argparse.Namespace, notes: Notes) -> File:
+    resampled = getattr(options, "bootstrap", None) is not None
+    return File(options, notes, options.method == "auto" and not (in_time(options) or resampled))
+
+
+def fitted(options: argparse.Namespace, file: File, notes: Notes) -> Any:
+    name, roles = options.method, {}
+    if in_time(options):
+        name = _for_series(options, file.head) if name == "auto" else name
+        roles = {"time": options.time, "subject": options.subject}
+    elif options.groups is not None:
+        roles = {"groups": options.groups, "interventions": file.head.attrs.get("interventions")}
+    model = estimator(name, options).fit(file.data, **roles)
+    notes.explain(model.explanation_)
+    return model
+
+
+def _for_series(options: argparse.Namespace, table: pd.DataFrame) -> str:
+    if options.subject is None or options.time is None:
+        return "var"
+    return "longitudinal" if table[options.time].nunique() <= _MOST_WAVES else "var"
+
+
+def check_all_take(names: list[str], table: pd.DataFrame) -> None:
+    """Only the default takes categories and gaps."""
+    others = [name for name in names if name != "auto"]
+    labelled, holed = list(table.select_dtypes("category")), list(table.columns[table.isna().any()])
+    faults, remedies = [], []
+    if labelled:
+        faults.append(f"the categories in {listing(labelled, 4)}")
+        remedies.append("those columns with --exclude")
+    if holed := [name for name in holed if name not in labelled]:
+        faults.append(f"the gaps in {listing(holed, 4)}")
+        remedies.append("rows that have gaps with --drop-missing")
+    if others and faults:
+        raise DataError(
+            f"{listing(others)} cannot take {' or '.join(faults)}; only 'auto' can. Leave out "
+            f"{' and '.join(remedies)}."
+        )

@@ -1,0 +1,62 @@
+"""The files that a command reads."""
+
+import argparse
+import dataclasses
+import json
+import tomllib
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from torchlingam.cli.notes import Notes
+from torchlingam.errors import PriorKnowledgeError, listing
+from torchlingam.graph.knowledge import PriorKnowledge
+from torchlingam.reading.chunks import read_chunks
+from torchlingam.reading.options import Options
+from torchlingam.reading.table import read_whole
+from torchlingam.table.chunked import Chunked
+
+# Parsing a file takes several times its size in memory, so a larger one is read in parts.
+MOST_WHOLE_BYTES = 200_000_000
+
+
+class File:
+    """`data` is a DataFrame, or `Chunked` if that is allowed and the file is large."""
+
+    def __init__(self, options: argparse.Namespace, notes: Notes, chunked: bool = False) -> None:
+        names = [field.name for field in dataclasses.fields(Options) if field.name in options]
+        stated, path = {name: getattr(options, name) for name in names}, options.data
+        self.data: Any
+        if chunked and path.is_file() and path.stat().st_size > MOST_WHOLE_BYTES:
+            with warnings.catch_warnings(action="ignore", category=UserWarning):  # they are notes
+                self._chunks = read_chunks(path, **stated)
+            self.data, self.head = Chunked(self._counted), next(self._chunks())
+        else:
+            self.data = self.head = read_whole(path, Options(**stated))
+        self.rows = len(self.head)  # of a large file, once it has been read through
+        for note in self.head.attrs["notes"]:
+            notes.add(note)
+
+    def _counted(self) -> Iterator[pd.DataFrame]:
+        rows = 0
+        for chunk in self._chunks():
+            rows += len(chunk)
+            yield chunk
+        self.rows = rows
+
+
+def read_prior(path: Path) -> PriorKnowledge:
+    parse = tomllib.loads if path.suffix.lower() == ".toml" else json.loads
+    try:
+        stated = parse(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise PriorKnowledgeError(f"{path} is not JSON, or TOML named .toml: {error}") from error
+    fields = [field.name for field in dataclasses.fields(PriorKnowledge)]
+    if not isinstance(stated, dict) or not all(
+        key in fields and isinstance(value, list) for key, value in stated.items()
+    ):
+        raise PriorKnowledgeError(f"{path} must map some of {listing(fields)} to lists.")
+    return PriorKnowledge(**stated)
