@@ -16,7 +16,7 @@ from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask
 from torchlingam.edges import Edges, Indices, Kind, Shape
 from torchlingam.errors import listing
-from torchlingam.search.likelihood import edge_cost
+from torchlingam.search.likelihood import FLEXIBLE_MARGIN, LINE_MARGIN, edge_cost
 from torchlingam.search.structure import Structure
 from torchlingam.table.assumptions import warn
 from torchlingam.table.gate import Table
@@ -24,7 +24,7 @@ from torchlingam.table.row_order import DependentRows, standardised_rows, withou
 
 _MOST_CELLS, _LEAST_ROWS = 1 << 23, 2000
 # In rows for each independent one. Up to the first, a search's own price still holds. Past the
-# second, it has counted the evidence for a direction twice over.
+# second, a direction is in doubt unless its margin is known to be ample.
 _HARMLESS, _MISLEADING = 1.2, 2.0
 # These tests have less power than a search's, so an edge with this share of its price is kept, as
 # undecided.
@@ -55,8 +55,13 @@ def _cause_and_remedy(rows: DependentRows) -> str:
     )
 
 
-def standing(rows: DependentRows, table: Table, edges: Edges, constraints: Constraints) -> Standing:
-    """Of arrows. A `strength` stands in for the correlation where an edge is not a line."""
+def standing(
+    rows: DependentRows, table: Table, edges: Edges, constraints: Constraints, spare: np.ndarray
+) -> Standing:
+    """Of arrows. A `strength` stands in for the correlation where an edge is not a line.
+
+    `spare` is how many times over each direction is decided.
+    """
     most = max(_MOST_CELLS // len(table.names), _LEAST_ROWS)
     values = standardised_rows(rows.source, table, slice(most)).nan_to_num_(0.0)
     if (edges.shape > Shape.LINE).any():  # the fit's scales are warped, and so must these be
@@ -82,7 +87,7 @@ def standing(rows: DependentRows, table: Table, edges: Edges, constraints: Const
             if not failing.any():
                 lagged = (_evidence_given_past(equation) < price) & (affected | (bent[own] == 0))
                 unfounded[own] = False
-                doubtful[own] = (worth > _MISLEADING) | lagged | (affected & (evidence < price))
+                doubtful[own] = lagged | (affected & ((worth > spare[own]) | (evidence < price)))
                 break
             own = np.delete(own, np.where(failing, evidence, np.inf).argmin())
     return Standing(unfounded, doubtful & ~required)
@@ -100,7 +105,8 @@ def allowing_for(
     edges = Edges.of(found.parent, found.child, selection.strength, Kind.DIRECTED)
     edges.strength[:] = selection.strength
     edges.shape[selection.flexible | found.whole | (found.outputs[found.child] > 1)] = Shape.CURVE
-    verdict = standing(rows, table, edges, constraints)
+    spare = found.margin / (FLEXIBLE_MARGIN if selection.flexible else LINE_MARGIN)
+    verdict = standing(rows, table, edges, constraints, spare)
     kept = ~(verdict.unfounded & drop)
     newly = verdict.doubtful & ~selection.undecided & kept
     selection = selection._replace(
@@ -110,8 +116,8 @@ def allowing_for(
     )
     parents = torch.from_numpy(selection.found.parents()).to(structure.parents.device)
     done = (
-        f"For that, dropped {int((~kept).sum()):,} of {len(kept):,} edges, and left the direction "
-        f"of {int(newly.sum()):,} more undecided."
+        f"For the rows' dependence, dropped {int((~kept).sum()):,} of {len(kept):,} edges, and "
+        f"left the direction of {int(newly.sum()):,} more undecided."
     )
     notes = (*structure.notes, told, done)
     return replace(structure, selection=selection, parents=parents, notes=notes)
@@ -120,7 +126,8 @@ def allowing_for(
 def with_doubts(edges: Edges, rows: DependentRows, table: Table, constraints: Constraints) -> Edges:
     arrows: Indices = np.flatnonzero((edges.kind == Kind.DIRECTED) | (edges.kind == Kind.UNDECIDED))
     kind = edges.kind.copy()
-    kind[arrows[standing(rows, table, edges[arrows], constraints).doubtful]] = Kind.UNDECIDED
+    verdict = standing(rows, table, edges[arrows], constraints, np.full(len(arrows), _MISLEADING))
+    kind[arrows[verdict.doubtful]] = Kind.UNDECIDED
     return replace(edges, kind=kind)
 
 

@@ -95,7 +95,7 @@ def _among(source: Source, table: Table) -> DependentRows | None:
     values = raw.nan_to_num(0.0)
     values = values if groups is None else without_means(values, groups)
     scores = _neighbour_scores(values.view(runs, length, -1), signed=False)
-    keys = _keys(raw, groups) if scores.max() > 1 else []
+    keys = _keys(raw, groups, list(source.levels)) if scores.max() > 1 else []
     if keys:
         scores = _neighbour_scores(_given_keys(values, raw, keys, source, runs), signed=True)
     heights = scores.cpu().numpy()
@@ -130,13 +130,16 @@ def _neighbour_scores(runs: Tensor, signed: bool) -> Tensor:
     return best * (spread > 1e-6)
 
 
-def _keys(raw: Tensor, groups: Tensor | None) -> list[int]:
+def _keys(raw: Tensor, groups: Tensor | None, discrete: list[int]) -> list[int]:
     """The columns that the rows are sorted by, each within the ties of those before."""
     changes, keys = raw.diff(dim=0).nan_to_num_(0.0), list[int]()
     free = torch.ones_like(changes[:, 0], dtype=torch.bool)
     while len(keys) < _MOST_KEYS and free.sum() >= len(free) / 3:
         rises, falls = (changes[free] > 0).sum(0), (changes[free] < 0).sum(0)
         steps = (rises + falls) * (rises.minimum(falls) == 0)
+        for variable in discrete:  # levels have no order, so it is enough that none returns
+            if _in_one_run_each(raw[:, variable], free):
+                steps[variable] = rises[variable] + falls[variable]
         if steps.max() > 0:
             keys.append(int(steps.argmax()))
             free &= changes[:, keys[-1]] == 0
@@ -147,11 +150,20 @@ def _keys(raw: Tensor, groups: Tensor | None) -> list[int]:
     return keys
 
 
+def _in_one_run_each(column: Tensor, free: Tensor) -> bool:
+    stretch = torch.nn.functional.pad((~free).cumsum(0), (1, 0))
+    level = column.nan_to_num(np.inf).unique(return_inverse=True)[1]
+    cells = (stretch * len(column) + level)[~column.isnan()]
+    return int(cells.diff().count_nonzero()) < len(cells.unique())
+
+
 def _given_keys(values: Tensor, raw: Tensor, keys: list[int], source: Source, runs: int) -> Tensor:
     """Within each run, less a cubic in each key. That follows any smooth effect of one."""
     known = raw[:, keys].nan_to_num(0.0)
+    cells = torch.zeros_like(raw[:, 0], dtype=torch.int64)
     for key in (key for key in keys if key in source.levels):
-        values = without_means(values, raw[:, key].nan_to_num(np.inf))
+        cells = cells * len(raw) + raw[:, key].nan_to_num(np.inf).unique(return_inverse=True)[1]
+        values = without_means(values, cells)
     known = known.view(runs, -1, len(keys))
     known = known - known.mean(1, keepdim=True)
     known = known / known.abs().amax(1, keepdim=True).clamp(min=1e-9)
