@@ -93,7 +93,7 @@ def _strokes(graph: GraphData, number: dict[str, int]) -> dict[tuple[int, int, s
     for at in np.lexsort((-np.nan_to_num(edges.strength), is_symmetric(edges.kind))):
         cause, effect = number[names[edges.cause[at]]], number[names[edges.effect[at]]]
         # One slope says little of a curve, so the picture marks it as rough.
-        label = "~" * (shapes[at] == "curve" and graph.weighted) + labels[at]
+        label = "\u2248" * (shapes[at] == "curve" and graph.weighted) + labels[at]
         if cause != effect:
             details = edges.weight[at], label, kinds[at], edges.strength[at], shapes[at]
             strokes[_key(cause, effect, kinds[at])] = Stroke(cause, effect, kinds[at], *details)
