@@ -2,6 +2,7 @@ import io
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -161,3 +162,101 @@ def test_compare_takes_a_prior_with_its_default_methods(tmp_path, capsys):
         main(["compare", str(tmp_path / "data.csv"), "--prior", str(tmp_path / "prior.json")]) == 0
     )
     assert "x3,x2,forward,forward,forward,forward,all" in capsys.readouterr().out
+
+
+def table_of(output):
+    return pd.read_csv(io.StringIO(output))
+
+
+def test_effect_of_a_randomised_treatment(capsys):
+    trial = str(shared_folder("real/as_saved") / "lalonde.dta")
+    assert main(["effect", trial, "--cause", "treat", "--outcome", "re78"]) == 0
+    found = table_of(capsys.readouterr().out).iloc[0]
+    assert 0 < found.lower < 1600 < found.estimate < 1800 < found.upper
+
+
+def test_effect_follows_a_path_and_names_a_missing_column(capsys):
+    command = ["effect", str(CASES / "edge-direction-export.csv"), "--cause", "a", "--outcome"]
+    assert main([*command, "c", "--values", "0", "2"]) == 0
+    slope = np.polyfit(DATA.a, DATA.c, 1)[0]
+    assert table_of(capsys.readouterr().out).estimate[0] == pytest.approx(2 * slope)
+    assert main([*command, "d"]) == 1
+    assert "lacks 'd'" in capsys.readouterr().err
+
+
+def test_a_series_gets_lags_a_report_and_effects(run, tmp_path, capsys):
+    made = datasets.random_series(3, 800, 2)
+    text = made.data.assign(day=pd.date_range("2020", periods=800)).to_csv(index=False)
+    output = run(text, "--time", "day", "--lags", "4", "--bootstrap", "5", "--out", str(tmp_path))[
+        1
+    ]
+    keys = ["cause", "effect", "lag"]
+    assert table_of(output)[keys].equals(
+        made.graph.edges()[keys].astype(table_of(output)[keys].dtypes)
+    )
+    assert 'id="responses"' in (tmp_path / "report.html").read_text()
+    asked = ["--time", "day", "--cause", "x0", "--outcome", "x0", "--after", "1"]
+    assert main(["effect", str(tmp_path / "data.csv"), *asked]) == 0
+    now, last, _ = made.graph.adjacency_matrices
+    true = (np.linalg.solve(np.eye(3) - now, last) @ np.linalg.inv(np.eye(3) - now))[0, 0]
+    assert table_of(capsys.readouterr().out).estimate[0] == pytest.approx(true, abs=0.1)
+
+
+def test_a_panel_in_long_form(run):
+    waves, truth = datasets.random_panel(3, 600, 3)
+    long = pd.concat([wave.assign(id=wave.index, year=2001 + t) for t, wave in enumerate(waves)])
+    found = table_of(run(long.to_csv(index=False), "--time", "year", "--subject", "id")[1])
+    assert len(found) == np.count_nonzero(truth[1:])
+    assert found.effect.str.endswith(("(wave 2002)", "(wave 2003)")).all()
+
+
+def test_groups_get_their_own_means(run):
+    rng = np.random.default_rng(0)
+    site = rng.integers(3, size=600)
+    data = pd.DataFrame(rng.laplace(size=(600, 2)) + 4 * site[:, None], columns=["a", "b"])
+    assert edges(run(data.assign(site=site).to_csv(index=False), "--groups", "site")[1]) == []
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--groups a --method direct", "'direct' takes no --groups"),
+        ("--mechanisms linear --method pc", "'pc' takes no --mechanisms"),
+        ("--lags 2 --method direct", "takes no --time, --subject or --lags"),
+        ("--lags 0", "--lags=0"),
+        ("--min-strength 0.5", "needs --out"),
+    ],
+)
+def test_an_option_that_does_not_apply_is_named(run, options, message):
+    assert message in run(TEXT, *options.split())[2]
+
+
+def test_a_large_file_is_read_in_parts(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("torchlingam.cli.inputs.MOST_WHOLE_BYTES", 100)
+    monkeypatch.setattr("torchlingam.cli.inputs.read_whole", None)
+    _, output, messages = run(DATA.assign(k=1).to_csv(index=False), "--out", str(tmp_path / "out"))
+    assert edges(output) == TRUTH
+    assert messages.count("Left out as constant") == messages.count("from 500 rows") == 1
+
+
+def test_standard_input_can_replace_earlier_output(monkeypatch, tmp_path):
+    (tmp_path / "edges.csv").write_text("earlier")
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(TEXT.encode())))
+    assert main(["fit", "-", "--method", "pc", "--out", str(tmp_path)]) == 0
+
+
+def test_the_report_draws_curves_and_leaves_out_weak_edges(run, tmp_path):
+    text = datasets.random_additive(4, 400).data.to_csv(index=False)
+    least = table_of(run(text, "--mechanisms", "flexible")[1]).strength.max() - 0.001
+    options = "--mechanisms", "flexible", "--min-strength", str(least), "--out", str(tmp_path)
+    assert len(edges(run(text, *options)[1])) > 1
+    report = (tmp_path / "report.html").read_text()
+    assert 'id="curves"' in report
+    assert report.split('id="edges"')[1].split("</table>")[0].count("<tr>") == 1
+
+
+def test_compare_names_the_methods_that_cannot_take_a_table(tmp_path, capsys):
+    DATA.assign(kind=["u", "v"] * 250, b=DATA.b.mask(DATA.a > 0.5)).to_csv(tmp_path / "t.csv")
+    assert main(["compare", str(tmp_path / "t.csv")]) == 1
+    told = "'ica', 'pc' and 'ges' cannot take the categories in 'kind' or the gaps in 'b'"
+    assert told in capsys.readouterr().err

@@ -1,0 +1,72 @@
+"""Static estimators on rows that are not independent, and on some that only look so."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.signal import lfilter
+
+import torchlingam as tl
+from tests.data import outside_the_model
+
+RNG = np.random.default_rng(0)
+NOISE, LEVELS, STEP = RNG.laplace(size=(600, 5)), 2 * RNG.laplace(size=(60, 5)), np.arange(600)
+UNRELATED = {
+    "drift": lfilter([1], [1, -0.9], NOISE, axis=0),
+    "walks": NOISE.cumsum(0),
+    "trends": NOISE + np.outer(STEP, [3, -2, 1, 2, -3]) / 200,
+    "cycles": NOISE + 3 * np.sin(STEP[:, None] * np.pi / 2 + np.arange(5)),
+    "subjects in runs": NOISE + LEVELS.repeat(10, 0),
+    "subjects in waves": NOISE + np.tile(LEVELS, (10, 1)),
+    "with their id": np.column_stack([NOISE + LEVELS.repeat(10, 0), STEP // 10]),
+}
+
+
+def warned(model, data):
+    with pytest.warns(tl.AssumptionWarning, match="not independent.*VARLiNGAM.*LongitudinalLiNGAM"):
+        return model.fit(data).graph_.edges()
+
+
+@outside_the_model
+@pytest.mark.parametrize("estimator", [tl.AutoLiNGAM, tl.DirectLiNGAM, tl.PC, tl.GES])
+@pytest.mark.parametrize("case", UNRELATED)
+def test_no_false_edge_is_directed(case, estimator):
+    assert "directed" not in set(warned(estimator(), UNRELATED[case]).kind)
+
+
+def test_a_true_edge_between_drifting_series_stays():
+    data = UNRELATED["walks"].copy()
+    data[:, 1] += 0.8 * data[:, 0]
+    edges = warned(tl.AutoLiNGAM(mechanisms="linear"), data)
+    assert [{*ends} for ends in zip(edges.cause, edges.effect, strict=True)] == [{"x0", "x1"}]
+
+
+def test_an_effect_that_takes_a_step_gets_no_arrow():
+    noise = RNG.exponential(size=(2, 3000))
+    first = lfilter([1], [1, -0.6], noise[0])
+    data = pd.DataFrame({"a": first, "b": np.roll(first, 1) + noise[1]})
+    assert warned(tl.AutoLiNGAM(mechanisms="linear"), data).kind.tolist() == ["undecided"]
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+def test_a_tall_table_is_checked_on_its_own_rows(chunked):
+    data = lfilter([1], [1, -0.5], RNG.laplace(size=(150_000, 3)), axis=0)
+    warned(tl.AutoLiNGAM(), tl.Chunked(np.split(data, 10)) if chunked else data)
+
+
+@outside_the_model
+def test_the_bootstrap_warns_once_and_keeps_the_doubt():
+    with pytest.warns(tl.AssumptionWarning, match="not independent") as caught:
+        resamples = tl.AutoLiNGAM(mechanisms="linear").bootstrap(UNRELATED["trends"], 5)
+    assert sum("not independent" in str(warning.message) for warning in caught) == 1
+    assert set(resamples.edges().query("probability == 1").kind) == {"undecided"}
+
+
+@outside_the_model
+@pytest.mark.parametrize("by", [["x0"], ["x3"], ["site"], ["site", "x1"]], ids=str)
+@pytest.mark.parametrize("rows", [100, 3000])
+def test_sorting_independent_rows_sets_nothing_off(rows, by):
+    data = tl.datasets.random_additive(5, rows).data
+    site = np.random.default_rng(1).integers(6, size=rows)
+    data = (data + LEVELS[site]).assign(site=np.array(list("qbzamc"))[site])
+    model = tl.AutoLiNGAM(mechanisms="linear").fit(data.sort_values(by, ascending=False))
+    assert "not independent" not in model.explanation_
