@@ -4,6 +4,7 @@ nav:
   - index.md
   - tutorial.md
   - methods.md
+  - series.md
   - regressors.md
   - files.md
   - input.md
