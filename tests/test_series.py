@@ -234,7 +234,7 @@ def test_diagnose_finds_unit_roots_and_an_unused_past(model):
 
 
 def test_varma_finds_the_moving_average():
-    made = random_series(4, 3000, moving_average=0.5)
+    made = random_series(4, 8000, moving_average=0.5)
     truth = made.graph.adjacency_matrices
     mixing = np.linalg.inv(np.eye(4) - truth[0])
     known = {"ar_coefs": [mixing @ truth[1]], "ma_coefs": [0.5 * np.eye(4)]}

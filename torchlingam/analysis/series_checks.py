@@ -1,6 +1,6 @@
 """Whether series are stationary, and whether a fit has left anything of their past unused."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -74,12 +74,10 @@ def with_series_checks(
             "allows for that, but responses over many steps are less sure than their bands say."
         )
     kept = [] if faults and plain.passed else [plain.verdict]
-    verdict = {
-        "verdict": " ".join([*faults, *kept, *remarks]),
-        "passed": plain.passed and not faults,
-    }
+    verdict = " ".join([*faults, *kept, *remarks])
+    shared = vars(replace(plain, verdict=verdict, passed=plain.passed and not faults))
     return SeriesDiagnostics(
-        **vars(plain) | verdict, stationarity=stationarity, autocorrelation=left, largest_root=root
+        **shared, stationarity=stationarity, autocorrelation=left, largest_root=root
     )
 
 

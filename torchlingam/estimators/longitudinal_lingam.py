@@ -190,8 +190,8 @@ class LongitudinalLiNGAM(LinearEstimator):
         assert structure.selection is not None
         found, parents = structure.selection.found, structure.possible_parents()
         weights = parent_weights(table.factor, table.rows, parents.to(table.factor.device))
-        weights = (weights * table.scale[:, None] / table.scale).cpu().numpy()
-        arrows = selected_arrows(structure.selection, weights[found.child, found.parent])
+        matrix = (weights * table.scale[:, None] / table.scale).cpu().numpy()
+        arrows = selected_arrows(structure.selection, matrix[found.child, found.parent])
         return Equations(arrows.tidied(), weighted=True)
 
     def _attributes(self, fit: Fit, X: TableLike) -> dict[str, Any]:

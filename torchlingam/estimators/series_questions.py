@@ -179,7 +179,7 @@ class FittedSeries(BaseEstimator, ABC):
         """
         check_range("confidence", confidence, 0, 1)
         dynamics, covariances = self._refitted(X)
-        error = np.empty(len(dynamics.edges))
+        error: Array = np.empty(len(dynamics.edges))
         for own, block in covariances:
             error[own] = np.sqrt(block.diagonal())
         shown = dynamics.edges.lag <= dynamics.lags

@@ -24,11 +24,8 @@ def replayed(series: Series, matrices: np.ndarray, wanted: Tensor) -> Tensor:
     def step(state: Tensor, fixed: np.ndarray, push: Tensor) -> Tensor:
         if (key := fixed.tobytes()) not in solutions:
             free = ~fixed[:, None]
-            at_once = np.linalg.inv(np.eye(size) - matrices[0] * free)
-            solutions[key] = (
-                columns.new_tensor(at_once),
-                columns.new_tensor(at_once @ (past * free)),
-            )
+            mixing = np.linalg.inv(np.eye(size) - matrices[0] * free)
+            solutions[key] = columns.new_tensor(mixing), columns.new_tensor(mixing @ (past * free))
         at_once, carried = solutions[key]
         return torch.cat([at_once @ push + carried @ state[: past.shape[1]], state[:-size]])
 

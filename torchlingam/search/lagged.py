@@ -189,4 +189,4 @@ class LaggedProblem:
 
 
 def _cholesky(gram: Array) -> Array:
-    return np.linalg.cholesky(gram + _RIDGE * len(gram) * np.eye(len(gram)))
+    return np.asarray(np.linalg.cholesky(gram + _RIDGE * len(gram) * np.eye(len(gram))), float)

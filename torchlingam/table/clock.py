@@ -73,7 +73,7 @@ def _as_numbers(times: pd.Index, within: NDArray[np.bool_]) -> NDArray[np.float6
     jumps = abs(times[1:] - times[:-1])[within]
     if len(jumps) and jumps.min() >= _SHORTEST_MONTH and _monthly(times):
         return np.asarray(12 * times.year + times.month, float)
-    if (times == times.normalize()).all() and (times.dayofweek < 5).all():
+    if (times == times.normalize()).all() and (times.day_of_week < 5).all():
         days = times.tz_localize(None).to_numpy().astype("datetime64[D]")
         return np.asarray(np.busday_count(days.min(), days), float)  # a weekend is no hole
     return np.asarray((times - times.min()).total_seconds(), float)

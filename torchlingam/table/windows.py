@@ -95,7 +95,7 @@ def windows_of(
         columns = torch.cat([columns, _shifted(errors[0], ends, range(1, errors[1] + 1))])
     columns -= columns.mean(-1, keepdim=True)
     before = _spread(columns)
-    cuts = np.flatnonzero(np.diff(series.number[ends])) + 1 if own_courses(series) else []
+    cuts = np.flatnonzero(np.diff(series.number[ends]) * own_courses(series)) + 1
     for start, end in zip([0, *cuts], [*cuts, len(ends)], strict=True):
         without_course_(columns[:, start:end], series.step[ends[start:end]], frequencies)
     spread = _spread(columns)
