@@ -199,7 +199,9 @@ class SeriesEstimator(FittedSeries, ABC):
         elif stated is not None:
             found = problem.at(problem.of_news(stated).best(thorough).order)
         else:
-            found = problem.best(thorough)
+            # A few longer lags can mimic an earlier error, and then keep it out.
+            longer = range(2 * size, (1 + setting.lags) * size * (setting.moving > 0))
+            found = problem.best(thorough, longer)
         terms = problem.terms(found) if self.prune else problem.unpruned(found, stated)
         lags = found.parent // size
         longest = int(lags[lags <= setting.lags].max(initial=0))

@@ -89,9 +89,14 @@ class LaggedProblem:
         blocks = (np.arange(size) // self.variables).clip(min=1)
         return Search(family, self.constraints, np.log(blocks) / self.count)
 
-    def best(self, thorough: bool = True) -> Found:
+    def best(self, thorough: bool = True, held_back: range = range(0)) -> Found:
+        """One more search leaves out the columns `held_back` until it has settled."""
         restarts = min(_RESTART_VARIABLES // self.variables, _MOST_RESTARTS) * thorough
         found = [self.search.best(None, restarts)]
+        if held_back:
+            ignored = np.zeros(self.gram.shape, bool)
+            ignored[:, held_back] = True
+            found.append(self.search.best(replace(self.search, ignored=ignored).best()))
         persistent = np.abs(self.gram.diagonal(self.variables)[: self.variables]) > _PERSISTENT
         if persistent.any() and self.count >= 2 * len(self.columns):
             rng, orders = np.random.default_rng(0), [found[0].order[-self.variables :]]
