@@ -87,7 +87,9 @@ def standing(
             if not failing.any():
                 lagged = (_evidence_given_past(equation) < price) & (affected | (bent[own] == 0))
                 unfounded[own] = False
-                doubtful[own] = lagged | (affected & ((worth > spare[own]) | (evidence < price)))
+                # Few effective rows also make the tests' own tails less sure.
+                faint = evidence < price * np.where(worth > _MISLEADING, 2, 1)
+                doubtful[own] = lagged | (affected & ((worth > spare[own]) | faint))
                 break
             own = np.delete(own, np.where(failing, evidence, np.inf).argmin())
     return Standing(unfounded, doubtful & ~required)
