@@ -9,7 +9,8 @@ import pandas as pd
 from scipy.signal import lfilter
 
 import torchlingam as tl
-from benchmarks.measure import SHARED, seeds_for, timed
+from benchmarks import real
+from benchmarks.measure import seeds_for, timed
 from torchlingam import datasets
 
 CASES = ("plain", "trend", "season", "unit roots", "Gaussian noise", "lost rows", "unequal units")
@@ -102,9 +103,9 @@ def series_real() -> pd.DataFrame:
     PCMCI+ takes over four minutes there, unless it is told so (tau_min=1)."""
     rows = []
     for name, first in (("finance", 1), ("it_storm", 0), ("sp500", 0)):
-        if not (folder := SHARED / "real" / name).exists():
+        if not (folders := real.folders(name)):
             continue
-        data = pd.read_csv(next(folder.glob("data.csv*")))
+        folder, data = folders[0], real.read(folders[0])
         values, names = data.to_numpy(), data.columns
         seconds, found = timed(ours, values, 3, budget=1)
         scores = [np.nan] * 3

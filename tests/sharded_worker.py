@@ -5,7 +5,6 @@ import sys
 import warnings
 from pathlib import Path
 
-import numpy as np
 import torch.distributed as dist
 
 import torchlingam as tl
@@ -66,7 +65,9 @@ def main(folder):
     results["options"] = outcome(
         tl.LayeredLiNGAM() if rank else tl.LayeredLiNGAM(level=1e-300), own
     )
-    results["sent"] = [elements_sent(np.tile(own, (copies, 1))) for copies in (20, 200)]
+    results["sent"] = [
+        elements_sent(tl.datasets.sample_6(rows, seed=rank).data) for rows in (20_000, 200_000)
+    ]
     Path(folder, f"{rank}.pickle").write_bytes(pickle.dumps(results))
     dist.destroy_process_group()
 
