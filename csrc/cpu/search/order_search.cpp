@@ -13,6 +13,10 @@
 namespace torchlingam {
 namespace {
 
+// For each variable. Graphs of mean degree 40 need under half. A table whose columns nearly all
+// determine each other would creep on for minutes; an edge that it leaves unturned is undecided.
+constexpr double kMostWork = 5e5;
+
 class Search {
  public:
   Search(const Problem& problem, const Plan& plan, Scorer scorer, const Team& team)
@@ -40,7 +44,7 @@ class Search {
 
   Found run() {
     if (plan_.reorder) climb();
-    for (int64_t k = 0; k < plan_.restarts && !doubtful().empty(); ++k) restart();
+    for (int64_t k = 0; k < plan_.restarts && !spent() && !doubtful().empty(); ++k) restart();
     if (plan_.reselect && polish() && plan_.reorder) climb(), polish();
     if (plan_.measure_margins && !margins_hold_) reverse_edges(false);
     sets_.score(fits_of(focus()));
@@ -50,6 +54,8 @@ class Search {
 
  private:
   using Proposals = std::vector<std::vector<Move>>;
+
+  bool spent() const { return work_ > kMostWork * size_; }
 
   std::vector<int32_t> focus() const {
     std::vector<int32_t> variables;
@@ -119,7 +125,10 @@ class Search {
     std::vector<FitPointer> fits;
     for (const std::vector<Move>& moves : proposals)
       for (const Move& move : moves)
-        for (const FitPointer& fit : move) fits.insert(fits.end(), {fit, graph_.fits[fit->child]});
+        for (const FitPointer& fit : move) {
+          fits.insert(fits.end(), {fit, graph_.fits[fit->child]});
+          work_ += fit->columns.size() * fit->columns.size();
+        }
     sets_.score(fits);
     return proposals;
   }
@@ -174,7 +183,8 @@ class Search {
   template <class Propose>
   bool descend(std::vector<int32_t> variables, Propose propose) {
     int rounds = 0;
-    for (; !variables.empty(); ++rounds) variables = make_best(variables, scored(variables, propose));
+    for (; !variables.empty() && !spent(); ++rounds)
+      variables = make_best(variables, scored(variables, propose));
     return rounds > 1;
   }
 
@@ -184,10 +194,10 @@ class Search {
       do {
         while (descend(focus(), sweep)) {
         }
-      } while (!reverse_edges(true).empty());
+      } while (!reverse_edges(true).empty() && !spent());
       return;
     }
-    for (bool moved = true; moved;) {
+    for (bool moved = true; moved && !spent();) {
       std::vector<int32_t> unsettled = reverse_edges(true);
       moved = !unsettled.empty();
       moved |= descend(moved ? unsettled : doubtful(), sweep);
@@ -286,6 +296,7 @@ class Search {
   std::vector<char> in_focus_;
   std::vector<std::vector<double>> margins_;
   std::vector<std::pair<std::vector<FitPointer>, double>> rivals_;
+  double work_ = 0;  // the squared widths of the fits proposed, which no thread count changes
   bool margins_hold_ = false;
   std::mt19937 random_;
 };
