@@ -168,9 +168,12 @@ def table_of(output):
     return pd.read_csv(io.StringIO(output))
 
 
-def test_effect_of_a_randomised_treatment(capsys):
+def test_effect_of_a_randomised_treatment(capsys, tmp_path):
+    (prior := tmp_path / "prior.json").write_text('{"sinks": ["re78"]}')
     trial = str(shared_folder("real/as_saved") / "lalonde.dta")
-    assert main(["effect", trial, "--cause", "treat", "--outcome", "re78"]) == 0
+    assert (
+        main(["effect", trial, "--cause", "treat", "--outcome", "re78", "--prior", str(prior)]) == 0
+    )
     found = table_of(capsys.readouterr().out).iloc[0]
     assert 0 < found.lower < 1600 < found.estimate < 1800 < found.upper
 

@@ -97,7 +97,8 @@ def test_noise_that_is_not_additive_keeps_its_edge_and_warns():
     a, noise, lone = uniform(3, 2000)
     with pytest.warns(tl.AssumptionWarning, match="still depend"):
         model = tl.RESIT().fit(pd.DataFrame({"a": a, "b": (a + 1.2) * noise, "lone": lone}))
-    assert [set(edge) for edge in edge_set(model.graph_)] == [{"a", "b"}]
+    assert [set(edge) for edge in edge_set(model.graph_, "undecided")] == [{"a", "b"}]
+    assert not edge_set(model.graph_)
 
 
 def test_a_network_keeps_causes_that_act_only_together():

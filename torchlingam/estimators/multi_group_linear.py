@@ -119,7 +119,7 @@ class _OnGraph(LinearEstimator):
     def _order(self, fit: Fit) -> None:
         """That of two variables which no path joins says nothing."""
 
-    def _fit(self, table: Table, describe: bool = True) -> Fit:
+    def _fit(self, table: Table, describe: bool = True, X: TableLike = None) -> Fit:
         fit = super()._fit(table, describe=False)
         edges, data = fit.graph.edge_list, fit.graph.data
         kind = self.graph.kinds()[edges.effect, edges.cause]
