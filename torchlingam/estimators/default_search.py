@@ -21,6 +21,8 @@ _LEAST_DEPENDENCE, _LEAST_MISFIT = 0.002, 0.005
 _CORNER = 20
 _RESTART_VARIABLES, _MOST_RESTARTS = 240, 12
 MOST_FLEXIBLE_VARIABLES = 1000
+# With more, the floor that the misfit sets decides which edges stay, and the rows add nothing.
+_MOST_FLEXIBLE_ROWS = 1 << 16
 # Three scales' features, spreads and targets, with their temporaries.
 _FLEXIBLE_BYTES_PER_CELL = 8 * 11 * 6
 
@@ -50,7 +52,7 @@ def default_structure(
         if dependence(search, found, problem.sample.seen) <= _LEAST_DEPENDENCE * cells:
             return _structure(problem, search, found, "Fitted linear mechanisms: no curve showed.")
 
-    rows = min(feature_rows(table), table.rows)
+    rows = min(_rows_read(table), table.rows)
     need = _FLEXIBLE_BYTES_PER_CELL * rows * variables
     check_memory(need, table.columns.device, f"A flexible fit of {variables:,} variables")
     sample = (
@@ -70,6 +72,10 @@ def default_structure(
     return _structure(problem, *flexible.best(found, misfit, restarts), note)
 
 
+def _rows_read(table: Table) -> int:
+    return min(feature_rows(table), _MOST_FLEXIBLE_ROWS) if table.is_plain else feature_rows(table)
+
+
 def _structure(problem: LinearProblem, search: Search, found: Found, note: str) -> Structure:
     table, family, columns = problem.table, search.family, problem.columns
     flexible, back = family.data.bandwidth > 0, columns.argsort().tolist()
@@ -83,7 +89,7 @@ def _structure(problem: LinearProblem, search: Search, found: Found, note: str) 
         selection = selection._replace(
             sample=sample, bases=bases, spreads=spreads, flexible=flexible
         )
-        if (rows := feature_rows(table)) < table.rows:
+        if (rows := _rows_read(table)) < table.rows:
             notes.append(f"The graph rests on about {rows:,} of the rows, drawn at random.")
     if undecided := int(selection.undecided.sum()):
         notes.append(
