@@ -32,6 +32,8 @@ _LEAST_ROWS, _LEAST_ROWS_PER_VARIABLE = 20_000, 10
 _SAMPLE_ROWS = 10_000
 # A table with levels, groups or gaps is fitted on as many of its rows as make this many cells.
 MOST_HELD_CELLS = 1 << 23
+# Each small piece of a sample keeps the heap from reusing the room of the block that it came from.
+_LOOSE_PIECES = 64
 _MOST_WILD_ROWS, _SCREENING_PASSES = 1000, 3
 
 
@@ -110,7 +112,10 @@ def _held(passes: Passes, moments: Moments, read: Reader) -> Table:
 
 
 def _joined(parts: list[Any], passes: Passes) -> Any:
-    parts = [part for some in passes.spread.collected(parts) for part in some]
+    return _concatenated([part for some in passes.spread.collected(parts) for part in some])
+
+
+def _concatenated(parts: list[Any]) -> Any:
     if len(parts) == 1:
         return parts[0]
     if isinstance(parts[0], Tensor):
@@ -138,10 +143,13 @@ def _beyond(moments: Moments, whitening: Tensor, limit: float, values: Tensor) -
 def _scan(passes: Passes, moments: Moments, share: float, whitening: Tensor | None) -> _Scan:
     raw, keyed, labels = [], [], dict[int, Any]()
     top = moments.mean.new_zeros(2, 0)
-    for block, values, keys in passes.standardised(moments):
+    for count, (block, values, keys) in enumerate(passes.standardised(moments), 1):
         chosen = (keys < share).nonzero()[:, 0]
         raw.append(block.raw(chosen.cpu().numpy()))
         keyed.append(torch.cat([keys[chosen, None], values[chosen]], 1))
+        if count % _LOOSE_PIECES == 0:
+            for pieces in (raw, keyed):
+                pieces[-_LOOSE_PIECES:] = [_concatenated(pieces[-_LOOSE_PIECES:])]
         if whitening is not None:
             leverage = whitened_squares(whitening, values.T) / moments.rows
             least = top[0, -1] if top.shape[1] > _MOST_WILD_ROWS else -1
