@@ -104,6 +104,14 @@ def test_a_flexible_model_has_the_spread_and_the_density():
     assert (scm.log_prob(X) - truth).mean() == pytest.approx(0, abs=0.05)
 
 
+@pytest.mark.parametrize("rows", [800, 3000])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_line_with_uniform_noise_keeps_its_direction_in_a_flexible_fit(rows, seed):
+    a, noise = np.random.default_rng(seed).uniform(-1, 1, (2, rows))
+    model = tl.AutoLiNGAM(mechanisms="flexible").fit(pd.DataFrame({"a": a, "b": a + 1.5 * noise}))
+    assert set(shapes(model)) == {("a", "b")}
+
+
 def test_a_flexible_fit_ignores_units_and_order():
     X = clinic(0, 1000)
     moved = (X * [1e-5, 3, 1e4, 1] + 50).sample(frac=1, random_state=0).iloc[:, [2, 0, 3, 1]]

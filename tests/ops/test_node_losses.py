@@ -70,7 +70,9 @@ def test_levels_have_the_likelihood_of_a_logistic_regression(job, child, parents
     assert float(node_losses(*arguments(data))[job]) == pytest.approx(expected, abs=1e-4)
 
 
-@pytest.mark.parametrize("law", [stats.norm(3, 2), stats.laplace(), stats.t(3), stats.gamma(4)])
+@pytest.mark.parametrize(
+    "law", [stats.norm(3, 2), stats.laplace(), stats.t(3), stats.gamma(4), stats.uniform()]
+)
 def test_the_kernel_entropy_is_close_to_the_true_one(law):
     values = torch.from_numpy(law.rvs((1, 20_000), random_state=0))
     assert float(kernel_entropy(values, 0.7)) == pytest.approx(law.entropy(), abs=0.025)

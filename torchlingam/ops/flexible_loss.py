@@ -4,7 +4,7 @@ Residuals are (jobs, rows). csrc/cpu/search/flexible_loss.cpp has the same steps
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -16,7 +16,7 @@ _SPREAD_STEPS = 4
 _SPREAD_RIDGE = 1e-3
 # The kernel is cut at four standard deviations. The grid spans more than any real residual does.
 _BINS_PER_WIDTH, _REACH, _HALF_GRID = 4, 16, 1024
-_TINY = 1e-12
+_LEAST_INSIDE, _TINY = 0.25, 1e-12
 
 
 def kernel_entropy(residuals: Tensor, bandwidth: float) -> Tensor:
@@ -37,6 +37,14 @@ def kernel_entropy(residuals: Tensor, bandwidth: float) -> Tensor:
     taps = (-0.5 * (offsets / _BINS_PER_WIDTH) ** 2).softmax(0)
     masses = masses.view(jobs, size)
     density = torch.nn.functional.pad(masses, (_REACH, _REACH)).unfold(1, len(taps), 1) @ taps
+    # The kernel's mass beyond the extreme values is put back, or a sharp edge would cost so much
+    # that a line with uniform noise looked better reversed.
+    grid = torch.arange(size, device=places.device)
+    outside = sum(
+        0.5 * torch.erfc(depth / (_BINS_PER_WIDTH * math.sqrt(2)))
+        for depth in (grid - places.amin(-1, keepdim=True), places.amax(-1, keepdim=True) - grid)
+    )
+    density = density / (1 - cast(Tensor, outside)).clamp(min=_LEAST_INSIDE)
     log_density = (masses * density.clamp(min=_TINY).log()).sum(-1) / rows
     return centred.hypot(scale).log().mean(-1) + step[:, 0].log() + math.log(rows) - log_density
 

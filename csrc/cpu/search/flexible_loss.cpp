@@ -9,7 +9,7 @@
 namespace torchlingam {
 namespace {
 
-constexpr double kMostExcess = 6, kSpreadRidge = 1e-3, kTiny = 1e-12;
+constexpr double kMostExcess = 6, kSpreadRidge = 1e-3, kLeastInside = 0.25, kTiny = 1e-12;
 constexpr int kSpreadSteps = 4, kBinsPerWidth = 4, kReach = 16, kHalfGrid = 1024;
 
 const std::array<double, 2 * kReach + 1> kTaps = [] {
@@ -21,6 +21,11 @@ const std::array<double, 2 * kReach + 1> kTaps = [] {
   return taps;
 }();
 
+// The kernel's mass past an end that is so many bins away.
+double beyond(double bins) {
+  return bins > 2 * kReach ? 0 : 0.5 * std::erfc(bins / (kBinsPerWidth * std::sqrt(2.0)));
+}
+
 // Overwrites x.
 double kernel_entropy(double* x, int64_t size, double bandwidth) {
   const ScoreKernels& score = *kernels().score;
@@ -30,22 +35,26 @@ double kernel_entropy(double* x, int64_t size, double bandwidth) {
   const double step = bandwidth * spread * std::pow(size, -0.2) / kBinsPerWidth;
 
   std::array<double, 2 * (kHalfGrid + kReach + 1)> masses{};
-  int low = masses.size(), high = 0;
+  double least = masses.size(), most = 0;
   const double per_step = 1 / step;
   for (int64_t i = 0; i < size; ++i) {
     const double place =
         std::clamp<double>(x[i] * per_step, -kHalfGrid, kHalfGrid) + (kHalfGrid + kReach);
     const int bin = static_cast<int>(place);
     masses[bin] += 1 - (place - bin), masses[bin + 1] += place - bin;
-    low = std::min(low, bin), high = std::max(high, bin + 1);
+    least = std::min(least, place), most = std::max(most, place);
   }
+  const int low = static_cast<int>(least), high = static_cast<int>(most) + 1;
   std::array<const double*, kTaps.size()> shifted;
   for (size_t k = 0; k < kTaps.size(); ++k) shifted[k] = &masses[low - kReach + k];
   std::array<double, masses.size()> density;
   score.combine(density.data(), shifted.data(), kTaps.data(), kTaps.size(), high - low + 1);
   double total = 0;
-  for (int bin = low; bin <= high; ++bin)
-    if (masses[bin] > kTiny) total += masses[bin] * std::log(density[bin - low]);
+  for (int bin = low; bin <= high; ++bin) {
+    if (!(masses[bin] > kTiny)) continue;
+    const double inside = 1 - beyond(bin - least) - beyond(most - bin);
+    total += masses[bin] * std::log(density[bin - low] / std::max(inside, kLeastInside));
+  }
   return log_slope + std::log(step * size) - total / size;
 }
 
