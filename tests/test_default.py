@@ -104,10 +104,10 @@ def test_a_flexible_model_has_the_spread_and_the_density():
     assert (scm.log_prob(X) - truth).mean() == pytest.approx(0, abs=0.05)
 
 
-@pytest.mark.parametrize("rows", [800, 3000])
+@pytest.mark.parametrize("law", ["uniform", "exponential"])
 @pytest.mark.parametrize("seed", range(3))
-def test_a_line_with_uniform_noise_keeps_its_direction_in_a_flexible_fit(rows, seed):
-    a, noise = np.random.default_rng(seed).uniform(-1, 1, (2, rows))
+def test_a_line_with_sharp_noise_keeps_its_direction_in_a_flexible_fit(law, seed):
+    a, noise = getattr(np.random.default_rng(seed), law)(size=(2, 3000))
     model = tl.AutoLiNGAM(mechanisms="flexible").fit(pd.DataFrame({"a": a, "b": a + 1.5 * noise}))
     assert set(shapes(model)) == {("a", "b")}
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from torchlingam.constraints import Constraints
+from torchlingam.ops.node_losses import Indices
 from torchlingam.regression.curves import Array, Marginal, marginals
 from torchlingam.search.families import Sample, feature_family
 from torchlingam.search.likelihood import Found, Search
@@ -51,6 +52,7 @@ _SCALES: list[tuple[Callable[[Marginal], Array], float]] = [
     (_plain, 0.003),
     (_johnson, 0.01),
 ]
+_PLAIN = 1
 
 
 class Misfit(NamedTuple):
@@ -89,9 +91,13 @@ class Flexible:
         starts = (searches[0].best(start) for start in (linear.order, None))
         first = min(starts, key=lambda found: found.scores.sum())
         cells = self.sample.count * len(linear.order)
-        losses = [
-            (search.at(first.order, margins=False).scores - search.alone()).sum() / cells + handicap
-            for search, (_, handicap) in zip(searches, _SCALES, strict=True)
-        ]
-        search = searches[int(np.argmin(losses))]
-        return search, search.best(first if search is searches[0] else first.order, restarts)
+        # A warp spoils a true line, and can turn it. So the plain scale also gets the linear order.
+        options = [*((scale, first.order) for scale in range(len(_SCALES))), (_PLAIN, linear.order)]
+
+        def loss(option: tuple[int, Indices]) -> float:
+            search, handicap = searches[option[0]], _SCALES[option[0]][1]
+            gains = search.at(option[1], margins=False).scores - search.alone()
+            return float(gains.sum()) / cells + handicap
+
+        scale, order = min(options, key=loss)
+        return searches[scale], searches[scale].best(order if scale else first, restarts)
