@@ -9,6 +9,7 @@ nav:
   - files.md
   - input.md
   - results.md
+  - what-if.md
   - command-line.md
   - pytorch.md
   - gpus.md

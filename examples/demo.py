@@ -3,7 +3,7 @@
 import torchlingam as tl
 
 sample = tl.datasets.sample_6()
-model = tl.DirectLiNGAM().fit(sample.data)
+model = tl.AutoLiNGAM().fit(sample.data)
 
 found = model.graph_.edges()[["cause", "effect", "weight"]]
 truth = sample.graph.edges()[["cause", "effect", "weight"]]
