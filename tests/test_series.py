@@ -163,6 +163,13 @@ def test_bad_input_gets_an_error_that_names_the_cause(data, options, message):
         tl.VARLiNGAM(2).fit(data, **options)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_running_total_is_named_with_what_it_sums(seed):
+    X = tl.datasets.random_series(5, 1500, lags=2, seed=seed).data
+    with pytest.raises(tl.DataError, match=r"'y' follows exactly from 'y \(t-1\)' and 'x0'"):
+        tl.VARLiNGAM(2).fit(X.assign(y=X.x0.cumsum()))
+
+
 def test_responses_and_effects_are_those_of_a_simulated_shock(model):
     for cause in range(5):
         errors = np.zeros((7, 5))

@@ -41,6 +41,8 @@ _COSTLY_LAG = 0.05
 _NOTABLE_TREND = 0.1
 # Of a series' spread. A Gram matrix has no digits for an error below this.
 _LEAST_ERROR = 1e-6
+# Past this, a second Gram matrix would cost as much as the fit.
+_MOST_CHECKED_COLUMNS = 256
 
 
 class Setting(NamedTuple):
@@ -158,6 +160,7 @@ class SeriesEstimator(FittedSeries, ABC):
         fixed = self.criterion is None or self._stated_weights(size) is not None
         while True:
             windows = self._first_windows(series, lags, frequencies)
+            _check_no_identity(series, windows.ends, lags)
             present, *past = self._knowledge(series.variables, lags)
             past = [np.pad(mask, ((0, 0), (0, moving * size))) for mask in past]
             if moving and lags:  # an error stands in for its series
@@ -308,6 +311,32 @@ def _as_edges(terms: Terms, columns: Indices, scale: Array) -> Edges:
     return replace(edges, strength=terms.strength, lag=lag).tidied()
 
 
+def _check_no_identity(series: Series, ends: Indices, lags: int) -> None:
+    """Such as a running total. Once trends and cycles are removed it no longer holds exactly."""
+    names = series.variables.names
+    width = len(names) * (lags + 1)
+    if width > _MOST_CHECKED_COLUMNS or len(ends) < 2 * width:
+        return
+    rows = torch.from_numpy(ends).to(series.columns.device)
+    columns = torch.cat([series.columns[:, rows - lag] for lag in range(lags, -1, -1)])
+    gram = torch.corrcoef(columns).cpu()
+    lower, failed = torch.linalg.cholesky_ex(gram)
+    shares = lower.diagonal()[: int(failed) - 1 if failed else width]
+    first = next(iter((shares < _LEAST_ERROR).nonzero()[:, 0].tolist()), len(shares))
+    if len(names) <= first < width:
+        weights = torch.linalg.solve(gram[:first, :first], gram[:first, first])
+        step, variable = divmod(first, len(names))
+        terms = (divmod(at, len(names)) for at in (weights.abs() > 1e-4).nonzero()[:, 0].tolist())
+        raise _exact(names[variable], [lagged_name(names[v], step - block) for block, v in terms])
+
+
+def _exact(name: str, causes: list[str]) -> DataError:
+    return DataError(
+        f"Column {name!r} follows exactly from {listing(causes)}, so it has no error of its own. "
+        "Drop it."
+    )
+
+
 def _check_errors(
     errors: torch.Tensor, windows: Windows, dynamics: Dynamics, names: list[str]
 ) -> None:
@@ -315,10 +344,7 @@ def _check_errors(
     if len(exact := np.flatnonzero(~(shares > _LEAST_ERROR))):
         edges = dynamics.edges[dynamics.edges.effect == exact[0]]
         causes = [lagged_name(names[v], k) for v, k in zip(edges.cause, edges.lag, strict=True)]
-        raise DataError(
-            f"Column {names[exact[0]]!r} follows exactly from {listing(causes)}, so it has no "
-            "error of its own. Drop it."
-        )
+        raise _exact(names[exact[0]], causes)
 
 
 def _trending(series: Series) -> list[str]:
