@@ -109,3 +109,22 @@ def checks_the_stand_in(device):
 
 def test_the_stand_in_refuses_and_counts(on_stand_in):
     on_stand_in(checks_the_stand_in)
+
+
+def fit_of_kind(device, kind):
+    X = (datasets.random_additive if kind == "curves" else datasets.random_graph)(5, 20_000).data
+    if kind == "levels":
+        X = X.assign(
+            x0=(X.x0 + normal(20_000).numpy() * X.x0.std() > 0).map({True: "a", False: "b"})
+        )
+    groups = X.index % 3 if kind == "groups" else None
+    expected = tl.AutoLiNGAM().fit(X, groups=groups).graph_.kinds()
+    with StandIn() as traffic:
+        found = tl.AutoLiNGAM(device=device).fit(X, groups=groups).graph_.kinds()
+    assert (found == expected).all()
+    return sum(traffic.downloads) / (8 * X.size)
+
+
+@pytest.mark.parametrize("kind", ["curves", "levels", "groups"])
+def test_the_default_keeps_other_kinds_of_table_on_the_device(on_stand_in, kind):
+    assert on_stand_in(fit_of_kind, kind) < 0.5
