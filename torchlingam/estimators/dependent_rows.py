@@ -5,6 +5,7 @@ first whitens the rows, which keeps its power where they drift. Both work on the
 where drift, cycles and returning subjects all show as power at a few frequencies.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask
 from torchlingam.edges import Edges, Indices, Kind, Shape
 from torchlingam.errors import listing
+from torchlingam.ops.blocks import block_size
 from torchlingam.search.likelihood import FLEXIBLE_MARGIN, LINE_MARGIN, edge_cost
 from torchlingam.search.structure import Structure
 from torchlingam.table.assumptions import warn
@@ -69,30 +71,39 @@ def standing(
     if rows.source.groups is not None:
         values = without_means(values, values.new_tensor(rows.source.groups[:most]))
     columns = (values - values.mean(0)).T.contiguous()
-    unfounded, doubtful = np.zeros((2, len(edges)), bool)
     bent = np.nan_to_num(edges.strength) * (edges.shape > Shape.LINE)
     required = constraints.required_edges[edges.effect, edges.cause]
-    for effect in np.unique(edges.effect).tolist():
-        own = np.flatnonzero(edges.effect == effect)
-        unfounded[own] = doubtful[own] = True
-        if len(own) > min(_MOST_PARENTS, len(values) // 8):  # an unpruned graph
-            unfounded[own] = False
-            continue
-        while len(own):
-            equation = columns[[*edges.cause[own].tolist(), effect]]
-            evidence, worth = _evidence(equation, bent[own])
-            price = edge_cost(len(values), len(columns))
+    price = edge_cost(len(values), len(columns))
+    # More parents than this mark an unpruned graph, whose edges cannot be tested.
+    pending = np.bincount(edges.effect)[edges.effect] <= min(_MOST_PARENTS, len(values) // 8)
+    unfounded, doubtful = np.zeros(len(edges), bool), np.ones(len(edges), bool)
+    while pending.any():
+        for own in _equations(edges.effect, pending, columns):
+            equations = columns[torch.from_numpy(np.c_[edges.cause[own], edges.effect[own[:, 0]]])]
+            evidence, worth = _evidence(equations, bent[own])
             affected = worth > _HARMLESS
             failing = (evidence < _KEPT_SHARE * price) & affected & ~required[own]
-            if not failing.any():
-                lagged = (_evidence_given_past(equation) < price) & (affected | (bent[own] == 0))
-                unfounded[own] = False
-                # Few effective rows also make the tests' own tails less sure.
-                faint = evidence < price * np.where(worth > _MISLEADING, 2, 1)
-                doubtful[own] = lagged | (affected & ((worth > spare[own]) | faint))
-                break
-            own = np.delete(own, np.where(failing, evidence, np.inf).argmin())
+            # An equation loses its weakest failing edge, and is then tested again.
+            again = failing.any(1)
+            weakest = own[again, np.where(failing, evidence, np.inf)[again].argmin(1)]
+            unfounded[weakest], pending[weakest], pending[own[~again]] = True, False, False
+
+            lagged = (_evidence_given_past(equations) < price) & (affected | (bent[own] == 0))
+            # Few effective rows also make the tests' own tails less sure.
+            faint = evidence < price * np.where(worth > _MISLEADING, 2, 1)
+            doubtful[own[~again]] = (lagged | (affected & ((worth > spare[own]) | faint)))[~again]
     return Standing(unfounded, doubtful & ~required)
+
+
+def _equations(effect: Indices, pending: Mask, columns: Tensor) -> Iterator[Indices]:
+    """The numbers of those edges, in blocks of (equations, parents)."""
+    numbers = np.flatnonzero(pending)
+    numbers = numbers[effect[numbers].argsort(kind="stable")]
+    counts = np.bincount(effect[numbers])[effect[numbers]]
+    for count in np.unique(counts).tolist():
+        alike = numbers[counts == count].reshape(-1, count)
+        most = block_size(columns.device, (count + 1) * columns.shape[1])
+        yield from np.split(alike, range(most, len(alike), most))
 
 
 def allowing_for(
@@ -140,20 +151,28 @@ def _ranks(values: Tensor) -> Tensor:
     return places.T.double() / len(values)
 
 
-def _partials(equation: Tensor) -> tuple[Tensor, Tensor]:
-    """Each parent, and beside it the child, less what the other parents explain."""
-    parents, child = equation[:-1], equation[-1]
-    gram = parents @ parents.T
-    gram.diagonal().add_(1e-10 * gram.trace() + 1e-300)
-    inverse = torch.linalg.inv(gram)
-    own = inverse @ parents / inverse.diagonal()[:, None]
-    weights = inverse @ (parents @ child)
-    return own, (child - weights @ parents) + weights[:, None] * own
+def _ridged_gram(columns: Tensor) -> Tensor:
+    gram = columns @ columns.mT
+    squares = gram.diagonal(dim1=1, dim2=2)
+    squares += 1e-10 * squares.sum(-1, keepdim=True) + 1e-300
+    return gram
+
+
+def _partials(equations: Tensor) -> tuple[Tensor, Tensor]:
+    """Each parent, and beside it the child, less what the other parents explain.
+
+    `equations` is (equations, variables, rows), with the child last.
+    """
+    parents, child = equations[:, :-1], equations[:, -1:]
+    inverse = torch.linalg.inv(_ridged_gram(parents))
+    own = inverse @ parents / inverse.diagonal(dim1=1, dim2=2)[..., None]
+    weights = inverse @ (parents @ child.mT)
+    return own, (child - weights.mT @ parents) + weights * own
 
 
 def _spectrum(columns: Tensor) -> Tensor:
-    """(columns, frequencies, 2)"""
-    return torch.view_as_real(torch.fft.rfft(columns))[:, 1:]
+    """(..., frequencies, 2)"""
+    return torch.view_as_real(torch.fft.rfft(columns))[..., 1:, :]
 
 
 def _squared_correlation(first: Tensor, second: Tensor) -> Tensor:
@@ -168,38 +187,38 @@ def _worth(first: Tensor, second: Tensor) -> Tensor:
     return overlap / (1 + _squared_correlation(first, second))
 
 
-def _evidence(equation: Tensor, bent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _evidence(equations: Tensor, bent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each parent: in log likelihood, and the rows that are worth one independent row."""
-    rows, (parents, children) = equation.shape[1], _partials(equation)
+    rows, (parents, children) = equations.shape[-1], _partials(equations)
     squares = _squared_correlation(parents, children)
     # Other parents that share a trend hide most of it, and what they leave still joins the pair.
-    worth = _worth(parents, children).maximum(_worth(equation[:-1], equation[-1:]))
+    worth = _worth(parents, children).maximum(_worth(equations[:, :-1], equations[:, -1:]))
     # A curve has more ways than a line to fit by chance.
     squares = squares.maximum(squares.new_tensor(bent) ** 2 / 2)
     counted = rows / worth * squares / (1 + squares) / 2
 
     # Without a taper, the jump from the last row to the first would show at every frequency.
-    ramp = (torch.arange(rows, device=equation.device) + 0.5) / (_TAPERED_SHARE * rows)
-    spectrum = _spectrum(
-        equation * (ramp.minimum(ramp.flip(0)).clamp(max=1) * np.pi / 2).sin() ** 2
-    )
+    ramp = (torch.arange(rows, device=equations.device) + 0.5) / (_TAPERED_SHARE * rows)
+    taper = (ramp.minimum(ramp.flip(0)).clamp(max=1) * np.pi / 2).sin() ** 2
+    spectrum = _spectrum(equations * taper)
     power = spectrum.square().sum(-1)
-    power = (power / power.median(-1, keepdim=True).values.clamp(min=1e-300)).sum(0)
-    padded = torch.cat([power[: _SMOOTHING // 2], power, power[-(_SMOOTHING // 2) :]])
-    whitened = spectrum / padded.unfold(0, _SMOOTHING, 1).mean(-1).sqrt()[:, None]
-    parents, children = _partials(whitened.flatten(1))
-    products = (parents * children).unflatten(1, (-1, 2)).sum(-1)
-    white = products.sum(-1).square() / products.square().sum(-1).clamp(min=1e-300) / 2
+    power = (power / power.median(-1, keepdim=True).values.clamp(min=1e-300)).sum(1, keepdim=True)
+    padded = torch.cat([power[..., : _SMOOTHING // 2], power, power[..., -(_SMOOTHING // 2) :]], -1)
+    whitened = spectrum / padded.unfold(-1, _SMOOTHING, 1).mean(-1, keepdim=True).sqrt()
+    parents, children = _partials(whitened.flatten(2))
+    white = _robust_evidence((parents * children).unflatten(-1, (-1, 2)).sum(-1))
     return counted.maximum(white).cpu().numpy(), worth.cpu().numpy()
 
 
-def _evidence_given_past(equation: Tensor) -> np.ndarray:
+def _evidence_given_past(equations: Tensor) -> np.ndarray:
     """An effect that takes a step also shows within a row, often the wrong way round."""
-    rows = equation.shape[1] - _LAGS
-    past = torch.cat([equation[:, lag : lag + rows] for lag in range(_LAGS)])
-    gram, now = past @ past.T, equation[:, _LAGS:]
-    gram.diagonal().add_(1e-10 * gram.trace() + 1e-300)
-    parents, children = _partials(now - torch.linalg.solve(gram, past @ now.T).T @ past)
-    products = parents * children
-    squares = products.sum(-1).square() / products.square().sum(-1).clamp(min=1e-300)
-    return np.asarray(squares.cpu().numpy() / 2)
+    rows, now = equations.shape[-1] - _LAGS, equations[..., _LAGS:]
+    past = torch.cat([equations[..., lag : lag + rows] for lag in range(_LAGS)], 1)
+    slopes = torch.linalg.solve(_ridged_gram(past), past @ now.mT)
+    parents, children = _partials(now - slopes.mT @ past)
+    return np.asarray(_robust_evidence(parents * children).cpu().numpy())
+
+
+def _robust_evidence(products: Tensor) -> Tensor:
+    """In log likelihood, that their mean is not zero."""
+    return products.sum(-1).square() / products.square().sum(-1).clamp(min=1e-300) / 2
