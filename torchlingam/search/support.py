@@ -52,17 +52,20 @@ def coincidences(columns: Tensor, count: float) -> Mask | None:
     heavy = (tails * tails.max() > _MOST_JUMP**2 * count + _GAUSSIAN_KURTOSES).nonzero()[:, 0]
     if len(heavy) < 2:
         return None
-    both = unit_variance_(columns[heavy]), squashed(columns[heavy])
-    squares = [count * (values @ values.T / values.shape[1]).square() for values in both]
-    plain, robust = (
-        evidence(z, kurtosis(v).outer(kurtosis(v)), count)
-        for z, v in zip(squares, both, strict=True)
-    )
-    risky = tails[heavy].outer(tails[heavy]) > _MOST_JUMP**2 * count + _GAUSSIAN_KURTOSES
-    # Half the price, since a real edge's other parents hide some of it.
-    price = edge_cost(count, len(columns))
-    bare = risky & (plain.maximum(robust) < price / 2)
-    if (bare & (squares[0] > 2 * price)).sum() < len(columns):
+    both = [unit_variance_(columns[heavy]), squashed(columns[heavy])]
+    kurtoses, price = [kurtosis(values) for values in both], edge_cost(count, len(columns))
+    bare = tails[heavy].outer(tails[heavy]) > _MOST_JUMP**2 * count + _GAUSSIAN_KURTOSES
+    tempting = torch.zeros_like(bare)
+    step = block_size(columns.device, len(heavy))
+    for some in (slice(start, start + step) for start in range(0, len(heavy), step)):
+        squares = [count * (values[some] @ values.T / values.shape[1]).square() for values in both]
+        tempting[some] = squares[0] > 2 * price
+        for square, own in zip(squares, kurtoses, strict=True):
+            # Half the price, since a real edge's other parents hide some of it. No evidence is
+            # more than half its square.
+            i, j = (bare[some] & (square >= price)).nonzero().T
+            bare[some][i, j] = evidence(square[i, j], own[some][i] * own[j], count) < price / 2
+    if (bare & tempting).count_nonzero() < len(columns):
         return None  # too few to lead a search astray, so `supported` can judge them in context
     mask, places = np.zeros((len(columns),) * 2, bool), heavy.cpu().numpy()
     mask[np.ix_(places, places)] = bare.fill_diagonal_(False).cpu().numpy()
