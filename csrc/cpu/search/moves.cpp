@@ -13,6 +13,24 @@ bool holds(const std::vector<int32_t>& values, int32_t value) {
 
 }  // namespace
 
+void Moves::index_fits(const Team& team) {
+  const int64_t size = problem_.variables;
+  if (indexed_.empty()) indexed_.resize(size), wanted_by_.assign(size, std::vector<bool>(size));
+  std::vector<int32_t> changed;
+  for (int32_t u = 0; u < size; ++u)
+    if (indexed_[u] != graph_.fits[u]) changed.push_back(u);
+  team.for_each(changed.size(), problem_.features,
+                [&](int64_t k) { sets_.scanned(*graph_.fits[changed[k]]); });
+  const auto mark = [&](const Fit& fit, bool wanted) {
+    for (Term term : fit.terms) wanted_by_[parent_of(term)][fit.child] = wanted;
+    for (const Change& change : fit.changes) wanted_by_[parent_of(change.term)][fit.child] = wanted;
+  };
+  for (int32_t u : changed) {
+    if (indexed_[u]) mark(*indexed_[u], false);
+    mark(*(indexed_[u] = graph_.fits[u]), true);
+  }
+}
+
 std::vector<Move> Moves::sweep(int32_t v, int64_t patience) const {
   const std::vector<int32_t>& place = graph_.place;
   std::vector<Move> moves{
@@ -23,6 +41,7 @@ std::vector<Move> Moves::sweep(int32_t v, int64_t patience) const {
 
 void Moves::sweep_one_way(int32_t v, int step, int64_t patience, std::vector<Move>& moves) const {
   const std::vector<int32_t>& place = graph_.place;
+  const std::vector<bool>& wanted_by = wanted_by_[v];
   const bool leftwards = step < 0;
   Move move{graph_.fits[v]};
   double change = 0, least = 0;
@@ -30,11 +49,11 @@ void Moves::sweep_one_way(int32_t v, int step, int64_t patience, std::vector<Mov
   for (int32_t at = place[v] + step; at >= 0 && at < problem_.variables; at += step) {
     const int32_t u = graph_.order[at];
     if (leftwards ? problem_.precedes(u, v) : problem_.precedes(v, u)) return;
-    FitPointer own = move[0];
     const FitPointer& old = graph_.fits[u];
-    if (!(leftwards ? sets_.scanned(*old).wanted[v] || own->has(u)
-                    : sets_.scanned(*own).wanted[u] || old->has(v)))
+    if (!(leftwards ? wanted_by[u] || move[0]->has(u)
+                    : sets_.scanned(*move[0]).wanted[u] || (wanted_by[u] && old->has(v))))
       continue;
+    FitPointer own = move[0];
     const auto for_own = [&](int32_t j) { return place[j] < at || (j == u && !leftwards); };
     const auto for_other = [&](int32_t j) { return j == v ? leftwards : place[j] < at; };
     const size_t most_new = kSpareTerms + std::max(own->terms.size(), old->terms.size());

@@ -17,6 +17,9 @@ class Moves {
   Moves(const Problem& problem, ParentSets& sets, const Graph& graph)
       : problem_(problem), sets_(sets), graph_(graph) {}
 
+  // Must be called before `sweep`, whenever the graph has changed.
+  void index_fits(const Team& team);
+
   // Carries v towards each end of the order, until `patience` changes in a row have not gained.
   std::vector<Move> sweep(int32_t v, int64_t patience) const;
 
@@ -38,6 +41,9 @@ class Moves {
   const Problem& problem_;
   ParentSets& sets_;
   const Graph& graph_;
+  // [v][u]: whether u's fit wants v. A sweep would otherwise miss the cache at every other variable.
+  std::vector<std::vector<bool>> wanted_by_;
+  std::vector<FitPointer> indexed_;
   std::vector<std::vector<int32_t>> reversible_;  // each variable's neighbours across such edges
 };
 

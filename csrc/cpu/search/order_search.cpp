@@ -183,8 +183,10 @@ class Search {
   template <class Propose>
   bool descend(std::vector<int32_t> variables, Propose propose) {
     int rounds = 0;
-    for (; !variables.empty() && !spent(); ++rounds)
+    for (; !variables.empty() && !spent(); ++rounds) {
+      moves_.index_fits(team_);
       variables = make_best(variables, scored(variables, propose));
+    }
     return rounds > 1;
   }
 

@@ -8,7 +8,6 @@
 #include <functional>
 #include <memory>
 
-
 #include "node_losses.h"
 
 namespace torchlingam {
