@@ -65,6 +65,10 @@ struct GramKernels {
   double (*factor_double)(const FactorStep<double>&, int64_t begin, int64_t count);
 };
 
+struct Range {
+  double least, most;
+};
+
 struct MeanAndVariance {
   double mean, variance;
 };
@@ -101,6 +105,8 @@ struct ScoreKernels {
   void (*excess)(double* out, const double* x, double rescale, double most, int64_t size);
   // Replaces x by asinh(u), with u = x * rescale, and returns the mean of log sqrt(1 + u^2).
   double (*squash)(double* x, double rescale, int64_t size);
+  // x = middle + x * rescale, held within `reach` of it. Returns the results' range.
+  Range (*to_grid)(double* x, double rescale, double reach, double middle, int64_t size);
   // Replaces (levels, size) logits by probabilities.
   void (*softmax)(double* logits, int64_t levels, int64_t size, double* log_totals);
 };

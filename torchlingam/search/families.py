@@ -205,6 +205,8 @@ def _ties_spread(values: Tensor) -> Tensor:
     """A repeated value is spread over the gap to its nearest neighbour, or a kernel would take
     rounding for a sharp density. The rows must be in a random order."""
     ranked = torch.from_numpy(np.sort(values.numpy())) if values.is_cpu else values.sort().values
+    if values.is_cpu and ranked.diff().all():
+        return values
     rows = values.shape[1]
     below, through = (torch.searchsorted(ranked, values, right=side) for side in (False, True))
     down = (values - ranked.gather(1, (below - 1).clamp(min=0))).masked_fill_(below == 0, math.inf)

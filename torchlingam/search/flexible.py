@@ -8,7 +8,7 @@ import numpy as np
 from torchlingam.constraints import Constraints
 from torchlingam.ops.node_losses import Indices
 from torchlingam.regression.curves import Array, Marginal, marginals
-from torchlingam.search.families import Sample, feature_family
+from torchlingam.search.families import Family, Sample, feature_family
 from torchlingam.search.likelihood import Found, Search
 
 # Times the residual's spread and rows ** -0.2. Silverman's 1.06 is for Gaussians: too wide.
@@ -66,11 +66,18 @@ class Flexible:
     def __init__(self, sample: Sample, constraints: Constraints, floors: Array) -> None:
         self.sample, self.constraints, self.floors = sample, constraints, floors
         self.marginals = dict(enumerate(marginals(sample.columns, sample.nominal)))
+        self._families: dict[Callable[[Marginal], Array], Family] = {}
 
     def search(self, scale: Callable[[Marginal], Array] | None = _plain) -> Search:
         """With no scale there are no curves or spreads."""
-        warps = scale and {v: scale(marginal) for v, marginal in self.marginals.items()}
-        family = feature_family(self.sample, self.marginals, warps, BANDWIDTH)
+        if scale is None:
+            family = feature_family(self.sample, self.marginals, None, BANDWIDTH)
+        elif scale in self._families:
+            family = self._families[scale]
+        else:
+            warps = {v: scale(marginal) for v, marginal in self.marginals.items()}
+            family = feature_family(self.sample, self.marginals, warps, BANDWIDTH)
+            self._families[scale] = family
         return Search(family, self.constraints, self.floors)
 
     def misfit(self, linear: Found) -> Misfit:

@@ -35,14 +35,11 @@ double kernel_entropy(double* x, int64_t size, double bandwidth) {
   const double step = bandwidth * spread * std::pow(size, -0.2) / kBinsPerWidth;
 
   std::array<double, 2 * (kHalfGrid + kReach + 1)> masses{};
-  double least = masses.size(), most = 0;
-  const double per_step = 1 / step;
+  const auto [least, most] = score.to_grid(x, 1 / step, kHalfGrid, kHalfGrid + kReach, size);
   for (int64_t i = 0; i < size; ++i) {
-    const double place =
-        std::clamp<double>(x[i] * per_step, -kHalfGrid, kHalfGrid) + (kHalfGrid + kReach);
-    const int bin = static_cast<int>(place);
-    masses[bin] += 1 - (place - bin), masses[bin + 1] += place - bin;
-    least = std::min(least, place), most = std::max(most, place);
+    const int bin = static_cast<int>(x[i]);
+    const double upper = x[i] - bin;
+    masses[bin] += 1 - upper, masses[bin + 1] += upper;
   }
   const int low = static_cast<int>(least), high = static_cast<int>(most) + 1;
   std::array<const double*, kTaps.size()> shifted;

@@ -97,14 +97,28 @@ void multiply(double* __restrict out, const double* x, const double* y, int64_t 
   for (int64_t i = 0; i < size; ++i) out[i] = x[i] * y[i];
 }
 
+// As for_each_vector, with a number that takes turns. One running sum would wait on its own latency.
+constexpr int kSums = 4;
+template <class Step>
+TORCHLINGAM_INLINE void in_turns(int64_t size, Step step) {
+  int64_t at = 0;
+  for (; at + kSums * kWidth <= size; at += kSums * kWidth)
+    for (int turn = 0; turn < kSums; ++turn) step(at + turn * kWidth, kWidth, turn);
+  for_each_vector<double>(at, size, [&](int64_t i, int64_t lanes) { step(i, lanes, 0); });
+}
+
+TORCHLINGAM_INLINE double total(const Doubles (&sums)[kSums]) {
+  return sum_lanes<double>((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
 __attribute__((flatten)) MeanAndVariance moments(const double* x, int64_t size) {
-  Doubles sum{}, squares{};
-  for_each_vector<double>(0, size, [&](int64_t at, int64_t lanes) {
+  Doubles sums[kSums] = {}, squares[kSums] = {};
+  in_turns(size, [&](int64_t at, int64_t lanes, int turn) {
     const Doubles value = load(x + at, lanes);
-    sum += value, squares += value * value;
+    sums[turn] += value, squares[turn] += value * value;
   });
-  const double mean = sum_lanes<double>(sum) / size;
-  return {mean, sum_lanes<double>(squares) / size - mean * mean};
+  const double mean = total(sums) / size;
+  return {mean, total(squares) / size - mean * mean};
 }
 
 void standardise(float* __restrict out, const double* __restrict x, double mean, double rescale,
@@ -114,10 +128,11 @@ void standardise(float* __restrict out, const double* __restrict x, double mean,
 
 __attribute__((flatten)) double centre(double* x, double mean, int64_t size) {
   for (int64_t i = 0; i < size; ++i) x[i] -= mean;
-  Doubles sum{};
-  for_each_vector<double>(0, size,
-                          [&](int64_t at, int64_t lanes) { sum += magnitude(load(x + at, lanes)); });
-  return sum_lanes<double>(sum) / size;
+  Doubles sums[kSums] = {};
+  in_turns(size, [&](int64_t at, int64_t lanes, int turn) {
+    sums[turn] += magnitude(load(x + at, lanes));
+  });
+  return total(sums) / size;
 }
 
 __attribute__((flatten)) void divide_by_scale(double* out, const double* x, const double* log_scale,
@@ -136,14 +151,40 @@ __attribute__((flatten)) void excess(double* out, const double* x, double rescal
 }
 
 __attribute__((flatten)) double squash(double* x, double rescale, int64_t size) {
+  // No value is more than `size` mean deviations, so a product of this many stays finite.
+  constexpr int64_t kBlock = 16 * kWidth;
   Doubles log_slopes{};
-  for_each_vector<double>(0, size, [&](int64_t at, int64_t lanes) {
-    const Doubles value = load(x + at, lanes) * rescale, hypotenuse = root(1 + value * value);
-    const Doubles size_of = logarithm(magnitude(value) + hypotenuse);
-    store(x + at, value < 0 ? -size_of : size_of, lanes);
-    log_slopes += logarithm(hypotenuse);
-  });
+  for (int64_t begin = 0; begin < size; begin += kBlock) {
+    const int64_t end = begin + kBlock < size ? begin + kBlock : size;
+    Doubles slopes = broadcast(1.0);
+    for_each_vector<double>(begin, end, [&](int64_t at, int64_t lanes) {
+      const Doubles value = load(x + at, lanes) * rescale, hypotenuse = root(1 + value * value);
+      const Doubles size_of = logarithm(magnitude(value) + hypotenuse);
+      store(x + at, value < 0 ? -size_of : size_of, lanes);
+      slopes *= hypotenuse;
+    });
+    log_slopes += logarithm(slopes);
+  }
   return sum_lanes<double>(log_slopes) / size;
+}
+
+__attribute__((flatten)) Range to_grid(double* x, double rescale, double reach, double middle,
+                                       int64_t size) {
+  const Doubles limit = broadcast(reach);
+  Doubles least = limit, most = -limit;
+  for_each_vector<double>(0, size, [&](int64_t at, int64_t lanes) {
+    Doubles place = load(x + at, lanes) * rescale;
+    for (int lane = lanes; lane < kWidth; ++lane) place[lane] = place[0];
+    place = place < limit ? place : limit, place = place > -limit ? place : -limit;
+    least = place < least ? place : least, most = place > most ? place : most;
+    store(x + at, place + middle, lanes);
+  });
+  Range range{least[0], most[0]};
+  for (int lane = 1; lane < kWidth; ++lane) {
+    if (least[lane] < range.least) range.least = least[lane];
+    if (most[lane] > range.most) range.most = most[lane];
+  }
+  return {range.least + middle, range.most + middle};
 }
 
 __attribute__((flatten)) void softmax(double* logits, int64_t levels, int64_t size,
@@ -169,7 +210,8 @@ __attribute__((flatten)) void softmax(double* logits, int64_t levels, int64_t si
 
 }  // namespace
 
-extern const ScoreKernels score_kernels{combine, candidates,      multiply, moments, standardise,
-                                        centre,  divide_by_scale, excess,   squash,  softmax};
+extern const ScoreKernels score_kernels{combine,     candidates, multiply,        moments,
+                                        standardise, centre,     divide_by_scale, excess,
+                                        squash,      to_grid,    softmax};
 
 }  // namespace torchlingam::TORCHLINGAM_ISA
