@@ -39,7 +39,7 @@ class _Layer(nn.Module):
 
     def forward(self, weight: Tensor, values: Tensor) -> Tensor:
         """Each edge's term. A gap in a row then spreads only along the edges."""
-        return weight[self.edges, None] * values[self.causes]
+        return values.index_select(0, self.causes).mul_(weight[self.edges, None])
 
 
 class EquationSystem(nn.Module):
