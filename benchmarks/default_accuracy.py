@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import torchlingam as tl
-from benchmarks.groups_and_gaps import FIRST_SEED
+from benchmarks.groups_and_gaps import FIRST_SEED, grouped
 from benchmarks.measure import seeds_for, timed
 from benchmarks.peers import RIVALS, default
 from benchmarks.simulations import KINDS, NOISES, experiments, half_categorical, holed, of_kind
@@ -93,6 +93,9 @@ def _as_they_come(seed: int) -> Iterator[tuple[str, pd.DataFrame, Array, dict[st
     sites = np.arange(800) // 40
     values += np.random.default_rng(seed).normal(0, 2, (20, 10))[sites]
     yield "20 groups of 40", pd.DataFrame(values), weights, {"groups": sites}
+    for name, signs_differ in (("own weights", False), ("own signs", True)):
+        tables, weights = grouped(10, [500] * 4, seed, signs_differ)
+        yield name, pd.DataFrame(np.vstack(tables)), weights, {"groups": np.arange(2000) // 500}
     table, weights = experiments(10, 200, 5, seed)
     targets = {group: [f"x{group - 1}"] for group in range(1, 6)}
     yield "5 experiments", table, weights, {"groups": "group", "interventions": targets}

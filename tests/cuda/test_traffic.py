@@ -117,7 +117,9 @@ def fit_of_kind(device, kind):
         X = X.assign(
             x0=(X.x0 + normal(20_000).numpy() * X.x0.std() > 0).map({True: "a", False: "b"})
         )
-    groups = X.index % 3 if kind == "groups" else None
+    if kind == "slopes":
+        X = X.assign(x0=X.x0 * (1 + X.index % 3))
+    groups = X.index % 3 if kind in ("groups", "slopes") else None
     expected = tl.AutoLiNGAM().fit(X, groups=groups).graph_.kinds()
     with StandIn() as traffic:
         found = tl.AutoLiNGAM(device=device).fit(X, groups=groups).graph_.kinds()
@@ -125,6 +127,6 @@ def fit_of_kind(device, kind):
     return sum(traffic.downloads) / (8 * X.size)
 
 
-@pytest.mark.parametrize("kind", ["curves", "levels", "groups"])
+@pytest.mark.parametrize("kind", ["curves", "levels", "groups", "slopes"])
 def test_the_default_keeps_other_kinds_of_table_on_the_device(on_stand_in, kind):
     assert on_stand_in(fit_of_kind, kind) < 0.5

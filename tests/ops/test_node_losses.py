@@ -8,6 +8,7 @@ from sklearn.metrics import log_loss
 from tests import formulas
 from tests.data import standardised
 from torchlingam.ops.flexible_loss import kernel_entropy
+from torchlingam.ops.group_slopes import group_slopes
 from torchlingam.ops.node_losses import Jobs, node_losses, reference
 from torchlingam.regression.curves import marginals
 from torchlingam.search.families import Sample, feature_family
@@ -20,6 +21,7 @@ def family(bandwidth, grouped):
     rng = np.random.default_rng(0)
     a, b, noise = rng.laplace(size=(3, ROWS))
     c = a * b / 2 + np.sin(a) + noise * np.exp(np.tanh(b))
+    c = c + grouped * b * (np.arange(ROWS) % 3)
     level = (np.c_[0 * a, a, -b] + rng.gumbel(size=(ROWS, 3))).argmax(1)
     columns = standardised(np.c_[a, b, c, level, a + rng.logistic(size=ROWS) > 0])[0][0]
     groups = torch.arange(ROWS) % 3 if grouped else None
@@ -81,6 +83,19 @@ def test_the_kernel_entropy_is_close_to_the_true_one(law):
 def test_a_spread_and_a_product_lower_the_loss():
     losses = node_losses(*arguments(family(0.7, False)))
     assert losses[3] < losses[1] - 0.1
+
+
+def test_group_slopes_are_those_of_least_squares_in_each_group():
+    rng, group = np.random.default_rng(0), np.arange(ROWS) % 3
+    lines = rng.normal(size=(2, ROWS))
+    residuals = (group - 1) * lines[1] + rng.normal(size=ROWS)
+    given = (torch.from_numpy(part) for part in (residuals[None], lines[None], group))
+    found = group_slopes(*given, 3, np.log(ROWS) / 2 / ROWS)
+    expected = [
+        np.linalg.lstsq(lines[1:, group == g].T, residuals[group == g])[0] for g in range(3)
+    ]
+    assert found.varied.tolist() == [[False, True]]
+    np.testing.assert_allclose(found.changes[0, :, 1:], expected, atol=0.005)
 
 
 def test_the_thread_count_changes_nothing(set_threads):

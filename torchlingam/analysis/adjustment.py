@@ -15,6 +15,10 @@ from torchlingam.table.gate import Table
 # In standard deviations. Several knots wide, so that one noisy stretch does not set a slope.
 _SLOPE_STEP = 0.05
 _ROWS_PER_COLUMN = 10
+# Where the cause has less of its usual variance, as in an experiment, its slope cannot be seen.
+_LEAST_GROUP_VARIANCE = 0.01
+# Each is a dense column for every predictor. The rest share their slopes.
+_MOST_GROUP_SLOPES = 32
 # Spline bases of different variables can overlap, where lines have passed the gate.
 _RIDGE = 1e-10
 
@@ -75,11 +79,14 @@ def adjusted_effects(
     # An effect can depend on the other variables, so a curved fit has their products with it.
     numeric = [at for at in range(1, len(columns)) if at not in nominal]
     modifiers = columns[numeric[: curved * (table.rows // _ROWS_PER_COLUMN**2)]].tanh()
+    groups = _groups_with_slopes(sample, columns) if curved else columns[:0]
+    others = torch.cat([others, (columns[numeric, None] * groups).flatten(0, 1)])
 
     def design(at: Tensor) -> Tensor:
         basis = evaluate(curves[:1], at[None])
         leading = basis[: 0 if 0 in nominal else 2]
-        return torch.cat([basis, (leading[:, None] * modifiers).flatten(0, 1)])
+        by_group = basis[:1] * groups[: 0 if 0 in nominal and len(basis) > 1 else None]
+        return torch.cat([basis, (leading[:, None] * modifiers).flatten(0, 1), by_group])
 
     mean, scale = float(table.mean[cause]), float(table.scale[cause])
     if values is None:
@@ -98,6 +105,20 @@ def adjusted_effects(
         found = found._replace(values=(slopes * contrast[0]).cpu().numpy(), variances=variances)
     units = table.scale[list(outcomes)].cpu().numpy()
     return Estimates(found.values * units, found.variances * units**2, found.freedom)
+
+
+def _groups_with_slopes(sample: Sample, columns: Tensor) -> Tensor:
+    """Indicators of those with the rows, and the spread in the cause, for slopes of their own.
+
+    The largest is left out, since its slopes are the shared ones.
+    """
+    indicators = sample.indicators()
+    sizes = indicators.sum(-1).clamp(min=1)
+    variances = indicators @ columns[0].square() / sizes - (indicators @ columns[0] / sizes) ** 2
+    able = sizes >= _ROWS_PER_COLUMN * len(columns)
+    able &= variances > _LEAST_GROUP_VARIANCE * (variances @ sizes) / sizes.sum()
+    largest = sizes[able].argsort(stable=True, descending=True)
+    return indicators[able][largest[1:_MOST_GROUP_SLOPES]]
 
 
 def bases(columns: Tensor, nominal: Collection[int], rows: float) -> list[Curve]:

@@ -105,7 +105,8 @@ class AutoLiNGAM(LinearEstimator):
         Parameters
         ----------
         groups : a column's name, or a label for each row, optional
-            Sites or conditions. They share one graph, and each has its own means.
+            Sites or conditions. They share one graph, and each has its own means, and its own
+            slopes where those differ.
         interventions : dict, optional
             For a group, the variables that an experiment cut off from their causes there.
         """

@@ -55,6 +55,7 @@ class Equations:
     linear: Edges | None = None  # the other variables' weights, where the arrows do not show them
     log_odds: Sequence[int] = ()
     curved: bool = False  # whether effects can differ from row to row
+    notes: Sequence[str] = ()
 
 
 class Fit(NamedTuple):
@@ -135,7 +136,9 @@ class CausalEstimator(FittedEstimator, ABC):
             "adjacency_matrix_": matrix_like(fit.graph.edge_list.entries(), len(names), X),
             "graph_": fit.graph,
             **({} if order is None else {"causal_order_": order}),
-            "explanation_": " ".join([*fit.table.notes, *fit.structure.notes]),
+            "explanation_": " ".join(
+                [*fit.table.notes, *fit.structure.notes, *fit.equations.notes]
+            ),
             "excluded_rows_": fit.table.row_set.excluded,
             **fit.structure.choices,
             "_table": fit.table.emptied(),

@@ -6,6 +6,7 @@ import numpy as np
 
 from torchlingam.analysis.slopes import is_binary, slopes
 from torchlingam.edges import Edges, Kind, Shape
+from torchlingam.errors import listing
 from torchlingam.estimators.base import Equations
 from torchlingam.model.fitting import MechanismFitter
 from torchlingam.regression.curves import Array, Curve
@@ -34,7 +35,7 @@ def equations_with_features(table: Table, selection: Selection, weights: Array |
     bent = np.array([not _is_straight(basis) for basis in selection.bases])
     discrete = np.isin(range(len(bent)), list(levels))
     arrows.shape[found.whole | bent[found.parent] | bent[found.child]] = Shape.CURVE
-    mechanisms = {}
+    mechanisms, differing = {}, []
     for child in range(len(bent)):
         edges = np.flatnonzero(found.child == child)
         if weights is None and len(edges):
@@ -42,7 +43,8 @@ def equations_with_features(table: Table, selection: Selection, weights: Array |
         if child in levels:
             mechanisms[child] = fitter.discrete(child, levels[child].values).mechanism
         elif grouped or found.whole[edges].any() or (selection.flexible and len(edges)):
-            mechanisms[child], spread = fitter.continuous(child)
+            mechanisms[child], spread, varied = fitter.continuous(child)
+            differing += [f"{table.names[parent]} on {table.names[child]}" for parent in varied]
             straight = edges[arrows.shape[edges] == Shape.LINE]
             arrows.shape[straight[np.isin(found.parent[straight], spread)]] = Shape.SPREAD
     by_levels = (found.whole & discrete[found.parent]) | (found.outputs[found.child] > 1)
@@ -50,7 +52,8 @@ def equations_with_features(table: Table, selection: Selection, weights: Array |
     arrows.shape[by_levels], arrows.weight[by_levels] = Shape.LEVELS, 1
     log_odds = [child for child in np.unique(found.child).tolist() if is_binary(table, child)]
     curved = selection.flexible or bool(by_levels.any() or discrete[found.child].any())
-    return Equations(arrows.tidied(), True, mechanisms, log_odds=log_odds, curved=curved)
+    notes = [f"Each group has its own slope of {listing(differing)}."] if differing else []
+    return Equations(arrows.tidied(), True, mechanisms, None, log_odds, curved, notes)
 
 
 def _is_straight(basis: Curve) -> bool:

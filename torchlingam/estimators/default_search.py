@@ -61,14 +61,15 @@ def default_structure(
     flexible = Flexible(sample, problem.constraints, problem.floors)
     misfit = flexible.misfit(found)
     gain = f"{misfit.gains.sum():.2g} a row in log likelihood"
+    richer = "curves and changing spreads"
+    if sample.groups is not None:
+        richer = "curves, changing spreads and each group's own slopes"
     if mechanisms == "auto" and misfit.gains.sum() <= _LEAST_MISFIT * cells:
-        note = f"Fitted linear mechanisms: curves and changing spreads would gain only {gain}."
+        note = f"Fitted linear mechanisms: {richer} would gain only {gain}."
         return _structure(problem, search, found, note)
     problem.sample = sample
     restarts = min(_RESTART_VARIABLES // variables, _MOST_RESTARTS) * thorough
-    note = (
-        f"Fitted flexible mechanisms: curves and changing spreads gain {gain} over straight lines."
-    )
+    note = f"Fitted flexible mechanisms: {richer} gain {gain} over straight lines."
     return _structure(problem, *flexible.best(found, misfit, restarts), note)
 
 

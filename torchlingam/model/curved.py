@@ -26,10 +26,10 @@ class CurveSum(Mechanism):
 
 
 class LocationScale(CurveSum):
-    """warp(value) = mean + first * second + exp(log_scale) * noise
+    """warp(value) = mean + products + exp(log_scale) * noise
 
-    Those four are the outputs. `warp` is the knots and values of a rising curve. The log scale
-    keeps within `limits`.
+    The outputs are the mean, the log scale, and the two factors of each product. `warp` is the
+    knots and values of a rising curve. The log scale keeps within `limits`.
     """
 
     warp: Tensor
@@ -43,8 +43,9 @@ class LocationScale(CurveSum):
         self.register_buffer("limits", limits)
 
     def _location_and_scale(self, parents: Tensor) -> tuple[Tensor, Tensor]:
-        mean, log_scale, first, second = self.outputs(parents)
-        return mean + first * second, log_scale.clamp(self.limits[0], self.limits[1]).exp()
+        outputs = self.outputs(parents)
+        location = outputs[0] + (outputs[2::2] * outputs[3::2]).sum(0)
+        return location, outputs[1].clamp(self.limits[0], self.limits[1]).exp()
 
     def forward(self, parents: Tensor, noise: Tensor) -> Tensor:
         mean, scale = self._location_and_scale(parents)

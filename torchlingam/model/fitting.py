@@ -9,6 +9,7 @@ from torch import Tensor
 from torchlingam.model.curved import LevelChoice, LocationScale
 from torchlingam.model.mechanisms import Mechanism
 from torchlingam.ops.flexible_loss import best_interaction, flexible_losses, spread_slopes
+from torchlingam.ops.group_slopes import group_slopes
 from torchlingam.ops.levels_loss import fit_levels
 from torchlingam.regression.curves import Array, Curve, Marginal, evaluate, padded
 from torchlingam.search.families import parameter_price
@@ -21,6 +22,14 @@ _RIDGE = 1e-11
 class Fitted(NamedTuple):
     mechanism: Mechanism
     spread_parents: list[int]
+    varied_parents: list[int]  # whose slopes differ between groups
+
+
+class _OwnSlopes(NamedTuple):
+    residuals: Tensor  # what they leave
+    parents: list[int]  # that have them
+    means: list[Array]  # what each term adds to the mean
+    factors: list[list[Array]]  # and to each factor of their products
 
 
 class MechanismFitter:
@@ -85,12 +94,15 @@ class MechanismFitter:
         if not self.selection.flexible:
             spreads = [Curve(curve.knots, curve.values[:0]) for curve in curves]
         features = evaluate(spreads, rows[parents])
-        residuals = target - weights @ design
+        by_group = self._own_slopes(target - weights @ design, rows, parents, curves)
+        residuals = by_group.residuals
         fitted, (added, *factors) = self._interaction(residuals, features, parents, spreads)
         slopes = self._spread(residuals - fitted, features, spreads)
         log_scale = slopes @ features
         intercept, *terms = weights.tolist()
         means = [a + b for a, b in zip(_combined(curves, np.array(terms)), added, strict=True)]
+        means = [a + b for a, b in zip(means, by_group.means, strict=True)]
+        factors += by_group.factors
         by_parent = _combined(spreads, slopes.cpu().numpy())
         mechanism = LocationScale(
             parents,
@@ -98,12 +110,44 @@ class MechanismFitter:
                 np.stack([own.knots * self.scale[child] + self.mean[child], own.values[0]])
             ),
             torch.stack(log_scale.aminmax()).cpu(),
-            intercept=torch.from_numpy(np.array([intercept - float(fitted.mean()), 0, 0, 0])),
+            intercept=torch.from_numpy(
+                np.pad([intercept - float(fitted.mean())], (0, 1 + len(factors)))
+            ),
             **self._tables(parents, [means, by_parent, *factors], curves),
         )
-        return Fitted(
-            mechanism, [p for p, part in zip(parents, by_parent, strict=True) if part.any()]
-        )
+        spread = [p for p, part in zip(parents, by_parent, strict=True) if part.any()]
+        return Fitted(mechanism, spread, by_group.parents)
+
+    def _own_slopes(
+        self, residuals: Tensor, rows: Tensor, parents: list[int], curves: list[Curve]
+    ) -> _OwnSlopes:
+        def nothing() -> list[Array]:
+            return [np.zeros(len(curve.knots)) for curve in curves]
+
+        places = [
+            at
+            for at, parent in enumerate(parents[1:], 1)
+            if not self.sample.nominal.get(parent) or len(curves[at].values) == 1
+        ]
+        if not (self.group and self.selection.flexible and places):
+            return _OwnSlopes(residuals, [], nothing(), [])
+        firsts = [Curve(curves[at].knots, curves[at].values[:1]) for at in places]
+        lines, group = evaluate(firsts, rows[[parents[at] for at in places]]), rows[-1].long()
+        counts = group.bincount(minlength=len(curves[0].knots)).clamp(min=1)
+        centres = lines.new_zeros(len(lines), len(counts)).index_add_(1, group, lines) / counts
+        centred = lines - centres[:, group]
+        found = group_slopes(residuals[None], centred[None], group, len(counts), self.price)
+        changes = found.changes[0].T.cpu().numpy()
+        own = _OwnSlopes(residuals - found.fitted[0], [], nothing(), [])
+        own.means[0] -= (changes * centres.cpu().numpy()).sum(0)
+        for at, slopes, varied in zip(places, changes, found.varied[0].tolist(), strict=True):
+            if varied:
+                own.parents.append(parents[at])
+                own.factors.extend([nothing(), nothing()])
+                own.factors[-2][0], own.factors[-1][at] = slopes, curves[at].values[0]
+            else:
+                own.means[at] += slopes[0] * curves[at].values[0]
+        return own
 
     def _interaction(
         self, residuals: Tensor, features: Tensor, parents: list[int], spreads: list[Curve]
@@ -157,7 +201,7 @@ class MechanismFitter:
             intercept=torch.from_numpy(contrasts[:, 0] + logits[:, 0]),
             **self._tables(parents, [_combined(curves, row[1:]) for row in logits], curves),
         )
-        return Fitted(mechanism, [])
+        return Fitted(mechanism, [], [])
 
 
 def _combined(curves: list[Curve], weights: Array) -> list[Array]:

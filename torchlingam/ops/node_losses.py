@@ -3,7 +3,8 @@
 A job explains one variable, its child, by some features. Its loss follows the child's likelihood:
 
 - line: the approximate entropy of the standardised residual;
-- flexible: the lesser of `flexible_loss.flexible_losses`, after its `best_interaction`;
+- flexible: the lesser of `flexible_loss.flexible_losses`, after its `group_slopes` and its
+  `best_interaction`;
 - levels: that of `levels_loss.fit_levels`, which fits its own weights.
 """
 
@@ -19,6 +20,7 @@ from torchlingam import _C
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.contrasts import entropy
 from torchlingam.ops.flexible_loss import best_interaction, flexible_losses
+from torchlingam.ops.group_slopes import group_slopes
 from torchlingam.ops.levels_loss import fit_levels
 from torchlingam.ops.native import address, register
 
@@ -51,7 +53,7 @@ class RowData(NamedTuple):
     nodes: Tensor  # (variables, fields), on the CPU
     masks: Tensor  # (row sets, rows)
     contrasts: Tensor  # (levels of all variables, most levels)
-    first_group: int = 0  # the features that tell the groups apart
+    first_group: int = 0  # the features that tell the groups apart; the next has their numbers
     groups: int = 0
     bandwidth: float = 0.0
     parameter_price: float = 0.0  # for each row
@@ -121,8 +123,15 @@ def spread_terms(data: RowData, parents: Indices) -> tuple[Indices, Indices]:
 def _flexible(data: RowData, features: Tensor, jobs: Jobs) -> Tensor:
     terms, blocks = (_up(part, features) for part in spread_terms(data, jobs.parents))
     price = data.parameter_price * data.features.shape[1] / features.shape[1]
-    residuals = _residuals(data, features, jobs)
-    nodes = data.layout()
+    residuals, nodes = _residuals(data, features, jobs), data.layout()
+    paid: Tensor | float = 0.0
+    if data.groups:
+        has_line = (nodes.spread_width > 0) & ((nodes.nominal == 0) | (nodes.width == 1))
+        lines = features[_up(nodes.first[jobs.parents], features)]
+        lines *= _up(has_line[jobs.parents] & (jobs.parents >= 0), features)[..., None]
+        group = features[data.first_group + data.groups].long()
+        own = group_slopes(residuals, lines, group, data.groups + 1, price)
+        residuals, paid = residuals - own.fitted, price * data.groups * own.varied.double().sum(-1)
     widths = (
         nodes.spread_width[jobs.parents] * (jobs.parents >= 0) * (1 - nodes.nominal[jobs.parents])
     )
@@ -135,7 +144,7 @@ def _flexible(data: RowData, features: Tensor, jobs: Jobs) -> Tensor:
     losses = flexible_losses(
         residuals - product.fitted, features[terms], blocks, data.bandwidth, price
     )
-    return losses.amin(0) + 2 * price * (product.slope != 0).double()
+    return losses.amin(0) + paid + 2 * price * (product.slope != 0).double()
 
 
 def _levels(data: RowData, features: Tensor, jobs: Jobs) -> Tensor:
@@ -162,7 +171,7 @@ def native_rows(data: RowData) -> dict[str, Any]:
     ends = [nodes.first + nodes.width, nodes.target + 1, nodes.spread_first + nodes.spread_width]
     if (
         data.nodes.min() < 0
-        or max(np.max(ends), data.first_group + data.groups) > features
+        or max(np.max(ends), data.first_group + data.groups + (data.groups > 0)) > features
         or nodes.row_set.max() > len(data.masks)
         or ((nodes.first_level + nodes.width)[discrete] >= len(data.contrasts)).any()
         or (nodes.width[discrete] >= data.contrasts.shape[1]).any()

@@ -111,10 +111,12 @@ def feature_family(
     marginals: Mapping[int, Marginal],
     warps: Mapping[int, Array] | None = None,
     bandwidth: float = 0.0,
+    own_slopes: bool = False,
 ) -> Family:
     """With a `bandwidth`, continuous variables get the flexible likelihood.
 
     They get curves if there are `warps`, which give each one's values at its marginal's knots.
+    With `own_slopes`, a line's block also holds its products with the groups.
     """
     columns, (variables, rows) = sample.columns, sample.columns.shape
     bases, spreads = zip(
@@ -122,6 +124,8 @@ def feature_family(
     )
     widths, spread_widths = (np.array([len(c.values) for c in cs]) for cs in (bases, spreads))
     blocks, indicators = evaluate(bases, columns), sample.indicators()
+    if own_slopes:
+        blocks, widths = _with_group_slopes(blocks, widths, sample)
     first, discrete = widths.cumsum() - widths, sorted(sample.nominal)
     targets = _ties_spread(blocks[first.tolist()]) if bandwidth else blocks[first.tolist()]
     centred = _within_groups(torch.cat([blocks, evaluate(spreads, columns), targets]), indicators)
@@ -154,9 +158,10 @@ def feature_family(
         first_level,
     )
     groups = group_contrasts(indicators)
+    numbers = [] if sample.groups is None else [sample.groups[None].to(groups.dtype)]
     count = sample.count - len(groups)
     data = RowData(
-        torch.cat([centred, groups]),
+        torch.cat([centred, groups, *numbers]),
         _packed(nodes),
         masks[1:],
         contrasts,
@@ -227,6 +232,14 @@ def _within_groups(features: Tensor, indicators: Tensor) -> Tensor:
         return features.sub_(features.mean(-1, keepdim=True))
     means = features @ indicators.T / indicators.sum(-1).clamp(min=1)
     return features.addmm_(means, indicators, alpha=-1)
+
+
+def _with_group_slopes(blocks: Tensor, widths: Indices, sample: Sample) -> tuple[Tensor, Indices]:
+    indicators = sample.indicators()
+    contrasts, parts = group_contrasts(indicators), []
+    for variable, block in enumerate(_within_groups(blocks, indicators).split(widths.tolist())):
+        parts.append(block if variable in sample.nominal else torch.cat([block, block * contrasts]))
+    return torch.cat(parts), np.array([len(part) for part in parts])
 
 
 def group_contrasts(indicators: Tensor) -> Tensor:

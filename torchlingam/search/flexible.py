@@ -1,6 +1,7 @@
 """The search under the flexible likelihood: curved means, changing spreads and warped scales."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,9 @@ BANDWIDTH = 0.7
 # A model that misfits leaves traces that other variables can explain, in proportion to the misfit.
 # So an edge must gain this share of the misfit around it, up to a partial correlation of 0.28.
 FLOOR_SHARE, MOST_FLOOR = 0.25, 0.04
+
+# A start with a feature for each variable in each group is tried if they fit in 270 MB.
+_MOST_SLOPE_CELLS = 1 << 25
 
 # In standard deviations: from almost a line to almost the plain logarithm.
 _SHIFTS = 8 / 2.0 ** np.arange(10)[:, None]
@@ -95,16 +99,31 @@ class Flexible:
 
         searches = [self.search(scale) for scale, _ in _SCALES]
         # A linear order can be far out, so the search also starts from layers of its own.
-        starts = (searches[0].best(start) for start in (linear.order, None))
+        own = self._with_own_slopes()
+        starts = (searches[0].best(start) for start in (linear.order, None, *own))
         first = min(starts, key=lambda found: found.scores.sum())
         cells = self.sample.count * len(linear.order)
-        # A warp spoils a true line, and can turn it. So the plain scale also gets the linear order.
-        options = [*((scale, first.order) for scale in range(len(_SCALES))), (_PLAIN, linear.order)]
+        # Selecting parents afresh would lose those whose slopes cancel between the groups.
+        reached = first if own else first.order
+        options: list[tuple[int, Found | Indices]] = [(n, reached) for n in range(len(_SCALES))]
+        # A warp spoils a true line, and can turn it. So the plain scale gets the linear starts too.
+        options += [(_PLAIN, linear.order), *((_PLAIN, found) for found in own)]
 
-        def loss(option: tuple[int, Indices]) -> float:
+        def loss(option: tuple[int, Found | Indices]) -> float:
             search, handicap = searches[option[0]], _SCALES[option[0]][1]
             gains = search.at(option[1], margins=False).scores - search.alone()
             return float(gains.sum()) / cells + handicap
 
-        scale, order = min(options, key=loss)
-        return searches[scale], searches[scale].best(order if scale else first, restarts)
+        scale, start = min(options, key=loss)
+        return searches[scale], searches[scale].best(start if scale else first, restarts)
+
+    def _with_own_slopes(self) -> list[Found]:
+        """The best linear graph in which slopes may differ between groups, if there are some."""
+        sample, variables = self.sample, len(self.sample.columns)
+        groups = 1 if sample.groups is None else int(sample.groups.max()) + 1
+        slopes, rows = groups * variables, sample.columns.shape[1]
+        if groups == 1 or slopes * max(slopes, rows) > _MOST_SLOPE_CELLS:
+            return []
+        family = feature_family(sample, self.marginals, own_slopes=True)
+        found = Search(family, self.constraints, self.floors).best()
+        return [replace(found, whole=found.whole & np.isin(found.parent, list(sample.nominal)))]

@@ -12,6 +12,7 @@ from torchlingam.independence.tails import kurtosis
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.node_losses import Likelihood
 from torchlingam.regression.factor import triangulate
+from torchlingam.search.families import parameter_price
 from torchlingam.search.likelihood import Found, Search, edge_cost
 from torchlingam.search.support import evidence, squashed, unit_variance_
 
@@ -53,7 +54,24 @@ def dependence(search: Search, found: Found, seen: Tensor | None = None) -> floa
     gains = evidence(squares, kurtoses.double(), count)
     # The best of six tests is charged for the choice.
     net = gains.flatten(1).amax(1) - edge_cost(count, 6 * variables)
-    return float(net.clamp(min=0).sum()) / count
+    total = float(net.clamp(min=0).sum())
+    if contrasts := family.data.groups:
+        group = features[family.data.first_group + contrasts]
+        squares = _group_squares(left[:, 0], right[:, 0], group)[child, parent]
+        gains = squares * count / rows / inflation[child, 0] / 2
+        price = edge_cost(count, variables) + (contrasts - 1) * parameter_price(count)
+        total += float((gains - price).clamp(min=0).sum())
+    return total / count
+
+
+def _group_squares(residuals: Tensor, causes: Tensor, group: Tensor) -> Tensor:
+    """For each pair, the sum over the groups of the squared z-score of its correlation there."""
+    squares = residuals.new_zeros(len(residuals), len(causes))
+    sizes = group.unique(return_counts=True)[1].tolist()
+    for some in torch.cat([residuals, causes])[:, group.argsort(stable=True)].split(sizes, 1):
+        left, right = unit_variance_(some).chunk(2)
+        squares += (left @ right.T).square_() / some.shape[1]
+    return squares
 
 
 def _mostly_exact(residuals: Tensor) -> Tensor:

@@ -42,14 +42,18 @@ double loss_of(const RowData& data, const Jobs& jobs, int64_t job) {
   if (child.likelihood == kLine) return standardised_entropy(residual.data(), rows.size());
 
   std::vector<Block> spreads{data.groups}, numeric;
+  std::vector<int64_t> lines;
   const int64_t* parents = jobs.parents + job * jobs.most_parents;
   for (int64_t k = 0, end = unpadded(parents, jobs.most_parents); k < end; ++k) {
     const Node& parent = data.nodes[parents[k]];
     spreads.push_back(parent.spread);
-    if (!parent.nominal && parent.spread.width > 0) numeric.push_back(parent.spread);
+    if (parent.spread.width == 0) continue;
+    if (!parent.nominal) numeric.push_back(parent.spread);
+    if (!parent.nominal || parent.block.width == 1) lines.push_back(parent.block.first);
   }
   const double price = data.parameter_price * data.rows / rows.size();
-  const double paid = remove_interaction(residual.data(), rows, numeric, 2 * price);
+  double paid = remove_group_slopes(residual.data(), rows, lines, data.groups, price);
+  paid += remove_interaction(residual.data(), rows, numeric, 2 * price);
   return paid + flexible_loss(residual.data(), rows, spreads, data.bandwidth, price);
 }
 

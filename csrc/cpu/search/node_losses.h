@@ -32,7 +32,7 @@ struct RowData {
   const bool* masks;
   const double* contrasts;
   int64_t most_levels;
-  Block groups;
+  Block groups;  // their contrasts; the feature after them has each row's group
   double bandwidth, parameter_price;
 };
 
@@ -68,6 +68,11 @@ double flexible_loss(double* residual, JobRows& rows, const std::vector<Block>& 
 // a row. Returns what was paid.
 double remove_interaction(double* residual, JobRows& rows, const std::vector<Block>& parents,
                           double price);
+
+// Takes out of `residual` each group's own slope on those of the features `lines` that pay `price`
+// a row for each of the groups' `contrasts`. Returns what was paid.
+double remove_group_slopes(double* residual, JobRows& rows, const std::vector<int64_t>& lines,
+                           Block contrasts, double price);
 
 double levels_loss(const RowData& data, const Node& child, JobRows& rows, const int64_t* terms,
                    int64_t count, int64_t outputs);

@@ -1,0 +1,66 @@
+"""The default on sites whose slopes differ."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import torchlingam as tl
+from benchmarks.groups_and_gaps import grouped
+from tests.data import edge_set, outside_the_model
+from torchlingam import metrics
+
+pytestmark = outside_the_model
+
+SLOPES = np.array([-1.0, 0.5, 2.0])
+
+
+def clinics(seed, rows=3000, slopes=SLOPES):
+    """The dose varies most where it acts most, so a pooled slope is not the rows' average."""
+    rng = np.random.default_rng(seed)
+    site = rng.integers(3, size=rows)
+    age = rng.uniform(-1, 1, rows)
+    dose = site + age + (1 + site) * rng.uniform(-1, 1, rows)
+    pain = slopes[site] * dose + age + rng.laplace(size=rows) / 2
+    return pd.DataFrame({"site": site, "age": age, "dose": dose, "pain": pain})
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("signs_differ", [False, True])
+def test_the_graph_is_right(seed, signs_differ):
+    tables, truth = grouped(10, [1000] * 4, seed, signs_differ)
+    model = tl.AutoLiNGAM().fit(np.vstack(tables), groups=np.repeat(range(4), 1000))
+    assert metrics.f1(model.graph_, truth) > 0.95
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_each_site_answers_with_its_own_slope(seed, tmp_path):
+    X = clinics(seed)
+    model = tl.AutoLiNGAM().fit(X, groups="site")
+    assert edge_set(model.graph_) == {("age", "dose"), ("age", "pain"), ("dose", "pain")}
+    assert "own slope of 'dose on pain'." in model.explanation_
+    model.structural_model_.save(tmp_path / "model")
+    scm = tl.StructuralModel.load(tmp_path / "model")
+    change = scm.counterfactual(X, {"dose": lambda dose: dose + 1}).pain - X.pain
+    np.testing.assert_allclose(change.groupby(X.site).mean(), SLOPES, atol=0.1)
+    np.testing.assert_allclose(scm.noise(X).pain.groupby(X.site).mean(), 0, atol=0.01)
+    assert model.effect(X, "dose", "pain").estimate == pytest.approx(
+        SLOPES[X.site].mean(), abs=0.06
+    )
+    assert model.diagnose(X).passed
+    assert model.bootstrap(X, 3).edges().probability.tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_equal_slopes_keep_the_linear_fit(seed):
+    model = tl.AutoLiNGAM().fit(clinics(seed, slopes=np.ones(3)), groups="site")
+    assert model.mechanisms_ == "linear"
+
+
+def test_a_site_that_gave_everyone_one_dose_leaves_the_interval_narrow():
+    X = clinics(0, slopes=np.array([2.0, 1, 2]))
+    fixed = X.site == 0
+    X.loc[fixed, "pain"] += 2 * (0.5 - X.dose[fixed])
+    X.loc[fixed, "dose"] = 0.5
+    model = tl.AutoLiNGAM().fit(X, groups="site", interventions={0: ["dose"]})
+    found = model.effect(X, "dose", "pain")
+    assert 1 < found.lower < found.upper < 2
