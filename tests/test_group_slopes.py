@@ -3,10 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import torchlingam as tl
 from benchmarks.groups_and_gaps import grouped
 from tests.data import edge_set, outside_the_model
+from tests.simulations import chain
 from torchlingam import metrics
 
 pytestmark = outside_the_model
@@ -64,3 +66,13 @@ def test_a_site_that_gave_everyone_one_dose_leaves_the_interval_narrow():
     model = tl.AutoLiNGAM().fit(X, groups="site", interventions={0: ["dose"]})
     found = model.effect(X, "dose", "pain")
     assert 1 < found.lower < found.upper < 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_noisier_site_is_no_hidden_cause(seed):
+    site = np.repeat(range(3), 600)
+    X = chain(seed, 1800).mul(1 + site / 2, axis=0)
+    model = tl.AutoLiNGAM().fit(X, groups=site)
+    assert model.diagnose(X).passed
+    drawn = model.structural_model_.sample(4000, generator=torch.manual_seed(0), groups=2)
+    assert drawn.std(0).tolist() == pytest.approx(X[site == 2].std().tolist(), rel=0.1)

@@ -92,7 +92,7 @@ class MechanismFitter:
 
         spreads = [*self.group, *(self.selection.spreads[p] for p in parents[len(self.group) :])]
         if not self.selection.flexible:
-            spreads = [Curve(curve.knots, curve.values[:0]) for curve in curves]
+            spreads = self.group + [Curve(c.knots, c.values[:0]) for c in curves[len(self.group) :]]
         features = evaluate(spreads, rows[parents])
         by_group = self._own_slopes(target - weights @ design, rows, parents, curves)
         residuals = by_group.residuals
