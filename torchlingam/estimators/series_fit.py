@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import torch
 from sklearn.base import clone
+from sklearn.utils import Tags
 
 from torchlingam.analysis.bootstrap import run_bootstrap
 from torchlingam.analysis.effects import ranks
@@ -126,6 +127,11 @@ class SeriesEstimator(FittedSeries, ABC):
             _spread=windows.scale[: len(order)],
         )
         return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
 
     def _check_options(self) -> None:
         check_option("criterion", self.criterion, ("aic", "fpe", "hqic", "bic", None))

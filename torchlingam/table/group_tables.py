@@ -43,9 +43,10 @@ def checked_groups(sources: Sequence[Source], device: Device) -> list[Table]:
     for number, source in enumerate(sources):
         with _in_group(number):
             if (rows := len(source.values)) < len(source.names) + 2:
+                found = "is one sample" if rows == 1 else f"are {rows}"
                 raise DataError(
-                    f"Too few rows: there are {rows}, and weights of its own need at least "
-                    f"{len(source.names) + 2}. AutoLiNGAM's groups= shares the weights."
+                    f"Too few rows: there {found}, and weights of its own need at least "
+                    f"{len(source.names) + 2}. AutoLiNGAM's groups= takes smaller groups."
                 )
             tables.append(checked_table(source, tables[0].columns.device if tables else device))
     return tables
@@ -61,4 +62,4 @@ def _in_group(number: int) -> Iterator[None]:
     try:
         yield
     except DataError as error:
-        raise DataError(f"In group {number}: {error}") from None
+        raise type(error)(f"In group {number}: {error}") from None
