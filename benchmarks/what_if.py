@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import SplineTransformer
 
 import torchlingam as tl
 from benchmarks.default_accuracy import seeds
@@ -70,33 +73,56 @@ def counterfactuals() -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["estimator", "mean", "worst of ten"])
 
 
+def weight_coverage() -> pd.DataFrame:
+    """95% intervals of `summary`, for the true edges found in 200 tables of 6 by 1000."""
+    rows = []
+    for gaps in (0, 0.3):
+        covered = []
+        for seed in seeds(200):
+            sample = datasets.random_graph(6, 1000, degree=2, weights=(0.3, 1.0), seed=seed)
+            X, truth = holed(sample.data, gaps, seed), sample.graph.edges()
+            found = truth.merge(tl.AutoLiNGAM().fit(X).summary(X), on=["cause", "effect"])
+            covered += found.weight_x.between(found.lower, found.upper).tolist()
+        rows.append((gaps, len(covered), np.mean(covered)))
+    return pd.DataFrame(rows, columns=["gaps", "edges", "covered"])
+
+
 def _ours(sample: datasets.Dataset, cause: str) -> Any:
     scm = tl.AutoLiNGAM(progress=False).fit(sample.data).structural_model_
     return scm.counterfactual(sample.data, {cause: 1.0})
 
 
-def _gcm(sample: datasets.Dataset, cause: str) -> Any:
+def _gcm(sample: datasets.Dataset, cause: str, curved: bool) -> Any:
     from dowhy import gcm
 
     gcm.config.disable_progress_bars()
     model = gcm.InvertibleStructuralCausalModel(graph := sample.graph.to_networkx())
     for node in graph:
-        line = gcm.AdditiveNoiseModel(gcm.ml.create_linear_regressor())
-        model.set_causal_mechanism(node, line if graph.pred[node] else gcm.EmpiricalDistribution())
+        regressor = LinearRegression()
+        if curved:
+            regressor = make_pipeline(SplineTransformer(extrapolation="linear"), regressor)
+        mechanism = gcm.AdditiveNoiseModel(gcm.ml.SklearnRegressionModel(regressor))
+        model.set_causal_mechanism(
+            node, mechanism if graph.pred[node] else gcm.EmpiricalDistribution()
+        )
     gcm.fit(model, sample.data)
     return gcm.counterfactual_samples(model, {cause: lambda _: 1.0}, sample.data)
 
 
 def versus_gcm() -> pd.DataFrame:
-    """A linear fit and every row's counterfactual. gcm is given the graph; ours finds it."""
+    """A fit and every row's counterfactual. gcm is given the graph; ours finds it."""
     rows = []
-    for variables, count in ((20, 5000), (100, 5000), (20, 100_000)):
-        sample = datasets.random_graph(variables, count)
-        cause = sample.graph.names[int((sample.adjacency_matrix != 0).sum(0).argmax())]
-        (ours, found), (theirs, peer) = (timed(run, sample, cause) for run in (_ours, _gcm))
-        apart = ((found - peer) / sample.data.std()).abs().to_numpy().max()
-        rows.append((variables, count, ours, theirs, theirs / ours, apart))
-    return pd.DataFrame(rows, columns=["variables", "rows", "s", "gcm s", "ratio", "most apart"])
+    for make in (datasets.random_graph, datasets.random_additive):
+        for variables, count in ((20, 5000), (100, 5000), (20, 100_000)):
+            sample, curved = make(variables, count), make is datasets.random_additive
+            cause = sample.graph.names[int((sample.adjacency_matrix != 0).sum(0).argmax())]
+            ours, found = timed(_ours, sample, cause)
+            _gcm(sample, cause, curved)  # its first call pays for imports
+            theirs, peer = timed(_gcm, sample, cause, curved)
+            apart = ((found - peer) / sample.data.std()).pow(2).mean().max() ** 0.5
+            rows.append((curved, variables, count, ours, theirs, theirs / ours, apart))
+    columns = ["curved", "variables", "rows", "s", "gcm s", "ratio", "most apart, rms"]
+    return pd.DataFrame(rows, columns=columns)
 
 
 def model_cost() -> pd.DataFrame:
@@ -107,5 +133,6 @@ def model_cost() -> pd.DataFrame:
 
 
 BENCHMARKS = {
-    run.__name__: run for run in (effect_coverage, counterfactuals, versus_gcm, model_cost)
+    run.__name__: run
+    for run in (effect_coverage, weight_coverage, counterfactuals, versus_gcm, model_cost)
 }
