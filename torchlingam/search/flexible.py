@@ -10,7 +10,9 @@ from torchlingam.constraints import Constraints
 from torchlingam.ops.node_losses import Indices
 from torchlingam.regression.curves import Array, Marginal, marginals
 from torchlingam.search.families import Family, Sample, feature_family
-from torchlingam.search.likelihood import Found, Search
+from torchlingam.search.likelihood import Found, Search, edge_cost
+from torchlingam.search.misfit import residuals_of
+from torchlingam.search.support import squashed
 
 # Times the residual's spread and rows ** -0.2. Silverman's 1.06 is for Gaussians: too wide.
 BANDWIDTH = 0.7
@@ -21,6 +23,9 @@ FLOOR_SHARE, MOST_FLOOR = 0.25, 0.04
 
 # A start with a feature for each variable in each group is tried if they fit in 270 MB.
 _MOST_SLOPE_CELLS = 1 << 25
+
+# Up to here it costs less to try every parent than to screen them.
+_MOST_UNSCREENED_VARIABLES = 32
 
 # In standard deviations: from almost a line to almost the plain logarithm.
 _SHIFTS = 8 / 2.0 ** np.arange(10)[:, None]
@@ -59,6 +64,25 @@ _SCALES: list[tuple[Callable[[Marginal], Array], float]] = [
 _PLAIN = 1
 
 
+def _at(search: Search, start: Found | Indices) -> Found:
+    """The best parents for an order. Among many variables, one that leaves the mean alone is tried
+    only if the residual's size follows it enough for half an edge's price."""
+    family, nodes = search.family, search.family.data.layout()
+    if (variables := len(nodes.first)) <= _MOST_UNSCREENED_VARIABLES:
+        return search.at(start, margins=False)
+    everything = np.ones((variables, variables), bool)
+    found = replace(search, unpromising=everything).at(start, margins=False)
+    if not nodes.spread_width.any():
+        return found
+    features = family.data.features
+    sizes = squashed(residuals_of(search, found, features).abs())
+    owners = np.repeat(range(variables), nodes.spread_width)
+    spreads, gains = features[nodes.spread_first[0] :][: len(owners)], np.zeros(everything.shape)
+    np.add.at(gains, owners, (spreads @ sizes.T / sizes.shape[1]).square().cpu().numpy())
+    weak = gains.T * family.count < edge_cost(family.count, variables)
+    return replace(search, unpromising=weak).at(found, margins=False)
+
+
 class Misfit(NamedTuple):
     gains: Array  # for each variable: of the flexible family over the straight one, a row
     found: Found
@@ -87,7 +111,7 @@ class Flexible:
     def misfit(self, linear: Found) -> Misfit:
         gains = []
         for search in (self.search(None), self.search()):
-            found = search.at(linear.order, margins=False)
+            found = _at(search, linear.order)
             gains.append((search.alone() - found.scores) / self.sample.count)
         return Misfit(gains[1] - gains[0], found)
 
@@ -111,7 +135,7 @@ class Flexible:
 
         def loss(option: tuple[int, Found | Indices]) -> float:
             search, handicap = searches[option[0]], _SCALES[option[0]][1]
-            gains = search.at(option[1], margins=False).scores - search.alone()
+            gains = _at(search, option[1]).scores - search.alone()
             return float(gains.sum()) / cells + handicap
 
         scale, start = min(options, key=loss)

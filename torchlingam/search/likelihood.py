@@ -87,6 +87,7 @@ class Search:
     constraints: Constraints
     floors: Array | None = None
     ignored: Mask | None = None  # pairs that are not worth trying, which says nothing of the order
+    unpromising: Mask | None = None  # parents that are tried only if they bear on the mean
 
     @property
     def clear_margin(self) -> float:
@@ -157,6 +158,7 @@ class Search:
         grams = family.grams.contiguous()
         arrays: dict[str, Any] = {
             "ignored": self.ignored,
+            "unpromising": self.unpromising,
             "variances": grams.diagonal(dim1=1, dim2=2).numpy(),
             "shares": np.array(family.shares, float).reshape(sets),
             "factor": None if family.factor is None else family.factor.numpy(),

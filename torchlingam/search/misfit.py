@@ -29,7 +29,7 @@ def dependence(search: Search, found: Found, seen: Tensor | None = None) -> floa
     variables, held = len(found.order), family.data.features.shape[1]
     rows = min(held, max(_MOST_CELLS // variables, _LEAST_ROWS))
     features, count = family.data.features[:, :rows], family.sample_count * rows / held
-    residuals = _residuals(search, found, features).float()
+    residuals = residuals_of(search, found, features).float()
     left, inflation = _of_residuals(residuals)
     causes = squashed(features[nodes.first.tolist()].float())
     right = unit_variance_(torch.stack([causes, causes**2, causes * (causes**2 - 2)], 1))
@@ -96,7 +96,7 @@ def _of_residuals(residuals: Tensor) -> tuple[Tensor, Tensor]:
     ).clamp(min=1)
 
 
-def _residuals(search: Search, found: Found, features: Tensor) -> Tensor:
+def residuals_of(search: Search, found: Found, features: Tensor) -> Tensor:
     family, nodes = search.family, search.family.data.layout()
     residuals = features[nodes.first.tolist()]
     widths = np.where(found.whole, nodes.width[found.parent], 1)

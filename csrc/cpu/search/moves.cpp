@@ -95,7 +95,7 @@ std::vector<Move> Moves::single_changes(int32_t v, bool all_additions) const {
       follows[u] = u == v || problem_.precedes(v, u) ||
                    std::any_of(graph_.fits[u]->terms.begin(), graph_.fits[u]->terms.end(), leads);
     const bool tried = fit.has(u) || (fit.wanted[u] && graph_.place[u] < graph_.place[v]);
-    if (!follows[u] && !tried && problem_.tries(v, u))
+    if (!follows[u] && !tried && problem_.promises(v, u))
       moves.push_back({sets_.with(fit, sets_.plain_term(u))});
   }
   return moves;

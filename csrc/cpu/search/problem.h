@@ -25,11 +25,15 @@ struct Problem {
   double edge_price, parameter_price;
   const double* floors;  // for each variable, the least gain a row that an edge there must bring
   const bool *forbidden, *required, *before, *ignored;
+  const bool* unpromising;  // parents that are tried only if the quick score wants them
 
   bool is_context(int32_t v) const { return nodes[v].likelihood == kContext; }
   bool forbids(int32_t child, int32_t parent) const { return marks(forbidden, child, parent); }
   bool tries(int32_t child, int32_t parent) const {
     return !forbids(child, parent) && !marks(ignored, child, parent);
+  }
+  bool promises(int32_t child, int32_t parent) const {
+    return tries(child, parent) && !marks(unpromising, child, parent);
   }
   bool insists(int32_t child, int32_t parent) const { return marks(required, child, parent); }
   bool precedes(int32_t first, int32_t second) const {

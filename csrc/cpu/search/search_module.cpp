@@ -54,7 +54,7 @@ Problem problem_of(const py::dict& fields) {
   read("rows", p.rows)("sample_rows", p.sample_rows);
   read("edge_price", p.edge_price)("parameter_price", p.parameter_price)("floors", p.floors);
   read("forbidden", p.forbidden)("required", p.required)("before", p.before);
-  read("ignored", p.ignored);
+  read("ignored", p.ignored)("unpromising", p.unpromising);
   return p;
 }
 
