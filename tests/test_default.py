@@ -185,9 +185,11 @@ def test_a_forbidden_path_stays_out_of_a_flexible_fit():
     assert not networkx.has_path(graph, "dose", "pain")
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(8))
 def test_a_parent_of_the_spread_alone_is_found_among_many(seed):
     X = np.random.default_rng(seed).normal(size=(1000, 40))
     X[:, 7] *= np.exp(2 * np.tanh(X[:, 3]))
     edges = tl.AutoLiNGAM().fit(X).graph_.edges()
-    assert edges[["cause", "effect"]].to_numpy().tolist() == [["x3", "x7"]]
+    assert edges.query("kind == 'directed'")[["cause", "effect"]].to_numpy().tolist() == [
+        ["x3", "x7"]
+    ]

@@ -132,14 +132,17 @@ std::vector<Move> Moves::reversals(int32_t child) const {
   for (Term term : graph_.fits[child]->terms) {
     const int32_t parent = parent_of(term);
     const bool known = problem_.precedes(parent, child) || problem_.forbids(parent, child);
-    Move tucked = known ? Move{} : tuck(parent, child);
+    const Move tucked = known ? Move{} : tuck(parent, child);
     moves.push_back(tucked);
-    // The quick score drops an edge that, once turned, bears only on the spread.
-    if (tucked.empty() || tucked[0]->has(child) || problem_.nodes[parent].likelihood != kFlexible)
-      tucked.clear();
-    else
-      tucked[0] = sets_.with(*tucked[0], sets_.plain_term(child));
-    moves.push_back(tucked);
+    // An edge that, once turned, bears only on the spread misleads the quick score, which drops it
+    // or picks its shape by the noisiest rows. So both shapes are tried.
+    const bool flexible = !tucked.empty() && problem_.nodes[parent].likelihood == kFlexible;
+    const Term plain = sets_.plain_term(child);
+    const Term whole = term_of(child, problem_.nodes[child].block.width > 1);
+    for (Term shape : {plain, whole}) {
+      moves.push_back(flexible ? tucked : Move{});
+      if (flexible) moves.back()[0] = sets_.with(*tucked[0], shape);
+    }
     moves.push_back(known || !holds(reversible_[child], parent) ? Move{}
                                                                 : equivalent(parent, child));
   }

@@ -30,7 +30,7 @@ class Moves {
   void find_reversible_edges();
 
   // For each of the child's parents, the nearest graphs in which it comes after the child.
-  static constexpr size_t kReversalsPerEdge = 3;  // empty where there is none
+  static constexpr size_t kReversalsPerEdge = 4;  // empty where there is none
   std::vector<Move> reversals(int32_t child) const;
 
  private:
