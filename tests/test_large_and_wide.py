@@ -54,6 +54,13 @@ def test_refining_takes_back_a_greedy_orders_mistakes():
     assert refined > max(0.8, greedy + 0.2)
 
 
+@pytest.mark.parametrize("seed", [0, 4, 9])
+def test_refining_is_not_trapped_by_a_greedy_order_of_a_deep_graph(seed):
+    sample = datasets.layered_graph(64, seed=seed)
+    assert f1(tl.DirectLiNGAM(), sample) < 0.9
+    assert f1(tl.DirectLiNGAM(refine=True), sample) > 0.99
+
+
 @pytest.mark.parametrize("variables", [100, 200])
 def test_more_variables_than_rows_in_any_units_and_order(variables):
     sample = wide(0, variables)

@@ -56,11 +56,13 @@ def layered_structure(
 
 
 def refined(table: Table, start: Tensor | None, constraints: Constraints) -> Structure:
-    """By the likelihood search, from an order or else from layers of its own."""
-    problem = LinearProblem(table, constraints)
-    found = problem.best(None if start is None else start.cpu().numpy())[1].renumbered(
-        problem.columns
-    )
+    """By the likelihood search, from layers of its own and from `start`: the likelier stands."""
+    starts = [None] if start is None else [start.cpu().numpy(), None]
+    problems = [LinearProblem(table, constraints) for _ in starts]
+    results = [problem.best(order) for problem, order in zip(problems, starts, strict=True)]
+    # A search takes more rows while in doubt, so both graphs are scored on the larger sample.
+    judge = results[int(np.argmax([problem.rows for problem in problems]))][0]
+    found = min((graph for _, graph in results), key=judge.score).renumbered(problems[0].columns)
     order, parents = (
         torch.from_numpy(a).to(table.factor.device) for a in (found.order, found.parents())
     )

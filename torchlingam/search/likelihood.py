@@ -118,12 +118,19 @@ class Search:
         """The best parents for an order, which stays."""
         return self._run(order, reorder=False, measure_margins=margins)
 
+    def score(self, found: Found) -> float:
+        """Of a graph as it stands. Less is likelier."""
+        return float(self._scores(found.order, found.terms()).sum())
+
     def alone(self) -> Array:
         """Each variable's score with no parents."""
         variables = len(self.family.data.nodes)
-        nothing = {"terms": [[]] * variables, "reselect": False, "measure_margins": False}
         search = replace(self, constraints=Constraints.none(variables))
-        return search._run(np.arange(variables), reorder=False, **nothing).scores
+        return search._scores(np.arange(variables), [[]] * variables)
+
+    def _scores(self, order: Indices, terms: list[list[int]]) -> Array:
+        fixed = {"reorder": False, "reselect": False, "measure_margins": False}
+        return self._run(order, terms=terms, **fixed).scores
 
     def strengths(self, terms: list[list[int]]) -> Array:
         """From 0 to 1: the partial correlation that would gain as much likelihood as each term."""
