@@ -13,7 +13,7 @@ import pandas as pd
 import torch
 
 import torchlingam as tl
-from benchmarks.measure import extra_bytes, fitter, over_seeds, timed
+from benchmarks.measure import extra_bytes, fitter, one_thread, over_seeds, timed
 from torchlingam import datasets, metrics
 from torchlingam.ops import contrasts, native, pruned_scores
 from torchlingam.ops.pair_contrasts import pair_contrasts
@@ -66,6 +66,7 @@ def pair_entropy(*arguments: Any) -> torch.Tensor:
     return contrasts.entropy_from(pair_contrasts(*arguments))
 
 
+@one_thread()
 def kernel() -> pd.DataFrame:
     """Pair entropies on one thread, 5000 rows, against eager float32 torch at its best batch."""
     table = checked_table(datasets.random_graph(40).data)
@@ -83,14 +84,11 @@ def kernel() -> pd.DataFrame:
         return contrasts.entropy_from(torch.cat(results))
 
     exact = pair_entropy(state.columns, None, state.factor, pairs)
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
     tried = [timed(eager, batch, budget=1) for batch in (1, 4, 16, 64)]
     results = {"eager torch": min(tried, key=lambda result: result[0])}
     for name in native.instruction_sets():
         with native.using_instruction_set(name):
             results[name] = timed(pair_entropy, state.columns, state.columns32, state.factor, pairs)
-    torch.set_num_threads(threads)
     elements, slowest = pairs.numel() * table.rows, results["eager torch"][0]
     return pd.DataFrame(
         [

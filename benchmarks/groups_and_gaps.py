@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.special import expit
 
 import torchlingam as tl
-from benchmarks.measure import seeds_for
+from benchmarks.measure import one_thread, seeds_for
 from torchlingam.datasets.dataset import Array, causal_sequence, draw_noise, signed_uniform
 from torchlingam.datasets.random_graphs import random_pairs, weighted_dag
 
@@ -103,6 +103,7 @@ def measured(method: Method, library: Any, data: Any, truth: Array) -> tuple[flo
     return float(np.median(times)), float(np.mean([edge_f1(own, truth) for own in matrices]))
 
 
+@one_thread()
 def against_lingam(
     method: Method, cases: dict[str, tuple[Callable[..., Any], int]]
 ) -> pd.DataFrame:

@@ -1,18 +1,20 @@
 """Time, peak memory and the machine that they were measured on."""
 
+import contextlib
 import importlib
 import multiprocessing
 import platform
 import re
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from torchlingam import CausalGraph, metrics
 from torchlingam.datasets import Dataset
@@ -30,6 +32,18 @@ def describe_machine() -> str:
         f"{model[1] if model else platform.machine()}, {native.instruction_set()}, "
         f"{torch.get_num_threads()} threads, torch {torch.__version__}"
     )
+
+
+@contextlib.contextmanager
+def one_thread() -> Iterator[None]:
+    """For CPU seconds, which would otherwise count the spinning of idle threads."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def timed(run: Callable[..., Result], *arguments: Any, budget: float = 3) -> tuple[float, Result]:

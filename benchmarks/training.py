@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 import torchlingam as tl
-from benchmarks.measure import seeds_for
+from benchmarks.measure import one_thread, seeds_for
 from torchlingam import datasets, metrics
 
 _BATCH, _STEPS = 128, 200
@@ -34,6 +34,7 @@ def resit_figures(regressor: Any, seeds: int) -> tuple[float, float, float]:
     return float(np.mean(seconds)), float(np.mean(scores)), float(pd.Series(scores).sem())
 
 
+@one_thread()
 def neural_regressors() -> pd.DataFrame:
     """RESIT on random additive models of 6 variables and 1000 rows."""
     plan = [("mlp", "mlp", seeds_for(30)), ("own", tl.regressors.Network(network), seeds_for(10))]
@@ -50,6 +51,7 @@ def _follow(
     return orders, [metrics.edges_against_order(o.tolist(), sample.graph) == 0 for o in orders]
 
 
+@one_thread()
 def running_order() -> pd.DataFrame:
     """200 minibatches of 128 rows from a random graph, then 200 from another. Shares are of the
     first graph's steps once the window is full; `steps to follow` ends at the last wrong order."""
