@@ -79,6 +79,7 @@ SAVED = {
     "groups above the names": "in,in,out\n" + TEXT,
     "units": "a,b,c\nmg,,m/s2\n" + BODY,
     "units that are all there": "a,b,c\n(mg),%,1/s\n" + BODY,
+    "dashes for no unit": "a,b,c\n-,-,-\n" + BODY,
     "totals": TEXT + ",".join(map(str, DATA.sum())),
     "labelled totals and a remark": TEXT + f"Total,{DATA.b.sum()},\n\nSource: own data\n",
     "means": TEXT + f"Mean,{DATA.b.mean():.1f},{DATA.c.mean():.1f}\n",

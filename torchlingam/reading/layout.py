@@ -1,6 +1,7 @@
 """Where the table is among a file's first rows: below any titles, its header and its units."""
 
 import itertools
+import re
 import statistics
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ Row = list[str]
 # Names, perhaps with their groups above or their descriptions and units below.
 _MOST_HEADER_ROWS = 3
 _MOST_COLUMNS_SEEN = 200
+_DASHES = re.compile("[-\u2013\u2014]+")
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,10 @@ def _words(row: Row, numeric: list[int]) -> int:
 
 
 def _is_units(row: Row, numeric: list[int], columns: list[tuple[str, ...]]) -> bool:
-    cells = zip(row, columns, strict=False)
+    cells = list(zip(row, columns, strict=False))
+    if numeric and cells and all(_DASHES.fullmatch(cell) for cell in row):
+        # A dash stands for no unit, unless it is a gap or a level further down too.
+        return not any(cell in column for cell, column in cells)
     recurs = any(cell in column for cell, column in cells if cell not in (*NUMBER_GAPS, "1"))
     # The unit of a ratio is sometimes written as 1, and "<5" is a reading.
     numbers = any(number_like(cell.lstrip("<>=")) for cell in row if cell != "1")
