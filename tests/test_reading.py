@@ -1,55 +1,28 @@
+"""Files as people save them."""
+
 import gzip
 import io
 import warnings
 
-import numpy as np
 import pandas as pd
 import pytest
-from pandas.testing import assert_frame_equal
 
 import torchlingam as tl
 from tests.data import shared_folder
+from tests.saved_tables import (
+    BODY,
+    DATA,
+    DAYS,
+    SHUFFLED,
+    TEXT,
+    assert_same,
+    drawn,
+    notes,
+    read,
+    with_cell,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:(Left out|Read|Kept) ")
-
-
-def chain(rows):
-    rng = np.random.default_rng(0)
-    a = rng.uniform(500, 3000, rows)
-    b = 0.5 * a + rng.uniform(-2500, 1500, rows)
-    return pd.DataFrame({"a": a, "b": b, "c": 0.01 * b + rng.uniform(0, 9, rows)}).round(2)
-
-
-def drawn(*levels, rows=300):
-    return np.random.default_rng(1).choice(np.array(levels, object), rows)
-
-
-DATA = chain(300)
-TEXT = DATA.to_csv(index=False)
-BODY = TEXT.partition("\n")[2]
-SHUFFLED = np.random.default_rng(2).permutation(300)
-DAYS = pd.date_range("2024-01-01", periods=300)
-
-
-def read(content, **options):
-    if isinstance(content, pd.DataFrame):
-        content = content.to_csv(index=False)
-    content = content.encode() if isinstance(content, str) else content
-    return tl.read_table(io.BytesIO(content), **options)
-
-
-def notes(frame):
-    return " ".join(frame.attrs["notes"])
-
-
-def assert_same(frame, expected=DATA):
-    assert_frame_equal(frame.reset_index(drop=True), expected.reset_index(drop=True), rtol=1e-12)
-
-
-def with_cell(value, data=DATA, row=3):
-    data = data.astype(object)
-    data.loc[row, "b"] = value
-    return data.to_csv(index=False)
 
 
 def spelt(form, swaps="", into="", **saving):
@@ -190,7 +163,7 @@ def test_rows_are_indexed_by_their_line():
 
 def test_what_is_left_out_gives_one_warning():
     with pytest.warns(UserWarning, match="constant: 'k'.*empty: 'm'") as caught:
-        read(DATA.assign(k=1, m=None))
+        tl.read_table(io.StringIO(DATA.assign(k=1, m=None).to_csv(index=False)))
     assert [warning.filename for warning in caught] == [__file__]
     with warnings.catch_warnings(action="error"):
         assert read(TEXT).attrs == {"notes": []}
@@ -207,151 +180,6 @@ def test_further_marks_for_gaps():
     assert_same(read(with_cell("refused"), missing="refused"), gappy)
     assert_same(read(with_cell("-99.00"), missing=[-99]), gappy)
     assert read(DATA.assign(k=drawn("x", "y", "unknown")), missing="unknown").k.nunique() == 2
-
-
-@pytest.mark.parametrize(
-    ("cells", "levels"),
-    [
-        (["north", " north ", "south", "?", "NA"], ["north", "south"]),
-        (["TRUE", "true", "False", ""], [False, True]),
-        (["+", "-"], ["+", "-"]),
-        (["None", "Mild"], ["Mild", "None"]),
-        (["NA", "EU", "AS"], ["AS", "EU", "NA"]),
-        (["*", "**", "***"], ["*", "**", "***"]),
-        (["1", "2", "3+"], ["1", "2", "3+"]),
-        (["1st", "2nd", "3rd"], ["1st", "2nd", "3rd"]),
-        (["10-19", "20-29"], ["10-19", "20-29"]),
-        (["R1", "R2", "R3"], ["R1", "R2", "R3"]),
-        (["PM2.5", "PM0.1"], ["PM0.1", "PM2.5"]),
-        (["Site 1", "Site 2"], ["Site 1", "Site 2"]),
-    ],
-)
-def test_text_is_a_category(cells, levels):
-    assert read(DATA.assign(k=drawn(*cells))).k.cat.categories.tolist() == levels
-
-
-def test_codes_can_be_named_as_categories():
-    frame = read(DATA.assign(k=drawn(3, 10, None), m=drawn("01", "1")), categorical=["k", "m"])
-    assert frame.k.cat.categories.tolist() == [3, 10]
-    assert frame.m.cat.categories.tolist() == ["01", "1"]
-
-
-LEFT_OUT = {
-    "empty": (None, "empty"),
-    "constant": ("north", "constant"),
-    "one odd row": ((DATA.index == 0) * 1, "constant but for one row"),
-    "dates": (DAYS, "dates"),
-    "dotted dates": ("01.02.2024", "dates"),
-    "dates in words": (DAYS.strftime("%d %b %Y"), "dates"),
-    "clock times": (drawn("9:30", "14:05:10"), "dates or clock times"),
-    "timestamps": (1.7e9 + DATA.a.cumsum(), "a clock"),
-    "counter": (range(1, 301), "a clock or row counter"),
-    "counter that starts again": (np.arange(300) % 100, "a clock or row counter"),
-    "shuffled ids": (SHUFFLED + 5000, "ids"),
-    "ids with holes": (np.random.default_rng(0).choice(900, 300, replace=False), "ids"),
-    "ids with letters": ([f"{i}{'A' * (i % 9 == 0)}" for i in SHUFFLED.tolist()], "ids"),
-    "ids with a prefix": ([f"P{i:03}" for i in SHUFFLED], "ids or free text"),
-    "subjects": (np.arange(300) // 5, "ids"),
-    "free text": ([f"seen by nurse {i}, no change" for i in SHUFFLED], "ids or free text"),
-    "copy": (DATA.b, "a copy of 'b'"),
-    "rounded copy": ((1.8 * DATA.c + 32).round(1), "a copy of 'c'"),
-    "copy with gaps": (DATA.b.where(DATA.a > 900), "a copy of 'b'"),
-    "difference": (DATA.b - DATA.a, "an exact combination of 'a' and 'b'"),
-}
-
-
-@pytest.mark.parametrize("name", LEFT_OUT)
-def test_a_column_that_is_no_variable_is_left_out_unless_it_is_asked_for(name):
-    values, reason = LEFT_OUT[name]
-    frame = read(DATA.assign(k=values))
-    assert_same(frame)
-    assert notes(frame).startswith(f"Left out as {reason}")
-    assert notes(frame).endswith(": 'k'.")
-    assert list(read(DATA.assign(k=values), columns="a,b,c,k")) == [*DATA, "k"]
-
-
-@pytest.mark.parametrize(
-    "values",
-    [
-        np.sort(np.random.default_rng(0).normal(size=300)),
-        np.sort(np.random.default_rng(0).choice(10**6, 300, replace=False)),
-        np.sort(np.random.default_rng(0).integers(18, 80, 300)),
-        np.random.default_rng(0).integers(0, 10**5, 300),
-        np.random.default_rng(0).integers(1, 20, 300).cumsum(),
-        np.linspace(0, 1, 300),
-        np.arange(300) // 60,
-    ],
-    ids=["sorted", "sorted incomes", "sorted ages", "incomes", "running total", "sweep", "doses"],
-)
-def test_a_measurement_stays_however_the_file_is_sorted(values):
-    assert "k" in read(DATA.assign(k=values))
-
-
-def test_an_uneven_clock_is_known_by_its_name():
-    assert "clock or row counter: 'time'" in notes(read(DATA.assign(time=DATA.a.cumsum())))
-
-
-def test_of_related_columns_the_derived_one_goes():
-    assert_same(read(DATA.assign(total=DATA.a + DATA.b)[["total", *DATA]]))
-    assert_same(read(DATA.assign(rough=(DATA.c * 2.54).round(1))[["rough", *DATA]]))
-    frame = read(DATA.assign(site=drawn("x", "y", "z"), code=drawn(7, 3, 5)))
-    assert notes(frame) == "Left out as a copy of 'site': 'code'."
-
-
-def test_a_relation_must_hold_beyond_the_complete_rows():
-    table = DATA.assign(k=DATA.a.where(DATA.index < 20, DATA.a[::-1].values), c=DATA.c[:20])
-    assert_same(read(table), table)
-
-
-def test_in_a_wide_table_only_copies_go():
-    table = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 30))).add_prefix("g")
-    assert_same(read(table.assign(again=2 * table.g3)), table)
-
-
-def test_dropping_rows_warns_only_if_the_gaps_depend_on_a_column():
-    frame = read(DATA.assign(b=DATA.b.where(SHUFFLED >= 90)), drop_missing=True)
-    assert (len(frame), notes(frame)) == (210, "Left out 90 of 300 rows for missing values.")
-    with pytest.warns(tl.AssumptionWarning, match="gaps depend on 'a'"):
-        read(DATA.assign(b=DATA.b.where(DATA.a > 1200)), drop_missing=True)
-    site = drawn("x", "y", "z")
-    with pytest.warns(tl.AssumptionWarning, match="gaps depend on 'site'"):
-        read(DATA.assign(site=site, b=DATA.b.where(site != "x")), drop_missing=True)
-    with pytest.raises(tl.DataError, match="Every row has a gap"):
-        read(DATA.assign(a=DATA.a[:100], b=DATA.b[100:]), drop_missing=True)
-
-
-def test_groups_subject_and_time_are_kept_whatever_they_look_like():
-    table = DATA.assign(site=1, who=range(300), day=DAYS)
-    frame = read(table, columns="a,b", groups="site", subject="who", time="day")
-    assert set(frame) == {"a", "b", "site", "who", "day"}
-    assert frame.site.dtype == frame.who.dtype.name == "category"
-    assert frame.day.tolist() == DAYS.tolist()
-    assert read(table, time="who").who.dtype == np.float64
-
-
-@pytest.mark.parametrize("form", ["%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y %H:%M", "%d %b %Y", "%Y/%m/%d"])
-def test_a_time_in_any_usual_form(form):
-    assert read(DATA.assign(day=DAYS.strftime(form)), time="day").day.tolist() == DAYS.tolist()
-
-
-def test_a_time_that_is_ambiguous_or_spoilt_is_an_error():
-    table = DATA[:12].assign(day=DAYS[:12].strftime("%d/%m/%Y"))
-    with pytest.raises(tl.DataError, match="--day-first"):
-        read(table, time="day")
-    assert read(table, time="day", day_first=True).day.tolist() == DAYS[:12].tolist()
-    with pytest.raises(tl.DataError, match="line 13 holds 'soon'"):
-        read(table.replace("12/01/2024", "soon"), time="day", day_first=True)
-
-
-def test_interventions_come_from_a_column():
-    table = DATA.assign(arm=drawn(1, 2, 3), target=drawn("", "b", "a; c"))
-    frame = read(table, groups="arm", interventions="target")
-    assert list(frame) == [*DATA, "arm"]
-    assert frame.attrs["interventions"] == {1: [], 2: ["b"], 3: ["a", "c"]}
-    with pytest.raises(tl.DataError, match="names 'd' as a target"):
-        read(table.replace("b", "d"), groups="arm", interventions="target")
-    with pytest.raises(tl.DataError, match="an earlier line gives it"):
-        read(table.assign(arm=1), groups="arm", interventions="target")
 
 
 def test_parquet_keeps_its_types_and_a_named_index(tmp_path):
@@ -407,45 +235,6 @@ def test_standard_input_and_open_files(monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(TEXT.encode())))
     assert_same(tl.read_table("-"))
     assert_same(tl.read_table(io.StringIO(TEXT)))
-
-
-LONG = chain(25_000)
-LATE = LONG.index >= 21_000
-
-
-@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
-def test_chunks_add_up_to_the_table_though_its_head_misleads(tmp_path, suffix):
-    table = LONG.assign(
-        number=LONG.index,
-        fixed=1,
-        twice=2 * LONG.a,
-        arm=np.where(LATE, "y", "x"),
-        target=np.where(LATE, "b", ""),
-        rare=(LONG.index % 11_000 == 10_999) * 1,
-        added=pd.Series(drawn("p", "q", rows=len(LONG))).where(LATE),
-        parts=LONG.b.where(~LATE, LONG.a + LONG.c**2),
-        note=drawn("two\nlines", "one", "none", rows=len(LONG)),
-    )
-    path, options = tmp_path / f"data{suffix}", {"groups": "arm", "interventions": "target"}
-    table.to_csv(path, index=False) if suffix == ".csv" else table.to_parquet(path)
-    whole, source = tl.read_table(path, **options), tl.read_chunks(path, rows=4000, **options)
-    assert list(whole) == [*DATA, "arm", "rare", "added", "parts", "note"]
-    for _ in range(2):
-        chunks = list(source())
-        assert max(map(len, chunks)) == 4000
-        assert all(chunk.attrs == whole.attrs for chunk in chunks)
-        assert_frame_equal(pd.concat(chunks).astype(object), whole.astype(object))
-
-
-def test_chunks_lose_a_footer_and_refuse_a_late_misfit(tmp_path):
-    path = tmp_path / "data.csv"
-    path.write_text(LONG[:20_000].to_csv(index=False) + ",".join(map(str, LONG[:20_000].sum())))
-    source = tl.read_chunks(path, rows=10_000)
-    with pytest.warns(UserWarning, match="line 20002 as totals"):
-        assert_same(pd.concat(source()), LONG[:20_000])
-    path.write_text(with_cell("1,5", LONG, row=20_000))
-    with pytest.raises(tl.DataError, match="line 20002 holds '1,5'"):
-        list(tl.read_chunks(path, rows=5000)())
 
 
 @pytest.mark.parametrize(
