@@ -87,11 +87,14 @@ def standing(
             again = failing.any(1)
             weakest = own[again, np.where(failing, evidence, np.inf)[again].argmin(1)]
             unfounded[weakest], pending[weakest], pending[own[~again]] = True, False, False
+            if again.all():
+                continue
 
-            lagged = (_evidence_given_past(equations) < price) & (affected | (bent[own] == 0))
             # Few effective rows also make the tests' own tails less sure.
             faint = evidence < price * np.where(worth > _MISLEADING, 2, 1)
-            doubtful[own[~again]] = (lagged | (affected & ((worth > spare[own]) | faint)))[~again]
+            weak, done = affected & ((worth > spare[own]) | faint), ~again
+            lagged = _evidence_given_past(equations[torch.from_numpy(done)]) < price
+            doubtful[own[done]] = weak[done] | (lagged & (affected | (bent[own] == 0))[done])
     return Standing(unfounded, doubtful & ~required)
 
 
