@@ -33,8 +33,8 @@ from torchlingam.table.coding import Coding
 from torchlingam.table.convert import Source, TableLike
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
+from torchlingam.table.outliers import rows_off_the_model, rows_with_wild_cells
 from torchlingam.table.sharded import Sharded
-from torchlingam.table.wild import rows_off_the_model, rows_with_wild_cells
 
 _REGRESSION_OPTIONS = ("regression", "criterion", "pilot", "refit")
 

@@ -14,9 +14,9 @@ from torchlingam.errors import DataError, listing
 from torchlingam.table.categories import holds_labels, levels_of_labels, levels_of_numbers
 from torchlingam.table.coding import Coding
 from torchlingam.table.convert import Levels, Source, TableLike, as_frame, check_names, read_source
-from torchlingam.table.false_values import LEAST_WILD_CELLS, FalseValues, false_values, suspects
 from torchlingam.table.grouping import Grouping
-from torchlingam.table.wild import wild_cell_limits
+from torchlingam.table.missing_codes import LEAST_WILD_CELLS, FalseValues, false_values, suspects
+from torchlingam.table.outliers import wild_cell_limits
 from torchlingam.variables import Variables
 
 # Wild cells that another column follows this closely are a real, rare event.

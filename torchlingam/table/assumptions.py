@@ -16,8 +16,8 @@ from torchlingam.errors import AssumptionWarning, listing
 from torchlingam.ops.contrasts import GAUSSIAN_ENTROPY
 from torchlingam.table.categories import levels_of_numbers
 from torchlingam.table.convert import Source
-from torchlingam.table.false_values import LEAST_WILD_CELLS, false_values, suspects
-from torchlingam.table.wild import column_tails
+from torchlingam.table.missing_codes import LEAST_WILD_CELLS, false_values, suspects
+from torchlingam.table.outliers import column_tails
 
 _PACKAGE = str(Path(__file__).parents[1] / "_")[:-1]
 

@@ -14,8 +14,8 @@ from torch import Tensor
 from torchlingam.errors import DataError, listing
 from torchlingam.table.categories import coded
 from torchlingam.table.convert import Levels, Source, TableLike, as_frame, read_source
-from torchlingam.table.false_values import FalseValues
 from torchlingam.table.grouping import Grouping
+from torchlingam.table.missing_codes import FalseValues
 from torchlingam.variables import Variables, label_from_json, label_to_json
 
 

@@ -21,9 +21,9 @@ from torchlingam.table.coding import Coding
 from torchlingam.table.collinearity import check_not_collinear
 from torchlingam.table.convert import Source, TableLike
 from torchlingam.table.gate import Table, checked_table
+from torchlingam.table.outliers import isolated, whitened_squares, whitening_of
 from torchlingam.table.passes import Moments, Passes
 from torchlingam.table.rounding import check_no_rounded_copies
-from torchlingam.table.wild import isolated, whitened_squares, whitening_of
 
 # From some rows to their coding, and the rows so read.
 Reader = Callable[[TableLike], tuple[Coding, Source]]
