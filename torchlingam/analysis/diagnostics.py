@@ -26,6 +26,7 @@ from torchlingam.independence.dependence import (
 )
 from torchlingam.independence.normality import normality_p
 from torchlingam.independence.smooth import Polynomials
+from torchlingam.ops.order_statistics import sorted_values
 from torchlingam.table.gate import MIN_ROWS, Table
 from torchlingam.variables import Variable, Variables
 
@@ -233,8 +234,5 @@ def _quantiles(residuals: Tensor, graph: CausalGraph) -> pd.DataFrame:
     reach = -special.ndtri(0.5 / rows)
     shares = special.ndtr(np.linspace(-reach, reach, _QUANTILES))
     places = np.unique((shares * rows).astype(int).clip(max=rows - 1))
-    if residuals.device.type == "cpu":  # NumPy's vectorised sort is several times quicker
-        values = np.sort(residuals.numpy())[:, places]
-    else:
-        values = residuals.sort().values[:, places.tolist()].cpu().numpy()
+    values = sorted_values(residuals)[:, places.tolist()].cpu().numpy()
     return pd.DataFrame(values.T, special.ndtri((places + 0.5) / rows), graph.labels)

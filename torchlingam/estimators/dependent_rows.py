@@ -18,6 +18,7 @@ from torchlingam.dag import Mask
 from torchlingam.edges import Edges, Indices, Kind, Shape
 from torchlingam.errors import listing
 from torchlingam.ops.blocks import block_size
+from torchlingam.ops.order_statistics import median
 from torchlingam.search.likelihood import FLEXIBLE_MARGIN, LINE_MARGIN, edge_cost
 from torchlingam.search.structure import Structure
 from torchlingam.table.assumptions import warn
@@ -205,7 +206,7 @@ def _evidence(equations: Tensor, bent: np.ndarray) -> tuple[np.ndarray, np.ndarr
     taper = (ramp.minimum(ramp.flip(0)).clamp(max=1) * np.pi / 2).sin() ** 2
     spectrum = _spectrum(equations * taper)
     power = spectrum.square().sum(-1)
-    power = (power / power.median(-1, keepdim=True).values.clamp(min=1e-300)).sum(1, keepdim=True)
+    power = (power / median(power)[..., None].clamp(min=1e-300)).sum(1, keepdim=True)
     padded = torch.cat([power[..., : _SMOOTHING // 2], power, power[..., -(_SMOOTHING // 2) :]], -1)
     whitened = spectrum / padded.unfold(-1, _SMOOTHING, 1).mean(-1, keepdim=True).sqrt()
     parents, children = _partials(whitened.flatten(2))

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from scipy import special
 from torch import Tensor
 
+from torchlingam.ops.order_statistics import sorted_values
+
 Array = NDArray[np.float64]
 
 # Evenly spaced in normal scores, these are about a tenth of a standard deviation apart.
@@ -114,8 +116,7 @@ def spline_size(rows: float) -> int:
 def marginals(columns: Tensor, discrete: Collection[int] = ()) -> list[Marginal]:
     """Of standardised (variables, rows). Every value of a `discrete` one is a knot."""
     rows = columns.shape[1]
-    # NumPy's vectorised sort is several times quicker.
-    ranked = torch.from_numpy(np.sort(columns.numpy())) if columns.is_cpu else columns.sort().values
+    ranked = sorted_values(columns)
     reach = -special.ndtri(0.5 / rows)
     places = (special.ndtr(np.linspace(-reach, reach, KNOTS)) * rows).astype(int).clip(max=rows - 1)
     knots = ranked[:, places.tolist()]

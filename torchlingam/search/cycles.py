@@ -8,6 +8,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from torchlingam.ops.order_statistics import median
+
 # The spectrum's level is the median of this many neighbouring frequencies.
 _BAND = 41
 # Against that level a frequency's power is about exponential, so the highest of N is near log(N).
@@ -72,7 +74,7 @@ def _heights(spaced: Tensor) -> tuple[Tensor, Tensor]:
     power = torch.view_as_real(torch.fft.rfft(spaced)).square_()
     power = power[..., 0] + power[..., 1]
     count = power.shape[1]
-    medians = power.unfold(1, _BAND, _BAND // 2).median(-1).values / math.log(2)
+    medians = median(power.unfold(1, _BAND, _BAND // 2)) / math.log(2)
     band = (torch.arange(count, device=power.device) - _BAND // 4) // (_BAND // 2)
     level = medians[:, band.clamp(0, medians.shape[1] - 1)].clamp(min=1e-300)
     height = power / level

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from torchlingam.ops.node_losses import Indices, Likelihood, Nodes, RowData
+from torchlingam.ops.order_statistics import sorted_values
 from torchlingam.regression.curves import LINE, Array, Curve, Marginal, evaluate, spline_size
 
 # Spline bases of close variables overlap almost exactly.
@@ -209,7 +210,7 @@ def _curves(
 def _ties_spread(values: Tensor) -> Tensor:
     """A repeated value is spread over the gap to its nearest neighbour, or a kernel would take
     rounding for a sharp density. The rows must be in a random order."""
-    ranked = torch.from_numpy(np.sort(values.numpy())) if values.is_cpu else values.sort().values
+    ranked = sorted_values(values)
     if values.is_cpu and ranked.diff().all():
         return values
     rows = values.shape[1]

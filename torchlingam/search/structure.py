@@ -25,6 +25,7 @@ class Selection(NamedTuple):
     bases: Sequence[Curve] = ()
     spreads: Sequence[Curve] = ()
     flexible: bool = False
+    units: tuple[Array, Array] | None = None  # the mean and scale of those rows
 
 
 @dataclass(frozen=True)

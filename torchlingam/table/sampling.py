@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from torchlingam.ops.blocks import block_size
+from torchlingam.ops.order_statistics import sorted_values
 
 _GOLDEN = (math.sqrt(5) - 1) / 2
 # Large enough to lose all trace of a row's length, and small enough that rounding moves few rows.
@@ -26,7 +27,7 @@ class RowKeys:
         self._repeats = pd.Series(dtype=np.int64)
 
     def __call__(self, squares: Tensor) -> Tensor:
-        ranked = torch.from_numpy(np.sort(squares.numpy())) if squares.is_cpu else squares.sort()[0]
+        ranked = sorted_values(squares)
         keys = squares * _TURNS
         # Equal rows would all be in or all be out, so each repeat gets a key of its own.
         if not self._repeats.empty or (ranked[1:] == ranked[:-1]).any():
