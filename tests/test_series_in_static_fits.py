@@ -70,3 +70,34 @@ def test_sorting_independent_rows_sets_nothing_off(rows, by):
     data = (data + LEVELS[site]).assign(site=np.array(list("qbzamc"))[site])
     model = tl.AutoLiNGAM(mechanisms="linear").fit(data.sort_values(by, ascending=False))
     assert "not independent" not in model.explanation_
+
+
+@outside_the_model
+@pytest.mark.parametrize("layout", ["replicates", "runs", "lost plots", "unreplicated"])
+def test_a_design_in_standard_order_is_no_series(layout):
+    rng, levels = np.random.default_rng(2), 5 if layout == "unreplicated" else 3
+    design = np.indices([levels] * 4).reshape(4, -1).T
+    design = design.repeat(5, 0) if layout == "runs" else np.tile(design, (1 + 4 * (levels < 5), 1))
+    X = pd.DataFrame(design, columns=list("ABCD"))
+    X["y"] = 0.7 * design.sum(1) + 0.3 * X.A * X.B + rng.uniform(-2, 2, len(X))
+    X["z"] = 0.7 * X.y + rng.uniform(-2, 2, len(X))
+    X = X[rng.random(len(X)) > 0.03 * (layout == "lost plots")]
+    model = tl.AutoLiNGAM().fit(X)
+    assert "not independent" not in model.explanation_
+    assert len(model.graph_.edges()) == 5
+
+
+@outside_the_model
+def test_sorting_by_a_column_with_gaps_ties_and_steps_sets_nothing_off():
+    rng = np.random.default_rng(3)
+    visits = rng.poisson(rng.lognormal(0, 1, 2000))
+    X = pd.DataFrame({"visits": visits, "any": visits > 0, "fee": np.sin(visits) + NOISE[0, 0]})
+    X[["fee", "tax"]] = X[["fee", "fee"]].to_numpy() + rng.normal(0, 0.2, (2000, 2))
+    X["visits"] = X.visits.mask(rng.random(2000) < 0.1)
+    model = tl.AutoLiNGAM(mechanisms="linear").fit(X.sort_values(["visits", "fee"]))
+    assert "not independent" not in model.explanation_
+
+
+@outside_the_model
+def test_a_calendar_hides_no_drift():
+    warned(tl.AutoLiNGAM(), np.c_[UNRELATED["drift"], STEP % 24, STEP // 24 % 7, STEP // 24])

@@ -1,17 +1,14 @@
-"""Whether a table's rows depend on one another, in the order that the user gave them.
+"""Whether a table's rows depend on one another, in the order that the user gave them."""
 
-Sorting independent rows by a column makes other columns follow their neighbours too, but only
-through that column. So any column that the rows are sorted by is taken out first.
-"""
-
-import itertools
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
 from torchlingam.errors import DataError
+from torchlingam.table.arrangement import find_keys, without_curves, without_levels
 from torchlingam.table.chunked import Chunked
 from torchlingam.table.convert import Source, TableLike, as_frame
 from torchlingam.table.gate import Table
@@ -28,7 +25,7 @@ _LEAST_SCORE, _LEAST_ROBUST_SCORE = 4.75, 3.0
 _LEAST_CORRELATION = 0.2
 # A false edge needs a second such column, but once there is one, that needs less proof.
 _SECOND_SCORE = 0.7
-_MOST_KEYS, _KEY_DEGREE = 3, 3
+_MOST_ARRANGED_CELLS = 1 << 22
 # Rows that recur far apart are sought in a few columns. The best of many lags must score more.
 _RECURRING_COLUMNS, _RECURRING_ROWS, _LEAST_RECURRING_SCORE = 4, 8192, 6.5
 _STRETCH_CELLS, _LEAST_STRETCH_ROWS, _MOST_STRETCH_ROWS = 1 << 20, 2000, 20_000
@@ -69,7 +66,7 @@ def without_means(values: Tensor, groups: Tensor) -> Tensor:
 
 def _stretch(table: Table, data: TableLike) -> Source | None:
     """The first rows of a table of which only a sample is held."""
-    held = len(table.source.values) + len(table.row_set.excluded)
+    held = len(table.source.values) + len(table.row_set.slips)
     if not isinstance(data, Chunked) and getattr(data, "shape", [0])[0] <= held:
         return None
     wanted = min(max(_STRETCH_CELLS // len(table.names), _LEAST_STRETCH_ROWS), _MOST_STRETCH_ROWS)
@@ -87,29 +84,58 @@ def _among(source: Source, table: Table) -> DependentRows | None:
     count, variables = source.values.shape
     if count < _LEAST_ROWS:
         return None
+    runs = _runs(count, variables)
+    values = standardised_rows(source, table, runs.ravel()).nan_to_num_(0.0)
+    if source.groups is not None:
+        values = without_means(values, values.new_tensor(source.groups[runs.ravel()]))
+    scores = _neighbour_scores(values.view(*runs.shape, -1), signed=False)
+    found = _verdict(source, scores, source.values, list(range(variables)))
+    return found and _given_arrangement(source, table, found)
+
+
+def _runs(count: int, variables: int) -> np.ndarray:
+    """The numbers of the rows that are compared, as (runs, rows)."""
     runs = min(max(_RUN_CELLS // (_RUN * variables), _LEAST_RUNS), _MOST_RUNS, -(-count // _RUN))
     length = min(_RUN, count // runs)
-    rows = np.add.outer(np.linspace(0, count - length, runs).astype(int), np.arange(length)).ravel()
-    raw = standardised_rows(source, table, rows)
-    groups = None if source.groups is None else raw.new_tensor(source.groups[rows])
-    values = raw.nan_to_num(0.0)
-    values = values if groups is None else without_means(values, groups)
-    scores = _neighbour_scores(values.view(runs, length, -1), signed=False)
-    keys = _keys(raw, groups, list(source.levels)) if scores.max() > 1 else []
-    if keys:
-        scores = _neighbour_scores(_given_keys(values, raw, keys, source, runs), signed=True)
+    return np.add.outer(np.linspace(0, count - length, runs).astype(int), np.arange(length))
+
+
+def _verdict(
+    source: Source, scores: Tensor, values: np.ndarray | Tensor, variables: list[int]
+) -> DependentRows | None:
     heights = scores.cpu().numpy()
-    strongest = np.argsort(-heights, kind="stable")
+    strongest = [variables[at] for at in np.argsort(-heights[variables], kind="stable")]
+    if len(strongest) < 2:
+        return None
     if heights[strongest[0]] > 1 and heights[strongest[1]] > _SECOND_SCORE:
-        showing = strongest[: max(2, (heights > 1).sum())]
+        showing = strongest[: max(2, (heights[variables] > 1).sum())]
         return DependentRows(source, [source.names[v] for v in showing], None)
-    columns = [v for v in strongest[: _RECURRING_COLUMNS + 1].tolist() if v not in keys]
-    # Rows that are sorted twice over recur by design.
-    period = _period(source, columns[:_RECURRING_COLUMNS]) if len(keys) < 2 else None
+    period = _period(values[:_RECURRING_ROWS, strongest[:_RECURRING_COLUMNS]])
     return None if period is None else DependentRows(source, [], period)
 
 
-def _neighbour_scores(runs: Tensor, signed: bool) -> Tensor:
+def _given_arrangement(source: Source, table: Table, found: DependentRows) -> DependentRows | None:
+    """What is left of a dependence, given the columns that the rows were arranged by."""
+    head = slice(max(_MOST_ARRANGED_CELLS // len(source.names), _LEAST_STRETCH_ROWS))
+    raw = standardised_rows(source, table, head).cpu().numpy()
+    groups = None if source.groups is None else source.groups[head]
+    keys = find_keys(raw, source.levels, groups)
+    if not (keys.levels or keys.smooth):
+        return found
+    factors = [*raw[:, keys.levels].T, *np.isnan(raw[:, keys.smooth]).T, groups]
+    # By ranks, a key's far tail is no steeper than its middle.
+    ranks = pd.DataFrame(raw).rank(pct=True).to_numpy() - 0.5
+    values = np.nan_to_num(without_levels(ranks, [own for own in factors if own is not None]))
+    runs = _runs(*raw.shape)
+    left = without_curves(values[runs], np.nan_to_num(ranks[:, keys.smooth][runs]))
+    scores = _neighbour_scores(torch.from_numpy(left), signed=True, by_runs=True)
+    others = [v for v in range(raw.shape[1]) if v not in keys.levels + keys.smooth]
+    # Rows that are sorted twice over recur by design.
+    recurring = values if len(keys.smooth) + bool(keys.levels) < 2 else values[:0]
+    return _verdict(source, scores, recurring, others)
+
+
+def _neighbour_scores(runs: Tensor, signed: bool, by_runs: bool = False) -> Tensor:
     """For (runs, rows, variables); over 1 where a column follows its neighbours.
 
     Taking out a curve leaves neighbours a little opposed, so `signed` heeds only likeness.
@@ -126,75 +152,18 @@ def _neighbour_scores(runs: Tensor, signed: bool) -> Tensor:
         sums = products.sum((0, 1))
         sums = sums if signed else sums.abs_()
         robust = sums / products.square_().sum((0, 1)).sqrt_().clamp_(min=1e-6)
+        if by_runs and len(runs) >= _LEAST_RUNS:
+            # A sharp step in a key's effect shows in one run, so the likest is left out.
+            sums = sums - (runs[:, lag:] * runs[:, :-lag]).sum(1).amax(0).clamp(min=0)
         best = best.maximum((sums / total / least).minimum(robust / _LEAST_ROBUST_SCORE))
     return best * (spread > 1e-6)
 
 
-def _keys(raw: Tensor, groups: Tensor | None, discrete: list[int]) -> list[int]:
-    """The columns that the rows are sorted by, each within the ties of those before."""
-    changes, keys = raw.diff(dim=0).nan_to_num_(0.0), list[int]()
-    free = torch.ones_like(changes[:, 0], dtype=torch.bool)
-    while len(keys) < _MOST_KEYS and free.sum() >= len(free) / 3:
-        rises, falls = (changes[free] > 0).sum(0), (changes[free] < 0).sum(0)
-        steps = (rises + falls) * (rises.minimum(falls) == 0)
-        for variable in discrete:  # levels have no order, so it is enough that none returns
-            if _in_one_run_each(raw[:, variable], free):
-                steps[variable] = rises[variable] + falls[variable]
-        if steps.max() > 0:
-            keys.append(int(steps.argmax()))
-            free &= changes[:, keys[-1]] == 0
-        elif groups is not None:
-            free, groups = free & (groups.diff() == 0), None
-        else:
-            break
-    return keys
-
-
-def _in_one_run_each(column: Tensor, free: Tensor) -> bool:
-    stretch = torch.nn.functional.pad((~free).cumsum(0), (1, 0))
-    level = column.nan_to_num(np.inf).unique(return_inverse=True)[1]
-    cells = (stretch * len(column) + level)[~column.isnan()]
-    return int(cells.diff().count_nonzero()) < len(cells.unique())
-
-
-def _given_keys(values: Tensor, raw: Tensor, keys: list[int], source: Source, runs: int) -> Tensor:
-    """Within each run, less a cubic in each key. That follows any smooth effect of one."""
-    known = raw[:, keys].nan_to_num(0.0)
-    cells = torch.zeros_like(raw[:, 0], dtype=torch.int64)
-    for key in (key for key in keys if key in source.levels):
-        cells = cells * len(raw) + raw[:, key].nan_to_num(np.inf).unique(return_inverse=True)[1]
-        values = without_means(values, cells)
-    known = known.view(runs, -1, len(keys))
-    known = known - known.mean(1, keepdim=True)
-    known = known / known.abs().amax(1, keepdim=True).clamp(min=1e-9)
-    terms = [known**power for power in range(1, _KEY_DEGREE + 1)]
-    terms += [known[..., [i]] * t[..., [j]] for i, j in _pairs(len(keys)) for t in terms]
-    design = torch.cat([torch.ones_like(known[..., :1]), *terms], -1)
-    values, gram = values.view(runs, len(known[0]), -1), design.mT @ design
-    gram.diagonal(dim1=1, dim2=2).add_(1e-9)
-    left = values - design @ torch.linalg.solve(gram, design.mT @ values)
-    # In the tails a key moves too far within a run for a cubic, and those runs must not dominate.
-    size = left.square().mean(1, keepdim=True).sqrt()
-    return left / size.clamp(min=1e-6) * (size > 1e-6) * _is_inner(left)
-
-
-def _is_inner(runs: Tensor) -> Tensor:
-    inner = runs.new_ones(len(runs), 1, 1)
-    if len(runs) >= _LEAST_RUNS:
-        inner[0], inner[-1] = 0, 0
-    return inner
-
-
-def _pairs(count: int) -> list[tuple[int, int]]:
-    return list(itertools.combinations(range(count), 2))
-
-
-def _period(source: Source, columns: list[int]) -> int | None:
+def _period(values: np.ndarray | Tensor) -> int | None:
     """A distance at which the rows' ups and downs recur, as when subjects return in waves."""
-    values = source.values[:_RECURRING_ROWS, columns]
-    values = (
-        values.double() if isinstance(values, Tensor) else torch.from_numpy(values.astype(float))
-    )
+    if len(values) < _LEAST_ROWS:
+        return None
+    values = values.double() if isinstance(values, Tensor) else torch.tensor(values.astype(float))
     signs = values.T.diff().nan_to_num_(0.0).sign_().float()
     signs -= signs.mean(-1, keepdim=True)
     rows, gram = signs.shape[1], signs @ signs.T
@@ -204,7 +173,7 @@ def _period(source: Source, columns: list[int]) -> int | None:
         len(_LAGS) + 1 : min(size // 2, rows // 2 + 1) + 1
     ]
     # Where few rows change, the sums are counts of coincidences, with a longer tail.
-    error = (gram.square().sum() / rows).sqrt() + len(columns)
+    error = (gram.square().sum() / rows).sqrt() + len(signs)
     best, lag = sums.max(0)
     if best > _LEAST_RECURRING_SCORE * error and best > gram.trace() * _LEAST_CORRELATION / 2:
         return int(lag) + len(_LAGS) + 1
