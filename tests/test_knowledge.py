@@ -203,3 +203,26 @@ def test_a_parent_that_must_wait_still_comes_before_its_child(estimator, seed):
     X["child"] += 0.8 * X.parent
     known = PriorKnowledge(required_edges=[("root", "parent")])
     assert ("parent", "child") in edge_set(estimator(prior_knowledge=known).fit(X).graph_)
+
+
+@outside_the_model
+@pytest.mark.parametrize("estimator", [tl.DirectLiNGAM, tl.LayeredLiNGAM])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_true_forbidden_edge_turns_no_other(estimator, seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"load": rng.laplace(size=2000)})
+    X["alarm"] = 1.0 * (2 * X.load + rng.logistic(size=2000) > 0)
+    X["cost"] = 2 * X.alarm + rng.uniform(-1, 1, 2000)
+    model = estimator(prior_knowledge=PriorKnowledge(forbidden_edges=[("alarm", "load")])).fit(X)
+    assert set(edge_weights(model)) == {("load", "alarm"), ("alarm", "cost")}
+
+
+@outside_the_model
+def test_correlated_variables_that_no_edge_may_join_do_not_move_each_other():
+    season, *noise = np.random.default_rng(0).uniform(-1, 1, (4, 4000))
+    X = pd.DataFrame({"sun": season + noise[0], "heat": season + noise[1]})
+    X["melt"] = 2 * X.heat + noise[2]
+    apart = [("sun", "heat"), ("heat", "sun")]
+    known = PriorKnowledge(tiers=[["sun", "heat"], ["melt"]], forbidden_edges=apart)
+    total = tl.DirectLiNGAM(prior_knowledge=known).fit(X).total_effects(X)
+    np.testing.assert_allclose(total, [[0, 0, 0], [0, 0, 0], [0, 2, 0]], atol=0.05)

@@ -82,8 +82,8 @@ def along_paths(graph: CausalGraph) -> NDArray[np.float64]:
 
 
 def correlated_noise(table: Table, arrows: Edges, constraints: Constraints) -> list[list[int]]:
-    """The pairs with correlated residuals, among those in which neither may cause the other."""
-    barred = constraints.forbidden_paths
+    """The pairs with correlated residuals, among those that no edge may join."""
+    barred = constraints.forbidden_edges
     if not constraints or not (apart := np.triu(barred & barred.T)).any():
         return []
     parents = torch.from_numpy(arrows.kinds(len(apart)) != 0).to(table.factor.device)

@@ -1,23 +1,21 @@
 """The linear searches, from a table to a `Structure`. Several estimators share each."""
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from torchlingam.constraints import Constraints
+from torchlingam.dag import Mask, descendants
 from torchlingam.estimators.likelihood_fits import LAYER_LEVEL, LinearProblem
 from torchlingam.estimators.progress import Progress, progress_bar
-from torchlingam.ops.contrasts import contrasts, entropy_from
 from torchlingam.regression.rule import Rule
 from torchlingam.search.direct import direct_order
 from torchlingam.search.eligibility import Eligibility
 from torchlingam.search.layered import layered_order
 from torchlingam.search.likelihood import edge_cost
 from torchlingam.search.structure import Structure
-from torchlingam.search.weights import constrain_, standardised_residuals, structure_weights
+from torchlingam.search.weights import constrain_, structure_weights
 from torchlingam.table.gate import Table
 
 
@@ -28,31 +26,27 @@ def direct_structure(
     measure: str = "pwling",
     soft: bool = False,
 ) -> Structure:
-    def search(known: Constraints) -> Structure:
-        eligibility = Eligibility.of(known, soft, table.columns.device)
-        with progress_bar(progress, len(table.names), "Ordering") as step:
-            found = direct_order(
-                table.columns[None], table.factor[None], step, measure, eligibility, table.row_set
-            )
-        return Structure(found.order[0], entropies=found.entropies[0])
-
-    return _with_forbidden_edges_turned(search, table, constraints, soft)
+    eligibility = Eligibility.of(constraints, soft, table.columns.device)
+    with progress_bar(progress, len(table.names), "Ordering") as step:
+        found = direct_order(
+            table.columns[None], table.factor[None], step, measure, eligibility, table.row_set
+        )
+    structure = Structure(found.order[0], entropies=found.entropies[0])
+    return _with_forbidden_edges_turned(structure, table, constraints, soft)
 
 
 def layered_structure(
     table: Table, constraints: Constraints, progress: Progress, level: float = LAYER_LEVEL
 ) -> Structure:
-    def search(known: Constraints) -> Structure:
-        eligibility = Eligibility.of(known, False, table.columns.device)
-        with progress_bar(progress, len(table.names), "Ordering") as step:
-            layers, entropies = layered_order(
-                table.columns, table.factor, level, eligibility, step, table.row_set
-            )
-        sizes = np.array([len(layer) for layer in layers])
-        earlier = torch.tensor(np.repeat(sizes.cumsum() - sizes, sizes), device=entropies.device)
-        return Structure(torch.cat(layers), earlier, entropies=entropies)
-
-    return _with_forbidden_edges_turned(search, table, constraints, soft=False)
+    eligibility = Eligibility.of(constraints, False, table.columns.device)
+    with progress_bar(progress, len(table.names), "Ordering") as step:
+        layers, entropies = layered_order(
+            table.columns, table.factor, level, eligibility, step, table.row_set
+        )
+    sizes = np.array([len(layer) for layer in layers])
+    earlier = torch.tensor(np.repeat(sizes.cumsum() - sizes, sizes), device=entropies.device)
+    structure = Structure(torch.cat(layers), earlier, entropies=entropies)
+    return _with_forbidden_edges_turned(structure, table, constraints, soft=False)
 
 
 def refined(table: Table, start: Tensor | None, constraints: Constraints) -> Structure:
@@ -70,14 +64,13 @@ def refined(table: Table, start: Tensor | None, constraints: Constraints) -> Str
 
 
 def _with_forbidden_edges_turned(
-    search: Callable[[Constraints], Structure], table: Table, constraints: Constraints, soft: bool
+    found: Structure, table: Table, constraints: Constraints, soft: bool
 ) -> Structure:
-    """Search again where the data want an edge that is forbidden only the way the order has it.
+    """Turn each edge that the data want, and that is forbidden only the way the order has it.
 
-    True knowledge then says that the edge points the other way, unless it is a chance finding, so
-    the new order is kept only if its graph is likelier.
+    True knowledge says that it points the other way, unless it is a chance finding. The knowledge
+    has overruled the entropies there, so the correlations alone judge that.
     """
-    found = search(constraints)
     if not constraints or not (one_way := constraints.forbidden_one_way(soft)).any():
         return found
     score, wanted = _score_and_wanted(table, found, constraints)
@@ -86,11 +79,23 @@ def _with_forbidden_edges_turned(
         effect, cause = divmod(int(untried.argmax()), len(untried))
         tried[effect, cause] = True
         if (stricter := known.with_order(effect, cause)) is not None:
-            again = search(stricter)
-            new_score, still_wanted = _score_and_wanted(table, again, constraints)
+            turned = _moved_before(found, effect, cause, wanted != 0, stricter)
+            new_score, still_wanted = _score_and_wanted(table, turned, constraints)
             if new_score < score:
-                known, found, score, wanted = stricter, again, new_score, still_wanted
+                known, found, score, wanted = stricter, turned, new_score, still_wanted
     return found
+
+
+def _moved_before(
+    found: Structure, moved: int, passed: int, edges: Mask, known: Constraints
+) -> Structure:
+    """Its ancestors go with it, so that no other edge turns unless there would be a cycle."""
+    assert found.order is not None
+    needs = (edges & ~descendants(edges, passed)) | known.implied_order()
+    going, order = descendants(needs.T, moved), found.order.tolist()
+    start = order.index(passed)
+    order[start:] = sorted(order[start:], key=lambda variable: not going[variable])
+    return Structure(found.order.new_tensor(order))
 
 
 def _score_and_wanted(
@@ -102,7 +107,5 @@ def _score_and_wanted(
     wanted = weights.abs().cpu().numpy()
     constrain_(weights, found, factor, rows, rule, constraints)
     spread = torch.linalg.vector_norm(factor - weights @ factor, dim=-1)
-    means = contrasts(standardised_residuals(table.columns, factor, weights))
-    entropies = entropy_from(table.row_set.mean(means))
     price = edge_cost(rows, len(factor)) * weights.count_nonzero()
-    return float(rows * (spread.log() + entropies).sum() + price), wanted
+    return float(rows * spread.log().sum() + price), wanted
