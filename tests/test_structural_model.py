@@ -176,3 +176,16 @@ def test_a_class_of_one_graph_has_a_model():
     X = pd.DataFrame({"a": a, "b": b, "c": 2 * a - b + noise})
     after = tl.PC().fit(X).structural_model_.counterfactual(X, {"a": lambda a: a + 1})
     np.testing.assert_allclose(after.c - X.c, 2, atol=0.1)
+
+
+def test_a_state_dict_loads_only_into_its_own_graph():
+    X = chain(0)
+    source, same, other = (
+        tl.AutoLiNGAM().fit(table).structural_model_ for table in (X, X, X.iloc[:, ::-1])
+    )
+    with pytest.raises(RuntimeError, match="another graph"):
+        other.load_state_dict(source.state_dict())
+    same.to("meta").to_empty(device="cpu").load_state_dict(source.state_dict())
+    pd.testing.assert_series_equal(same.log_prob(X), source.log_prob(X))
+    earlier = {key: value for key, value in source.state_dict().items() if "graph" not in key}
+    assert not same.load_state_dict(earlier).missing_keys

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from torchlingam.graph.files import PathLike
 from torchlingam.model.curved import LevelChoice, LocationScale
-from torchlingam.model.equations import EquationSystem
+from torchlingam.model.equations import GRAPH_KEY, EquationSystem
 from torchlingam.model.mechanisms import AdditiveNoise, Mechanism
 from torchlingam.model.noise import EmpiricalNoise
 from torchlingam.regressors.gam import AdditiveFunction
@@ -49,6 +49,7 @@ def to_bytes(coding: Coding, equations: EquationSystem, noise: EmpiricalNoise) -
     ]
     manifest = {"format": FORMAT, "version": VERSION, **coding.to_json(), "mechanisms": mechanisms}
     tensors = equations.state_dict() | noise.state_dict()
+    del tensors[GRAPH_KEY]
     arrays = {
         name: (tensor.double() if tensor.element_size() < 4 else tensor).cpu().numpy()
         for name, tensor in tensors.items()

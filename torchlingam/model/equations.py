@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,6 +16,8 @@ from torchlingam.model.mechanisms import Mechanism
 Indices = NDArray[np.int64]
 # From a variable's natural values to those that it is set to.
 Interventions = Mapping[int, Callable[[Tensor], Tensor]]
+
+GRAPH_KEY = "graph"
 
 
 class _Layer(nn.Module):
@@ -68,9 +71,35 @@ class EquationSystem(nn.Module):
         layers = acyclic_layers(edges)
         if sum(map(len, layers)) < len(edges):
             raise ValueError("the equations run in a cycle")
+        self._members = layers
+        self._index_layers()
+
+    def _index_layers(self) -> None:
         self.layers = nn.ModuleList(
-            _Layer(layer, [v for v in layer if v in mechanisms], cause, effect) for layer in layers
+            _Layer(layer, [v for v in layer if str(v) in self.mechanisms], self.cause, self.effect)
+            for layer in self._members
         )
+
+    def _graph(self) -> Tensor:
+        """Each edge's ends, in the order that the parameters have them."""
+        curved = [(p, v) for v in map(int, self.mechanisms) for p in self.parents[v]]
+        ends = [*zip(self.cause.tolist(), self.effect.tolist(), strict=True), *curved]
+        return torch.tensor(ends, dtype=torch.int64, device="cpu").view(-1, 2)
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        destination[prefix + GRAPH_KEY] = self._graph()
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:
+        saved = state_dict.pop(prefix + GRAPH_KEY, None)  # version 0.2 saved none
+        if saved is not None and saved.tolist() != self._graph().tolist():
+            raise RuntimeError(
+                "This state_dict is from a model with another graph, so its weights belong to "
+                "other edges. To carry a whole model over, use save and StructuralModel.load."
+            )
+        super()._load_from_state_dict(state_dict, prefix, *rest)
+        self._index_layers()  # `to_empty` leaves their buffers uninitialised
+        self.layers.to(self.weight.device)
 
     @classmethod
     def of(
