@@ -91,13 +91,16 @@ def test_weights_that_sum_to_zero_make_no_root():
     assert best == pytest.approx(5, abs=0.15)
 
 
-def test_a_classifiers_effect_is_the_change_in_probability():
+def test_a_classifiers_effect_is_the_change_in_the_difference_of_its_probabilities():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"a": rng.normal(size=20_000)})
     X["y"] = 1.0 * (X.a + rng.logistic(size=len(X)) > 0)
     predictor = LogisticRegression().fit(X[["a"]], X.y)
     found = tl.CausalEffect([[0, 0], [1, 0]]).estimate_effects_on_prediction(X, "y", predictor)
-    np.testing.assert_allclose(found[0], 1 / (1 + np.exp(-1)) - 0.5, atol=0.015)
+    np.testing.assert_allclose(found[0], 2 / (1 + np.exp(-1)) - 1, atol=0.015)
+    predictor.fit(X[["a"]], X.y + (X.a > 1))
+    with pytest.raises(ValueError, match="two classes; this one has 3"):
+        tl.CausalEffect([[0, 0], [1, 0]]).estimate_effects_on_prediction(X, "y", predictor)
 
 
 def test_a_link_too_faint_for_an_edge_may_run_the_other_way():

@@ -37,11 +37,12 @@ class CausalEffect:
         self, X: TableLike, target_index: Variable, pred_model: Any
     ) -> Array:
         """How far the prediction moves when each variable goes up, or down, by a standard
-        deviation, as (variables, 2). For a classifier that is the second class's probability."""
+        deviation, as (variables, 2). For a classifier that is the difference between its two
+        classes' probabilities."""
         means = _Means(self.causal_model, X, target_index, pred_model)
         predict = pred_model.predict
         if hasattr(pred_model, "predict_proba"):
-            predict = lambda inputs: pred_model.predict_proba(inputs)[:, 1]  # noqa: E731
+            predict = lambda inputs: np.diff(pred_model.predict_proba(inputs))  # noqa: E731
         found = np.stack([means.output(predict, v, [1, -1, 0]) for v in range(len(means.mean))])
         return np.abs(found[:, :2] - found[:, 2:])
 
@@ -72,6 +73,8 @@ class CausalEffect:
 
 class _Means:
     def __init__(self, model: Any, X: TableLike, target: Variable, predictor: Any) -> None:
+        if (classes := len(getattr(predictor, "classes_", ()))) > 2:
+            raise ValueError(f"A classifier must have two classes; this one has {classes}.")
         if isinstance(model, FittedEstimator):
             scm = model.structural_model_
             self.coding, self.equations = scm.coding, scm.equations
