@@ -151,3 +151,10 @@ def test_pc_goes_on_with_a_long_depth_that_thins_the_graph():
     # Variable 0 separates every other pair, in a depth 1 of 1.3 million tests.
     graph, _ = counted_pc(110, lambda sets: (sets[:, :-2] == 0).any(1), max_depth=2)
     assert graph.sum() == 2 * 109
+
+
+def test_ges_warns_where_chance_fills_the_graph_and_its_advice_works():
+    X = np.random.default_rng(0).normal(size=(70, 60))
+    with pytest.warns(tl.AssumptionWarning, match="false edges or more. Pass penalty=2.9"):
+        tl.GES().fit(X)
+    assert len(tl.GES(2.9).fit(X).graph_.edges()) <= 3

@@ -1,8 +1,11 @@
 """PC and GES, which need no non-Gaussian noise and so cannot orient every edge."""
 
+import math
 from abc import ABC
 from dataclasses import replace
 from typing import Any
+
+from scipy import special
 
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask
@@ -15,8 +18,11 @@ from torchlingam.regression.linear import parent_weights
 from torchlingam.search.ges import Scores, ges
 from torchlingam.search.pc import fisher_z, pc
 from torchlingam.search.structure import Structure
+from torchlingam.table.assumptions import warn
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
+
+_FEW_EDGES = 5
 
 
 class EquivalenceEstimator(CausalEstimator, ABC):
@@ -114,6 +120,18 @@ class GES(EquivalenceEstimator):
         check_range("penalty", self.penalty, 0.1, 1000)
 
     def _search(self, table: Table, constraints: Constraints) -> Structure:
+        _warn_of_chance_edges(table.rows, len(table.names), self.penalty)
         scores = Scores(table.factor.cpu().numpy(), table.rows, self.penalty)
         with progress_bar(self.progress, 1, "Searching") as step:
             return _structure(ges(scores, constraints, step))
+
+
+def _warn_of_chance_edges(rows: int, variables: int, penalty: float) -> None:
+    """From one for each variable, they feed each other and fill the graph."""
+    expected = math.comb(variables, 2) * special.chdtrc(1, penalty * math.log(rows))
+    if 2 * expected > variables and expected > _FEW_EDGES:
+        extended = 1 + 2 * math.log(variables) / math.log(rows)
+        warn(
+            f"With {rows:,} rows for {variables:,} variables, chance alone gives {expected:,.0f} "
+            f"false edges or more. Pass penalty={extended:.1f}, or use AutoLiNGAM."
+        )
