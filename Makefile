@@ -30,7 +30,7 @@ bench: $(VENV)/built
 
 # Offline: it uses the torch that $(PYTHON) already has, and installs nothing.
 gpu-check:
-	bash .ci/gpu-check $(PYTHON)
+	bash .ci/gpu-check $(PYTHON) $(STAGES)
 
 clean:
 	rm -rf build dist site torchlingam/*.so $(VENV)/built

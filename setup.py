@@ -1,7 +1,7 @@
 """Builds the native extensions with ninja. They link no part of torch.
 
 The CUDA extension is built whenever a working nvcc is found. TORCHLINGAM_CUDA=0 skips it, and
-TORCHLINGAM_CUDA_ARCHITECTURES="80 90" narrows it.
+TORCHLINGAM_CUDA_ARCHITECTURES="80 90" narrows it. MAX_JOBS limits the compilers that run at once.
 """
 
 import os
@@ -143,7 +143,8 @@ class NinjaBuild(build_ext):
             plan.build(str(Path(self.get_ext_fullpath(ext.name)).resolve()), "link", objects)
         # In an isolated build the program is on PATH rather than in ninja.BIN_DIR.
         path = os.pathsep.join([ninja.BIN_DIR, os.environ["PATH"]])
-        subprocess.run(["ninja", "-C", folder], check=True, env={**os.environ, "PATH": path})
+        jobs = [f"-j{count}" for count in flags_from("MAX_JOBS")]
+        subprocess.run(["ninja", "-C", folder, *jobs], check=True, env={**os.environ, "PATH": path})
 
 
 def extension(name: str, folder: str) -> Extension:

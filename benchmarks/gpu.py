@@ -1,5 +1,6 @@
 """Fits, the HSIC loss and the entropy kernel on a GPU: python -m benchmarks.gpu. No peer is run."""
 
+import sys
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -61,6 +62,7 @@ def gpu_fits() -> pd.DataFrame:
             results.append((estimator.__name__, *shape, *_fit(estimator, *shape)))
         except (MemoryError, torch.OutOfMemoryError):
             results.append((estimator.__name__, *shape, None, None, None))
+        print(*results[-1], file=sys.stderr)  # so that a time limit loses only the last
     return pd.DataFrame(results, columns=["method", "variables", "rows", "seconds", "F1", "GB"])
 
 
