@@ -1,6 +1,7 @@
 """Which columns are discrete, and a number for each label."""
 
-from collections.abc import Hashable
+import itertools
+from collections.abc import Hashable, Iterable
 from numbers import Real
 
 import numpy as np
@@ -35,12 +36,18 @@ def holds_labels(column: pd.Series) -> bool:
 def levels_of_labels(column: pd.Series, name: str) -> tuple[Levels | None, str]:
     """None for a column that only names its rows; and a sentence, if there is something to say."""
     counts = column.value_counts(sort=False)
-    counts = counts[counts > 0]
+    sizes_of = dict(zip(counts.index.tolist(), counts.tolist(), strict=True))
     ordered = isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered
-    labels: list[Hashable] = counts.index.tolist()
+    present = [label for label, size in sizes_of.items() if size]
     if not ordered:
-        labels.sort(key=lambda label: (0, label) if isinstance(label, Real) else (1, str(label)))
-    sizes = counts[labels].to_numpy()
+        present.sort(key=lambda label: (0, label) if isinstance(label, Real) else (1, str(label)))
+    spellings: dict[str, list[Hashable]] = {}
+    for label in present:
+        # pandas reads a chunk's "1" as a number, unless that chunk also holds a word.
+        text = f"{label:.15g}" if isinstance(label, float) else str(label).strip()
+        spellings.setdefault(text, []).append(label)
+    labels = list(spellings)
+    sizes = np.array([sum(map(sizes_of.__getitem__, alike)) for alike in spellings.values()])
     least = max(
         _LEAST_LEVEL_ROWS, np.sort(sizes)[-MOST_LEVELS] + 1 if len(sizes) > MOST_LEVELS else 0
     )
@@ -52,9 +59,25 @@ def levels_of_labels(column: pd.Series, name: str) -> tuple[Levels | None, str]:
     numbers = np.where(rare, (~rare).sum(), (~rare).cumsum() - 1).astype(float)
     values = tuple(np.unique(numbers).tolist())
     nominal = len(values) > 2 and (not ordered or bool(rare.any()))
-    pooled = [str(label) for label, is_rare in zip(labels, rare, strict=True) if is_rare]
-    note = f"Pooled the rare levels {listing(pooled)} of {name!r}." if pooled else ""
-    return Levels(values, nominal, dict(zip(labels, numbers.tolist(), strict=True))), note
+    pooled = list(itertools.compress(labels, rare))
+    notes = [f"Pooled the rare levels {listing(pooled)} of {name!r}."] if pooled else []
+    codes = {
+        label: number
+        for alike, number in zip(spellings.values(), numbers.tolist(), strict=True)
+        for label in alike
+    }
+    return Levels(values, nominal, codes), " ".join(notes + case_notes(labels, name))
+
+
+def case_notes(labels: Iterable[Hashable], name: str) -> list[str]:
+    """Case may be a slip, or may matter, as it does in the genotypes AA, Aa and aa."""
+    texts = pd.Series(list(map(str, labels)), dtype=object)
+    if not (alike := sorted(texts[texts.str.casefold().duplicated(keep=False)], key=str.casefold)):
+        return []
+    return [
+        f"Kept {listing(alike)} in {name!r} as separate levels, though they differ only in letter "
+        "case. If they mean the same, spell them alike."
+    ]
 
 
 def levels_of_numbers(values: np.ndarray) -> Levels | None:

@@ -18,6 +18,7 @@ _SHORTEST_MONTH = pd.Timedelta(days=27)
 
 def times_of_index(index: Any) -> pd.Index | None:
     """Rising whole numbers count too, as `dropna` leaves them. Other labels say nothing of time."""
+    index = _as_dates(index) if isinstance(index, pd.Index) else index
     if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex):
         return index
     if isinstance(index, pd.Index) and index.dtype.kind in "iu" and len(index) > 1:
@@ -31,7 +32,7 @@ def steps_of(times: pd.Index, series: Indices) -> Indices:
     """`series` numbers each row's series, whose rows are together. The earliest time is step 0."""
     if times.hasnans:
         raise DataError(f"The time is missing in {int(times.isna().sum()):,} rows. Drop them.")
-    within = np.diff(series) == 0
+    times, within = _as_dates(times), np.diff(series) == 0
     numbers = _as_numbers(times, within)
     jumps = np.diff(numbers)
     if len(wrong := np.flatnonzero(within & (jumps <= 0))):
@@ -59,6 +60,13 @@ def steps_of(times: pd.Index, series: Indices) -> Indices:
     first = np.flatnonzero(np.append(True, ~within))
     offsets = np.rint((numbers[first] - numbers.min()) / step) - steps[first]
     return np.asarray(steps + np.repeat(offsets, np.diff([*first, len(steps)])), np.int64)
+
+
+def _as_dates(times: pd.Index) -> pd.Index:
+    dated = pd.api.types.infer_dtype(times) in ("date", "datetime", "datetime64")
+    if isinstance(times, pd.DatetimeIndex) or not dated:
+        return times
+    return pd.DatetimeIndex(times.tolist())
 
 
 def _as_numbers(times: pd.Index, within: NDArray[np.bool_]) -> NDArray[np.float64]:

@@ -144,16 +144,25 @@ def read_source(data: TableLike) -> Source:
 def as_frame(data: TableLike) -> pd.DataFrame | None:
     """Any table whose columns have labels, as pandas has it."""
     if isinstance(data, pd.DataFrame):
-        return data
+        return _without_arrow(data)
     if issparse(data):  # one format is a dict
         return None
     if hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
         import pyarrow
 
-        return pyarrow.table(data).to_pandas()
+        return _without_arrow(pyarrow.table(data).to_pandas(date_as_object=False))
     if isinstance(data, Mapping) or (isinstance(data, np.ndarray) and data.dtype.names):
         return pd.DataFrame(data)
     return None
+
+
+def _without_arrow(frame: pd.DataFrame) -> pd.DataFrame:
+    """Arrow-backed text and dates, in pandas' usual types."""
+    for place, dtype in enumerate(frame.dtypes.tolist()):
+        if isinstance(dtype, pd.ArrowDtype) and dtype.kind not in "biuf":
+            cells, frame = frame.iloc[:, place].array.__arrow_array__(), frame.copy(deep=False)
+            frame.isetitem(place, cells.to_pandas(date_as_object=False).set_axis(frame.index))
+    return frame
 
 
 def _as_array(data: TableLike) -> NDArray[Any]:
