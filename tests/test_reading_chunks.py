@@ -48,3 +48,18 @@ def test_chunks_lose_a_footer_and_refuse_a_late_misfit(tmp_path):
     path.write_text(with_cell("1,5", LONG, row=20_000))
     with pytest.raises(tl.DataError, match="line 20002 holds '1,5'"):
         list(tl.read_chunks(path, rows=5000)())
+
+
+def test_parquet_is_read_as_a_folder_of_parts_and_under_any_name(tmp_path):
+    data = DATA.assign(site=["east"] * 100 + ["west"] * 200)
+    data.to_parquet(tmp_path / "folder", partition_cols=["site"])
+    (tmp_path / "folder" / "_SUCCESS").touch()
+    data.to_parquet(tmp_path / "part-0")
+    data.to_parquet(tmp_path / "x.parquet.gzip", compression="gzip")
+    for path in tmp_path.iterdir():
+        for frame in (tl.read_table(path), pd.concat(tl.read_chunks(path, rows=70)())):
+            assert_same(frame[[*DATA]])
+            assert frame.site.tolist() == data.site.tolist()
+    (tmp_path / "folder" / "a.txt").write_text("some notes about it")
+    with pytest.raises(tl.DataError, match="folder must hold the Parquet parts"):
+        tl.read_table(tmp_path / "folder")

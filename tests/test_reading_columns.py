@@ -52,7 +52,6 @@ LEFT_OUT = {
     "ids with holes": (np.random.default_rng(0).choice(900, 300, replace=False), "ids"),
     "ids with letters": ([f"{i}{'A' * (i % 9 == 0)}" for i in SHUFFLED.tolist()], "ids"),
     "ids with a prefix": ([f"P{i:03}" for i in SHUFFLED], "ids or free text"),
-    "subjects": (np.arange(300) // 5, "ids"),
     "free text": ([f"seen by nurse {i}, no change" for i in SHUFFLED], "ids or free text"),
     "copy": (DATA.b, "a copy of 'b'"),
     "rounded copy": ((1.8 * DATA.c + 32).round(1), "a copy of 'c'"),
@@ -153,3 +152,29 @@ def test_interventions_come_from_a_column():
         read(table.replace("b", "d"), groups="arm", interventions="target")
     with pytest.raises(tl.DataError, match="an earlier line gives it"):
         read(table.assign(arm=1), groups="arm", interventions="target")
+
+
+@pytest.mark.parametrize("dose", [np.arange(300) // 12, 2.0 * np.arange(300), 5 * SHUFFLED + 20])
+def test_the_dose_of_a_design_stays(dose):
+    assert read(DATA.assign(dose=dose)).dose.tolist() == dose.tolist()
+
+
+def test_na_is_a_region_beside_others_and_named_where_it_could_be_a_level():
+    assert read(DATA.assign(k=drawn("NA", "EMEA", "APAC"))).k.notna().all()
+    frame = read(DATA.assign(k=drawn("NA", "YES", "MAYBE")))
+    assert "Read 'NA' in 'k' as a gap" in notes(frame)
+    assert "'North' and 'north' in 'k'" in notes(read(DATA.assign(k=drawn("north", "North", "x"))))
+
+
+@pytest.mark.parametrize("label", ["{} Total", "Subtotal", "{} Average"])
+def test_subtotals_and_statistics_are_no_rows(label):
+    data = DATA.assign(k=drawn("east", "west", "north"))[["k", *DATA]].sort_values("k")
+    text = "k,a,b,c\n"
+    for name, rows in data.groupby("k"):
+        numbers = rows[[*DATA]].agg("mean" if "Average" in label else "sum")
+        text += rows.to_csv(index=False, header=False)
+        text += ",".join(map(str, [label.format(name), *numbers])) + "\n"
+    text += DATA.agg(["mean", "std", "min", "max"]).to_csv(header=False)
+    assert_same(read(text)[[*DATA]], data[[*DATA]])
+    named = data.assign(k=[*data.k[:-2], "Total Recall", "Max"])
+    assert len(read(named)) == len(DATA)

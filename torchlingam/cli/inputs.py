@@ -14,9 +14,7 @@ import pandas as pd
 from torchlingam.cli.notes import Notes
 from torchlingam.errors import PriorKnowledgeError, listing
 from torchlingam.graph.knowledge import PriorKnowledge
-from torchlingam.reading.chunks import read_chunks
 from torchlingam.reading.options import Options
-from torchlingam.reading.table import read_whole
 from torchlingam.table.chunked import Chunked
 
 # Parsing a file takes several times its size in memory, so a larger one is read in parts.
@@ -27,10 +25,15 @@ class File:
     """`data` is a DataFrame, or `Chunked` if that is allowed and the file is large."""
 
     def __init__(self, options: argparse.Namespace, notes: Notes, chunked: bool = False) -> None:
+        # Here, so that `info` runs on a machine that lacks the readers' packages.
+        from torchlingam.reading.chunks import read_chunks
+        from torchlingam.reading.table import read_whole
+
         names = [field.name for field in dataclasses.fields(Options) if field.name in options]
         stated, path = {name: getattr(options, name) for name in names}, options.data
         self.data: Any
-        if chunked and path.is_file() and path.stat().st_size > MOST_WHOLE_BYTES:
+        files = [part for part in (path, *path.rglob("*")) if part.is_file()]
+        if chunked and sum(part.stat().st_size for part in files) > MOST_WHOLE_BYTES:
             with warnings.catch_warnings(action="ignore", category=UserWarning):  # they are notes
                 self._chunks = read_chunks(path, **stated)
             self.data, self.head = Chunked(self._counted), next(self._chunks())

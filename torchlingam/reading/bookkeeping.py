@@ -13,12 +13,10 @@ _COUNTER = "a clock or row counter"
 
 # Names decide only what values cannot: a clock with uneven steps looks like any sorted column.
 _CLOCK_NAME = re.compile(r"time(stamp)?|date(time)?|counter|index|id|row|no\.?|#", re.IGNORECASE)
-_ID_NAME = re.compile(r"(?:^|[\W_])(?i:id)$|[a-z]I[dD]$")
+_ID_NAME = re.compile(r"(?:^|[\W_])(?i:id|subject|patient|participant)$|[a-z]I[dD]$")
 _LEAST_ROWS = 8
 _FEW_LEVELS = 10
 _LEAST_BLOCKS = 20
-# A few rows in steps of 5 or 10 are more likely settings than ids.
-_LONGEST_SWEEP = 100
 # A measurement with so many repeats to expect has none about once in 100,000 tables.
 _EXPECTED_REPEATS = 12
 # The years 2001 to 2039, in seconds since 1970.
@@ -63,24 +61,23 @@ def naming_reason(name: str, values: Array | pd.Categorical) -> str | None:
         return _COUNTER
     if not (values == values.round()).all():
         return None
-    even = (steps == steps[0]).all() and (abs(steps[0]) == 1 or len(values) > _LONGEST_SWEEP)
-    if even or np.mean(steps == 1) > 0.97:
+    if np.mean(steps == 1) > 0.97 or (steps == -1).all():
         return _COUNTER
-    counts = np.unique(values, return_counts=True)[1]
-    if _ID_NAME.search(name) and len(counts) > _FEW_LEVELS:
+    distinct = np.unique(values)
+    if _ID_NAME.search(name) and len(distinct) > _FEW_LEVELS:
         return IDS
-    # A running total never repeats either, but its steps are longer.
-    if (steps >= 0).all() or (steps <= 0).all():
-        if _numbers_blocks(values, counts):
-            return IDS
-        if np.median(np.abs(steps)) > 2:
-            return None
+    # Settings lie on a wider grid. A running total never repeats either, but its steps are longer.
+    is_sorted = (steps >= 0).all() or (steps <= 0).all()
+    if np.diff(distinct).min() > 1 or (is_sorted and np.median(np.abs(steps)) > 2):
+        return None
     return IDS if too_distinct(values) else None
 
 
 def rises_evenly(values: Array) -> bool:
     """As a clock does, or a dose that is stepped up. Sorted measurements have uneven steps."""
     steps = np.diff(values[~np.isnan(values)])
+    if len(runs := np.diff(np.flatnonzero(steps))) and np.ptp(runs) == 0:
+        steps = steps[steps != 0]  # equal blocks, of a subject's rows or of one dose
     if len(steps) < _LEAST_BLOCKS or not (steps > 0).all():
         return False
     low, middle, high = np.percentile(steps, [25, 50, 75])
@@ -103,9 +100,3 @@ def _is_epoch(values: Array) -> bool:
         _EPOCH[0] < values[0] / unit and values[-1] / unit < min(_EPOCH[1], 1.1 * values[0] / unit)
         for unit in (1, 1e3, 1e6, 1e9)
     )
-
-
-def _numbers_blocks(values: Array, counts: NDArray[np.int64]) -> bool:
-    """1, 1, 1, 2, 2, 2 and so on, as subjects with several rows are numbered."""
-    counted = values[0] in (0, 1) and values[-1] - values[0] + 1 == len(counts)
-    return bool(counted and len(counts) >= _LEAST_BLOCKS and np.ptp(counts[:-1]) == 0)

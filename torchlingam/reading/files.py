@@ -15,13 +15,13 @@ from torchlingam.errors import DataError
 from torchlingam.reading.cells import Cells
 from torchlingam.reading.delimited import Opener, text_cells
 from torchlingam.reading.options import Options, option
-from torchlingam.reading.typed import parquet_cells, stata_cells
+from torchlingam.reading.typed import parquet_cells, parquet_folder_cells, stata_cells
 from torchlingam.reading.workbook import workbook_cells
 
 File = str | os.PathLike[str] | IO[bytes] | IO[str]
 
 _COMPRESSED: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-# A stream has no name to go by.
+# A stream has no name to go by, and a part of a larger table often has no suffix.
 _SIGNATURES = {b"\x1f\x8b": ".gz", b"PAR1": ".parquet", b"PK\3\4": ".xlsx", b"<stata_dta>": ".dta"}
 _UNREAD = (".xls", ".xlsb", ".ods", ".sav", ".sas7bdat", ".rds", ".feather", ".json", ".zip")
 
@@ -29,8 +29,15 @@ _UNREAD = (".xls", ".xlsb", ".ods", ".sav", ".sas7bdat", ".rds", ".feather", ".j
 def open_cells(file: File, options: Options) -> Cells:
     if isinstance(file, str | os.PathLike) and str(file) != "-":
         path = Path(file).expanduser()
+        if path.is_dir():
+            return _by_suffix(path, ".parquet", options)
         if path.is_file():
-            return _by_suffix(path, path.suffix.lower(), options)
+            with path.open("rb") as opened:
+                named = path.suffix.lower()
+                signed = named not in (*_UNREAD, ".csv", ".tsv", ".txt") and _by_signature(
+                    opened.read(16)
+                )
+            return _by_suffix(path, signed or named, options)
         content: bytes | str = path.read_bytes()  # a pipe can be read only once
     elif isinstance(file, str | os.PathLike):
         content = getattr(sys.stdin, "buffer", sys.stdin).read()
@@ -40,8 +47,11 @@ def open_cells(file: File, options: Options) -> Cells:
         raise TypeError(f"Expected a path or an open file; got {type(file).__name__}.")
     if isinstance(content, str):
         content, options = content.encode(), replace(options, encoding="utf-8")
-    suffix = next((s for start, s in _SIGNATURES.items() if content.startswith(start)), "")
-    return _by_suffix(content, suffix, options)
+    return _by_suffix(content, _by_signature(content), options)
+
+
+def _by_signature(content: bytes) -> str:
+    return next((suffix for start, suffix in _SIGNATURES.items() if content.startswith(start)), "")
 
 
 def _by_suffix(source: Path | bytes, suffix: str, options: Options) -> Cells:
@@ -49,7 +59,9 @@ def _by_suffix(source: Path | bytes, suffix: str, options: Options) -> Cells:
         raise DataError(f"A {suffix} file cannot be read. Save it as CSV, xlsx or Parquet.")
     opener = _opener(source, suffix)
     idle = ["sheet", "separator", "header"]
-    if suffix in (".parquet", ".pq"):
+    if isinstance(source, Path) and source.is_dir():
+        cells = parquet_folder_cells(source)
+    elif suffix in (".parquet", ".pq"):
         cells = parquet_cells(opener)
     elif suffix == ".dta":
         with opener() as file:

@@ -4,13 +4,12 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from torchlingam.errors import AssumptionWarning, DataError, listing
+from torchlingam.independence.two_samples import difference_p
 from torchlingam.reading.options import option
 
 _LEVEL = 0.001
-_LEAST_ROWS = 5
 
 
 def complete_rows(frame: pd.DataFrame) -> pd.DataFrame:
@@ -35,16 +34,6 @@ def complete_rows(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _p_value(column: pd.Series, dropped: np.ndarray) -> float:
-    known = column.notna().to_numpy()
-    column, dropped = column[known], dropped[known]
-    if min(dropped.sum(), (~dropped).sum()) < _LEAST_ROWS:
-        return 1.0
-    if not isinstance(column.dtype, pd.CategoricalDtype):
-        ranks = column.rank().to_numpy()
-        return float(stats.ks_2samp(ranks[dropped], ranks[~dropped], method="asymp").pvalue)
-    # A chi-squared test would raise false alarms on rare levels.
-    codes = column.cat.codes.to_numpy()
-    sizes = np.bincount(codes)
-    hits = np.bincount(codes[dropped], minlength=len(sizes))
-    law = stats.hypergeom(len(codes), dropped.sum(), sizes.clip(1))
-    return float(2 * len(sizes) * np.minimum(law.cdf(hits), law.sf(hits - 1))[sizes > 0].min())
+    labelled = isinstance(column.dtype, pd.CategoricalDtype)
+    numbers = column.cat.codes.mask(column.isna()) if labelled else column.rank()
+    return difference_p(numbers.to_numpy(float), labelled, dropped)

@@ -14,7 +14,10 @@ _BOOLEANS = {"true": True, "false": False}
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d{0,17}))(?:\.0+)?")
 _FRACTION = re.compile(r"-?(?:0|[1-9]\d*)\.\d*[1-9]")
 # A gap's mark is an answer where it has the form of all the others: a region's code, or stars.
-_LOOKALIKES = {"NA": re.compile("[A-Z]{2}"), "*": re.compile(r"\*+")}
+_LOOKALIKES = {
+    "NA": re.compile("[A-Z]{2}|EMEA|APAC|APJ|LATAM|MEA|ANZ|ROW"),
+    "*": re.compile(r"\*+"),
+}
 
 
 @dataclass
@@ -23,6 +26,7 @@ class Labels:
 
     gaps: frozenset[str]
     as_text: bool  # else the labels are all numbers, or all booleans
+    doubtful_gap: bool  # whether NA was read as one among other labels in capitals
     levels: dict[Any, int] = field(default_factory=dict)
 
     @classmethod
@@ -35,7 +39,9 @@ class Labels:
             if others and mark in values and all(map(form.fullmatch, others))
         }
         kinds = {type(_typed(value)) for value in others}
-        labels = cls((GAPS - answers) | marks, not (kinds <= {int, float} or kinds == {bool}))
+        as_text = not (kinds <= {int, float} or kinds == {bool})
+        doubtful = "NA" in set(values) - marks and as_text and all(map(str.isupper, others))
+        labels = cls((GAPS - answers) | marks, as_text, doubtful)
         if isinstance(column.dtype, pd.CategoricalDtype):  # its order may mean something
             present = distinct(column.cat.remove_unused_categories().cat.categories.to_series())[1]
             for value in present:

@@ -17,6 +17,7 @@ from torchlingam.reading.kinds import Kind, kind_of
 from torchlingam.reading.labels import Labels
 from torchlingam.reading.numbers import Numbers, Numerals
 from torchlingam.reading.options import MOST_NAMED, Options, Roles, option
+from torchlingam.table.categories import case_notes
 
 _MOST_SOURCES = 8
 
@@ -74,7 +75,7 @@ class Reader:
             return None
         if isinstance(kind, Numbers) and rises_evenly(values):
             self.remark(
-                f"Kept {name!r}, which rises in even steps. If it is a clock, name it in "
+                f"Kept {name!r}, which rises in even steps. If it is a clock or an id, name it in "
                 f"{option('time')} or {option('exclude')}."
             )
         return values
@@ -164,6 +165,12 @@ def _remark(name: str, kind: Kind) -> str | None:
         return f"Read {name!r} as numbers in {kind.unit!r}."
     if isinstance(kind, Dates) and kind.as_days:
         return f"Read {name!r} as numbers: days since 1970 for dates, or seconds for clock times."
-    if isinstance(kind, Labels) and "NA" in kind.levels:
-        return f"Read 'NA' in {name!r} as a level. If it is a gap, give it as {option('missing')}."
-    return None
+    if not isinstance(kind, Labels):
+        return None
+    notes = case_notes(kind.levels, name)
+    if "NA" in kind.levels:
+        remedy = f"If it is a gap, give it as {option('missing')}."
+        notes += [f"Read 'NA' in {name!r} as a level. {remedy}"]
+    elif kind.doubtful_gap:
+        notes += [f"Read 'NA' in {name!r} as a gap. If it is a level, give it another name."]
+    return " ".join(notes)
