@@ -161,8 +161,8 @@ def test_a_fit_with_gaps_ignores_units_and_order():
 
 @pytest.mark.parametrize(
     "spoil",
-    [lambda b: -99, lambda b: 999, lambda b: b[60:].mean(), lambda b: 500 + 50 * b[:60].abs()],
-    ids=["-99", "999", "mean", "wild"],
+    [lambda b: -99, lambda b: 999, lambda b: b[60:].mean()],
+    ids=["-99", "999", "mean"],
 )
 def test_false_values_become_gaps(spoil):
     X = chain(0, 1500)

@@ -236,7 +236,7 @@ def test_an_option_that_does_not_apply_is_named(run, options, message):
 
 def test_a_large_file_is_read_in_parts(run, tmp_path, monkeypatch):
     monkeypatch.setattr("torchlingam.cli.inputs.MOST_WHOLE_BYTES", 100)
-    monkeypatch.setattr("torchlingam.cli.inputs.read_whole", None)
+    monkeypatch.setattr("torchlingam.reading.table.read_whole", None)
     _, output, messages = run(DATA.assign(k=1).to_csv(index=False), "--out", str(tmp_path / "out"))
     assert edges(output) == TRUTH
     assert messages.count("Left out as constant") == messages.count("from 500 rows") == 1
@@ -263,3 +263,20 @@ def test_compare_names_the_methods_that_cannot_take_a_table(tmp_path, capsys):
     assert main(["compare", str(tmp_path / "t.csv")]) == 1
     told = "'ica', 'pc' and 'ges' cannot take the categories in 'kind' or the gaps in 'b'"
     assert told in capsys.readouterr().err
+
+
+def test_info_needs_none_of_the_readers_packages():
+    program = (
+        "import sys; sys.modules.update(dict.fromkeys(['babel', 'clevercsv', 'price_parser']));"
+        "from torchlingam.cli.main import main; sys.exit(main(['info']))"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "instruction set" in done.stdout, done.stderr
+
+
+def test_no_screen_keeps_a_code(tmp_path, capsys):
+    data = datasets.sample_6().data
+    data.assign(x0=data.x0.mask(data.index < 50, -99)).to_csv(tmp_path / "t.csv", index=False)
+    for options, told in (([], True), (["--no-screen"], False)):
+        assert main(["fit", str(tmp_path / "t.csv"), *options]) == 0
+        assert ("took -99" in capsys.readouterr().err) == told

@@ -1,13 +1,22 @@
 """Which of the user's rows a table stands for, and sums over all of them."""
 
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
 import torch.distributed as dist
 from numpy.typing import NDArray
 from torch import Tensor
+
+
+class Slip(NamedTuple):
+    """A cell for which its row was set aside."""
+
+    row: Any  # its label
+    variable: int
+    value: float
+    far: bool  # from the rest of its column too, and not only from its row's other cells
 
 
 @dataclass(frozen=True)
@@ -18,7 +27,7 @@ class Rows:
 
     count: int
     positions: NDArray[np.int64] | None = None  # among the user's, if some were set aside
-    excluded: list[Any] = field(default_factory=list)  # the labels of those
+    slips: list[Slip] = field(default_factory=list)  # in those
 
     def mean(self, local: Tensor) -> Tensor:
         return local

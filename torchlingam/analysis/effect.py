@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,14 @@ class Effect:
             f"{change} {self.cause!r} moves {self.outcome!r} by {self.estimate:.4g} "
             f"({self.lower:.4g} to {self.upper:.4g}), adjusted for {adjusted}. {self.reason}"
         ).strip()
+
+    def covering(self, with_outliers: "Effect") -> "Effect":
+        reason = (
+            f"If the outliers of {self.outcome!r} are real, it is {with_outliers.estimate:.4g}, "
+            "and the interval covers both."
+        )
+        lower, upper = min(self.lower, with_outliers.lower), max(self.upper, with_outliers.upper)
+        return replace(self, lower=lower, upper=upper, reason=f"{self.reason} {reason}".strip())
 
 
 @dataclass(frozen=True)

@@ -58,8 +58,8 @@ def estimator(name: str, options: argparse.Namespace) -> Any:
         if "prior_knowledge" not in model.get_params():
             raise ValueError(f"The method {name!r} takes no prior knowledge.")
         model.set_params(prior_knowledge=read_prior(options.prior))
-    if name == "auto" and options.mechanisms is not None:
-        model.set_params(mechanisms=options.mechanisms)
+    if name == "auto":
+        model.set_params(mechanisms=options.mechanisms or "auto", screen=not options.no_screen)
     elif name == "var":
         model.set_params(lags=options.lags or USUAL_LAGS)
     elif name == "varma":

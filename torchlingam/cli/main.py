@@ -129,6 +129,9 @@ def _shared() -> argparse.ArgumentParser:
     parser.add_argument(
         "--mechanisms", choices=("auto", "linear", "flexible"), help="for the method auto"
     )
+    parser.add_argument(
+        "--no-screen", action="store_true", help="take codes such as -99, and outliers, as given"
+    )
     parser.add_argument("--seed", type=int, help="for resamples, folds and networks")
     parser.add_argument("--device", help="such as cuda; default: cpu")
     parser.add_argument("--drop-missing", action="store_true", help="leave out rows with gaps")

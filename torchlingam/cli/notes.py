@@ -12,13 +12,13 @@ class Notes:
         self.messages: list[str] = []
 
     def add(self, message: str) -> None:
-        if message and message not in self.messages:
+        if message and not {message, message.removeprefix(WARNING)} & set(self.messages):
             self.messages.append(message)
             print(message, file=sys.stderr)
 
     def explain(self, explanation: str) -> None:
         """Less what a warning has said already."""
         for message in self.messages:
-            if message.startswith(WARNING):
-                explanation = explanation.replace(message.removeprefix(WARNING), "")
+            said = message.removeprefix(WARNING).partition(" Check them;")[0]
+            explanation = explanation.replace(said, "")
         self.add(" ".join(explanation.split()))

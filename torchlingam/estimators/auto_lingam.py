@@ -33,7 +33,7 @@ from torchlingam.table.coding import Coding
 from torchlingam.table.convert import Source, TableLike
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
-from torchlingam.table.outliers import rows_off_the_model, rows_with_wild_cells
+from torchlingam.table.screen import Doubt, any_slip, far_slip, screened
 from torchlingam.table.sharded import Sharded
 
 _REGRESSION_OPTIONS = ("regression", "criterion", "pilot", "refit")
@@ -50,6 +50,9 @@ class AutoLiNGAM(LinearEstimator):
     mechanisms : {"auto", "linear", "flexible"}
     categorical : sequence of variables, optional
         Columns of numbers that are only codes. Text, booleans and categories need no naming.
+    screen : bool
+        Whether to take missing-value codes and filled-in means for gaps, and to set aside rows
+        with an outlier that nothing bears out. False takes every cell and row as given.
     regression, criterion, pilot, refit
         As for `DirectLiNGAM`, to thin or shrink the parents of a linear fit on complete numbers.
         The criterion "auto" keeps what the search chose.
@@ -62,7 +65,7 @@ class AutoLiNGAM(LinearEstimator):
     explanation_ : str
         What was done to the table, what was chosen, and why.
     excluded_rows_ : list
-        The wild rows that were set aside: index labels for a DataFrame, and otherwise positions.
+        The rows that were set aside: index labels for a DataFrame, and otherwise positions.
     method_ : {"layered", "high-dimensional"}
         The latter with under two rows a variable.
     refined_ : bool
@@ -78,6 +81,7 @@ class AutoLiNGAM(LinearEstimator):
         *,
         mechanisms: str = "auto",
         categorical: Any = None,
+        screen: bool = True,
         regression: str = "adaptive_lasso",
         criterion: str | float = "auto",
         pilot: str = "ols",
@@ -89,6 +93,7 @@ class AutoLiNGAM(LinearEstimator):
         self.prior_knowledge = prior_knowledge
         self.mechanisms = mechanisms
         self.categorical = categorical
+        self.screen = screen
         self.regression = regression
         self.criterion = criterion
         self.pilot = pilot
@@ -129,7 +134,7 @@ class AutoLiNGAM(LinearEstimator):
         if groups is None and interventions is None:
             return super().bootstrap(X, n_sampling, random_state=random_state, n_jobs=n_jobs)
         self._check_options()
-        table = self._read_whole(X, learn_coding(X, self.categorical, groups, interventions)[0])
+        table = self._read_whole(X, self._coding(X, groups, interventions)[0])
         return self._bootstrap(table, n_sampling, random_state, n_jobs)
 
     def __sklearn_tags__(self) -> Tags:
@@ -139,6 +144,7 @@ class AutoLiNGAM(LinearEstimator):
 
     def _check_options(self) -> None:
         check_option("mechanisms", self.mechanisms, ("auto", "linear", "flexible"))
+        check_option("screen", self.screen, (True, False))
         self._stated_rule.check("bic")
 
     @property
@@ -150,48 +156,56 @@ class AutoLiNGAM(LinearEstimator):
         criterion = "bic" if self.criterion == "auto" else self.criterion
         return Rule(self.regression, criterion, self.pilot, self.refit)
 
-    def _read_as_it_comes(self, X: TableLike, groups: Any, interventions: Any) -> Table:
-        def read(rows: TableLike) -> tuple[Coding, Source]:
-            return learn_coding(rows, self.categorical, groups, interventions)
+    def _coding(
+        self, X: TableLike, groups: Any = None, interventions: Any = None
+    ) -> tuple[Coding, Source]:
+        return learn_coding(X, self.categorical, groups, interventions, self.screen)
 
+    @property
+    def _doubt(self) -> Doubt | None:
+        curved = vars(self).get("mechanisms_") == "flexible"
+        return (far_slip if curved else any_slip) if self.screen else None
+
+    def _read_as_it_comes(self, X: TableLike, groups: Any, interventions: Any) -> Table:
+        read = partial(self._coding, groups=groups, interventions=interventions)
         if not (by_name := groups is None or np.isscalar(groups)) and isinstance(
             X, Chunked | Sharded
         ):
             raise ValueError("With chunks or shards, give groups as the name of a column.")
         bar = partial(progress_bar, self.progress, label="Reading rows")
-        table = table_of_any_size(X, read, self.device, not by_name, bar)
+        table = table_of_any_size(
+            X, read, self.device, any_slip if self.screen else None, not by_name, bar
+        )
         for note in table.coding.notes:
             warn(note)
         return replace(table, notes=(*table.coding.notes, *table.notes, *_told_of(table)))
 
     def _read_whole(self, X: TableLike, coding: Coding | None) -> Table:
-        return super()._read_whole(X, coding or learn_coding(X, self.categorical)[0])
+        table = super()._read_whole(X, coding or self._coding(X)[0])
+        return screened(table, any_slip if self.screen else None)
 
     def _upstream(self) -> Mask:
         """The order of two variables that no path joins is arbitrary, and says nothing."""
         return upstream(self.graph_, None)
 
     def _search(self, table: Table, constraints: Constraints) -> Structure:
-        return default_structure(table, constraints, self.mechanisms, self.progress)
+        return default_structure(table.winsorised(), constraints, self.mechanisms, self.progress)
 
     def _discover(self, table: Table, constraints: Constraints) -> tuple[Table, Structure]:
-        plain = kept = table
-        if table.is_plain and table.draw is None:
-            plain = table.screened(rows_with_wild_cells)
-            kept = plain.screened(rows_off_the_model)
-        found = self._search(kept, constraints)
-        # A row can only be off a model that the other rows follow.
-        if found.choices["mechanisms_"] == "flexible":
-            found = found if plain.rows == kept.rows else self._search(plain, constraints)
-            kept = plain
-        if excluded := kept.row_set.excluded:
+        found = self._search(table, constraints)
+        near = not all(slip.far for slip in table.row_set.slips)
+        if near and found.choices["mechanisms_"] == "flexible" and table.unscreened is not None:
+            table = replace(screened(table.unscreened, far_slip), notes=table.notes)
+            found = self._search(table, constraints)
+        if slips := table.row_set.slips:
+            cells = [f"{slip.row}: {table.names[slip.variable]} = {slip.value:g}" for slip in slips]
             aside = (
-                f"Set aside {len(excluded):,} of {kept.rows + len(excluded):,} rows, far from all "
-                f"the rest: {listing([str(label) for label in excluded])}."
+                f"Set aside {len(slips):,} of {table.rows + len(slips):,} rows, for an outlier "
+                f"that no other column bears out: {listing(cells)}."
             )
-            warn(f"{aside} Check them.")
+            warn(f"{aside} Check them; screen=False (--no-screen) keeps them.")
             found = replace(found, notes=(aside, *found.notes))
-        return kept, found
+        return table, found
 
     def _equations(self, table: Table, structure: Structure, constraints: Constraints) -> Equations:
         selection = structure.selection

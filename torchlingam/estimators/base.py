@@ -139,7 +139,7 @@ class CausalEstimator(FittedEstimator, ABC):
             "explanation_": " ".join(
                 [*fit.table.notes, *fit.structure.notes, *fit.equations.notes]
             ),
-            "excluded_rows_": fit.table.row_set.excluded,
+            "excluded_rows_": [slip.row for slip in fit.table.row_set.slips],
             **fit.structure.choices,
             "_table": fit.table.emptied(),
             "_kept": fit.table.kept(kept),

@@ -30,7 +30,7 @@ def selected_arrows(selection: Selection, weights: Array) -> Edges:
 def equations_with_features(table: Table, selection: Selection, weights: Array | None) -> Equations:
     """For curves, levels, groups or gaps. A plain table's `weights` come from its factor."""
     found, levels, grouped = selection.found, table.source.levels, table.source.groups is not None
-    fitter = MechanismFitter(selection, table.mean.cpu().numpy(), table.scale.cpu().numpy())
+    fitter = MechanismFitter(selection)
     arrows = selected_arrows(selection, np.empty(len(found.child)) if weights is None else weights)
     bent = np.array([not _is_straight(basis) for basis in selection.bases])
     discrete = np.isin(range(len(bent)), list(levels))

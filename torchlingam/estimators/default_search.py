@@ -88,7 +88,11 @@ def _structure(problem: LinearProblem, search: Search, found: Found, note: str) 
         bases, spreads = ([curves[v] for v in back] for curves in (family.bases, family.spreads))
         sample = problem.sample.renumbered(back)
         selection = selection._replace(
-            sample=sample, bases=bases, spreads=spreads, flexible=flexible
+            sample=sample,
+            bases=bases,
+            spreads=spreads,
+            flexible=flexible,
+            units=(table.mean.cpu().numpy(), table.scale.cpu().numpy()),
         )
         if (rows := _rows_read(table)) < table.rows:
             notes.append(f"The graph rests on about {rows:,} of the rows, drawn at random.")

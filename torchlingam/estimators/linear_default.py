@@ -8,7 +8,7 @@ from torchlingam.estimators.base import CausalEstimator, Fit
 
 
 class LinearDefault(AutoLiNGAM):
-    mechanisms, categorical = "linear", None
+    mechanisms, categorical, screen = "linear", None, True
     regression, criterion, pilot, refit = "adaptive_lasso", "auto", "ols", True
 
     def _default(self, **changes: Any) -> AutoLiNGAM:

@@ -26,6 +26,7 @@ from torchlingam.search.families import even_noise
 from torchlingam.table.any_size import read_like
 from torchlingam.table.convert import TableLike
 from torchlingam.table.gate import Table
+from torchlingam.table.screen import Doubt
 from torchlingam.variables import Variable
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -118,14 +119,25 @@ class FittedEstimator(BaseEstimator):
         forbidden, upstream = self._constraints.forbidden_paths[i, j], self._upstream()[i, j]
         reversible = not self._constraints.forbidden_paths[j, i]
         question = Question(j, i, cast(Any, pair), confidence, forbidden, upstream, reversible)
-        return answer(question, self._like_fitted(X), self.graph_, self._is_curved)
+        found = answer(question, table := self._like_fitted(X), self.graph_, self._is_curved)
+        # Only an outcome's own effects can show that its outliers are false. One value is a code.
+        outliers = {slip.value for slip in table.row_set.slips if slip.variable == i}
+        if len(outliers) < 2 or self.graph_.mask(Kind.DIRECTED)[:, i].any() or X is table:
+            return found
+        table = read_like(self._table, X, lambda slip: slip.variable != i)
+        return found.covering(answer(question, table, self.graph_, self._is_curved))
+
+    @property
+    def _doubt(self) -> Doubt | None:
+        """Which slips the fit set aside, and later calls do."""
+        return None
 
     def _upstream(self) -> Mask:
         return effects.upstream(self.graph_, vars(self).get("causal_order_"))
 
     def _like_fitted(self, X: TableLike) -> Table:
         check_is_fitted(self)
-        return X if isinstance(X, Table) else read_like(self._table, X)
+        return X if isinstance(X, Table) else read_like(self._table, X, self._doubt)
 
     def _system(self) -> EquationSystem:
         """A copy of the fitted equations."""

@@ -33,16 +33,13 @@ class _OwnSlopes(NamedTuple):
 
 
 class MechanismFitter:
-    """`mean` and `scale` turn the sample into the user's units. The group is one more variable."""
+    """The group is one more variable."""
 
-    def __init__(self, selection: Selection, mean: Array, scale: Array) -> None:
+    def __init__(self, selection: Selection) -> None:
         assert selection.sample is not None
-        self.selection, self.sample, self.mean, self.scale = (
-            selection,
-            selection.sample,
-            mean,
-            scale,
-        )
+        assert selection.units is not None
+        self.selection, self.sample = selection, selection.sample
+        self.mean, self.scale = mean, scale = selection.units
         self.price = parameter_price(self.sample.count) / self.sample.count
         self.columns, self.group = self.sample.columns, list[Curve]()
         if self.sample.groups is not None:

@@ -1,7 +1,6 @@
 """The default's way through the gate, for a table of any size, in memory or not."""
 
 from dataclasses import replace
-from functools import reduce
 from typing import Any
 
 from torchlingam.table.chunked import Chunked
@@ -10,6 +9,7 @@ from torchlingam.table.convert import Source, TableLike, as_frame
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table, checked_table
 from torchlingam.table.passes import Bar, Passes, no_bar
+from torchlingam.table.screen import Doubt, screened
 from torchlingam.table.sharded import Sharded, on_the_ranks_gpu, read_on_every_rank
 from torchlingam.table.tall import MOST_HELD_CELLS, Reader, is_tall, tall_table
 
@@ -18,6 +18,7 @@ def table_of_any_size(
     data: TableLike,
     read: Reader,
     device: Device,
+    doubted: Doubt | None,
     whole: bool = False,
     bar: Bar = no_bar,
     **options: Any,
@@ -26,9 +27,9 @@ def table_of_any_size(
     if isinstance(data, Sharded):
         rows = read_on_every_rank(data, device, lambda source: None)[1]
         with on_the_ranks_gpu(data.data, device):
-            return tall_table(Passes(data.data, device, bar, rows), read, **options)
+            return tall_table(Passes(data.data, device, bar, rows), read, doubted, **options)
     if isinstance(data, Chunked):
-        return tall_table(Passes(data, device, bar), read, **options)
+        return tall_table(Passes(data, device, bar), read, doubted, **options)
     if not isinstance(data, Source) and (frame := as_frame(data)) is not None:
         data = frame
     shape = getattr(data, "shape", ())
@@ -38,12 +39,12 @@ def table_of_any_size(
         and is_tall(*shape)
         and str(getattr(data, "dtype", "")) != "object"
     ):
-        return tall_table(Passes(data, device, bar), read, **options)
+        return tall_table(Passes(data, device, bar), read, doubted, **options)
     coding, source = read(data)
-    return replace(checked_table(source, device, wide=True), learned=coding)
+    return screened(replace(checked_table(source, device, wide=True), learned=coding), doubted)
 
 
-def read_like(fitted: Table, data: TableLike) -> Table:
+def read_like(fitted: Table, data: TableLike, doubted: Doubt | None) -> Table:
     """Later data, read as a fit read its own."""
     coding = fitted.coding
 
@@ -56,10 +57,7 @@ def read_like(fitted: Table, data: TableLike) -> Table:
         data = _own_columns(coding, data)
     whole = coding.grouping is not None and coding.grouping.column is None
     rows = MOST_HELD_CELLS // 4 // len(fitted.names)
-    table = table_of_any_size(data, read, fitted.device, whole, rows=rows)
-    return reduce(
-        Table.screened, fitted.screens if table.is_plain and table.draw is None else (), table
-    )
+    return table_of_any_size(data, read, fitted.device, doubted, whole, rows=rows)
 
 
 def _own_columns(coding: Coding, data: TableLike) -> TableLike:

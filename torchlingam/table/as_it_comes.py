@@ -1,4 +1,4 @@
-"""The default's reading of a table: categories, gaps, false values, groups and experiments."""
+"""The default's reading of a table: categories, gaps and their codes, groups and experiments."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from torchlingam.errors import DataError, listing
@@ -15,16 +13,17 @@ from torchlingam.table.categories import holds_labels, levels_of_labels, levels_
 from torchlingam.table.coding import Coding
 from torchlingam.table.convert import Levels, Source, TableLike, as_frame, check_names, read_source
 from torchlingam.table.grouping import Grouping
-from torchlingam.table.missing_codes import LEAST_WILD_CELLS, FalseValues, false_values, suspects
-from torchlingam.table.outliers import wild_cell_limits
+from torchlingam.table.missing_codes import MissingCodes, irregular_columns, missing_codes
+from torchlingam.table.outliers import all_outliers
 from torchlingam.variables import Variables
-
-# Wild cells that another column follows this closely are a real, rare event.
-_EXPLAINED_CORRELATION = 0.5
 
 
 def learn_coding(
-    data: TableLike, categorical: Any = None, groups: Any = None, interventions: Any = None
+    data: TableLike,
+    categorical: Any = None,
+    groups: Any = None,
+    interventions: Any = None,
+    screen: bool = True,
 ) -> tuple[Coding, Source]:
     """How to read the table, and the table so read."""
     frame, notes = as_frame(data), list[str]()
@@ -45,8 +44,8 @@ def learn_coding(
     if grouping is not None and interventions:
         coding = replace(coding, set_in=grouping.set_in(interventions, coding.variables))
     source = coding.read(data if frame is None else frame)
-    coding = _with_numbers_read(replace(coding, labelled=labelled), source, notes)
-    values = coding.without_false_values(source.values)
+    coding = _with_numbers_read(replace(coding, labelled=labelled), source, screen, notes)
+    values = coding.without_codes(source.values)
     return replace(coding, notes=tuple(notes)), replace(source, values=values, levels=coding.levels)
 
 
@@ -73,57 +72,35 @@ def _coding_of_labels(
     return Coding(Variables(labels), True, True, levels, grouping=grouping)
 
 
-def _with_numbers_read(coding: Coding, source: Source, notes: list[str]) -> Coding:
+def _with_numbers_read(coding: Coding, source: Source, screen: bool, notes: list[str]) -> Coding:
     if len(source.values) == 0:
         return coding
     low, high = source.extremes()
-    levels, false = dict(coding.levels), dict[int, FalseValues]()
-    for variable in set(suspects(source.values, low, high)) - set(levels):
+    levels, codes = dict(coding.levels), dict[int, MissingCodes]()
+    for variable in set(irregular_columns(source.values, low, high)) - set(levels):
         column = source.column(variable)
         if len(values := column[np.isfinite(column)]) == 0:
             continue
-        found = false_values(values)
-        if found.high < np.inf and _explained(
-            found._replace(repeated=()).mask(column), source, variable
-        ):
-            found = FalseValues(found.repeated)
-        if (wrong := found.mask(values)).any():
-            false[variable] = found
-        if (discrete := levels_of_numbers(values[~wrong])) is not None:
+        if screen and (found := missing_codes(values)).values:
+            codes[variable], values = found, values[~found.mask(values)]
+        if (discrete := levels_of_numbers(values)) is not None:
             levels[variable] = discrete
-    many = any(not _few_and_wild(source.column(v), found, len(low)) for v, found in false.items())
-    if not (levels or many or source.groups is not None or low.isnan().any()):
-        false = {}  # their rows are set aside instead
-    else:
-        # With these, the rows have no one line to be off, so a wild cell becomes a gap.
-        for variable in set(range(len(low))) - set(levels):
-            column, found = source.column(variable), false.get(variable, FalseValues())
-            limits = wild_cell_limits(column[np.isfinite(column) & ~found.mask(column)], len(low))
-            if limits is not None:
-                false[variable] = FalseValues(found.repeated, *limits)
-    notes += [told(source, variable, found) for variable, found in sorted(false.items())]
-    return replace(coding, levels=levels, false_values=false)
+    if not (low.isnan().any() or codes.keys() & levels.keys()) and _are_outliers(codes, source):
+        codes = {}  # their few rows are set aside, and the table stays complete
+    notes += [_told(source, variable, found) for variable, found in sorted(codes.items())]
+    return replace(coding, levels=levels, missing_codes=codes)
 
 
-def _few_and_wild(column: NDArray[np.float64], false: FalseValues, variables: int) -> bool:
-    wrong, limits = false.mask(column), wild_cell_limits(column, variables)
-    if limits is None or wrong.sum() >= LEAST_WILD_CELLS:
+def _are_outliers(codes: dict[int, MissingCodes], source: Source) -> bool:
+    """Whether the screen for slips will find them: they fill one column's farthest cells."""
+    if len(codes) != 1:
         return False
-    return bool(FalseValues((), *limits).mask(column)[wrong].all())
-
-
-def _explained(wild: NDArray[np.bool_], source: Source, variable: int) -> bool:
-    others = source.columns(torch.device("cpu")).numpy()
-    others = np.nan_to_num(others - np.nanmean(others, 1, keepdims=True))
-    centred = wild - wild.mean()
-    with np.errstate(all="ignore"):
-        correlations = others @ centred / np.linalg.norm(others, axis=1) / np.linalg.norm(centred)
-    return bool((np.abs(np.delete(correlations, variable)) > _EXPLAINED_CORRELATION).any())
-
-
-def told(source: Source, variable: int, false: FalseValues) -> str:
+    ((variable, found),) = codes.items()
     column = source.column(variable)
-    wrong = column[false.mask(column)]
-    values = listing([f"{value:g}" for value in np.unique(wrong)], 3).replace("'", "")
-    cells = f"{len(wrong):,} cell{'s' * (len(wrong) > 1)}"
-    return f"In {source.names[variable]!r}, took {values} ({cells}) for gaps."
+    return all_outliers(column, found.mask(column), len(source.names))
+
+
+def _told(source: Source, variable: int, codes: MissingCodes) -> str:
+    values = listing([f"{value:g}" for value in sorted(codes.values)], 3).replace("'", "")
+    cells = codes.mask(source.column(variable)).sum()
+    return f"In {source.names[variable]!r}, took {values} ({cells:,} cells) for gaps."

@@ -16,8 +16,8 @@ from torchlingam.errors import AssumptionWarning, listing
 from torchlingam.ops.contrasts import GAUSSIAN_ENTROPY
 from torchlingam.table.categories import levels_of_numbers
 from torchlingam.table.convert import Source
-from torchlingam.table.missing_codes import LEAST_WILD_CELLS, false_values, suspects
-from torchlingam.table.outliers import column_tails
+from torchlingam.table.missing_codes import irregular_columns, missing_codes
+from torchlingam.table.outliers import LEAST_CLUSTER, column_tails
 
 _PACKAGE = str(Path(__file__).parents[1] / "_")[:-1]
 
@@ -54,17 +54,17 @@ def warn_of_columns(columns: Tensor, low: Tensor, high: Tensor, source: Source) 
     if not source.may_have_gaps and len(source.values) > 0:
         _warn_of_values(columns, low, high, source)
     if not source.levels:
-        _warn_of_wild_cells(columns, high.maximum(-low), source)
+        _warn_of_outliers(columns, high.maximum(-low), source)
 
 
 def _warn_of_values(columns: Tensor, low: Tensor, high: Tensor, source: Source) -> None:
     discrete = []
-    for variable in suspects(columns.T, low, high):
+    for variable in irregular_columns(columns.T, low, high):
         values = source.column(variable)
         if levels_of_numbers(values) is not None:
             discrete.append(source.names[variable])
-        repeated = false_values(values).repeated
-        if np.isin(values, repeated).sum() >= LEAST_WILD_CELLS:
+        repeated = missing_codes(values).values
+        if np.isin(values, repeated).sum() >= LEAST_CLUSTER:
             warn(
                 f"Column {source.names[variable]!r} holds {repeated[0]:g} in "
                 f"{(values == repeated[0]).sum():,} rows, which looks like a stand-in for a gap. "
@@ -77,17 +77,25 @@ def _warn_of_values(columns: Tensor, low: Tensor, high: Tensor, source: Source) 
         )
 
 
-def _warn_of_wild_cells(columns: Tensor, reach: Tensor, source: Source) -> None:
+def _warn_of_outliers(columns: Tensor, reach: Tensor, source: Source) -> None:
     tails = column_tails(columns, reach)
-    if tails is None or len(flagged := ((tails.wild > 0) | tails.no_variance).nonzero()[:, 0]) == 0:
+    if (
+        tails is None
+        or len(flagged := ((tails.outliers > 0) | tails.no_variance).nonzero()[:, 0]) == 0
+    ):
         return
     worst = flagged[tails.largest[flagged, 0].argmax()]
     variable = int(tails.variables[worst])
-    cell = source.cell(variable, int(columns[variable].abs().argmax()))
+    # With gaps, `columns` holds several completed copies.
+    cell = source.cell(variable, int(columns[variable].abs().argmax()) % len(source.values))
     also = [source.names[i] for i in tails.variables[flagged].tolist() if i != variable]
     warn(
         f"The value in {cell} is {float(tails.largest[worst, 0]):.0f} standard deviations out, "
-        + ("far from the rest of its column" if tails.wild[worst] else "in an extremely heavy tail")
+        + (
+            "far from the rest of its column"
+            if tails.outliers[worst]
+            else "in an extremely heavy tail"
+        )
         + (f"; so are values in {listing(also)}" if also else "")
         + ". One wild value can reverse edges: check it, and correct or drop it if it is wrong."
     )

@@ -15,7 +15,7 @@ from torchlingam.errors import DataError, listing
 from torchlingam.table.categories import coded
 from torchlingam.table.convert import Levels, Source, TableLike, as_frame, read_source
 from torchlingam.table.grouping import Grouping
-from torchlingam.table.missing_codes import FalseValues
+from torchlingam.table.missing_codes import MissingCodes
 from torchlingam.variables import Variables, label_from_json, label_to_json
 
 
@@ -25,7 +25,7 @@ class Coding:
     labelled: bool
     may_have_gaps: bool = False
     levels: Mapping[int, Levels] = field(default_factory=dict)
-    false_values: Mapping[int, FalseValues] = field(default_factory=dict)
+    missing_codes: Mapping[int, MissingCodes] = field(default_factory=dict)
     grouping: Grouping | None = None
     set_in: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
     notes: tuple[str, ...] = ()  # on what it leaves out or changes
@@ -43,7 +43,7 @@ class Coding:
         rows = len(source.values)
         return replace(
             source,
-            values=self.without_false_values(source.values),
+            values=self.without_codes(source.values),
             names=names,
             labels=self.variables.labels,
             may_have_gaps=self.may_have_gaps,
@@ -75,15 +75,15 @@ class Coding:
                 frame.isetitem(variable, coded(frame.iloc[:, variable], levels, name))
         return frame
 
-    def without_false_values(self, values: NDArray[Any] | Tensor) -> NDArray[Any] | Tensor:
-        if not self.false_values:
+    def without_codes(self, values: NDArray[Any] | Tensor) -> NDArray[Any] | Tensor:
+        if not self.missing_codes:
             return values
         values = (
             values.to(torch.float64, copy=True) if torch.is_tensor(values) else values.astype(float)
         )
-        for variable, false in self.false_values.items():
+        for variable, codes in self.missing_codes.items():
             column = values[:, variable]
-            wrong = false.mask(column.cpu().numpy() if isinstance(column, Tensor) else column)
+            wrong = codes.mask(column.cpu().numpy() if isinstance(column, Tensor) else column)
             column[np.flatnonzero(wrong).tolist()] = math.nan
         return values
 
@@ -111,7 +111,7 @@ class Coding:
     ) -> pd.DataFrame:
         """Numbers as the labels that they stand for, and the cells of `frame` where the `same`."""
         original = self.own_columns(frame)
-        for variable in {*self.levels, *self.false_values}:
+        for variable in {*self.levels, *self.missing_codes}:
             new, old = changed.iloc[:, variable], original.iloc[:, variable]
             if (levels := self.levels.get(variable)) and levels.codes is not None:
                 new = new.map(dict(zip(levels.values, levels.labels(), strict=True)))
@@ -134,7 +134,7 @@ class Coding:
             "labelled": self.labelled,
             "may_have_gaps": self.may_have_gaps,
             "levels": {v: [*lv[:2], pairs(lv.codes)] for v, lv in self.levels.items()},
-            "false_values": self.false_values,
+            "false_values": self.missing_codes,
             "groups": grouping and [list(map(label_to_json, grouping.labels)), grouping.column],
         }
 
@@ -146,11 +146,13 @@ class Coding:
             )
             for v, (values, nominal, pairs) in saved["levels"].items()
         }
-        false = {int(v): FalseValues(tuple(f[0]), *f[1:]) for v, f in saved["false_values"].items()}
+        codes = {
+            int(v): MissingCodes(tuple(f[0]), *f[1:]) for v, f in saved["false_values"].items()
+        }
         groups = saved["groups"]
         grouping = groups and Grouping(tuple(map(label_from_json, groups[0])), groups[1])
         variables = Variables.from_json(saved["labels"])
-        return cls(variables, saved["labelled"], saved["may_have_gaps"], levels, false, grouping)
+        return cls(variables, saved["labelled"], saved["may_have_gaps"], levels, codes, grouping)
 
 
 def _holds_numbers(data: TableLike) -> bool:

@@ -1,12 +1,11 @@
 """The input gate: every estimator's data pass through `checked_table`."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
-import pandas as pd
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -18,7 +17,7 @@ from torchlingam.regression.factor import (
     standardise_,
     triangulate,
 )
-from torchlingam.rows import Rows
+from torchlingam.rows import Rows, Slip
 from torchlingam.search.families import Sample
 from torchlingam.table.canonical import column_order, row_order
 from torchlingam.table.coding import Coding
@@ -42,12 +41,7 @@ _TAKES_GAPS = (
 _BYTES_PER_CELL = 8 + 8 + 4
 _BYTES_PER_PAIR = 8 * 8
 
-# From the columns and their factor to a mask of wild rows.
-Screen = Callable[[Tensor, Factored], Tensor]
-_SCREENING_PASSES = 3
-# More rows than this are a part of the population, not slips.
-_MOST_WILD_SHARE = 0.05
-_LEAST_KEPT_SPREAD = 1e-4
+LEAST_KEPT_SPREAD = 1e-4
 _COMPLETIONS = 10
 
 
@@ -64,7 +58,8 @@ class Table:
     source: Source
     device: Device  # as the user asked for it
     row_set: Rows  # if they are spread, `columns` has only this process's
-    screens: tuple[Screen, ...] = ()  # what set rows aside
+    unscreened: "Table | None" = None  # if rows that are held were set aside
+    bounds: Mapping[int, tuple[float, float]] = field(default_factory=dict)  # see `winsorised`
     learned: Coding | None = None
     notes: tuple[str, ...] = ()  # on what the reading left out or changed
     gaps: Imputation | None = None  # then `columns` holds several completed copies, side by side
@@ -203,31 +198,32 @@ class Table:
             return self.source
         return replace(self.source, values=self.in_units().T)
 
-    def screened(self, screen: Screen) -> "Table":
-        """Less the rows that `screen` finds. Several passes, as one wild row can hide another."""
-        table, whole = self, self.rows + len(self.row_set.excluded)
-        for _ in range(_SCREENING_PASSES):
-            wild = screen(table.columns, table.factored).nonzero()[:, 0].cpu().numpy()
-            if not 0 < len(wild) <= max(1, _MOST_WILD_SHARE * whole) - len(table.row_set.excluded):
-                break
-            try:
-                table = table._without(wild)
-            except DataError:  # those rows hold all of some column's variation
-                break
-        return replace(table, screens=(*self.screens, screen))
-
-    def _without(self, wild: NDArray[np.int64]) -> "Table":
-        kept = np.delete(np.arange(self.rows), wild)
-        # Beside a wild enough cell, standardising has left the others too few digits.
-        precise = self.columns.is_cpu or self.columns[:, kept].std(-1).min() > _LEAST_KEPT_SPREAD
+    def without(self, rows: NDArray[np.int64], slips: list[Slip]) -> "Table":
+        """Less the `rows` that hold these slips."""
+        if len(rows) == 0:
+            return self
+        kept = np.delete(np.arange(self.rows), rows)
+        # Beside a far enough cell, standardising has left the others too few digits.
+        precise = self.columns.is_cpu or self.columns[:, kept].std(-1).min() > LEAST_KEPT_SPREAD
         source = (self.source_on_device() if precise else self.source).take(kept)
-        labels = self.row_set.excluded + pd.Index(self.source.row_labels)[wild].tolist()
-        positions = kept if self.row_set.positions is None else self.row_set.positions[kept]
         table = checked_table(source, self.columns.device, wide=True)
-        rows = Rows(len(kept), positions, labels)
         return replace(
-            table, device=self.device, row_set=rows, learned=self.learned, notes=self.notes
+            table,
+            device=self.device,
+            row_set=Rows(len(kept), kept, slips),
+            unscreened=self,
+            learned=self.learned,
+            notes=self.notes,
         )
+
+    def winsorised(self) -> "Table":
+        """For a search, whose least squares would follow a few real outliers and miss the rest."""
+        if not self.bounds:
+            return self
+        values = self.source.columns(self.columns.device)
+        for variable, (low, high) in self.bounds.items():
+            values[variable].clamp_(low, high)
+        return checked_table(replace(self.source, values=values.T), self.columns.device, wide=True)
 
     def emptied(self) -> "Table":
         """With no rows, for a fitted estimator to keep."""
@@ -239,6 +235,7 @@ class Table:
             factored=Factored(nothing),
             source=self.source.emptied(),
             row_set=Rows(0),
+            unscreened=None,
             gaps=None,
             draw=None,
             **small,

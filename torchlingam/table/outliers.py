@@ -1,7 +1,7 @@
 """Values and rows that stand apart from their own tail, heavy as that may be.
 
 In a power-law tail the gaps k log(x_k / x_k+1) between the ranked values are independent
-exponentials whose mean is the reciprocal of the tail index (Renyi). A wild value shows as one gap
+exponentials whose mean is the reciprocal of the tail index (Renyi). An outlier shows as one gap
 far larger than the others.
 """
 
@@ -15,24 +15,32 @@ from torch import Tensor
 
 from torchlingam.ops.blocks import block_size
 from torchlingam.regression.factor import Factored, inverse, lower_product
+from torchlingam.table.categories import MOST_NUMERIC_LEVELS
 
-_WILD_DEVIATIONS = 6.0
+_OUTLIER_DEVIATIONS = 6.0
 _TAIL_LENGTH = 50
 _PEAK_BLOCK = 64
 _CELL_LEVEL = 1e-3
 
-# Setting aside a sound row costs next to nothing, and keeping a wild one can reverse edges.
+# Looking into a sound row costs next to nothing, and missing a slip can reverse edges.
 _ROW_LEVEL = 0.02
 _ROW_RATIO = 1.5
 _LEAST_EXCESS_LEVERAGE = 0.05
 # Past the tenth, no tail leaves a gap like this by chance.
 _CLUSTER_RATIO = 3.0
 
+# Up to a tenth of a column's cells are a cluster, if they lie three times the rest's range away.
+LEAST_CLUSTER, _MOST_CLUSTER_SHARE, _CLUSTER_GAP_IN_RANGES = 11, 0.1, 3.0
+# The rare events of a sparse variable come in all sizes, down to nothing. A cluster keeps away.
+_LEAST_NEAREST = 0.3
+# In standard deviations. A Laplace column's mean deviation is 0.71, and a cluster lowers it.
+_CLUSTER_DEVIATION = 0.68
+
 
 class Tails(NamedTuple):
     variables: Tensor  # those that reach far enough to be looked at
     largest: Tensor  # their largest magnitudes, falling
-    wild: Tensor  # how many of those stand apart
+    outliers: Tensor  # how many of those stand apart
     no_variance: Tensor
 
 
@@ -40,55 +48,77 @@ def column_tails(columns: Tensor, reach: Tensor, among: int | None = None) -> Ta
     """`reach` is each standardised column's largest magnitude, `among` so many variables."""
     variables, rows = among or len(columns), columns.shape[1]
     length = min(_TAIL_LENGTH, rows // 3)
-    limit = min(_WILD_DEVIATIONS, 0.8 * math.sqrt(rows))
+    limit = min(_OUTLIER_DEVIATIONS, 0.8 * math.sqrt(rows))
     suspects = (reach > limit).nonzero()[:, 0]
     if length < 5 or len(suspects) == 0:
         return None
     groups = suspects.split(block_size(columns.device, rows, on_cpu=1 << 16))
     tail = torch.cat([_largest(columns[group].abs_(), length + 1) for group in groups])
-    wild, usual_gap = _apart(tail, limit, 2, _CELL_LEVEL / variables)
+    outliers, usual_gap = _apart(tail, limit, 2, _CELL_LEVEL / variables)
     # Sparse columns end in ties, whose gaps are all zero; a tail with no variance has none.
     no_variance = (usual_gap > 0.5 + 1.5 / math.sqrt(length)) & (rows >= 10 * length)
-    return Tails(suspects, tail, wild, no_variance)
+    return Tails(suspects, tail, outliers, no_variance)
 
 
-def rows_with_wild_cells(columns: Tensor, factored: Factored) -> Tensor:
-    """A mask of the rows that hold a value far apart from the rest of its column."""
-    wild = torch.zeros(columns.shape[1], dtype=torch.bool, device=columns.device)
-    reach = columns.amax(-1).maximum(-columns.amin(-1))
-    if (tails := column_tails(columns, reach)) is not None:
-        for variable, count in zip(tails.variables.tolist(), tails.wild.tolist(), strict=True):
+def outlying_cells(columns: Tensor) -> Tensor:
+    """A mask of the rows that hold a value far apart from the rest of its standardised column."""
+    low, high = columns.amin(-1), columns.amax(-1)
+    found = torch.zeros(columns.shape[1], dtype=torch.bool, device=columns.device)
+    for variable, (least, most) in cluster_limits(columns).items():
+        found |= (columns[variable] < least) | (columns[variable] > most)
+    if (tails := column_tails(columns, high.maximum(-low))) is not None:
+        for variable, count in zip(tails.variables.tolist(), tails.outliers.tolist(), strict=True):
             if count > 0:
-                wild.index_fill_(0, columns[variable].abs().topk(count).indices, True)
-    return wild
+                found.index_fill_(0, columns[variable].abs().topk(count).indices, True)
+    return found
 
 
-def wild_cell_limits(values: NDArray[np.float64], variables: int) -> tuple[float, float] | None:
-    """What cuts off the values that stand apart from one column of a table, if any do."""
-    if len(values) < 2 or not (spread := values.std()) > 0:
-        return None
-    column = torch.from_numpy((values - values.mean()) / spread)[None]
-    tails = column_tails(column, column.abs().amax(-1), variables)
-    if tails is None or not (count := int(tails.wild[0])):
-        return None
-    reach = float(tails.largest[0, count - 1 : count + 1].mean()) * spread
-    return float(values.mean() - reach), float(values.mean() + reach)
+def cluster_limits(columns: Tensor) -> dict[int, tuple[float, float]]:
+    """What cuts off a cluster of outliers, too many for a tail, in each column that has one."""
+    limits = {}
+    deviations = torch.linalg.vector_norm(columns, 1, -1) / columns.shape[1]
+    for variable in (deviations < _CLUSTER_DEVIATION).nonzero()[:, 0].tolist():
+        ranked = np.sort(columns[variable].cpu().numpy())
+        outer = int(_MOST_CLUSTER_SHARE * len(ranked))
+        bulk, grown = None, (ranked[outer], ranked[-1 - outer])
+        while grown != bulk:  # until a wide gap stops it
+            bulk, reach = grown, _CLUSTER_GAP_IN_RANGES * (grown[1] - grown[0])
+            within = ranked[(ranked >= bulk[0] - reach) & (ranked <= bulk[1] + reach)]
+            grown = within[0], within[-1]
+        distances = np.maximum(grown[0] - ranked, ranked - grown[1])
+        distances = distances[distances > 0]
+        many = len(distances) >= LEAST_CLUSTER and len(np.unique(within)) > MOST_NUMERIC_LEVELS
+        if many and distances.min() > _LEAST_NEAREST * np.median(distances):
+            limits[variable] = float(grown[0] - reach), float(grown[1] + reach)
+    return limits
 
 
-def rows_off_the_model(columns: Tensor, factored: Factored) -> Tensor:
+def all_outliers(column: NDArray[np.float64], marked: NDArray[np.bool_], variables: int) -> bool:
+    """Whether the `marked` cells stand apart from one column of a table, and are no cluster."""
+    standard = torch.from_numpy((column - column.mean()) / column.std())[None]
+    tails = column_tails(standard, standard.abs().amax(-1), variables)
+    if tails is None or not (count := int(tails.outliers[0])):
+        return False
+    return bool(standard[0, torch.from_numpy(marked)].abs().min() >= tails.largest[0, count - 1])
+
+
+def outlying_leverages(columns: Tensor, factored: Factored) -> Tensor:
     """A mask of the rows whose leverage is isolated, and high enough to move a fit.
 
     A wrong cell breaks its variable's equation, so whitening sets it much further out.
     """
     variables, rows = columns.shape
-    wild = torch.zeros(rows, dtype=torch.bool, device=columns.device)
+    found = torch.zeros(rows, dtype=torch.bool, device=columns.device)
     if rows >= max(2 * variables, 15):
         whitening = whitening_of(factored)
         blocks = columns.split(block_size(columns.device, variables, on_cpu=1 << 21), 1)
-        leverage = torch.cat([whitened_squares(whitening, block) for block in blocks]) / rows
-        top, places = leverage.topk(min(_TAIL_LENGTH, rows // 3) + 1)
-        wild[places[: isolated(top, variables, rows)]] = True
-    return wild
+        leverage = torch.cat([whitened_squares(whitening, block) for block in blocks])
+        complete = int((~leverage.isnan()).sum())
+        top, places = (leverage.nan_to_num_(0) / complete).topk(
+            min(_TAIL_LENGTH, complete // 3) + 1
+        )
+        found[places[: isolated(top, variables, complete) if len(top) > 5 else 0]] = True
+    return found
 
 
 def whitening_of(factored: Factored) -> Tensor:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -24,12 +24,18 @@ from torchlingam.table.sampling import RowKeys
 
 # Opens a progress bar for a pass over so many rows, and gives the function that moves it.
 Bar = Callable[[int | None], AbstractContextManager[Callable[[int], object]]]
+# From (rows, columns) to a mask of some rows.
+RowTest = Callable[[Tensor], Tensor]
 
 _CPU_BLOCK_CELLS, _LEAST_BLOCK_ROWS = 1 << 18, 2048
 
 
 def no_bar(rows: int | None) -> AbstractContextManager[Callable[[int], object]]:
     return nullcontext(lambda count: None)
+
+
+class _TextFound(DataError):
+    """A column that held numbers so far does not, so the pass must start again."""
 
 
 class Block(NamedTuple):
@@ -42,12 +48,21 @@ class Block(NamedTuple):
         part, places = self.part, rows + self.offset
         return part.iloc[places] if isinstance(part, pd.DataFrame) else part[places]
 
+    def labels(self, rows: NDArray[np.int64]) -> list[Any]:
+        labelled = isinstance(self.part, pd.DataFrame)
+        return list(
+            (self.part.index[rows + self.offset] if labelled else rows + self.start).tolist()
+        )
+
 
 class Moments(NamedTuple):
     rows: int
     mean: Tensor
     scale: Tensor
     gram: Tensor | None  # the correlations' lower triangle; None if a value is missing or constant
+
+    def columns_of(self, values: Tensor) -> Tensor:
+        return ((values - self.mean) / self.scale).T
 
 
 @dataclass
@@ -58,7 +73,7 @@ class Passes:
     device: Device
     bar: Bar = no_bar
     spread: Rows = field(default_factory=lambda: Rows(0))
-    set_aside: list[Callable[[Tensor], Tensor]] = field(default_factory=list)
+    set_aside: list[RowTest] = field(default_factory=list)
     head: Any = None  # the first part, with no rows
     numbers: Source | None = None  # its numeric columns
     total: int | None = None
@@ -81,13 +96,17 @@ class Passes:
                     f"{type(given).__name__} with {part.shape[1]}, and the first has "
                     f"{self.head.shape[1]}."
                 )
+            if frame is not None and (texts := self._new_texts(part)):
+                self.head, self.numbers = self.head.astype(dict.fromkeys(texts, object)), None
+                raise _TextFound(f"Chunk {number} has text in {listing(list(map(str, texts)))}.")
             source = read_source(self._numeric(part))
             self.numbers = self.numbers or source.emptied()
             values = source.values
             if not isinstance(self.data, Chunked):
                 place = resolve_device(self.device, source)
-                # The rows cross the bus once.
-                self._held = [(part, values if place.type == "cpu" else _tensor(values).to(place))]
+                # The rows cross the bus once, unless they are on disk and may not fit there.
+                stays = place.type == "cpu" or isinstance(given, np.memmap)
+                self._held = [(part, values if stays else _tensor(values).to(place))]
                 yield from self._held
             else:
                 yield part, values
@@ -101,6 +120,11 @@ class Passes:
                 f"has {listing(sorted(map(str, unmatched)))}."
             )
         return frame[self.head.columns]
+
+    def _new_texts(self, part: pd.DataFrame) -> list[Any]:
+        """pandas gives a text column as floats in a part where it is empty."""
+        kinds = zip(part.columns, self.head.dtypes, part.dtypes, strict=True)
+        return [name for name, first, own in kinds if first.kind in "biuf" and own.kind == "O"]
 
     def _numeric(self, part: Any) -> Any:
         if not isinstance(part, pd.DataFrame):
@@ -131,6 +155,11 @@ class Passes:
         self.total = start
 
     def moments(self) -> Moments:
+        while True:
+            with suppress(_TextFound):
+                return self._moments()
+
+    def _moments(self) -> Moments:
         sums: list[Tensor] = []
         rows, has_gaps = 0, False
         for block, kept in self.blocks():

@@ -1,9 +1,10 @@
 """A tall table as the factor of all its rows, and a sample of them.
 
 Parents and weights need only the factor, and most arrows only a few thousand rows. So the table is
-read in blocks, twice unless it has wild rows or arrows in doubt, and is never held whole.
+read in blocks, twice unless it has outliers or arrows in doubt, and is never held whole.
 """
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,14 +17,15 @@ import torch
 from torch import Tensor
 
 from torchlingam.regression.factor import Factored, from_gram, from_rows, triangulate
-from torchlingam.rows import Rows
+from torchlingam.rows import Rows, Slip
 from torchlingam.table.coding import Coding
 from torchlingam.table.collinearity import check_not_collinear
 from torchlingam.table.convert import Source, TableLike
 from torchlingam.table.gate import Table, checked_table
-from torchlingam.table.outliers import isolated, whitened_squares, whitening_of
-from torchlingam.table.passes import Moments, Passes
+from torchlingam.table.outliers import cluster_limits, isolated, whitened_squares, whitening_of
+from torchlingam.table.passes import Moments, Passes, RowTest
 from torchlingam.table.rounding import check_no_rounded_copies
+from torchlingam.table.screen import Doubt, Ordinary, rows_differ, screened
 
 # From some rows to their coding, and the rows so read.
 Reader = Callable[[TableLike], tuple[Coding, Source]]
@@ -34,7 +36,7 @@ _SAMPLE_ROWS = 10_000
 MOST_HELD_CELLS = 1 << 23
 # Each small piece of a sample keeps the heap from reusing the room of the block that it came from.
 _LOOSE_PIECES = 64
-_MOST_WILD_ROWS, _SCREENING_PASSES = 1000, 3
+_MOST_ISOLATED_ROWS, _SCREENING_PASSES = 1000, 3
 
 
 def is_tall(rows: int, variables: int) -> bool:
@@ -45,35 +47,44 @@ class _Scan(NamedTuple):
     raw: Any  # the sample, as the user's own rows
     columns: Tensor  # and standardised
     leverages: Tensor  # the highest, falling
-    labels: list[Any]  # of their rows
 
 
-def tall_table(passes: Passes, read: Reader, rows: int = _SAMPLE_ROWS) -> Table:
-    """With a sample of about so many `rows`. Wild ones are set aside."""
-    moments, excluded = passes.moments(), list[Any]()
+def tall_table(
+    passes: Passes, read: Reader, doubted: Doubt | None, rows: int = _SAMPLE_ROWS
+) -> Table:
+    """With a sample of about so many `rows`, and less those of the slips that are `doubted`."""
+    moments, slips = passes.moments(), list[Slip]()
     variables = passes.head.shape[1]
     if (
         not is_tall(moments.rows, variables)
         or moments.gram is None
         or variables != len(moments.mean)
     ):
-        return _held(passes, moments, read)
+        return _held(passes, moments, read, doubted)
     for attempt in range(_SCREENING_PASSES + 1):
         factored = _factored(passes, moments)
-        usable = bool(factored.factor.diagonal().abs().min() > 0)
-        whitening = whitening_of(factored) if usable and attempt < _SCREENING_PASSES else None
+        usable = doubted is not None and bool(factored.factor.diagonal().abs().min() > 0)
+        whitening = whitening_of(factored) if usable else None
         scan = _scan(passes, moments, rows / moments.rows, whitening)
         coding, source = read(scan.raw)
-        if attempt == 0 and (coding.levels or coding.false_values or coding.grouping):
-            return _held(passes, moments, read)
-        if whitening is None or not (wild := isolated(scan.leverages, variables, moments.rows)):
+        if attempt == 0 and (coding.levels or coding.missing_codes or coding.grouping):
+            return _held(passes, moments, read, doubted)
+        if whitening is None or attempt == _SCREENING_PASSES:
             break
-        limit = float(scan.leverages[wild - 1 : wild + 1].prod().sqrt()) * moments.rows
-        passes.set_aside.append(partial(_beyond, moments, whitening, limit))
+        if (outlying := _outlying(scan, moments, whitening)) is None:
+            break
+        passes.set_aside.append(outlying)
         if (cleaned := passes.moments()).gram is None:  # they hold all of some column's variation
             passes.set_aside.pop()
             break
-        moments, excluded = cleaned, excluded + scan.labels[:wild]
+        moments = cleaned
+    if passes.set_aside and doubted is not None:
+        limit = float(scan.leverages[0]) * moments.rows if whitening is not None else 0
+        ordinary = Ordinary(scan.columns.abs().amax(-1), whitening, limit)
+        slips = _keep_all_but_slips(passes, moments, ordinary, source, doubted)
+        moments = passes.moments()
+        factored, scan = _factored(passes, moments), _scan(passes, moments, rows / moments.rows)
+        coding, source = read(scan.raw)
 
     offsets = moments.mean / moments.scale
     check_not_collinear(
@@ -90,13 +101,60 @@ def tall_table(passes: Passes, read: Reader, rows: int = _SAMPLE_ROWS) -> Table:
         columns.amax(-1),
         source,
         passes.device,
-        Rows(moments.rows, excluded=excluded),
+        Rows(moments.rows, slips=slips),
         learned=coding,
         draw=partial(_draw, passes, moments),
     )
 
 
-def _held(passes: Passes, moments: Moments, read: Reader) -> Table:
+def _outlying(scan: _Scan, moments: Moments, whitening: Tensor) -> RowTest | None:
+    """What finds the rows that stand apart, if there are any."""
+    if limits := cluster_limits(scan.columns):
+        which = list(limits)
+        low, high = moments.mean.new_tensor(list(limits.values())).T * moments.scale[which]
+        low, high = low + moments.mean[which], high + moments.mean[which]
+        return lambda values: ((values[:, which] < low) | (values[:, which] > high)).any(1)
+    if not (count := isolated(scan.leverages, len(whitening), moments.rows)):
+        return None
+    limit = float(scan.leverages[count - 1 : count + 1].prod().sqrt()) * moments.rows
+    return lambda values: whitened_squares(whitening, moments.columns_of(values)) > limit
+
+
+def _keep_all_but_slips(
+    passes: Passes, moments: Moments, ordinary: Ordinary, sample: Source, doubted: Doubt
+) -> list[Slip]:
+    """Of the rows that are set aside so far. `moments` and `sample` are of the others."""
+    parts, labels = [], []
+    for block, kept in passes.blocks():
+        assert kept is not None
+        parts.append(block.values[~kept])
+        labels += block.labels((~kept).nonzero()[:, 0].cpu().numpy())
+    values = passes.spread.joined(torch.cat(parts).T).T
+    labels = [label for some in passes.spread.collected(labels) for label in some]
+    blame, others = ordinary.blame(moments.columns_of(values)), sample.columns(values.device).T
+
+    def related(own: Tensor, variable: int) -> bool:
+        both = torch.cat([values[own], others])
+        marked = np.arange(len(both)) < len(both) - len(others)
+        return rows_differ(replace(sample, values=both), marked, variable)
+
+    cells = values.gather(1, blame.variable[:, None])[:, 0].tolist()
+    slips = list(map(Slip, labels, blame.variable.tolist(), cells, blame.far.any(0).tolist()))
+    chosen = blame.is_slip(blame.slipping(related))
+    chosen &= chosen.new_tensor([doubted(slip) for slip in slips])
+    # The sum of a row's cells, with unlike weights, tells it from any other outlier.
+    weights = torch.arange(2, values.shape[1] + 2).to(values).log() / moments.scale
+    outlying, marks = passes.set_aside, (values[chosen] * weights).sum(1)
+    passes.set_aside = [
+        lambda rows: (
+            torch.isin((rows.contiguous() * weights).sum(1), marks)
+            & torch.stack([test(rows) for test in outlying]).any(0)
+        )
+    ]
+    return list(itertools.compress(slips, chosen.tolist()))
+
+
+def _held(passes: Passes, moments: Moments, read: Reader, doubted: Doubt | None) -> Table:
     """An ordinary table, of all the rows if they are not too many."""
     most = max(MOST_HELD_CELLS // passes.head.shape[1], _LEAST_ROWS)
     whole = moments.rows <= most or not is_tall(moments.rows, passes.head.shape[1])
@@ -108,7 +166,7 @@ def _held(passes: Passes, moments: Moments, read: Reader) -> Table:
     coding, source = read(raw)
     table = checked_table(source, passes.device, wide=True)
     note = f"Read {table.rows:,} of the {moments.rows:,} rows, drawn at random."
-    return replace(table, learned=coding, notes=() if whole else (note,))
+    return screened(replace(table, learned=coding, notes=() if whole else (note,)), doubted)
 
 
 def _joined(parts: list[Any], passes: Passes) -> Any:
@@ -136,13 +194,8 @@ def _factored(passes: Passes, moments: Moments) -> Factored:
     return Factored(triangulate(passes.spread.joined(local)).contiguous())
 
 
-def _beyond(moments: Moments, whitening: Tensor, limit: float, values: Tensor) -> Tensor:
-    return whitened_squares(whitening, ((values - moments.mean) / moments.scale).T) > limit
-
-
-def _scan(passes: Passes, moments: Moments, share: float, whitening: Tensor | None) -> _Scan:
-    raw, keyed, labels = [], [], dict[int, Any]()
-    top = moments.mean.new_zeros(2, 0)
+def _scan(passes: Passes, moments: Moments, share: float, whitening: Tensor | None = None) -> _Scan:
+    raw, keyed, top = [], [], moments.mean.new_zeros(0)
     for count, (block, values, keys) in enumerate(passes.standardised(moments), 1):
         chosen = (keys < share).nonzero()[:, 0]
         raw.append(block.raw(chosen.cpu().numpy()))
@@ -152,25 +205,15 @@ def _scan(passes: Passes, moments: Moments, share: float, whitening: Tensor | No
                 pieces[-_LOOSE_PIECES:] = [_concatenated(pieces[-_LOOSE_PIECES:])]
         if whitening is not None:
             leverage = whitened_squares(whitening, values.T) / moments.rows
-            least = top[0, -1] if top.shape[1] > _MOST_WILD_ROWS else -1
-            high = (leverage > least).nonzero()[:, 0]
-            top = torch.cat([top, torch.stack([leverage[high], (high + block.start).double()])], 1)
-            top = top[:, top[0].topk(min(top.shape[1], _MOST_WILD_ROWS + 1)).indices]
-            if isinstance(block.part, pd.DataFrame):
-                places = top[1].long().cpu().numpy() - block.start
-                places = places[places >= 0]
-                labels.update(
-                    zip(places + block.start, block.part.index[places + block.offset], strict=True)
-                )
+            least = top[-1] if len(top) > _MOST_ISOLATED_ROWS else -1
+            top = _highest(torch.cat([top, leverage[leverage > least]]))
     rows = passes.spread.joined(torch.cat(keyed).T)
-    named = [labels.get(position, position) for position in top[1].long().tolist()]
-    named = [label for some in passes.spread.collected(named) for label in some]
-    top = passes.spread.joined(top)
-    falling = top[0].argsort(descending=True, stable=True)[: _MOST_WILD_ROWS + 1]
     columns = rows[1:, rows[0].argsort()].contiguous()
-    return _Scan(
-        _joined(raw, passes), columns, top[0, falling], [named[at] for at in falling.tolist()]
-    )
+    return _Scan(_joined(raw, passes), columns, _highest(passes.spread.joined(top)))
+
+
+def _highest(leverages: Tensor) -> Tensor:
+    return leverages.topk(min(len(leverages), _MOST_ISOLATED_ROWS + 1)).values
 
 
 def _draw(passes: Passes, moments: Moments, rows: int, order: list[int] | None) -> Tensor:
