@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from torchlingam.errors import DataError, check_count
-from torchlingam.reading.bookkeeping import idle_reason, value_counts
-from torchlingam.reading.derived import follows
 from torchlingam.reading.files import File
 from torchlingam.reading.gaps import complete_rows
 from torchlingam.reading.options import Options
 from torchlingam.reading.reader import Reader
 from torchlingam.reading.table import warn_of
+from torchlingam.table.bookkeeping import idle_reason, value_counts
+from torchlingam.table.derived import follows
 
 _HEAD_ROWS = 10_000
 

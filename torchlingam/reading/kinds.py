@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from torchlingam.errors import DataError
-from torchlingam.reading.bookkeeping import IDS, too_distinct
 from torchlingam.reading.cells import is_numeric, sample
 from torchlingam.reading.dates import Dates, is_clock, is_date
 from torchlingam.reading.labels import Labels
 from torchlingam.reading.numbers import Numbers, Numerals
 from torchlingam.reading.options import Options, Roles
 from torchlingam.reading.spelling import Amount, number_like
+from torchlingam.table.bookkeeping import IDS, too_distinct
 
 Kind = Numbers | Labels | Dates
 

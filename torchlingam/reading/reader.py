@@ -7,9 +7,7 @@ import numpy as np
 import pandas as pd
 
 from torchlingam.errors import DataError, listing
-from torchlingam.reading.bookkeeping import idle_reason, naming_reason, rises_evenly, value_counts
 from torchlingam.reading.dates import Dates
-from torchlingam.reading.derived import derived_columns
 from torchlingam.reading.files import File, open_cells
 from torchlingam.reading.footer import without_footer
 from torchlingam.reading.interventions import Targets
@@ -17,7 +15,9 @@ from torchlingam.reading.kinds import Kind, kind_of
 from torchlingam.reading.labels import Labels
 from torchlingam.reading.numbers import Numbers, Numerals
 from torchlingam.reading.options import MOST_NAMED, Options, Roles, option
+from torchlingam.table.bookkeeping import idle_reason, naming_reason, rises_evenly, value_counts
 from torchlingam.table.categories import case_notes
+from torchlingam.table.derived import derived_columns
 
 _MOST_SOURCES = 8
 
