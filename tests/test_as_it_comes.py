@@ -197,8 +197,7 @@ def test_other_estimators_name_what_they_cannot_take():
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda X: X.assign(b=np.nan), "no value in 'b'"),
-        (lambda X: X.assign(a=X.a[:1000], b=X.b[1000:]), "'a' and 'b' are hardly ever seen"),
+        (lambda X: X.assign(b=X.b[:1], c=np.nan)[["b", "c"]], "No column is left"),
         (
             lambda X: X.assign(a=X.a[:1000], b=X.b.replace(X.b[3], np.inf)),
             "infinite value is in column 'b', row 3",
@@ -250,7 +249,7 @@ def test_an_experiment_decides_a_gaussian_chain(seed):
     ("options", "message"),
     [
         ({"groups": "place"}, "not a column"),
-        ({"groups": [1, 2]}, "2 group labels for 1,200 rows"),
+        ({"groups": [1, 2]}, "groups has 2 values for 1,200 rows"),
         ({"groups": "dose"}, "1,200 groups"),
         ({"interventions": {"east": ["dose"]}}, "needs groups"),
         ({"groups": "site", "interventions": {"south": ["dose"]}}, "the group 'south'"),

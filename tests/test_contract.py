@@ -84,6 +84,9 @@ def test_ignores_units_offsets_and_order_and_torchs_state(estimator):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_bad_input_gets_the_same_error(estimator, data, message):
+    if estimator is tl.AutoLiNGAM and "row" not in message:
+        assert "Left out as" in estimator().fit(data).explanation_
+        return
     with pytest.raises(tl.DataError, match=message):
         estimator().fit(data)
 

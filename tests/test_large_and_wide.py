@@ -111,18 +111,10 @@ def test_bad_options_are_named(options, message):
         tl.HighDimDirectLiNGAM(**options).fit(datasets.sample_6().data)
 
 
-@pytest.mark.parametrize(
-    ("sample", "method"),
-    [
-        (datasets.sample_6(), "layered"),
-        (datasets.random_graph(210, 5000), "layered"),
-        (wide(0), "high-dimensional"),
-    ],
-)
-def test_auto_takes_any_shape(sample, method):
+@pytest.mark.parametrize("sample", [datasets.sample_6(), datasets.random_graph(210, 5000), wide(0)])
+def test_auto_takes_any_shape(sample):
     model = tl.AutoLiNGAM()
     assert f1(model, sample) > 0.8
-    assert model.method_ == method
     assert model.mechanisms_ == "linear"
 
 

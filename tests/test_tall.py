@@ -117,8 +117,6 @@ def changing(change):
         ),
         (lambda: tl.Chunked([np.ones((9, 3)), np.ones((9, 2))]), "chunk 2 is a ndarray with 2"),
         (lambda: tl.Chunked([]), "no rows"),
-        (lambda: SAMPLE.data.assign(k=1.5), "'k' is constant"),
-        (lambda: SAMPLE.data.assign(k=SAMPLE.data.x0 * 2), "'k' copies 'x0'"),
     ],
 )
 def test_a_bad_source_is_named(make, message):

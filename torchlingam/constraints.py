@@ -68,7 +68,7 @@ class Constraints:
 
     def renumbered(self, order: Sequence[int]) -> "Constraints":
         if not self:
-            return self
+            return self if len(order) == len(self.forbidden_edges) else Constraints.none(len(order))
         masks = (getattr(self, field.name) for field in fields(self))
         return Constraints(*(mask[np.ix_(order, order)] for mask in masks))
 

@@ -11,6 +11,10 @@ class DataError(ValueError):
     """The data cannot be fitted as they are. The message names the cause and the remedy."""
 
 
+class RedundantColumnError(DataError):
+    """A column copies or combines others."""
+
+
 class CellTypeError(DataError, TypeError):
     """A cell holds a list or the like. scikit-learn expects a TypeError for that."""
 

@@ -18,7 +18,7 @@ from torchlingam.graph.knowledge import read_knowledge
 from torchlingam.regression.factor import standardise_, triangular_factor
 from torchlingam.rows import Rows
 from torchlingam.search.group_scores import group_weights
-from torchlingam.table.as_it_comes import learn_coding
+from torchlingam.table.as_it_comes import Reading
 from torchlingam.table.assumptions import warn
 from torchlingam.table.canonical import seed_from
 from torchlingam.table.convert import Source, TableLike, read_source
@@ -85,7 +85,9 @@ def bootstrap_with_imputation(
     if cd_model is not None and prior_knowledge is not None:
         warn("prior_knowledge has no effect with a cd_model of your own.", UserWarning)
     read_source(X)  # the results are arrays of numbers, so text is refused
-    coding, source = learn_coding(X)
+    coding, source = Reading()(X)
+    if coding.given is not None:
+        raise DataError(" ".join([*coding.notes, "Drop such columns first."]))
     for note in coding.notes:
         warn(note)
     constraints, rows = read_knowledge(prior_knowledge, coding.variables), len(source.values)

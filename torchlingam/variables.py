@@ -13,9 +13,13 @@ Variable = Hashable
 
 
 class Variables:
-    """`labels` are the user's own, of any hashable type. `names` are the same as text."""
+    """`labels` are the user's own, of any hashable type. `names` are the same as text.
 
-    def __init__(self, labels: Iterable[Hashable]) -> None:
+    `columns` are their positions in an array of which some columns were left out.
+    """
+
+    def __init__(self, labels: Iterable[Hashable], columns: Sequence[int] | None = None) -> None:
+        self.columns = columns
         self.labels = [plain(label) for label in labels]
         self.names = [str(label) for label in self.labels]
         self._by_name: dict[Hashable, int] = {name: index for index, name in enumerate(self.names)}
@@ -40,6 +44,8 @@ class Variables:
     def index(self, variable: Any) -> int:
         """The position of a variable given by its label, its name or its position."""
         variable = plain(variable)
+        if type(variable) is int and self.columns is not None:
+            variable = f"x{variable}"
         found = None
         if isinstance(variable, Hashable):
             found = self._by_label.get(variable, self._by_name.get(variable))
@@ -77,7 +83,7 @@ def label_to_json(label: Any) -> Any:
     if type(label := plain(label)) is tuple:
         parts = [label_to_json(part) for part in label]
         return parts if str(label_from_json(parts)) == str(label) else str(label)
-    exact = isinstance(label, str | int) or (isinstance(label, float) and np.isfinite(label))
+    exact = isinstance(label, str | int | None) or (isinstance(label, float) and np.isfinite(label))
     return label if exact else str(label)
 
 

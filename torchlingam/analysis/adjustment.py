@@ -9,7 +9,8 @@ from torch import Tensor
 
 from torchlingam.regression.curves import LINE, Array, Curve, evaluate, marginals, spline_size
 from torchlingam.regression.factor import triangulate
-from torchlingam.search.families import Sample
+from torchlingam.regression.least_squares import LeastSquares
+from torchlingam.search.families import MOST_DISTINCT_GROUPS, Sample
 from torchlingam.table.gate import Table
 
 # In standard deviations. Several knots wide, so that one noisy stretch does not set a slope.
@@ -19,8 +20,6 @@ _ROWS_PER_COLUMN = 10
 _LEAST_GROUP_VARIANCE = 0.01
 # Each is a dense column for every predictor. The rest share their slopes.
 _MOST_GROUP_SLOPES = 32
-# Spline bases of different variables can overlap, where lines have passed the gate.
-_RIDGE = 1e-10
 
 
 class Estimates(NamedTuple):
@@ -42,11 +41,6 @@ def pooled(table: Table, estimate: Callable[[Table], Estimates]) -> Estimates:
     return Estimates(
         found.values, within + between, 1 / (1 / freedoms[0] + share**2 / (len(values) - 1))
     )
-
-
-def intercepts(sample: Sample) -> Tensor:
-    """One for each group."""
-    return torch.ones_like(sample.columns[:1]) if sample.groups is None else sample.indicators()
 
 
 def undisturbed(table: Table, variables: Collection[int]) -> Sample:
@@ -93,10 +87,14 @@ def adjusted_effects(
         ends, per = [columns[0] - _SLOPE_STEP, columns[0] + _SLOPE_STEP], 2 * _SLOPE_STEP * scale
     else:
         ends, per = [torch.full_like(columns[0], (v - mean) / scale) for v in values], 1
-    contrast = (design(ends[1]) - design(ends[0])).mean(-1) / per
-    predictors = torch.cat([design(columns[0]), others, intercepts(sample)])
-    ridge = _RIDGE * (curved or not table.is_plain)
-    found = robust_contrast(predictors, sample.columns[list(outcomes)], contrast, ridge)
+    change = design(ends[1]) - design(ends[0])
+    contrast = (
+        change if sample.weights is None else change * sample.weights / sample.weights.mean()
+    ).mean(-1) / per
+    predictors = torch.cat([design(columns[0]), others])
+    fit = LeastSquares(predictors, sample.columns[list(outcomes)], sample.groups, sample.weights)
+    estimates, variances = (part.cpu().numpy() for part in fit.contrast(contrast))
+    found = Estimates(estimates, variances, fit.freedom)
     if table.draw is not None and not curved:
         # The factor has all the rows, of which the sample shows only the spread.
         lower = triangulate(table.factor[[*adjusters, cause, *outcomes]])
@@ -112,7 +110,9 @@ def _groups_with_slopes(sample: Sample, columns: Tensor) -> Tensor:
 
     The largest is left out, since its slopes are the shared ones.
     """
-    indicators = sample.indicators()
+    if sample.groups is None or sample.groups.max() >= MOST_DISTINCT_GROUPS:
+        return columns[:0]
+    indicators = torch.nn.functional.one_hot(sample.groups).T.to(columns.dtype)
     sizes = indicators.sum(-1).clamp(min=1)
     variances = indicators @ columns[0].square() / sizes - (indicators @ columns[0] / sizes) ** 2
     able = sizes >= _ROWS_PER_COLUMN * len(columns)
@@ -131,25 +131,3 @@ def bases(columns: Tensor, nominal: Collection[int], rows: float) -> list[Curve]
         marginal.indicators() if at in nominal else marginal.spline(size) if rows else LINE
         for at, marginal in enumerate(marginals(columns, nominal))
     ]
-
-
-def robust_contrast(
-    predictors: Tensor, targets: Tensor, contrast: Tensor, ridge: float
-) -> Estimates:
-    """A weighted sum of the leading least-squares coefficients, for each target.
-
-    The variance is HC3 (MacKinnon and White, 1985), which allows for a spread that changes.
-    """
-    size, rows = predictors.shape
-    added = (
-        torch.eye(size, dtype=predictors.dtype, device=predictors.device) * (ridge * rows) ** 0.5
-    )
-    basis, triangle = torch.linalg.qr(torch.cat([predictors.T, added]))
-    basis, contrast = basis[:rows], torch.nn.functional.pad(contrast, (0, size - len(contrast)))
-    influence = basis @ torch.linalg.solve_triangular(triangle.T, contrast[:, None], upper=False)
-    residuals = targets - targets @ basis @ basis.T
-    left_out = residuals / (1 - basis.square().sum(-1)).clamp(min=1 / rows)
-    values, variances = targets @ influence, left_out.square_() @ influence.square()
-    return Estimates(
-        values[:, 0].cpu().numpy(), np.asarray(variances[:, 0].cpu()), max(rows - size, 1)
-    )

@@ -83,8 +83,10 @@ def along_paths(graph: CausalGraph) -> NDArray[np.float64]:
 
 def correlated_noise(table: Table, arrows: Edges, constraints: Constraints) -> list[list[int]]:
     """The pairs with correlated residuals, among those that no edge may join."""
-    barred = constraints.forbidden_edges
-    if not constraints or not (apart := np.triu(barred & barred.T)).any():
+    if not constraints:
+        return []
+    apart = np.triu(constraints.forbidden_edges & constraints.forbidden_edges.T)
+    if not (apart := apart if table.gaps is None else apart & ~table.gaps.never_together).any():
         return []
     parents = torch.from_numpy(arrows.kinds(len(apart)) != 0).to(table.factor.device)
     residuals = table.factor - parent_weights(table.factor, table.rows, parents) @ table.factor
@@ -156,7 +158,7 @@ def edge_summary(table: Table, graph: CausalGraph, confidence: float) -> pd.Data
     factor, scale = table.factor.cpu(), table.scale.cpu().numpy()
     for effect in np.flatnonzero(parents.any(1)):
         causes = np.flatnonzero(parents[effect])
-        if not table.is_plain:
+        if not table.is_plain or table.weights is not None:
             found = pooled(table, partial(slopes, child=effect, parents=causes.tolist()))
             weights[effect, causes], errors[effect, causes] = found.values, found.variances**0.5
             freedom[effect] = found.freedom

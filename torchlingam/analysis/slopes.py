@@ -4,13 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from torchlingam.analysis.adjustment import Estimates, bases, intercepts, undisturbed
-from torchlingam.ops.levels_loss import fit_levels
+from torchlingam.analysis.adjustment import Estimates, bases, undisturbed
 from torchlingam.regression.curves import evaluate
+from torchlingam.regression.least_squares import LeastSquares
+from torchlingam.search.families import Sample
 from torchlingam.table.gate import Table
 
-_RIDGE = 1e-11
+_TRACE, _MOST_STEPS = 0.1, 25
 
 
 def is_binary(table: Table, variable: int) -> bool:
@@ -23,23 +25,33 @@ def slopes(table: Table, child: int, parents: Sequence[int]) -> Estimates:
     columns, target = sample.columns[list(parents)], sample.columns[child]
     nominal = [at for at, parent in enumerate(parents) if sample.nominal.get(parent)]
     curves = bases(columns, nominal, 0)
-    design = torch.cat([evaluate(curves, columns), intercepts(sample)])
-    rows, freedom = len(target), max(len(target) - len(design), 1)
-    ridge = _RIDGE * rows * torch.eye(len(design), dtype=design.dtype, device=design.device)
+    design = evaluate(curves, columns)
     if is_binary(table, child):
-        contrasts = design.new_tensor([[0, 0], [0, 1]])
-        weights = fit_levels(design[None], len(design), (target > 0).long(), contrasts, 1)[1][
-            0, :, 0
-        ]
-        chances = (weights @ design).sigmoid()
-        variances = torch.linalg.inv(design * chances * (1 - chances) @ design.T + ridge).diagonal()
+        weights, variances, freedom = _log_odds(design, target > 0, sample)
     else:
-        inverse, target = torch.linalg.inv(design @ design.T + ridge), target * table.scale[child]
-        weights = inverse @ (design @ target)
-        variances = inverse.diagonal() * (target - weights @ design).square().sum() / freedom
+        fit = LeastSquares(design, target[None] * table.scale[child], sample.groups, sample.weights)
+        weights, variances, freedom = fit.slopes[0], fit.variances()[0], fit.freedom
     widths = np.array([len(curve.values) for curve in curves])
     first, units = widths.cumsum() - widths, 1 / table.scale[list(parents)].cpu().numpy()
     units[slice(None) if sample.nominal.get(child) else nominal] = np.nan
     return Estimates(
         weights.cpu().numpy()[first] * units, variances.cpu().numpy()[first] * units**2, freedom
     )
+
+
+def _log_odds(design: Tensor, events: Tensor, sample: Sample) -> tuple[Tensor, Tensor, float]:
+    """By reweighted least squares. A trace of the other outcome keeps a separated fit finite."""
+    target = events.to(design.dtype).lerp(design.new_tensor(0.5), _TRACE / len(events))
+    given = torch.ones_like(target) if sample.weights is None else sample.weights
+    logits = torch.zeros_like(target)
+    for _ in range(_MOST_STEPS):
+        chances = logits.sigmoid()
+        spread = (chances * (1 - chances)).clamp(min=1e-10)
+        working = logits + (target - chances) / spread
+        fit = LeastSquares(design, working[None], sample.groups, given * spread)
+        step = working - fit.residuals[0] - logits
+        logits = logits + step
+        if (step.square() * spread).max() < 1e-12:
+            break
+    variances = fit.inverse.diagonal() if sample.weights is None else fit.variances()[0]
+    return fit.slopes[0], variances, fit.freedom

@@ -12,7 +12,7 @@ from torchlingam.analysis.bootstrap_result import BootstrapResult
 from torchlingam.analysis.effects import upstream
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask
-from torchlingam.errors import check_option, listing
+from torchlingam.errors import RedundantColumnError, check_option, listing
 from torchlingam.estimators.base import CausalEstimator, Equations, Fit
 from torchlingam.estimators.default_equations import equations_with_features, selected_arrows
 from torchlingam.estimators.default_search import default_structure
@@ -26,11 +26,11 @@ from torchlingam.regression.rule import Rule
 from torchlingam.search.structure import Structure
 from torchlingam.search.weights import structure_weights
 from torchlingam.table.any_size import table_of_any_size
-from torchlingam.table.as_it_comes import learn_coding
+from torchlingam.table.as_it_comes import Reading
 from torchlingam.table.assumptions import warn
 from torchlingam.table.chunked import Chunked
 from torchlingam.table.coding import Coding
-from torchlingam.table.convert import Source, TableLike
+from torchlingam.table.convert import TableLike
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
 from torchlingam.table.screen import Doubt, any_slip, far_slip, screened
@@ -66,10 +66,6 @@ class AutoLiNGAM(LinearEstimator):
         What was done to the table, what was chosen, and why.
     excluded_rows_ : list
         The rows that were set aside: index labels for a DataFrame, and otherwise positions.
-    method_ : {"layered", "high-dimensional"}
-        The latter with under two rows a variable.
-    refined_ : bool
-        Always True.
     causal_order_, adjacency_matrix_, intercept_, graph_, feature_names_in_
         As for `DirectLiNGAM`. A curved edge's weight is its least-squares slope.
     """
@@ -103,7 +99,13 @@ class AutoLiNGAM(LinearEstimator):
 
     @full_precision
     def fit(
-        self, X: TableLike, y: Any = None, *, groups: Any = None, interventions: Any = None
+        self,
+        X: TableLike,
+        y: Any = None,
+        *,
+        groups: Any = None,
+        interventions: Any = None,
+        sample_weight: Any = None,
     ) -> Self:
         """Find the graph of X, a DataFrame, ndarray or Tensor of shape (rows, variables).
 
@@ -114,10 +116,13 @@ class AutoLiNGAM(LinearEstimator):
             slopes where those differ.
         interventions : dict, optional
             For a group, the variables that an experiment cut off from their causes there.
+        sample_weight : a column's name, or a number for each row, optional
+            How many of the population each row stands for. Only their ratios count.
         """
         self._check_options()
         groups = y if isinstance(y, str) and groups is None else groups
-        return self._fit_and_keep(self._read_as_it_comes(X, groups, interventions), X)
+        reading = Reading(self.categorical, groups, interventions, sample_weight, self.screen)
+        return self._fit_and_keep(self._read_as_it_comes(X, reading), X)
 
     @full_precision
     def bootstrap(
@@ -127,19 +132,21 @@ class AutoLiNGAM(LinearEstimator):
         *,
         groups: Any = None,
         interventions: Any = None,
+        sample_weight: Any = None,
         random_state: int | None = None,
         n_jobs: int | None = None,
     ) -> BootstrapResult:
-        """As for any estimator. A fitted model has its own `groups` and `interventions`."""
-        if groups is None and interventions is None:
+        """As for any estimator. A fitted model has its own groups, interventions and weights."""
+        if hasattr(self, "graph_") and groups is None and sample_weight is None:
             return super().bootstrap(X, n_sampling, random_state=random_state, n_jobs=n_jobs)
         self._check_options()
-        table = self._read_whole(X, self._coding(X, groups, interventions)[0])
+        reading = Reading(self.categorical, groups, interventions, sample_weight, self.screen)
+        table = self._read_as_it_comes(self._in_memory(X), reading, whole=True)
         return self._bootstrap(table, n_sampling, random_state, n_jobs)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
     def _check_options(self) -> None:
@@ -156,32 +163,32 @@ class AutoLiNGAM(LinearEstimator):
         criterion = "bic" if self.criterion == "auto" else self.criterion
         return Rule(self.regression, criterion, self.pilot, self.refit)
 
-    def _coding(
-        self, X: TableLike, groups: Any = None, interventions: Any = None
-    ) -> tuple[Coding, Source]:
-        return learn_coding(X, self.categorical, groups, interventions, self.screen)
-
     @property
     def _doubt(self) -> Doubt | None:
         curved = vars(self).get("mechanisms_") == "flexible"
         return (far_slip if curved else any_slip) if self.screen else None
 
-    def _read_as_it_comes(self, X: TableLike, groups: Any, interventions: Any) -> Table:
-        read = partial(self._coding, groups=groups, interventions=interventions)
-        if not (by_name := groups is None or np.isscalar(groups)) and isinstance(
-            X, Chunked | Sharded
+    def _read_as_it_comes(self, X: TableLike, reading: Reading, whole: bool = False) -> Table:
+        if not all(
+            own is None or np.isscalar(own) for own in (reading.groups, reading.sample_weight)
         ):
-            raise ValueError("With chunks or shards, give groups as the name of a column.")
+            if isinstance(X, Chunked | Sharded):
+                raise ValueError(
+                    "With chunks or shards, give groups and weights as columns' names."
+                )
+            whole = True
         bar = partial(progress_bar, self.progress, label="Reading rows")
-        table = table_of_any_size(
-            X, read, self.device, any_slip if self.screen else None, not by_name, bar
-        )
+        rest = self.device, any_slip if self.screen else None, whole, bar
+        try:
+            table = table_of_any_size(X, reading, *rest)
+        except RedundantColumnError:
+            table = table_of_any_size(X, replace(reading, find_derived=True), *rest)
         for note in table.coding.notes:
             warn(note)
         return replace(table, notes=(*table.coding.notes, *table.notes, *_told_of(table)))
 
     def _read_whole(self, X: TableLike, coding: Coding | None) -> Table:
-        table = super()._read_whole(X, coding or self._coding(X)[0])
+        table = replace(super()._read_whole(X, coding), learned=coding)
         return screened(table, any_slip if self.screen else None)
 
     def _upstream(self) -> Mask:
@@ -246,5 +253,8 @@ def _told_of(table: Table) -> list[str]:
     if discrete := [table.names[variable] for variable in sorted(table.source.levels)]:
         notes.append(f"Took {listing(discrete)} as discrete.")
     if table.gaps is not None:
-        notes.append(f"Drew values for {int(table.gaps.missing.sum()):,} gaps, and kept every row.")
+        notes.append(f"Drew values for {int(table.gaps.missing.sum()):,} gaps.")
+        pairs = np.argwhere(np.triu(table.gaps.never_together))
+        if named := [f"{table.names[i]} with {table.names[j]}" for i, j in pairs]:
+            notes.append(f"No row has both, so no edge can show between {listing(named)}.")
     return notes

@@ -4,7 +4,8 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -35,8 +36,9 @@ from torchlingam.search.structure import Structure
 from torchlingam.table.answers import matrix_like
 from torchlingam.table.assumptions import silenced, warn, warn_of_columns
 from torchlingam.table.canonical import column_order, seed_from
+from torchlingam.table.chunked import Chunked
 from torchlingam.table.coding import Coding
-from torchlingam.table.convert import Source, TableLike
+from torchlingam.table.convert import Source, TableLike, read_source
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table, checked_table
 from torchlingam.table.row_order import dependent_rows
@@ -84,7 +86,7 @@ class CausalEstimator(FittedEstimator, ABC):
 
     def _fit(self, table: Table, describe: bool = True, X: TableLike = None) -> Fit:
         """`X` is what the table was read from, if the graph is the user's to keep."""
-        constraints = self._read_knowledge(table.variables)
+        constraints = self._constraints_on(table)
         table, structure = self._discover(table, constraints)
         warn_of_columns(table.columns, table.low, table.high, table.source)
         dependent = dependent_rows(table, X) if describe and self._traits.checks_rows else None
@@ -130,10 +132,18 @@ class CausalEstimator(FittedEstimator, ABC):
     def _attributes(self, fit: Fit, X: TableLike) -> dict[str, Any]:
         order, names = self._order(fit), fit.table.names
         kept = min(max(_MOST_KEPT_CELLS // len(names), _LEAST_KEPT_ROWS), _MOST_KEPT_ROWS)
+        rows, columns, values = fit.graph.edge_list.entries()
+        # An array's columns keep their numbers, with no edge at those that were left out.
+        if (places := fit.table.variables.columns) is not None and fit.table.coding.given:
+            names, rows, columns = fit.table.coding.given.names, *np.take(places, [rows, columns])
+            order = order and [
+                *(places[v] for v in order),
+                *sorted({*range(len(names))} - {*places}),
+            ]
         return {
             "n_features_in_": len(names),
             "feature_names_in_": np.array(names, dtype=object),
-            "adjacency_matrix_": matrix_like(fit.graph.edge_list.entries(), len(names), X),
+            "adjacency_matrix_": matrix_like((rows, columns, values), len(names), X),
             "graph_": fit.graph,
             **({} if order is None else {"causal_order_": order}),
             "explanation_": " ".join(
@@ -157,6 +167,17 @@ class CausalEstimator(FittedEstimator, ABC):
                 "refine, cross-validation or measure='kernel'."
             )
         return checked_table(X, self.device, self._traits.wide)
+
+    def _constraints_on(self, table: Table) -> Constraints:
+        """The knowledge may name columns that were left out."""
+        given = table.coding.given or table.variables
+        constraints = self._read_knowledge(given)
+        if given is not table.variables:
+            constraints = constraints.renumbered(given.positions(table.names))
+        if table.gaps is None or not (apart := table.gaps.never_together).any():
+            return constraints
+        apart = apart & ~constraints.required_edges
+        return replace(constraints, forbidden_edges=constraints.forbidden_edges | apart)
 
     def _read_knowledge(self, variables: Variables) -> Constraints:
         stated = vars(self)["prior_knowledge"] if self._traits.knowledge else None
@@ -220,9 +241,13 @@ class CausalEstimator(FittedEstimator, ABC):
 
     def _read_whole(self, X: TableLike, coding: Coding | None) -> Table:
         """With every row at hand."""
+        X = self._in_memory(X)
+        return self._read(X if coding is None else coding.read(X))
+
+    def _in_memory(self, X: TableLike) -> TableLike:
         if isinstance(X, Sharded):
             raise ValueError("The bootstrap takes no Sharded rows. Spread it with n_jobs.")
-        return self._read(X if coding is None else coding.read(X))
+        return read_source(X) if isinstance(X, Chunked) else X  # which raises
 
     def _bootstrap(
         self, table: Table, count: int, random_state: int | None, n_jobs: int | None
@@ -234,8 +259,9 @@ class CausalEstimator(FittedEstimator, ABC):
         seed = self._seed if random_state is None else seed_from(random_state)
         plan = ResamplePlan.of(table, count, seed, model._traits.repeated_rows, whole.graph)
         source, at_once = table.source_on_device(), model._resamples_at_once(table)
+        fit = partial(model._fit_resamples, coding=table.learned)
         with progress_bar(self.progress, count, "Resampling") as step:
-            return run_bootstrap(model._fit_resamples, source, plan, at_once, n_jobs, step)
+            return run_bootstrap(fit, source, plan, at_once, n_jobs, step)
 
     def _resampler(self, whole: Fit) -> "CausalEstimator":
         """What fits each resample, given the fit of the whole table."""
@@ -244,13 +270,16 @@ class CausalEstimator(FittedEstimator, ABC):
     def _resamples_at_once(self, table: Table) -> int:
         return 4
 
-    def _fit_resamples(self, source: Source, draws: NDArray[np.int64]) -> list[Resample | str]:
+    def _fit_resamples(
+        self, source: Source, draws: NDArray[np.int64], coding: Coding | None = None
+    ) -> list[Resample | str]:
         """For (resamples, rows) row numbers, each fit or the reason that it failed."""
         results: list[Resample | str] = []
         for rows in draws:
             try:
                 with silenced():
-                    fit = self._fit(self._read(source.take(rows)), describe=False)
+                    table = replace(self._read(source.take(rows)), learned=coding)
+                    fit = self._fit(table, describe=False)
                 results.append(Resample.of(fit.graph, self._order(fit)))
             except (DataError, PriorKnowledgeError) as error:
                 results.append(str(error))

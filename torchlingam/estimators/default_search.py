@@ -55,9 +55,7 @@ def default_structure(
     rows = min(_rows_read(table), table.rows)
     need = _FLEXIBLE_BYTES_PER_CELL * rows * variables
     check_memory(need, table.columns.device, f"A flexible fit of {variables:,} variables")
-    sample = (
-        table.sample(rows, True, problem.columns.tolist()) if table.is_plain else problem.sample
-    )
+    sample = table.sample(rows, True, problem.columns.tolist())
     flexible = Flexible(sample, problem.constraints, problem.floors)
     misfit = flexible.misfit(found)
     gain = f"{misfit.gains.sum():.2g} a row in log likelihood"
@@ -67,14 +65,14 @@ def default_structure(
     if mechanisms == "auto" and misfit.gains.sum() <= _LEAST_MISFIT * cells:
         note = f"Fitted linear mechanisms: {richer} would gain only {gain}."
         return _structure(problem, search, found, note)
-    problem.sample = sample
+    problem.sample, problem.rows = sample, rows
     restarts = min(_RESTART_VARIABLES // variables, _MOST_RESTARTS) * thorough
     note = f"Fitted flexible mechanisms: {richer} gain {gain} over straight lines."
     return _structure(problem, *flexible.best(found, misfit, restarts), note)
 
 
 def _rows_read(table: Table) -> int:
-    return min(feature_rows(table), _MOST_FLEXIBLE_ROWS) if table.is_plain else feature_rows(table)
+    return min(feature_rows(table), _MOST_FLEXIBLE_ROWS)
 
 
 def _structure(problem: LinearProblem, search: Search, found: Found, note: str) -> Structure:
@@ -86,7 +84,8 @@ def _structure(problem: LinearProblem, search: Search, found: Found, note: str) 
     notes = [note]
     if family.bases:
         bases, spreads = ([curves[v] for v in back] for curves in (family.bases, family.spreads))
-        sample = problem.sample.renumbered(back)
+        rows = min(_rows_read(table), table.rows)
+        sample = problem.sample.renumbered(back) if problem.rows >= rows else table.sample(rows)
         selection = selection._replace(
             sample=sample,
             bases=bases,
@@ -94,7 +93,7 @@ def _structure(problem: LinearProblem, search: Search, found: Found, note: str) 
             flexible=flexible,
             units=(table.mean.cpu().numpy(), table.scale.cpu().numpy()),
         )
-        if (rows := _rows_read(table)) < table.rows:
+        if flexible and rows < table.rows:
             notes.append(f"The graph rests on about {rows:,} of the rows, drawn at random.")
     if undecided := int(selection.undecided.sum()):
         notes.append(
@@ -106,11 +105,7 @@ def _structure(problem: LinearProblem, search: Search, found: Found, note: str) 
     parents[torch.from_numpy(found.child).to(device), torch.from_numpy(found.parent).to(device)] = (
         True
     )
-    choices = {
-        "mechanisms_": "flexible" if flexible else "linear",
-        "method_": "layered" if table.rows_to_spare else "high-dimensional",
-        "refined_": True,
-    }
+    choices = {"mechanisms_": "flexible" if flexible else "linear"}
     return Structure(
         order, parents=parents, selection=selection, notes=tuple(notes), choices=choices
     )

@@ -21,6 +21,7 @@ from torchlingam.search.eligibility import Eligibility
 from torchlingam.search.structure import Structure
 from torchlingam.search.weights import constrain_
 from torchlingam.table.batch import Batch, members_at_once
+from torchlingam.table.coding import Coding
 from torchlingam.table.convert import Source
 from torchlingam.table.device import Device, resolve_device
 from torchlingam.table.gate import Table
@@ -124,7 +125,9 @@ class DirectLiNGAM(OrderEstimator):
     def _resamples_at_once(self, table: Table) -> int:
         return members_at_once(table.rows, len(table.names), table.columns.device)
 
-    def _fit_resamples(self, source: Source, draws: NDArray[np.int64]) -> list[Resample | str]:
+    def _fit_resamples(
+        self, source: Source, draws: NDArray[np.int64], coding: Coding | None = None
+    ) -> list[Resample | str]:
         """As one batch. Those that the gate would refuse go through it alone, for the reason."""
         variables = Variables(source.labels or source.names)
         constraints = self._read_knowledge(variables)

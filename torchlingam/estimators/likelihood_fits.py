@@ -1,7 +1,9 @@
 """The likelihood search on a table: where it starts, and how many rows it reads."""
 
 from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,19 +13,22 @@ from torchlingam.dag import Mask
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.ops.contrasts import entropy
 from torchlingam.ops.node_losses import Indices
-from torchlingam.regression.curves import Array, marginals
+from torchlingam.regression.curves import Array, Marginal, marginals
 from torchlingam.regression.factor import standardise_, triangular_factor
+from torchlingam.rows import Rows
 from torchlingam.search.eligibility import Eligibility
-from torchlingam.search.families import Sample, feature_family, line_family
+from torchlingam.search.families import Family, Sample, feature_family, line_family
+from torchlingam.search.gram import gram_of_blocks
 from torchlingam.search.layered import layered_order
 from torchlingam.search.likelihood import Found, Search, edge_cost
-from torchlingam.search.support import coincidences, supported
+from torchlingam.search.support import coincidences, supported, unconfirmed
 from torchlingam.table.gate import Table
 
 # Clear edges are settled by a few thousand rows. The rest get eight times more, and so on.
 _FIRST_ROWS, _LEAST_FIRST_ROWS, _FIRST_CELLS, _GROWTH = 5000, 2000, 1 << 22, 8
+_ROWS_PER_GROUP = 10
 _MOST_SAMPLE_CELLS = 1 << 25
-# With curves or levels, parents too are chosen from the sample, and a row costs far more.
+# With curves, parents too are chosen from the sample, and a row costs far more.
 _MOST_FEATURE_CELLS, _LEAST_FEATURE_ROWS = 1 << 21, 5000
 
 # A variable that the others explain to within this share of its variance marks a deep graph.
@@ -54,7 +59,9 @@ class LinearProblem:
     def __init__(self, table: Table, constraints: Constraints, canonical: bool = True) -> None:
         self.table, variables = table, len(table.names)
         first = min(max(_FIRST_CELLS // variables, _LEAST_FIRST_ROWS), _FIRST_ROWS)
-        self.rows = first if table.is_plain else feature_rows(table)
+        groups = 0 if table.source.groups is None else int(table.source.groups.max())
+        self.rows = max(first, _ROWS_PER_GROUP * groups)
+        self.count = table.count * (table.population.rows / table.rows if table.population else 1)
         sample = table.sample(self.rows, shuffled=canonical)
         self.columns = canonical_order(sample) if canonical else np.arange(variables)
         self.constraints = constraints.renumbered(self.columns.tolist())
@@ -62,6 +69,7 @@ class LinearProblem:
         self._least_share = 0.0 if table.wide else float(table.factor.diagonal().square().min())
         self.floors = self._floors()
         self._ignored: Mask | None = None
+        self._all_rows: dict[str, Any] = {}
         if table.is_plain:
             order = torch.from_numpy(self.columns).to(table.factor.device)
             self._gram = (
@@ -79,28 +87,43 @@ class LinearProblem:
         if (gaps := self.table.gaps) is None:
             return np.zeros(len(self.columns))
         shortfall = ((1 - gaps.shares.mean()) / (1 - gaps.shares[self.columns]) - 1).clip(min=0)
-        return np.asarray(
-            shortfall * edge_cost(self.sample.count, len(self.columns)) / self.sample.count
-        )
+        return np.asarray(shortfall * edge_cost(self.count, len(self.columns)) / self.count)
 
     def search(self) -> Search:
         sample = self.sample
         if self.table.is_plain:
-            family = line_family(sample, self._gram, self._factor, self.table.rows)
+            family = line_family(sample, self._gram, self._factor, self.count)
             return Search(family, self.constraints, None, self._ignored)
-        discrete = sorted(sample.nominal)
-        known = marginals(sample.columns[discrete], range(len(discrete))) if discrete else []
-        family = feature_family(sample, dict(zip(discrete, known, strict=True)))
+        family = feature_family(sample, self._marginals)
+        if self.count > sample.count:
+            self._all_rows = self._all_rows or self._of_all_rows(family)
+            family = replace(family, sample_grams=family.grams, **self._all_rows)
         return Search(family, self.constraints, self.floors, self._ignored)
+
+    @cached_property
+    def _marginals(self) -> dict[int, Marginal]:
+        """Of all the rows that are held, so that a small sample loses no rare level."""
+        if not (discrete := sorted(self.sample.nominal)):
+            return {}
+        columns = self.table.columns[self.columns[discrete].tolist()]
+        return dict(zip(discrete, marginals(columns, range(len(discrete))), strict=True))
+
+    def _of_all_rows(self, family: Family) -> dict[str, Any]:
+        order, population = self.columns.tolist(), self.table.population
+        grams, shares = gram_of_blocks(
+            lambda: (block.renumbered(order) for block in self.table.blocks()),
+            family,
+            Rows(0) if population is None else population.spread,
+        )
+        groups = self.sample.count - family.count
+        return {"grams": grams, "shares": shares, "count": self.count - groups}
 
     def best(
         self, start: Indices | None = None, progress: Progress = False, thorough: bool = True
     ) -> tuple[Search, Found]:
         """`start` is an order in the table's numbering."""
         variables = len(self.columns)
-        self._ignored = coincidences(
-            self.sample.columns, self.table.rows if self.table.is_plain else self.sample.count
-        )
+        self._ignored = coincidences(self.sample.columns, self.count)
         search = self.search()
         start = self._dense_start(progress) if start is None else self.columns.argsort()[start]
         restarts = _RESTART_WORK // (variables * (variables + self.sample.columns.shape[1] // 10))
@@ -116,11 +139,14 @@ class LinearProblem:
     def _with_more_rows(
         self, search: Search, found: Found, again: Callable[[Search, Found, Indices], Found]
     ) -> tuple[Search, Found]:
-        most = min(self.table.rows, _MOST_SAMPLE_CELLS // len(self.columns))
+        most = _MOST_SAMPLE_CELLS // len(self.columns)
+        most = min(self.table.rows, most if self.table.is_plain else feature_rows(self.table))
         # Stopping at the margin itself would give chance a try for each size of sample.
-        while (doubtful := found.margin < 2 * search.clear_margin).any():
-            if self.rows >= most or not self.table.is_plain:
-                break
+        while (
+            doubtful := (found.margin < 2 * search.clear_margin) | unconfirmed(search, found)
+        ).any():
+            if self.rows >= most:
+                return search, found.only(~unconfirmed(search, found))
             self.rows = min(self.rows * _GROWTH, most)
             del search, self.sample
             self.sample = self.table.sample(self.rows, False, self.columns.tolist())
@@ -134,7 +160,7 @@ class LinearProblem:
         wanted = variables in _DENSE_START_VARIABLES or self._least_share < _DEEP_SHARE
         if not (wanted and self.table.is_plain and rows >= 2 * variables):
             return None
-        if rows == self.table.rows:
+        if rows == self.table.rows and self.table.weights is None:
             factor = self.table.factor[self.columns.tolist()]
         else:
             columns = columns.clone()

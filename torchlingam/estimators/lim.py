@@ -9,6 +9,7 @@ from torchlingam.errors import DataError
 from torchlingam.estimators.linear_default import LinearDefault
 from torchlingam.estimators.progress import Progress
 from torchlingam.estimators.questions import full_precision
+from torchlingam.table.as_it_comes import Reading
 from torchlingam.table.assumptions import warn
 from torchlingam.table.convert import TableLike, as_frame
 from torchlingam.table.device import Device
@@ -83,8 +84,8 @@ class LiM(LinearDefault):
         if only_global:
             warn(f"only_global=True has no effect with {_SEARCH}.", UserWarning)
         discrete = [] if dis_con is None else _discrete_columns(X, dis_con)
-        default = self._default(categorical=discrete if discrete and not is_poisson else None)
-        return self._fit_and_keep(default._read_as_it_comes(X, None, None), X)
+        reading = Reading(discrete if discrete and not is_poisson else None)
+        return self._fit_and_keep(self._read_as_it_comes(X, reading), X)
 
 
 def _discrete_columns(X: TableLike, dis_con: Any) -> list[Any]:

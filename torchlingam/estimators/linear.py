@@ -51,6 +51,12 @@ class LinearEstimator(EquationEstimator, ABC):
         intercept[[*arrows.effect[arrows.shape == Shape.LEVELS], *fit.equations.log_odds]] = (
             math.nan
         )
+        if (places := fit.table.variables.columns) is not None and fit.table.coding.given:
+            intercept = (
+                pd.Series(intercept, places)
+                .reindex(range(len(fit.table.coding.given)))
+                .to_numpy(copy=True)
+            )
         return super()._attributes(fit, X) | {
             "intercept_": array_like(torch.from_numpy(intercept), X)
         }

@@ -21,7 +21,7 @@ from torchlingam.regressors.perceptrons import PerceptronFunction
 from torchlingam.table.coding import Coding
 
 FORMAT = "torchlingam.structural_model"
-VERSION = 1
+VERSION = 2
 
 # Each is rebuilt from the tensors of its state_dict alone.
 _FUNCTIONS: dict[str, type[nn.Module]] = {"splines": AdditiveFunction, "mlp": PerceptronFunction}

@@ -11,12 +11,11 @@ from torchlingam.model.mechanisms import Mechanism
 from torchlingam.ops.flexible_loss import best_interaction, flexible_losses, spread_slopes
 from torchlingam.ops.group_slopes import group_slopes
 from torchlingam.ops.levels_loss import fit_levels
-from torchlingam.regression.curves import Array, Curve, Marginal, evaluate, padded
-from torchlingam.search.families import parameter_price
+from torchlingam.regression.curves import Array, Curve, evaluate, padded
+from torchlingam.regression.least_squares import LeastSquares, group_means
+from torchlingam.search.families import group_basis, parameter_price
 from torchlingam.search.flexible import BANDWIDTH
 from torchlingam.search.structure import Selection
-
-_RIDGE = 1e-11
 
 
 class Fitted(NamedTuple):
@@ -43,10 +42,8 @@ class MechanismFitter:
         self.price = parameter_price(self.sample.count) / self.sample.count
         self.columns, self.group = self.sample.columns, list[Curve]()
         if self.sample.groups is not None:
-            shares = self.sample.indicators().mean(-1).cpu().numpy()
-            numbers = np.arange(len(shares), dtype=float)
-            if len(shares) > 1:
-                self.group = [Marginal(numbers, shares, numbers).indicators()]
+            if len((basis := group_basis(self.sample.groups)).knots) > 1:
+                self.group = [basis]
             self.columns = torch.cat(
                 [self.columns, self.sample.groups[None].to(self.columns.dtype)]
             )
@@ -82,22 +79,31 @@ class MechanismFitter:
         parents, curves, rows = self._terms(child)
         own = self.selection.bases[child]
         target = evaluate([Curve(own.knots, own.values[:1])], rows[[child]])[0]
-        design = torch.cat([torch.ones_like(rows[:1]), evaluate(curves, rows[parents])])
-        gram = design @ design.T / len(target)
-        gram.diagonal()[1:].add_(_RIDGE)
-        weights = torch.linalg.solve(gram, design @ target / len(target))
+        skip = len(self.group)
+        design, groups = (
+            evaluate(curves[skip:], rows[parents[skip:]]),
+            rows[-1].long() if skip else None,
+        )
+        fit = LeastSquares(design, target[None], groups)
+        levels = target - fit.slopes[0] @ design
 
         spreads = [*self.group, *(self.selection.spreads[p] for p in parents[len(self.group) :])]
         if not self.selection.flexible:
             spreads = self.group + [Curve(c.knots, c.values[:0]) for c in curves[len(self.group) :]]
         features = evaluate(spreads, rows[parents])
-        by_group = self._own_slopes(target - weights @ design, rows, parents, curves)
+        by_group = self._own_slopes(fit.residuals[0], rows, parents, curves)
         residuals = by_group.residuals
         fitted, (added, *factors) = self._interaction(residuals, features, parents, spreads)
         slopes = self._spread(residuals - fitted, features, spreads)
         log_scale = slopes @ features
-        intercept, *terms = weights.tolist()
-        means = [a + b for a, b in zip(_combined(curves, np.array(terms)), added, strict=True)]
+        intercept, means = (
+            float(levels.mean()),
+            _combined(curves[skip:], fit.slopes[0].cpu().numpy()),
+        )
+        if groups is not None:
+            offsets = group_means((levels - intercept)[None], groups, count=len(curves[0].knots))
+            means.insert(0, offsets[0].cpu().numpy())
+        means = [a + b for a, b in zip(means, added, strict=True)]
         means = [a + b for a, b in zip(means, by_group.means, strict=True)]
         factors += by_group.factors
         by_parent = _combined(spreads, slopes.cpu().numpy())
@@ -126,14 +132,13 @@ class MechanismFitter:
             for at, parent in enumerate(parents[1:], 1)
             if not self.sample.nominal.get(parent) or len(curves[at].values) == 1
         ]
-        if not (self.group and self.selection.flexible and places):
+        if not (self.group and len(self.group[0].values) and self.selection.flexible and places):
             return _OwnSlopes(residuals, [], nothing(), [])
         firsts = [Curve(curves[at].knots, curves[at].values[:1]) for at in places]
         lines, group = evaluate(firsts, rows[[parents[at] for at in places]]), rows[-1].long()
-        counts = group.bincount(minlength=len(curves[0].knots)).clamp(min=1)
-        centres = lines.new_zeros(len(lines), len(counts)).index_add_(1, group, lines) / counts
+        centres = group_means(lines, group, count=len(curves[0].knots))
         centred = lines - centres[:, group]
-        found = group_slopes(residuals[None], centred[None], group, len(counts), self.price)
+        found = group_slopes(residuals[None], centred[None], group, centres.shape[1], self.price)
         changes = found.changes[0].T.cpu().numpy()
         own = _OwnSlopes(residuals - found.fitted[0], [], nothing(), [])
         own.means[0] -= (changes * centres.cpu().numpy()).sum(0)
@@ -192,11 +197,22 @@ class MechanismFitter:
         logits = contrasts[:, 1:] @ weights[0].cpu().numpy().T
         rough = own.knots * self.scale[child] + self.mean[child]
         levels = np.array(values)[np.abs(rough[:, None] - values).argmin(1)]
+        tables = [_combined(curves, row[1:]) for row in logits]
+        if self.group and not len(self.group[0].values):
+            # One of many groups has too few rows for a fit of its own, so its counts set its odds.
+            chances = (
+                rows.new_tensor(contrasts[:, :1]) + rows.new_tensor(logits) @ design
+            ).softmax(0)
+            events, groups = torch.nn.functional.one_hot(places, len(knots)).T, rows[-1].long()
+            totals = rows.new_ones(2 * len(knots), len(self.group[0].knots))
+            seen, expected = totals.index_add_(1, groups, torch.cat([events, chances])).chunk(2)
+            for table, odds in zip(tables, (seen / expected).log().cpu().numpy(), strict=True):
+                table[0] = odds
         mechanism = LevelChoice(
             parents,
             torch.from_numpy(levels),
             intercept=torch.from_numpy(contrasts[:, 0] + logits[:, 0]),
-            **self._tables(parents, [_combined(curves, row[1:]) for row in logits], curves),
+            **self._tables(parents, tables, curves),
         )
         return Fitted(mechanism, [], [])
 

@@ -125,6 +125,7 @@ class StructuralModel(nn.Module):
         if not isinstance(X, Tensor):
             source = self.coding.read(X, groups)
             return source.with_groups(source.columns(like.device)).to(like.dtype)
+        X = self.coding.own_part(X)
         if X.ndim != 2 or X.shape[1] != variables:
             raise DataError(
                 f"Expected a tensor of shape (rows, {variables}); got {tuple(X.shape)}."

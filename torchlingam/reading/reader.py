@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from torchlingam.errors import DataError, listing
+from torchlingam.errors import DataError
 from torchlingam.reading.dates import Dates
 from torchlingam.reading.files import File, open_cells
 from torchlingam.reading.footer import without_footer
@@ -14,12 +14,16 @@ from torchlingam.reading.interventions import Targets
 from torchlingam.reading.kinds import Kind, kind_of
 from torchlingam.reading.labels import Labels
 from torchlingam.reading.numbers import Numbers, Numerals
-from torchlingam.reading.options import MOST_NAMED, Options, Roles, option
-from torchlingam.table.bookkeeping import idle_reason, naming_reason, rises_evenly, value_counts
+from torchlingam.reading.options import Options, Roles, option
+from torchlingam.table.bookkeeping import (
+    idle_reason,
+    left_out_notes,
+    naming_reason,
+    rises_evenly,
+    value_counts,
+)
 from torchlingam.table.categories import case_notes
-from torchlingam.table.derived import derived_columns
-
-_MOST_SOURCES = 8
+from torchlingam.table.derived import derived_columns, derived_reason
 
 
 class Reader:
@@ -118,17 +122,8 @@ class Reader:
         return frame
 
     def notes(self) -> list[str]:
-        by_reason: dict[str, list[str]] = {}
-        for name, reason in (self.unfit | self.idle).items():
-            by_reason.setdefault(reason, []).append(name)
-        for name, sources in self.derived.items():
-            reason = f"{'a copy' if len(sources) == 1 else 'an exact combination'} of "
-            reason += listing(sources) if len(sources) <= _MOST_SOURCES else "many other columns"
-            by_reason.setdefault(reason, []).append(name)
-        notes = [
-            f"Left out as {reason}: {listing(names, MOST_NAMED)}."
-            for reason, names in by_reason.items()
-        ]
+        derived = {name: derived_reason(sources) for name, sources in self.derived.items()}
+        notes = left_out_notes(self.unfit | self.idle | derived)
         remarks = (_remark(name, self.kinds[name]) for name in self.kept())
         return [*self.remarks, *notes, *filter(None, remarks)]
 

@@ -62,8 +62,10 @@ def evaluate(curves: Sequence[Curve], columns: Tensor) -> Tensor:
     """The functions of each column in turn, as (functions, rows)."""
     widths = np.array([len(curve.values) for curve in curves], int)
     out = columns.new_empty(int(widths.sum()), columns.shape[1])
-    for width in np.unique(widths[widths > 0]):
-        which = np.flatnonzero(widths == width)
+    lines = np.array([curve is LINE for curve in curves], bool)
+    out[(widths.cumsum() - 1)[lines].tolist()] = columns[np.flatnonzero(lines).tolist()]
+    for width in np.unique(widths[(widths > 0) & ~lines]):
+        which = np.flatnonzero((widths == width) & ~lines)
         knots, values = (part.to(columns.device) for part in padded([curves[i] for i in which]))
         places = (widths.cumsum() - widths)[which, None] + np.arange(width)
         found = interpolate(knots, values, columns[which.tolist()])

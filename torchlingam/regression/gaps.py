@@ -14,6 +14,7 @@ from torch import Tensor
 
 from torchlingam.ops.blocks import block_size
 
+LEAST_ROWS_TOGETHER = 2
 _MOST_STEPS = 200
 # In correlations, and in the log determinant, which also sees a thin direction still moving.
 _TOLERANCE = 1e-3
@@ -88,6 +89,7 @@ class GapModel:
         self.shrinkage = 1e-9 if enough else 1 / (1 + rows / (_PRIOR_ROWS_PER_FEATURE * features))
         self.identity = torch.eye(features, dtype=table.dtype, device=table.device)
         self.buckets = list(_buckets(missing.cpu().numpy(), table.device))
+        self.unrelated = (self.seen.T @ self.seen)[:-1, :-1] < LEAST_ROWS_TOGETHER
 
     def _centred(self, model: Gaussian) -> tuple[Tensor, Tensor, Tensor]:
         """The table with zeros in its gaps, its pull on each cell, and the precision matrix."""
@@ -100,13 +102,14 @@ class GapModel:
         rows, features = self.missing.shape
         model = start or Gaussian(self.table.new_zeros(features), self.identity)
         weights = self.table.new_full((rows,), 1 / rows) if weights is None else weights
-        shares = [
-            weights.new_zeros(len(own.cells)).index_add_(0, own.patterns, weights[own.rows])
-            for own in self.buckets
-        ]
+        completing = bool(self.unrelated.any())
         recent = [model]
         for _ in range(_MOST_STEPS):
-            model = self._step(last := recent[-1], weights, shares)
+            mean, moments = self.expected_moments(last := recent[-1], weights)
+            covariance = (moments - mean.outer(mean)).lerp(self.identity, self.shrinkage)
+            model = Gaussian(
+                last.mean + mean, self._completed(covariance) if completing else covariance
+            )
             volume = (model.covariance.logdet() - last.covariance.logdet()).abs()
             change = (model.covariance - last.covariance).abs().max()
             if change.maximum(volume / math.sqrt(features)) < _TOLERANCE:
@@ -116,19 +119,27 @@ class GapModel:
                 recent = [_extrapolated(*recent)]
         return model
 
-    def _step(self, model: Gaussian, weights: Tensor, shares: Sequence[Tensor]) -> Gaussian:
+    def expected_moments(self, model: Gaussian, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """The weighted sums of the rows and of their products, about the model's mean."""
         filled, pulls, precision = self._centred(model)
         doubt = torch.zeros_like(precision).flatten()
-        for bucket, share in zip(self.buckets, shares, strict=True):
+        for bucket in self.buckets:
             covariances = torch.linalg.inv_ex(bucket.block(precision)).inverse
             filled.view(-1)[bucket.places] = bucket.applied(covariances, pulls.take(bucket.places))
+            share = weights.new_zeros(len(covariances))
+            share.index_add_(0, bucket.patterns, weights[bucket.rows])
             doubt.index_add_(
                 0, bucket.cells.flatten(), (covariances * share[:, None, None]).flatten()
             )
-        shift = weights @ filled
-        moments = doubt.view_as(precision).addmm(filled.T * weights, filled) - shift.outer(shift)
-        covariance = (moments + moments.T)[:-1, :-1] / 2
-        return Gaussian(model.mean + shift[:-1], covariance.lerp(self.identity, self.shrinkage))
+        moments = doubt.view_as(precision).addmm(filled.T * weights, filled)
+        return (weights @ filled)[:-1], (moments + moments.T)[:-1, :-1] / 2
+
+    def _completed(self, covariance: Tensor) -> Tensor:
+        """A step towards no partial correlation between features that share no row."""
+        precision = torch.linalg.inv(covariance)
+        minors = precision.diagonal().outer(precision.diagonal()) - precision.square()
+        steps = (precision / minors).where(self.unrelated, 0)
+        return covariance + steps / self.unrelated.sum(-1).max()
 
     def draw(
         self, model: Gaussian, discrete: Sequence[Discrete], generator: torch.Generator, count: int

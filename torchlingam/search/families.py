@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,12 +12,15 @@ from torch import Tensor
 from torchlingam.ops.node_losses import Indices, Likelihood, Nodes, RowData
 from torchlingam.ops.order_statistics import sorted_values
 from torchlingam.regression.curves import LINE, Array, Curve, Marginal, evaluate, spline_size
+from torchlingam.regression.least_squares import centred_
 
 # Spline bases of close variables overlap almost exactly.
 _CURVED_RIDGE = 1e-7
 _STRAIGHT_RIDGE = 1e-11
 # From here on a third coefficient, for a spread that levels off, can pay its price.
 _LEVELLING_ROWS = 2000
+# More groups than this have means of their own, but no spreads or slopes.
+MOST_DISTINCT_GROUPS = 64
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -31,6 +35,7 @@ class Sample:
     set_in: Mapping[int, tuple[int, ...]] = field(default_factory=dict)  # by an experiment
     context: Sequence[int] = ()
     seen: Tensor | None = None  # False where a value was drawn for a gap
+    weights: Tensor | None = None  # of the rows
 
     def renumbered(self, order: Sequence[int]) -> "Sample":
         place = np.argsort(order).tolist()
@@ -43,15 +48,17 @@ class Sample:
             context=[place[v] for v in self.context],
         )
 
-    def taken(self, rows: Tensor) -> "Sample":
-        count = self.count * len(rows) / self.columns.shape[1]
-        seen = None if self.seen is None else self.seen[:, rows]
-        taken = replace(
-            self,
-            columns=self.columns.gather(1, rows.expand(len(self.columns), -1)),
-            count=count,
-            seen=seen,
+    def part(self, rows: Tensor) -> "Sample":
+        """Its groups keep their numbers."""
+        each = {name: getattr(self, name) for name in ("groups", "seen", "weights")}
+        taken: dict[str, Any] = {k: v[..., rows] for k, v in each.items() if v is not None}
+        columns = self.columns.gather(1, rows.expand(len(self.columns), -1))
+        return replace(
+            self, columns=columns, count=self.count * len(rows) / self.columns.shape[1], **taken
         )
+
+    def taken(self, rows: Tensor) -> "Sample":
+        taken = self.part(rows)
         if self.groups is None:
             return taken
         present, groups = self.groups[rows].unique(return_inverse=True)
@@ -60,12 +67,6 @@ class Sample:
             v: tuple(np.flatnonzero(np.isin(numbers, g)).tolist()) for v, g in self.set_in.items()
         }
         return replace(taken, groups=groups, set_in={v: g for v, g in set_in.items() if g})
-
-    def indicators(self) -> Tensor:
-        """(groups, rows)"""
-        if self.groups is None:
-            return self.columns[:0]
-        return torch.nn.functional.one_hot(self.groups).T.to(self.columns.dtype)
 
     def rows_of(self, variable: int) -> Tensor | slice:
         """Those in which it follows its own equation."""
@@ -86,6 +87,7 @@ class Family:
     # As functions of each standardised variable.
     bases: Sequence[Curve] = ()
     spreads: Sequence[Curve] = ()
+    sample_grams: Tensor | None = None  # of the rows of `data`, if `grams` are of more
 
     @property
     def parameter_price(self) -> float:
@@ -124,12 +126,12 @@ def feature_family(
         *(_curves(sample, v, marginals, warps) for v in range(variables)), strict=True
     )
     widths, spread_widths = (np.array([len(c.values) for c in cs]) for cs in (bases, spreads))
-    blocks, indicators = evaluate(bases, columns), sample.indicators()
+    blocks = evaluate(bases, columns)
     if own_slopes:
         blocks, widths = _with_group_slopes(blocks, widths, sample)
     first, discrete = widths.cumsum() - widths, sorted(sample.nominal)
     targets = _ties_spread(blocks[first.tolist()]) if bandwidth else blocks[first.tolist()]
-    centred = _within_groups(torch.cat([blocks, evaluate(spreads, columns), targets]), indicators)
+    centred = centred_(torch.cat([blocks, evaluate(spreads, columns), targets]), sample.groups)
     first_target = len(centred) - variables
     for variable in discrete:
         knots = columns.new_tensor(marginals[variable].knots)
@@ -158,9 +160,9 @@ def feature_family(
         row_set,
         first_level,
     )
-    groups = group_contrasts(indicators)
+    groups = columns[:0] if sample.groups is None else group_contrasts(sample.groups)
     numbers = [] if sample.groups is None else [sample.groups[None].to(groups.dtype)]
-    count = sample.count - len(groups)
+    count = sample.count - (0 if sample.groups is None else int(sample.groups.max()))
     data = RowData(
         torch.cat([centred, groups, *numbers]),
         _packed(nodes),
@@ -228,30 +230,25 @@ def even_noise(rows: int, like: Tensor) -> Tensor:
     return ((torch.arange(rows, device=like.device, dtype=like.dtype) + 0.5) * _GOLDEN).frac()
 
 
-def _within_groups(features: Tensor, indicators: Tensor) -> Tensor:
-    if len(indicators) == 0:
-        return features.sub_(features.mean(-1, keepdim=True))
-    means = features @ indicators.T / indicators.sum(-1).clamp(min=1)
-    return features.addmm_(means, indicators, alpha=-1)
-
-
 def _with_group_slopes(blocks: Tensor, widths: Indices, sample: Sample) -> tuple[Tensor, Indices]:
-    indicators = sample.indicators()
-    contrasts, parts = group_contrasts(indicators), []
-    for variable, block in enumerate(_within_groups(blocks, indicators).split(widths.tolist())):
+    assert sample.groups is not None
+    contrasts, parts = group_contrasts(sample.groups), []
+    for variable, block in enumerate(centred_(blocks, sample.groups).split(widths.tolist())):
         parts.append(block if variable in sample.nominal else torch.cat([block, block * contrasts]))
     return torch.cat(parts), np.array([len(part) for part in parts])
 
 
-def group_contrasts(indicators: Tensor) -> Tensor:
-    """Orthonormal and centred features that tell the groups apart."""
-    if len(indicators) == 0:
-        return indicators
-    shares = indicators.mean(-1).cpu().numpy()
+def group_basis(groups: Tensor) -> Curve:
+    """Orthonormal and centred functions that tell groups apart; none if they are too many."""
+    shares = groups.bincount().cpu().numpy() / len(groups)
     numbers = np.arange(len(shares), dtype=float)
-    return (
-        indicators.new_tensor(Marginal(numbers, shares, numbers).indicators().values) @ indicators
-    )
+    if len(shares) > MOST_DISTINCT_GROUPS:
+        return Curve(numbers, np.empty((0, len(shares))))
+    return Marginal(numbers, shares, numbers).indicators()
+
+
+def group_contrasts(groups: Tensor) -> Tensor:
+    return torch.from_numpy(group_basis(groups).values).to(groups.device)[:, groups]
 
 
 def _contrasts(

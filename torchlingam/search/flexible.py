@@ -9,7 +9,7 @@ import numpy as np
 from torchlingam.constraints import Constraints
 from torchlingam.ops.node_losses import Indices
 from torchlingam.regression.curves import Array, Marginal, marginals
-from torchlingam.search.families import Family, Sample, feature_family
+from torchlingam.search.families import MOST_DISTINCT_GROUPS, Family, Sample, feature_family
 from torchlingam.search.likelihood import Found, Search, edge_cost
 from torchlingam.search.misfit import residuals_of
 from torchlingam.search.support import squashed
@@ -146,7 +146,7 @@ class Flexible:
         sample, variables = self.sample, len(self.sample.columns)
         groups = 1 if sample.groups is None else int(sample.groups.max()) + 1
         slopes, rows = groups * variables, sample.columns.shape[1]
-        if groups == 1 or slopes * max(slopes, rows) > _MOST_SLOPE_CELLS:
+        if not 1 < groups <= MOST_DISTINCT_GROUPS or slopes * max(slopes, rows) > _MOST_SLOPE_CELLS:
             return []
         family = feature_family(sample, self.marginals, own_slopes=True)
         found = Search(family, self.constraints, self.floors).best()

@@ -126,9 +126,7 @@ class LaggedProblem:
 
     def present(self, columns: Tensor, count: int) -> "LaggedProblem":
         known = self.constraints.renumbered(range(self.variables))
-        return LaggedProblem(
-            columns, self.variables, count, known or Constraints.none(len(columns))
-        )
+        return LaggedProblem(columns, self.variables, count, known)
 
     def news(self, weights: Array | None = None) -> Tensor:
         past = self.columns.new_tensor(self.past_weights() if weights is None else weights)

@@ -167,6 +167,7 @@ class Search:
             "ignored": self.ignored,
             "unpromising": self.unpromising,
             "variances": grams.diagonal(dim1=1, dim2=2).numpy(),
+            "sample_grams": None if family.sample_grams is None else family.sample_grams.numpy(),
             "shares": np.array(family.shares, float).reshape(sets),
             "factor": None if family.factor is None else family.factor.numpy(),
             "floors": np.zeros(variables)

@@ -5,6 +5,8 @@ Such coincidences follow Poisson's law. An edge stays if it beats its price unde
 as it is, or once both ends are squashed so that no row can dominate.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -13,6 +15,7 @@ from torch import Tensor
 from torchlingam.dag import Mask
 from torchlingam.independence.tails import kurtosis, poisson_square
 from torchlingam.ops.blocks import block_size
+from torchlingam.ops.node_losses import Likelihood
 from torchlingam.search.likelihood import Found, Search, edge_cost
 
 # The product of two Gaussians' kurtoses, for which the price is already right.
@@ -73,7 +76,7 @@ def coincidences(columns: Tensor, count: float) -> Mask | None:
 
 
 def supported(search: Search, found: Found) -> Found:
-    """Less the edges that are not, which can unmask others."""
+    """Drop edges that rest on a few extreme rows, and repeat until none is dropped."""
     family, nodes = search.family, search.family.data.layout()
     features, price = family.data.features, edge_cost(family.count, len(found.order))
     tails = kurtosis(features[: family.grams.shape[1]].float()).double().cpu().numpy()
@@ -95,6 +98,25 @@ def supported(search: Search, found: Found) -> Found:
             break
         found = found.only(~doubtful)
     return found
+
+
+def unconfirmed(search: Search, found: Found) -> NDArray[np.bool_]:
+    """The faint edges into a discrete variable that its own likelihood, on the sample, lacks.
+
+    The Gram matrix of all rows takes its chances for lines. Beside a strong parent they are not,
+    and other variables can stand in for the bend.
+    """
+    family = search.family
+    into_levels = family.data.layout().likelihood[found.child] == Likelihood.LEVELS
+    if family.sample_grams is None or not into_levels.any():
+        return np.zeros(len(found.child), bool)
+    sampled = replace(
+        family, grams=family.sample_grams, sample_grams=None, count=family.sample_count
+    )
+    squares = replace(search, family=sampled).strengths(found.terms()) ** 2
+    faint = sampled.count * squares / 2 < edge_cost(sampled.count, len(found.order))
+    faint &= ~search.constraints.required_edges[found.child, found.parent]
+    return np.asarray(into_levels & faint & np.isin(found.child, found.child[~faint]))
 
 
 def _evidence(

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+from scipy.sparse import issparse
+
 from torchlingam.table.chunked import Chunked
 from torchlingam.table.coding import Coding
 from torchlingam.table.convert import Source, TableLike, as_frame
@@ -12,6 +14,8 @@ from torchlingam.table.passes import Bar, Passes, no_bar
 from torchlingam.table.screen import Doubt, screened
 from torchlingam.table.sharded import Sharded, on_the_ranks_gpu, read_on_every_rank
 from torchlingam.table.tall import MOST_HELD_CELLS, Reader, is_tall, tall_table
+
+_SPARSE_CELLS = 1 << 21
 
 
 def table_of_any_size(
@@ -25,9 +29,11 @@ def table_of_any_size(
 ) -> Table:
     """`whole` keeps every row of a table in memory, as labels that come beside it need."""
     if isinstance(data, Sharded):
-        rows = read_on_every_rank(data, device, lambda source: None)[1]
+        rows = read_on_every_rank(data, device, lambda source: None, any_type=True)[1]
         with on_the_ranks_gpu(data.data, device):
             return tall_table(Passes(data.data, device, bar, rows), read, doubted, **options)
+    if issparse(data) and not whole:
+        data = _in_parts(data.tocsr())
     if isinstance(data, Chunked):
         return tall_table(Passes(data, device, bar), read, doubted, **options)
     if not isinstance(data, Source) and (frame := as_frame(data)) is not None:
@@ -44,18 +50,29 @@ def table_of_any_size(
     return screened(replace(checked_table(source, device, wide=True), learned=coding), doubted)
 
 
+def _in_parts(matrix: Any) -> Chunked:
+    step = _SPARSE_CELLS // max(matrix.shape[1], 1) + 1
+    return Chunked(lambda: (matrix[at : at + step] for at in range(0, matrix.shape[0], step)))
+
+
 def read_like(fitted: Table, data: TableLike, doubted: Doubt | None) -> Table:
     """Later data, read as a fit read its own."""
     coding = fitted.coding
 
     def read(rows: TableLike) -> tuple[Coding, Source]:
-        return coding, coding.read(rows)
+        source = coding.read(rows)
+        if coding.weighting and source.weights is None and not isinstance(rows, Source):
+            raise coding.weighting.absent("weights")
+        return coding, source
 
     if not coding.may_have_gaps:
         return checked_table(coding.read(data), fitted.device, wide=True)
-    if not coding.levels and coding.grouping is None:  # then it may be tall, and other columns go
+    roles = [
+        role for role in (coding.weighting, coding.grouping and coding.grouping.per_row) if role
+    ]
+    if not coding.levels and not roles:  # then it may be tall, and other columns go
         data = _own_columns(coding, data)
-    whole = coding.grouping is not None and coding.grouping.column is None
+    whole = any(role.column is None for role in roles)
     rows = MOST_HELD_CELLS // 4 // len(fitted.names)
     return table_of_any_size(data, read, fitted.device, doubted, whole, rows=rows)
 

@@ -1,81 +1,211 @@
 """The default's reading of a table: categories, gaps and their codes, groups and experiments."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
+from scipy.sparse import issparse
 from torch import Tensor
 
 from torchlingam.errors import DataError, listing
-from torchlingam.table.categories import holds_labels, levels_of_labels, levels_of_numbers
+from torchlingam.table.bookkeeping import (
+    IDS,
+    idle_reason,
+    left_out_notes,
+    naming_reason,
+    value_counts,
+)
+from torchlingam.table.categories import (
+    MOST_LEVELS,
+    holds_labels,
+    holds_times,
+    levels_of_labels,
+    levels_of_numbers,
+)
 from torchlingam.table.coding import Coding
 from torchlingam.table.convert import Levels, Source, TableLike, as_frame, check_names, read_source
-from torchlingam.table.grouping import Grouping
+from torchlingam.table.derived import derived_columns, derived_reason
+from torchlingam.table.gate import MIN_ROWS
+from torchlingam.table.grouping import MOST_GROUPS, Grouping, PerRow
 from torchlingam.table.missing_codes import MissingCodes, irregular_columns, missing_codes
 from torchlingam.table.outliers import all_outliers
 from torchlingam.variables import Variables
 
-
-def learn_coding(
-    data: TableLike,
-    categorical: Any = None,
-    groups: Any = None,
-    interventions: Any = None,
-    screen: bool = True,
-) -> tuple[Coding, Source]:
-    """How to read the table, and the table so read."""
-    frame, notes = as_frame(data), list[str]()
-    if frame is not None and groups is not None and interventions is None:
-        interventions = frame.attrs.get("interventions")
-    if interventions and groups is None:
-        raise ValueError("interventions needs groups, to say which rows each experiment made.")
-    labelled, named = frame is not None, [categorical] if np.isscalar(categorical) else categorical
-    if frame is None and (named is not None or getattr(data, "dtype", None) in (object, str)):
-        frame = pd.DataFrame(data.detach().cpu().numpy() if isinstance(data, Tensor) else data)
-        frame.columns = pd.Index(Variables.numbered(frame.shape[1]).names)
-    rows = len(read_source(data).values if frame is None else frame)
-    grouping = None if groups is None else Grouping.of(groups, frame, rows)
-    if frame is None:
-        coding = Coding(Variables(read_source(data).names), False, True, grouping=grouping)
-    else:
-        coding = _coding_of_labels(frame, [] if named is None else list(named), grouping, notes)
-    if grouping is not None and interventions:
-        coding = replace(coding, set_in=grouping.set_in(interventions, coding.variables))
-    source = coding.read(data if frame is None else frame)
-    coding = _with_numbers_read(replace(coding, labelled=labelled), source, screen, notes)
-    values = coding.without_codes(source.values)
-    return replace(coding, notes=tuple(notes)), replace(source, values=values, levels=coding.levels)
+# A category whose rare levels hold more of the rows than this would lose too much by pooling them.
+_MOST_POOLED_SHARE = 0.1
+_HEAD_ROWS = 16
 
 
-def _coding_of_labels(
-    frame: pd.DataFrame, named: Sequence[Any], grouping: Grouping | None, notes: list[str]
-) -> Coding:
-    check_names(frame)
-    everything = Variables(frame.columns)
-    nominal, dtypes = {everything.index(variable) for variable in named}, frame.dtypes.tolist()
-    labels, levels = list[Any](), dict[int, Levels]()
-    for place, name in enumerate(everything.names):
-        if grouping is not None and name == grouping.column:
-            continue
-        numeric = dtypes[place].kind in "biuf"
-        if place in nominal or (not numeric and holds_labels(frame.iloc[:, place])):
-            found, note = levels_of_labels(frame.iloc[:, place], name)
-            notes += [note] if note else []
-            if found is None:
+@dataclass(frozen=True)
+class Reading:
+    """What the user says about a table. Calling it gives its coding, and the table so read."""
+
+    categorical: Any = None
+    groups: Any = None
+    interventions: Any = None
+    sample_weight: Any = None
+    screen: bool = True
+    # Copies and totals cost as much to find as a fit, so the gate first says that there are some.
+    find_derived: bool = False
+
+    def __call__(self, data: TableLike) -> tuple[Coding, Source]:
+        data = data.toarray() if issparse(data) else data
+        frame, notes, reasons = as_frame(data), list[str](), dict[str, str]()
+        attributes = {} if frame is None or self.groups is None else frame.attrs
+        if (interventions := self.interventions) is None:
+            interventions = attributes.get("interventions")
+        if interventions and self.groups is None:
+            raise ValueError("interventions needs groups, to say which rows each experiment made.")
+        labelled, is_text = frame is not None, getattr(data, "dtype", None) in (object, str)
+        if frame is None and (self.categorical is not None or is_text):
+            frame = pd.DataFrame(data.detach().cpu().numpy() if isinstance(data, Tensor) else data)
+            frame.columns = pd.Index(Variables.numbered(frame.shape[1]).names)
+        rows = len(read_source(data).values if frame is None else frame)
+        variables = Variables(read_source(data).names) if frame is None else _variables(frame)
+        coding = Coding(variables, labelled, may_have_gaps=True)
+        if self.groups is not None:
+            coding = replace(coding, grouping=Grouping.of(self.groups, frame, rows))
+        if self.sample_weight is not None:
+            weighting = PerRow.of("sample_weight", self.sample_weight, frame, rows)
+            coding = replace(coding, weighting=weighting)
+        if frame is not None:
+            data, coding = frame, self._with_labels_read(coding, frame, notes, reasons)
+        if coding.grouping is not None and interventions:
+            coding = replace(coding, set_in=coding.grouping.set_in(interventions, coding.variables))
+        source, hidden = coding.read(data), False
+        if rows >= MIN_ROWS:
+            # `read_table` has judged its columns, and kept any that were asked for.
+            judged = frame is not None and "notes" in frame.attrs
+            low, high = source.extremes()
+            coding = _with_numbers_read(coding, source, low, high, self.screen, notes)
+            values = coding.without_codes(source.values)
+            source = replace(source, values=values, levels=coding.levels)
+            coding = replace(coding, idle=tuple(idle := _idle(source)))
+            reasons |= idle | ({} if judged or not self.screen else _counters(source))
+            hidden = _hides_copies(source, bool(coding.missing_codes or low.isnan().any()))
+        if self.find_derived or hidden:
+            reasons |= _derived(source, reasons)
+            coding = replace(coding, may_be_singular=True)
+        notes += left_out_notes(reasons)
+        coding = _without(replace(coding, notes=tuple(notes)), reasons)
+        if len(coding.variables) < len(source.names):
+            return coding, coding.read(data)
+        return coding, replace(source, may_be_singular=coding.may_be_singular)
+
+    def _with_labels_read(
+        self, coding: Coding, frame: pd.DataFrame, notes: list[str], reasons: dict[str, str]
+    ) -> Coding:
+        named = [self.categorical] if np.isscalar(self.categorical) else self.categorical
+        nominal = set(map(coding.variables.index, [] if named is None else named))
+        roles = (coding.weighting, coding.grouping and coding.grouping.per_row)
+        beside, levels, kept = {role.column for role in roles if role}, dict[int, Levels](), []
+        for place, dtype in enumerate(frame.dtypes.tolist()):
+            if (name := coding.variables.names[place]) in beside:
                 continue
-            levels[len(labels)] = found
-        labels.append(everything.labels[place])
-    if not labels:
-        raise DataError(" ".join(["No column is left to fit.", *notes]))
-    return Coding(Variables(labels), True, True, levels, grouping=grouping)
+            if place in nominal or dtype.kind not in "biuf":
+                column = frame.iloc[:, place]
+                if place not in nominal and holds_times(column):
+                    reasons[name] = "dates or clock times"
+                    continue
+                if coding.grouping is None and (absorbed := _as_groups(column, name)):
+                    coding = replace(coding, grouping=absorbed)
+                    count = len(absorbed.labels)
+                    notes += [f"Gave each of the {count:,} levels of {name!r} its own means."]
+                    continue
+                if place in nominal or holds_labels(column):
+                    found, note = levels_of_labels(column, name)
+                    notes += [note] if note else []
+                    if found is None:
+                        continue
+                    levels[place] = found
+            kept.append(place)
+        if not kept:
+            raise DataError(
+                " ".join(["No column is left to fit.", *notes, *left_out_notes(reasons)])
+            )
+        if len(kept) == len(coding.variables):
+            return replace(coding, levels=levels)
+        given = Variables(label for label in frame.columns if str(label) not in beside)
+        fewer = replace(coding, levels=levels, given=given).keeping(kept)
+        return fewer if len(kept) < len(given) else replace(fewer, given=None)
 
 
-def _with_numbers_read(coding: Coding, source: Source, screen: bool, notes: list[str]) -> Coding:
-    if len(source.values) == 0:
-        return coding
-    low, high = source.extremes()
+def _variables(frame: pd.DataFrame) -> Variables:
+    check_names(frame)
+    return Variables(frame.columns)
+
+
+def _as_groups(column: pd.Series, name: str) -> Grouping | None:
+    """For a category with too many levels to be a variable, which may still be a confounder."""
+    if column.dtype.kind == "O" and not holds_labels(column):
+        return None
+    sizes = column.value_counts()
+    sizes = sizes[sizes > 0]
+    pooled = sizes.iloc[MOST_LEVELS:].sum() > _MOST_POOLED_SHARE * len(column)
+    if not pooled or len(sizes) > min(MOST_GROUPS, sizes.sum() // 2):
+        return None
+    labels = sorted(sizes.index.tolist(), key=str) + [None] * column.hasnans
+    return Grouping(tuple(labels), PerRow(name))
+
+
+def _idle(source: Source) -> dict[str, str]:
+    """Any column that does not vary has been taken as discrete, or has no value at all."""
+    empty = np.isnan(_head(source)).all(0).nonzero()[0].tolist()
+    few = [variable for variable, levels in source.levels.items() if len(levels.values) <= 2]
+    reasons = {}
+    for variable in sorted({*empty, *few}):
+        counts = np.array(list(value_counts(source.column(variable)).values()))
+        reasons[source.names[variable]] = idle_reason(counts, len(source.values))
+    return {name: reason for name, reason in reasons.items() if reason}
+
+
+def _counters(source: Source) -> dict[str, str]:
+    head = _head(source)
+    possible = (head == head.round()).all(0) | (np.diff(head, axis=0) >= 0).all(0)
+    reasons = {
+        source.names[variable]: naming_reason(source.names[variable], source.column(variable))
+        for variable in set(possible.nonzero()[0].tolist()) - set(source.levels)
+    }
+    # Many columns that never repeat are ranks.
+    ranks = list(reasons.values()).count(IDS) > 2
+    return {
+        name: why for name, why in sorted(reasons.items()) if why and not (ranks and why == IDS)
+    }
+
+
+def _head(source: Source) -> np.ndarray:
+    head = source.values[:_HEAD_ROWS]
+    return np.asarray(head.cpu().double() if isinstance(head, Tensor) else head, float)
+
+
+def _hides_copies(source: Source, has_gaps: bool) -> bool:
+    """Drawn gaps and numbered labels keep them from the gate."""
+    labelled = sum(levels.codes is not None for levels in source.levels.values())
+    return (labelled > 0 and len(source.levels) > 1) or has_gaps
+
+
+def _derived(source: Source, left_out: Collection[str]) -> dict[str, str]:
+    frame = pd.DataFrame(source.columns(torch.device("cpu")).numpy().T, columns=source.names)
+    labelled = [source.names[v] for v, levels in source.levels.items() if levels.codes is not None]
+    frame = frame.astype(dict.fromkeys(labelled, "category"))
+    frame = frame.drop(columns=list(left_out), errors="ignore").replace([-np.inf, np.inf], np.nan)
+    found = derived_columns(frame, max(source.epsilon))
+    return {name: derived_reason(sources) for name, sources in found.items()}
+
+
+def _without(coding: Coding, left_out: Collection[str]) -> Coding:
+    kept = [place for place, name in enumerate(coding.variables.names) if name not in left_out]
+    if not kept:
+        raise DataError(" ".join(["No column is left to fit.", *coding.notes]))
+    return coding if len(kept) == len(coding.variables) else coding.keeping(kept)
+
+
+def _with_numbers_read(
+    coding: Coding, source: Source, low: Tensor, high: Tensor, screen: bool, notes: list[str]
+) -> Coding:
     levels, codes = dict(coding.levels), dict[int, MissingCodes]()
     for variable in set(irregular_columns(source.values, low, high)) - set(levels):
         column = source.column(variable)

@@ -1,10 +1,13 @@
 """Columns that are no variables: those that do not vary, and those that only tell rows apart."""
 
 import re
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+
+from torchlingam.errors import listing
 
 Array = NDArray[np.float64]
 
@@ -14,6 +17,7 @@ _COUNTER = "a clock or row counter"
 # Names decide only what values cannot: a clock with uneven steps looks like any sorted column.
 _CLOCK_NAME = re.compile(r"time(stamp)?|date(time)?|counter|index|id|row|no\.?|#", re.IGNORECASE)
 _ID_NAME = re.compile(r"(?:^|[\W_])(?i:id|subject|patient|participant)$|[a-z]I[dD]$")
+_MOST_NAMED = 100
 _LEAST_ROWS = 8
 _FEW_LEVELS = 10
 _LEAST_BLOCKS = 20
@@ -61,9 +65,11 @@ def naming_reason(name: str, values: Array | pd.Categorical) -> str | None:
         return _COUNTER
     if not (values == values.round()).all():
         return None
-    if np.mean(steps == 1) > 0.97 or (steps == -1).all():
-        return _COUNTER
     distinct = np.unique(values)
+    # A count that starts again does so from 0 or 1. Years or doses that come round do not.
+    from_start = distinct[0] in (0, 1) or len(distinct) == len(values)
+    if (np.mean(steps == 1) > 0.97 and from_start) or (steps == -1).all():
+        return _COUNTER
     if _ID_NAME.search(name) and len(distinct) > _FEW_LEVELS:
         return IDS
     # Settings lie on a wider grid. A running total never repeats either, but its steps are longer.
@@ -100,3 +106,13 @@ def _is_epoch(values: Array) -> bool:
         _EPOCH[0] < values[0] / unit and values[-1] / unit < min(_EPOCH[1], 1.1 * values[0] / unit)
         for unit in (1, 1e3, 1e6, 1e9)
     )
+
+
+def left_out_notes(reasons: Mapping[str, str]) -> list[str]:
+    """A sentence for each reason that some column has."""
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in reasons.items():
+        by_reason.setdefault(reason, []).append(name)
+    return [
+        f"Left out as {why}: {listing(names, _MOST_NAMED)}." for why, names in by_reason.items()
+    ]

@@ -17,13 +17,17 @@ _LEAST_LEVEL_ROWS = 5
 MOST_LEVELS = 60
 
 
+def holds_times(column: pd.Series) -> bool:
+    return bool(pd.api.types.infer_dtype(column).startswith(("date", "time", "period")))
+
+
 def holds_labels(column: pd.Series) -> bool:
     """A column of numbers with a stray word does not: the gate names that cell."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return True
     if column.dtype.kind != "O":
         return False
-    if pd.api.types.infer_dtype(column).startswith(("date", "time", "period", "interval", "compl")):
+    if holds_times(column) or pd.api.types.infer_dtype(column) in ("interval", "complex"):
         return False
     try:
         distinct = pd.Series(column.dropna().unique())

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 from torch import Tensor
 
 from torchlingam.errors import DataError, listing
 from torchlingam.table.categories import coded
 from torchlingam.table.convert import Levels, Source, TableLike, as_frame, read_source
-from torchlingam.table.grouping import Grouping
+from torchlingam.table.grouping import Grouping, PerRow, checked_weights
 from torchlingam.table.missing_codes import MissingCodes
 from torchlingam.variables import Variables, label_from_json, label_to_json
 
@@ -29,18 +30,25 @@ class Coding:
     grouping: Grouping | None = None
     set_in: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
     notes: tuple[str, ...] = ()  # on what it leaves out or changes
+    given: Variables | None = None  # with the columns that were left out, if there are any
+    idle: tuple[str, ...] = ()  # those of them that did not vary
+    weighting: PerRow | None = None
+    may_be_singular: bool = False
 
     def read(self, data: TableLike, groups: Any = None) -> Source:
         """By label where both sides have labels, and else by position."""
         if isinstance(data, Source):
             return data
+        data = data.toarray() if self.may_have_gaps and issparse(data) else data
         frame, names = as_frame(data), self.variables.names
+        data = self.own_part(data) if frame is None else data
         labelled = any(levels.codes is not None for levels in self.levels.values())
         if frame is None and labelled and not (self.labelled and _holds_numbers(data)):
             frame = pd.DataFrame(data.cpu().numpy() if isinstance(data, Tensor) else data)
         source = read_source(data if frame is None else self.as_numbers(self.own_columns(frame)))
         self._check_width(len(source.names))
         rows = len(source.values)
+        weights = None if self.weighting is None else self.weighting.find(frame, rows)
         return replace(
             source,
             values=self.without_codes(source.values),
@@ -50,7 +58,28 @@ class Coding:
             levels=self.levels,
             groups=None if self.grouping is None else self.grouping.numbers(frame, rows, groups),
             set_in=self.set_in,
+            weights=None if weights is None else checked_weights(weights),
+            may_be_singular=self.may_be_singular,
         )
+
+    def own_part(self, values: Any) -> Any:
+        """Of an array or tensor that still has the columns that were left out."""
+        if self.given is None or np.shape(values)[1:] != (len(self.given),):
+            return values
+        values = values if isinstance(values, Tensor) else np.asarray(values)
+        return values[:, self.given.positions(self.variables.labels)]
+
+    def known_rows(self, data: TableLike) -> TableLike:
+        """Less those with a level or group that the rows it was learned on lacked."""
+        if not isinstance(data, pd.DataFrame):
+            return data
+        own, known = self.own_columns(data), np.ones(len(data), bool)
+        for variable, levels in self.levels.items():
+            if levels.codes is not None:
+                known &= own.iloc[:, variable].isin(levels.codes) | own.iloc[:, variable].isna()
+        if self.grouping and (groups := self.grouping.per_row.find(data, len(data))) is not None:
+            known &= groups.isin(self.grouping.labels) | groups.isna()
+        return data[known]
 
     def _check_width(self, columns: int) -> None:
         if columns != len(self.variables):
@@ -61,6 +90,8 @@ class Coding:
     def own_columns(self, frame: pd.DataFrame) -> pd.DataFrame:
         names, present = self.variables.names, pd.Index(map(str, frame.columns))
         if not self.labelled and not set(names) <= set(present):
+            if self.given is not None and len(present) == len(self.given):
+                return frame.iloc[:, self.given.positions(names)]
             self._check_width(len(present))
             return frame
         if absent := [name for name in names if name not in present]:
@@ -135,7 +166,9 @@ class Coding:
             "may_have_gaps": self.may_have_gaps,
             "levels": {v: [*lv[:2], pairs(lv.codes)] for v, lv in self.levels.items()},
             "false_values": self.missing_codes,
-            "groups": grouping and [list(map(label_to_json, grouping.labels)), grouping.column],
+            "groups": grouping
+            and [list(map(label_to_json, grouping.labels)), grouping.per_row.column],
+            "given": self.given and self.given.to_json(),
         }
 
     @classmethod
@@ -150,9 +183,24 @@ class Coding:
             int(v): MissingCodes(tuple(f[0]), *f[1:]) for v, f in saved["false_values"].items()
         }
         groups = saved["groups"]
-        grouping = groups and Grouping(tuple(map(label_from_json, groups[0])), groups[1])
+        grouping = groups and Grouping(tuple(map(label_from_json, groups[0])), PerRow(groups[1]))
         variables = Variables.from_json(saved["labels"])
-        return cls(variables, saved["labelled"], saved["may_have_gaps"], levels, codes, grouping)
+        coding = cls(variables, saved["labelled"], saved["may_have_gaps"], levels, codes, grouping)
+        return coding.among(Variables.from_json(saved["given"])) if saved.get("given") else coding
+
+    def among(self, given: Variables) -> "Coding":
+        """With no labels, a number still means the column that the user has there."""
+        labels = self.variables.labels
+        variables = Variables(labels, None if self.labelled else given.positions(labels))
+        return replace(self, variables=variables, given=given)
+
+    def keeping(self, kept: list[int]) -> "Coding":
+        def moved(by_variable: Mapping[int, Any]) -> dict[int, Any]:
+            return {place: by_variable[v] for place, v in enumerate(kept) if v in by_variable}
+
+        parts = {name: moved(getattr(self, name)) for name in ("levels", "missing_codes", "set_in")}
+        fewer = replace(self, variables=Variables(self.variables.at(kept)), **parts)  # type: ignore[arg-type]
+        return fewer.among(self.given or self.variables)
 
 
 def _holds_numbers(data: TableLike) -> bool:

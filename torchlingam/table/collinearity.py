@@ -11,8 +11,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from torchlingam.errors import DataError, listing
-from torchlingam.regression.factor import inverse
+from torchlingam.errors import DataError, RedundantColumnError, listing
+from torchlingam.regression.factor import Factored, inverse
 
 # Covers our own arithmetic, and numbers that a spreadsheet has saved to 15 digits.
 _LEAST_EPSILON = 32 * torch.finfo(torch.float64).eps
@@ -40,14 +40,9 @@ def distinct_columns(factor: Tensor, offsets: Tensor, epsilon: Sequence[float]) 
 
 
 def check_not_collinear(
-    factor: Tensor,
-    offsets: Tensor,
-    epsilon: Sequence[float],
-    names: Sequence[str],
-    rows: int,
-    whitening: Tensor | None = None,
+    factored: Factored, offsets: Tensor, epsilon: Sequence[float], names: Sequence[str], rows: int
 ) -> None:
-    """`whitening` is the factor's inverse, if that is at hand."""
+    factor, _, whitening = factored
     if (
         whitening is not None
         and (torch.linalg.vector_norm(whitening * _rounding(offsets, epsilon), dim=-1) < 1).all()
@@ -62,10 +57,12 @@ def check_not_collinear(
     floor = max(1e-6, 30 * spread / math.sqrt(rows))
     others = [names[j] for j in (errors[:-1] / errors[-1] > floor).nonzero()[:, 0].tolist()]
     if rounding[last] >= 1 or not others:
-        raise DataError(f"Column {names[last]!r} is constant but for rounding error. Drop it.")
+        raise RedundantColumnError(
+            f"Column {names[last]!r} is constant but for rounding error. Drop it."
+        )
     if len(others) == 1:
         raise copy_error(names[last], others[0])
-    raise DataError(
+    raise RedundantColumnError(
         f"Column {names[last]!r} is an exact combination of {listing(others)}, up to rounding. "
         "Drop one of them."
     )
@@ -86,6 +83,6 @@ def check_no_copies(
 
 
 def copy_error(name: str, other: str) -> DataError:
-    return DataError(
+    return RedundantColumnError(
         f"Column {name!r} copies {other!r}, up to units and rounding. Drop one of them."
     )

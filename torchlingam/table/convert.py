@@ -49,6 +49,9 @@ class Source:
     levels: Mapping[int, Levels] = field(default_factory=dict)
     groups: NDArray[np.int64] | None = None  # each row's
     set_in: Mapping[int, tuple[int, ...]] = field(default_factory=dict)  # by an experiment
+    weights: NDArray[np.float64] | None = None  # each row's
+    context: int = 0  # how many of the last columns are causes only, as earlier values are
+    may_be_singular: bool = False  # once its copies and totals have been left out
 
     def columns(self, device: torch.device) -> Tensor:
         """A fresh (variables, rows) float64 copy."""
@@ -83,7 +86,9 @@ class Source:
             known = np.array(levels.values)
             values[:, variable] = known[np.abs(values[:, variable, None] - known).argmin(1)]
         numbers = groups[0].long().cpu().numpy() if len(groups) else None
-        return replace(self, values=values, row_labels=range(len(values)), groups=numbers)
+        return replace(
+            self, values=values, row_labels=range(len(values)), groups=numbers, weights=None
+        )
 
     def extremes(self) -> tuple[Tensor, Tensor]:
         """Of each column; NaN if it has a gap."""
@@ -93,12 +98,13 @@ class Source:
         return torch.from_numpy(low.astype(float)), torch.from_numpy(high.astype(float))
 
     def take(self, rows: NDArray[np.int64]) -> "Source":
-        groups = None if self.groups is None else self.groups[rows]
-        labels = pd.Index(self.row_labels)[rows]
-        return replace(self, values=self.values[rows], row_labels=labels, groups=groups)
+        each = {name: getattr(self, name) for name in ("values", "groups", "weights")}
+        taken: dict[str, Any] = {name: own[rows] for name, own in each.items() if own is not None}
+        return replace(self, row_labels=pd.Index(self.row_labels)[rows], **taken)
 
     def emptied(self) -> "Source":
-        return replace(self, values=np.empty((0, len(self.names))), row_labels=(), groups=None)
+        nothing = np.empty((0, len(self.names)))
+        return replace(self, values=nothing, row_labels=(), groups=None, weights=None)
 
     def cell(self, variable: int, row: int) -> str:
         return f"column {self.names[variable]!r}, row {self.row_labels[row]}"
@@ -118,7 +124,7 @@ def read_source(data: TableLike) -> Source:
     if (frame := as_frame(data)) is not None:
         return _from_frame(frame)
     if issparse(data):
-        raise DataError("A sparse matrix is not supported. Pass X.toarray().")
+        raise DataError("Only AutoLiNGAM takes a sparse matrix. Pass X.toarray().")
     values = data.detach() if isinstance(data, Tensor) else _as_array(data)
     if values.ndim != 2:
         raise DataError(

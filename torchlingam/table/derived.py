@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from torchlingam.errors import DataError
+from torchlingam.errors import DataError, listing
 from torchlingam.table.convert import read_source
 from torchlingam.table.rounding import check_no_rounded_copies
 from torchlingam.table.usable import Usable
@@ -15,6 +15,7 @@ from torchlingam.table.usable import Usable
 # The values cannot say which of a, b and a + b came last, so the name does, or else the position.
 _DERIVED_NAME = re.compile(r"(?<![a-z])(total|sum|mean|average|avg|diff|change)", re.IGNORECASE)
 _SPARE_ROWS = 5
+_MOST_NAMED = 8
 _CLOSE = 0.99
 _COLUMNS_AT_ONCE = 512
 
@@ -30,6 +31,13 @@ def derived_columns(frame: pd.DataFrame, epsilon: float) -> dict[str, list[str]]
     if len(complete) >= numbers.shape[1] + _SPARE_ROWS:
         usable = _usable(complete, epsilon)
         for name, sources in _combinations(complete, usable):
+            # Figures that are joined on from a short table, one for each quarter say, have so few
+            # different rows that some combine the others by chance.
+            if (
+                len(sources) > _SPARE_ROWS
+                and len(complete[sources].drop_duplicates()) < len(sources) + _SPARE_ROWS
+            ):
+                continue
             # The rows with gaps elsewhere may break a relation that the complete ones show.
             if len(complete) == len(numbers) or follows(numbers[[*sources, name]], epsilon):
                 found[name] = sources
@@ -41,6 +49,11 @@ def derived_columns(frame: pd.DataFrame, epsilon: float) -> dict[str, list[str]]
             source, name = sorted(pair, key=lambda name: -numbers[name].nunique())
             found[name] = [source]
     return found
+
+
+def derived_reason(sources: list[str]) -> str:
+    named = listing(sources) if len(sources) <= _MOST_NAMED else "many other columns"
+    return f"{'a copy' if len(sources) == 1 else 'an exact combination'} of {named}"
 
 
 def follows(frame: pd.DataFrame, epsilon: float) -> bool:

@@ -1,16 +1,19 @@
 """The input gate: every estimator's data pass through `checked_table`."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from torchlingam.errors import DataError, listing
+from torchlingam.errors import DataError, RedundantColumnError, listing
+from torchlingam.ops.blocks import block_size
+from torchlingam.ops.order_statistics import sorted_values
 from torchlingam.regression.factor import (
     Factored,
     factored,
@@ -42,7 +45,15 @@ _BYTES_PER_CELL = 8 + 8 + 4
 _BYTES_PER_PAIR = 8 * 8
 
 LEAST_KEPT_SPREAD = 1e-4
+_TRUSTED_REACH = 2.0
+_UNCAPPED_SHARE = 0.9
 _COMPLETIONS = 10
+
+
+class Population(NamedTuple):
+    rows: int
+    parts: Callable[[], Iterator[Source]]
+    spread: Rows  # which sums over the processes that hold them
 
 
 @dataclass(frozen=True)
@@ -65,6 +76,8 @@ class Table:
     gaps: Imputation | None = None  # then `columns` holds several completed copies, side by side
     # For a tall table, `columns` is a sample, and this draws one of so many rows and those columns.
     draw: Callable[[int, list[int] | None], Tensor] | None = None
+    population: Population | None = None  # if these rows are a sample of too many to hold
+    singular: bool = False  # whether some columns combine others by chance
 
     @property
     def factor(self) -> Tensor:
@@ -77,21 +90,32 @@ class Table:
 
     @cached_property
     def variables(self) -> Variables:
+        if self.learned is not None and self.learned.variables.names == self.names:
+            return self.learned.variables
         return Variables(self.source.labels or self.source.names)
 
     @property
     def rows(self) -> int:
         return self.row_set.count
 
+    @cached_property
+    def weights(self) -> Tensor | None:
+        """Of the rows in `columns`, with a mean of one."""
+        return _row_weights(self.source, self.columns)
+
+    @property
+    def count(self) -> float:
+        """The effective sample size. For weights it is Kish's."""
+        count = (
+            self.rows if self.weights is None else self.rows / float(self.weights.square().mean())
+        )
+        # Both ends of an edge must have been seen.
+        return count if self.gaps is None else count * (1 - self.gaps.shares.mean()) ** 2
+
     @property
     def wide(self) -> bool:
         """Whether the rows are too few for least squares on all the variables."""
-        return self.rows < len(self.columns) + 2
-
-    @property
-    def rows_to_spare(self) -> bool:
-        """With fewer, the residuals on all other variables are close to Gaussian."""
-        return self.rows >= 2 * len(self.columns)
+        return self.rows < len(self.columns) + 2 or self.singular
 
     def in_units(self) -> Tensor:
         return torch.addcmul(self.mean[:, None], self.columns, self.scale[:, None])
@@ -103,7 +127,8 @@ class Table:
     @property
     def is_plain(self) -> bool:
         """Whether its factor says all that a linear model needs."""
-        return not self.source.levels and self.source.groups is None and self.gaps is None
+        mixed = self.source.levels or self.source.groups is not None
+        return not mixed and self.gaps is None and self.population is None
 
     def whole(self) -> Sample:
         """All of `columns`."""
@@ -115,13 +140,30 @@ class Table:
             for variable, where in source.set_in.items():
                 if found := np.flatnonzero(np.isin(present, where)).tolist():
                     set_in[variable] = tuple(found)
-        count: float = self.columns.shape[1]
+        count = self.count if self.draw is None else self.columns.shape[1]
         seen = None if self.gaps is None else ~self.gaps.missing.repeat(1, self.gaps.copies)
-        if self.gaps is not None:
-            # Both ends of an edge must have been seen.
-            count = self.rows * (1 - self.gaps.shares.mean()) ** 2
         nominal = {variable: levels.nominal for variable, levels in source.levels.items()}
-        return Sample(self.columns, count, nominal, groups, set_in, seen=seen)
+        context = range(len(self.names) - source.context, len(self.names))
+        return Sample(self.columns, count, nominal, groups, set_in, context, seen, self.weights)
+
+    def blocks(self) -> Iterator[Sample]:
+        """Every row, in standard units. Those that are not held have NaN for their gaps."""
+        if self.population is None:
+            whole = self.whole()
+            rows = torch.arange(self.columns.shape[1], device=self.columns.device)
+            yield from map(whole.part, rows.split(block_size(rows.device, len(self.names))))
+            return
+        # The screen has seen only the sample, so a row far outside that is not trusted.
+        reach = _TRUSTED_REACH * self.high.maximum(-self.low)[:, None]
+        for source in self.population.parts():
+            columns = source.columns(self.columns.device)
+            columns.sub_(self.mean[:, None]).div_(self.scale[:, None])
+            groups, weights = (
+                None if own is None else torch.tensor(own, device=columns.device)
+                for own in (source.groups, source.weights)
+            )
+            block = Sample(columns, columns.shape[1], {}, groups, source.set_in, weights=weights)
+            yield block.part((~(columns.abs() > reach).any(0)).nonzero()[:, 0])
 
     def sample(self, rows: int, shuffled: bool = False, order: list[int] | None = None) -> Sample:
         """About that many rows, or all, and the same in every process; with columns in `order`.
@@ -141,6 +183,15 @@ class Table:
             chosen = least(keys := self._keys, rows / self.rows)
             keyed = self.row_set.joined(torch.cat([keys[None, chosen], self.columns[:, chosen]]))
             sample = Sample(keyed[1:, keyed[0].argsort()], keyed.shape[1])
+        elif (weights := self.weights) is not None:
+            # A row's chance follows its weight, and is one for a tenth of the whole weight.
+            ranked = sorted_values(weights)
+            heavy = ranked[ranked.cumsum(0) >= _UNCAPPED_SHARE * len(ranked)][0]
+            chosen = least(self._keys / weights, min(rows / self.rows, 1 / float(heavy)))
+            sample = self.whole().taken(chosen)
+            sample = replace(
+                sample, count=sample.count * float(weights.square().mean()), weights=None
+            )
         elif rows >= self.rows and not shuffled:
             sample = self.whole()
         else:
@@ -213,6 +264,7 @@ class Table:
             row_set=Rows(len(kept), kept, slips),
             unscreened=self,
             learned=self.learned,
+            population=self.population,
             notes=self.notes,
         )
 
@@ -220,10 +272,19 @@ class Table:
         """For a search, whose least squares would follow a few real outliers and miss the rest."""
         if not self.bounds:
             return self
-        values = self.source.columns(self.columns.device)
-        for variable, (low, high) in self.bounds.items():
-            values[variable].clamp_(low, high)
-        return checked_table(replace(self.source, values=values.T), self.columns.device, wide=True)
+        device, population = self.columns.device, self.population
+
+        def clipped(source: Source) -> Source:
+            values = source.columns(device)
+            for variable, (low, high) in self.bounds.items():
+                values[variable].clamp_(low, high)
+            return replace(source, values=values.T)
+
+        table = checked_table(clipped(self.source), device, wide=True)
+        if population is None:
+            return table
+        parts = population.parts
+        return replace(table, population=population._replace(parts=lambda: map(clipped, parts())))
 
     def emptied(self) -> "Table":
         """With no rows, for a fitted estimator to keep."""
@@ -238,6 +299,7 @@ class Table:
             unscreened=None,
             gaps=None,
             draw=None,
+            population=None,
             **small,
         )
 
@@ -266,6 +328,10 @@ def checked_table(data: TableLike, device: Device = None, wide: bool = False) ->
         check_rows(spread.count, len(columns))
         return _standardised(source, spread, columns, low, high, device)
     source = read_source(data)
+    if source.weights is not None and not source.weights.all():
+        if not source.weights.any():
+            raise DataError("Every weight is zero.")
+        source = source.take(np.flatnonzero(source.weights))
     check_rows(len(source.values), len(source.names), wide)
     columns, low, high = _loaded(source, device)
     rows, gaps = Rows(len(source.values)), None
@@ -275,7 +341,7 @@ def checked_table(data: TableLike, device: Device = None, wide: bool = False) ->
         columns = gaps.stacked()
         low, high = columns.amin(-1), columns.amax(-1)
     table = replace(_standardised(source, rows, columns, low, high, device), gaps=gaps)
-    if gaps is None:
+    if gaps is None and not source.may_be_singular:
         check_no_rounded_copies(table.factor, source)
     return table
 
@@ -309,20 +375,31 @@ def _standardised(
     low, high = -rows.greatest(-low), rows.greatest(high)
     check_not_constant(low, high, source)
     mean, scale = standardise_(columns, low, high, rows.mean)
+    weighted = columns
+    if (weights := _row_weights(source, columns)) is not None:
+        shift = columns @ weights / len(weights)
+        spread = (columns.sub_(shift[:, None]).square() @ weights / len(weights)).sqrt()
+        weighted = columns.div_(spread[:, None]) * weights.sqrt()
+        mean, scale = mean + scale * shift, scale * spread
     low, high = (low - mean) / scale, (high - mean) / scale
-    table = Table(columns, _factor(columns, rows), mean, scale, low, high, source, device, rows)
+    table = Table(columns, _factor(weighted, rows), mean, scale, low, high, source, device, rows)
     if table.wide:
         check_no_copies(columns, mean / scale, source.epsilon, source.names)
-    else:
-        check_not_collinear(
-            table.factor,
-            mean / scale,
-            source.epsilon,
-            source.names,
-            rows.count,
-            table.factored.inverse,
-        )
+        return table
+    try:
+        check_not_collinear(table.factored, mean / scale, source.epsilon, source.names, rows.count)
+    except RedundantColumnError:
+        if not source.may_be_singular:
+            raise
+        return replace(table, singular=True)
     return table
+
+
+def _row_weights(source: Source, columns: Tensor) -> Tensor | None:
+    if source.weights is None:
+        return None
+    weights = columns.new_tensor(source.weights / source.weights.mean())
+    return weights.repeat(columns.shape[1] // len(weights))
 
 
 def _factor(columns: Tensor, rows: Rows) -> Factored:

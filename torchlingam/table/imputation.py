@@ -9,14 +9,14 @@ from torch import Tensor
 
 from torchlingam.errors import DataError
 from torchlingam.regression.curves import KNOTS, Marginal
-from torchlingam.regression.gaps import Discrete, GapModel, Gaussian
+from torchlingam.regression.gaps import LEAST_ROWS_TOGETHER, Discrete, GapModel, Gaussian
+from torchlingam.regression.least_squares import group_means
 from torchlingam.search.families import group_contrasts
 from torchlingam.table.convert import Source
 from torchlingam.table.sampling import RowKeys
 
 # More copies than five gain next to nothing; with few gaps, so does more than one.
 _MOST_COPIES, _SHARE_PER_COPY = 5, 0.02
-_LEAST_ROWS_TOGETHER = 2
 # The sum over rows of the cube of their gaps: about a minute's work for a CPU.
 _MOST_WORK = 3e10
 
@@ -26,7 +26,7 @@ class Imputation:
 
     def __init__(self, columns: Tensor, source: Source) -> None:
         self.columns, self.missing = columns, columns.isnan()
-        _check(self.missing, source)
+        self.never_together = _never_together(self.missing, source).cpu().numpy()
         self.shares = self.missing.double().mean(-1).cpu().numpy()
         self.copies = min(math.ceil(self.shares.max() / _SHARE_PER_COPY), _MOST_COPIES)
         self._mean = columns.nanmean(-1, keepdim=True)
@@ -46,13 +46,16 @@ class Imputation:
         self._first = dict(zip(self._order, (widths.cumsum() - widths).tolist(), strict=True))
         features = torch.cat([blocks[variable] for variable in self._order])
         missing = self.missing[np.repeat(self._order, widths).tolist()]
+        self._offsets = features.new_zeros(1, 1)
         if source.groups is not None:
-            groups = torch.from_numpy(np.unique(source.groups, return_inverse=True)[1]).to(
-                columns.device
-            )
-            contrasts = group_contrasts(torch.nn.functional.one_hot(groups).T.double())
-            features = torch.cat([features, contrasts])
-            missing = torch.cat([missing, torch.zeros_like(contrasts, dtype=torch.bool)])
+            groups = torch.from_numpy(np.unique(source.groups, return_inverse=True)[1])
+            groups = groups.to(columns.device)
+            if len(contrasts := group_contrasts(groups)):
+                features = torch.cat([features, contrasts])
+                missing = torch.cat([missing, torch.zeros_like(contrasts, dtype=torch.bool)])
+            else:
+                self._offsets = group_means(features, groups, (~missing).double())[:, groups]
+                features = (features - self._offsets) * ~missing
         self._gaps = GapModel(features.T[self._rows], missing.T[self._rows])
         self._model = self._gaps.fit()
 
@@ -91,7 +94,7 @@ class Imputation:
             for _, basis, shares in [self._levels[v]]
         }
         features = self._gaps.draw(model, list(blocks.values()), generator, count)
-        features = features.index_select(1, self._rows.argsort())
+        features = features.index_select(1, self._rows.argsort()) + self._offsets.T
         first = [self._first[variable] for variable in range(len(self.columns))]
         drawn = features.mT.index_select(1, self._rows.new_tensor(first)) * self._scale + self._mean
         for variable, (own, basis, _) in blocks.items():
@@ -105,22 +108,19 @@ class GivenCopies(Imputation):
 
     def __init__(self, missing: Tensor, copies: int) -> None:
         self.missing, self.copies = missing, copies
+        self.never_together = np.zeros((len(missing),) * 2, bool)
         self.shares = missing.double().mean(-1).cpu().numpy()
 
 
-def _check(missing: Tensor, source: Source) -> None:
+def _never_together(missing: Tensor, source: Source) -> Tensor:
+    """Raises for gaps that cannot be drawn."""
     seen = (~missing).float()
     together = seen @ seen.T
-    if (fewest := together.diagonal().min(0)).values < _LEAST_ROWS_TOGETHER:
+    if (fewest := together.diagonal().min(0)).values < LEAST_ROWS_TOGETHER:
         raise DataError(f"Column {source.names[fewest.indices]!r} is all gaps, or nearly. Drop it.")
-    if together.min() < _LEAST_ROWS_TOGETHER:
-        first, second = (source.names[v] for v in divmod(int(together.argmin()), len(together)))
-        raise DataError(
-            f"Columns {first!r} and {second!r} are hardly ever seen in one row, so nothing shows "
-            "how they are related. Drop one of them."
-        )
     if float(missing.sum(0).double().pow(3).sum()) > _MOST_WORK:
         raise DataError(
             f"With up to {int(missing.sum(0).max()):,} gaps in a row, drawing them would take too "
             "long. Drop the columns with the most gaps."
         )
+    return together < LEAST_ROWS_TOGETHER

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 from torch import Tensor
 
 from torchlingam.errors import DataError, listing
@@ -76,6 +77,7 @@ class Passes:
     set_aside: list[RowTest] = field(default_factory=list)
     head: Any = None  # the first part, with no rows
     numbers: Source | None = None  # its numeric columns
+    only: list[int] | None = None  # those of them that are read, if not all
     total: int | None = None
     _held: list[tuple[Any, Any]] | None = None
 
@@ -85,6 +87,7 @@ class Passes:
             return
         parts = self.data if isinstance(self.data, Chunked) else [self.data]
         for number, given in enumerate(parts, 1):
+            given = given.toarray() if issparse(given) else given
             frame = as_frame(given)
             part = read_source(given).values if frame is None else self._aligned(frame, number)
             self.head = part[:0] if self.head is None else self.head
@@ -143,6 +146,7 @@ class Passes:
                 size = max(block_size(place, values.shape[1], _CPU_BLOCK_CELLS), _LEAST_BLOCK_ROWS)
                 for offset in range(0, len(values), size):
                     block = _tensor(values[offset : offset + size]).to(place).double()
+                    block = block if self.only is None else block[:, self.only]
                     aside = [screen(block) for screen in self.set_aside]
                     yield (
                         Block(block, start, part, offset),

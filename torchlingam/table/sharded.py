@@ -5,12 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+import pandas as pd
 import torch
 import torch.distributed as dist
 
 from torchlingam.errors import DataError, listing
 from torchlingam.rows import SpreadRows
-from torchlingam.table.convert import Source, read_source
+from torchlingam.table.convert import Source, as_frame, read_source
 from torchlingam.table.device import Device
 
 Loaded = TypeVar("Loaded")
@@ -29,13 +30,16 @@ class Sharded:
 
 
 def read_on_every_rank(
-    sharded: Sharded, device: Device, read: Callable[[Source], Loaded]
+    sharded: Sharded, device: Device, read: Callable[[Source], Loaded], any_type: bool = False
 ) -> tuple[Source, SpreadRows, Loaded]:
     """This rank's source, and what `read` makes of it, once all ranks have done the same."""
     if not (dist.is_available() and dist.is_initialized()):
         raise ValueError("Sharded data need a process group. Call init_process_group first.")
     try:
-        source = read_source(sharded.data)
+        frame = as_frame(sharded.data) if any_type else None
+        # Only the shape and names of a table with labels are checked here.
+        blank = frame is not None and pd.DataFrame(False, frame.index, frame.columns)
+        source = read_source(sharded.data if frame is None else blank)
         if len(source.values) == 0:
             raise DataError("The shard has no rows.")
         loaded = read(source)

@@ -6,7 +6,7 @@ read in blocks, twice unless it has outliers or arrows in doubt, and is never he
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -19,20 +19,21 @@ from torch import Tensor
 from torchlingam.regression.factor import Factored, from_gram, from_rows, triangulate
 from torchlingam.rows import Rows, Slip
 from torchlingam.table.coding import Coding
-from torchlingam.table.collinearity import check_not_collinear
+from torchlingam.table.collinearity import check_not_collinear, distinct_columns
 from torchlingam.table.convert import Source, TableLike
-from torchlingam.table.gate import Table, checked_table
+from torchlingam.table.gate import Population, Table, checked_table
 from torchlingam.table.outliers import cluster_limits, isolated, whitened_squares, whitening_of
 from torchlingam.table.passes import Moments, Passes, RowTest
 from torchlingam.table.rounding import check_no_rounded_copies
 from torchlingam.table.screen import Doubt, Ordinary, rows_differ, screened
+from torchlingam.variables import Variables
 
 # From some rows to their coding, and the rows so read.
 Reader = Callable[[TableLike], tuple[Coding, Source]]
 
 _LEAST_ROWS, _LEAST_ROWS_PER_VARIABLE = 20_000, 10
 _SAMPLE_ROWS = 10_000
-# A table with levels, groups or gaps is fitted on as many of its rows as make this many cells.
+# A table with levels, groups or gaps holds as many of its rows as make this many cells.
 MOST_HELD_CELLS = 1 << 23
 # Each small piece of a sample keeps the heap from reusing the room of the block that it came from.
 _LOOSE_PIECES = 64
@@ -54,21 +55,19 @@ def tall_table(
 ) -> Table:
     """With a sample of about so many `rows`, and less those of the slips that are `doubted`."""
     moments, slips = passes.moments(), list[Slip]()
-    variables = passes.head.shape[1]
-    if (
-        not is_tall(moments.rows, variables)
-        or moments.gram is None
-        or variables != len(moments.mean)
-    ):
+    if not is_tall(moments.rows, passes.head.shape[1]):
         return _held(passes, moments, read, doubted)
+    if moments.gram is None:
+        coding, source = read(_scan(passes, moments, rows / moments.rows).raw)
+        return _of_other_kind(passes, moments, read, coding, doubted, rows)
     for attempt in range(_SCREENING_PASSES + 1):
         factored = _factored(passes, moments)
         usable = doubted is not None and bool(factored.factor.diagonal().abs().min() > 0)
         whitening = whitening_of(factored) if usable else None
         scan = _scan(passes, moments, rows / moments.rows, whitening)
         coding, source = read(scan.raw)
-        if attempt == 0 and (coding.levels or coding.missing_codes or coding.grouping):
-            return _held(passes, moments, read, doubted)
+        if attempt == 0 and not (_is_plain(coding) and len(source.names) == len(moments.mean)):
+            return _of_other_kind(passes, moments, read, coding, doubted, rows)
         if whitening is None or attempt == _SCREENING_PASSES:
             break
         if (outlying := _outlying(scan, moments, whitening)) is None:
@@ -81,15 +80,21 @@ def tall_table(
     if passes.set_aside and doubted is not None:
         limit = float(scan.leverages[0]) * moments.rows if whitening is not None else 0
         ordinary = Ordinary(scan.columns.abs().amax(-1), whitening, limit)
-        slips = _keep_all_but_slips(passes, moments, ordinary, source, doubted)
+        if (found := _keep_all_but_slips(passes, moments, ordinary, source, doubted)) is None:
+            passes.set_aside = []
+            return _held(passes, passes.moments(), read, doubted)
+        slips = found
         moments = passes.moments()
         factored, scan = _factored(passes, moments), _scan(passes, moments, rows / moments.rows)
         coding, source = read(scan.raw)
 
     offsets = moments.mean / moments.scale
-    check_not_collinear(
-        factored.factor, offsets, source.epsilon, source.names, moments.rows, factored.inverse
-    )
+    if (
+        coding.may_be_singular
+        and not distinct_columns(factored.factor, offsets, source.epsilon).all()
+    ):
+        return _held(passes, moments, read, doubted)
+    check_not_collinear(factored, offsets, source.epsilon, source.names, moments.rows)
     check_no_rounded_copies(factored.factor, source)
     columns = scan.columns
     return Table(
@@ -107,6 +112,31 @@ def tall_table(
     )
 
 
+def _is_plain(coding: Coding) -> bool:
+    return not (coding.levels or coding.missing_codes or coding.grouping or coding.weighting)
+
+
+def _of_other_kind(
+    passes: Passes, moments: Moments, read: Reader, coding: Coding, doubted: Doubt | None, rows: int
+) -> Table:
+    """With levels, gaps, groups or weights; or with columns to leave out, and then perhaps none."""
+    assert passes.numbers is not None
+    names, kept = passes.numbers.names, coding.variables.names
+    # A column that is constant in the sample alone needs a larger one.
+    varying = {
+        name for name, scale in zip(names, moments.scale.tolist(), strict=False) if scale < math.inf
+    }
+    if (
+        passes.only is not None
+        or not _is_plain(coding)
+        or not set(kept) < set(names)
+        or varying & set(coding.idle)
+    ):
+        return _held(passes, moments, read, doubted)
+    passes.only = Variables(names).positions(kept)
+    return tall_table(passes, lambda data: (coding, coding.read(data)), doubted, rows)
+
+
 def _outlying(scan: _Scan, moments: Moments, whitening: Tensor) -> RowTest | None:
     """What finds the rows that stand apart, if there are any."""
     if limits := cluster_limits(scan.columns):
@@ -122,8 +152,11 @@ def _outlying(scan: _Scan, moments: Moments, whitening: Tensor) -> RowTest | Non
 
 def _keep_all_but_slips(
     passes: Passes, moments: Moments, ordinary: Ordinary, sample: Source, doubted: Doubt
-) -> list[Slip]:
-    """Of the rows that are set aside so far. `moments` and `sample` are of the others."""
+) -> list[Slip] | None:
+    """Of the rows that are set aside so far. `moments` and `sample` are of the others.
+
+    None if some that stay are to be winsorised, which needs the rows in memory.
+    """
     parts, labels = [], []
     for block, kept in passes.blocks():
         assert kept is not None
@@ -141,6 +174,8 @@ def _keep_all_but_slips(
     cells = values.gather(1, blame.variable[:, None])[:, 0].tolist()
     slips = list(map(Slip, labels, blame.variable.tolist(), cells, blame.far.any(0).tolist()))
     chosen = blame.is_slip(blame.slipping(related))
+    if (blame.alone & blame.far.any(0) & ~chosen).any():
+        return None
     chosen &= chosen.new_tensor([doubted(slip) for slip in slips])
     # The sum of a row's cells, with unlike weights, tells it from any other outlier.
     weights = torch.arange(2, values.shape[1] + 2).to(values).log() / moments.scale
@@ -165,8 +200,19 @@ def _held(passes: Passes, moments: Moments, read: Reader, doubted: Doubt | None)
         raw = _scan(passes, moments._replace(gram=None), most / moments.rows, None).raw
     coding, source = read(raw)
     table = checked_table(source, passes.device, wide=True)
-    note = f"Read {table.rows:,} of the {moments.rows:,} rows, drawn at random."
-    return screened(replace(table, learned=coding, notes=() if whole else (note,)), doubted)
+    if whole:
+        return screened(replace(table, learned=coding), doubted)
+
+    def parts() -> Iterator[Source]:
+        for block, _ in passes.blocks():
+            yield coding.read(coding.known_rows(block.raw(np.arange(len(block.values)))))
+
+    note = (
+        f"Parents come from all {moments.rows:,} rows, and directions and weights from "
+        f"{table.rows:,} of them, drawn at random."
+    )
+    population = Population(moments.rows, parts, passes.spread)
+    return screened(replace(table, learned=coding, notes=(note,), population=population), doubted)
 
 
 def _joined(parts: list[Any], passes: Passes) -> Any:

@@ -17,6 +17,7 @@ struct Problem {
   int64_t variables, features;
   const double* grams;   // (row sets, features, features)
   const double* variances;  // their diagonals
+  const double* sample_grams;  // of the rows that the losses read, if those are fewer; or null
   const double* shares;  // of the rows, for each row set
   const double* factor;  // (features, rank), for regressions that a Gram matrix has no digits for
   int64_t rank;

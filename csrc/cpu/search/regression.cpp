@@ -47,6 +47,13 @@ Regression::Regression(const Problem& problem, const Fit& fit)
   weights_ = loadings_;
   for (int64_t a = 0; a < width_; ++a) lower_.solve_transposed(weights_[a]);
   for (Term term : fit.terms) edges_ += edge_price(parent_of(term));
+  if (width_ > 1) {
+    alone_.reset(width_, width_);
+    for (int64_t a = 0; a < width_; ++a)
+      for (int64_t b = 0; b <= a; ++b)
+        alone_[a][b] = gram_row(node_.block.first + a)[node_.block.first + b] + (a == b) * least();
+    alone_.factorise(least());
+  }
   Matrix left = left_;
   now_ = quick(left, size_, edges_);
 }
@@ -106,19 +113,29 @@ bool Regression::may_add(int32_t parent, int64_t columns) const {
 // Overwrites `left`. A child whose levels are numbers may follow its parents as a line.
 Regression::Quick Regression::quick(Matrix& left, int64_t columns, double edges) const {
   const double price = columns * problem_.parameter_price;
-  const double least = std::max(problem_.factor ? kLeastVariance : 1e-15, problem_.ridge);
-  if (width_ == 1) return {rows_ / 2 * std::log(std::max(left[0][0], least)), edges + price, 1};
-  left.factorise(least);
-  Matrix alone(width_, width_);
-  for (int64_t a = 0; a < width_; ++a)
-    for (int64_t b = 0; b <= a; ++b)
-      alone[a][b] = gram_row(node_.block.first + a)[node_.block.first + b] + (a == b) * least;
-  alone.factorise(least);
-  const Quick line{rows_ * std::log(left[0][0]), edges + price, 1};
-  Quick whole{line.gaussian, edges + price * width_, width_};
-  for (int64_t a = 1; a < width_; ++a) whole.gaussian += rows_ * std::log(left[a][a] / alone[a][a]);
+  if (width_ == 1) return {rows_ / 2 * std::log(std::max(left[0][0], least())), edges + price, 1};
+  left.factorise(least());
+  const Quick line{factored_loss(left, 1), edges + price, 1};
+  const Quick whole{factored_loss(left, width_), edges + price * width_, width_};
   const bool as_line = !node_.nominal && line.gaussian + line.price <= whole.gaussian + whole.price;
   return as_line ? line : whole;
+}
+
+double Regression::least() const {
+  return std::max(problem_.factor ? kLeastVariance : 1e-15, problem_.ridge);
+}
+
+// From the Cholesky factor of the residuals' covariance.
+double Regression::factored_loss(const Matrix& lower, int64_t outputs) const {
+  double loss = std::log(lower[0][0]);
+  for (int64_t a = 1; a < outputs; ++a) loss += std::log(lower[a][a] / alone_[a][a]);
+  return rows_ * loss;
+}
+
+double Regression::gaussian(int64_t outputs) const {
+  Matrix left = left_;
+  left.factorise(least());
+  return factored_loss(left, outputs);
 }
 
 // Columns come (sign 1) or go (-1), and the residuals' covariance falls by sign * M B^-1 M', where

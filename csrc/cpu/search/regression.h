@@ -13,6 +13,7 @@ class Regression {
   Regression(const Problem& problem, const Fit& fit);
 
   void describe(Fit& fit) const;
+  double gaussian(int64_t outputs) const;  // the quick score's loss, with so many outputs
   std::vector<Change> changes(bool only_lines) const;
   std::vector<double> line_worths() const;  // of each column, in log likelihood a row
 
@@ -34,6 +35,8 @@ class Regression {
 
   double edge_price(int32_t parent) const;
   bool may_add(int32_t parent, int64_t columns) const;
+  double least() const;
+  double factored_loss(const Matrix& lower, int64_t outputs) const;
   Quick quick(Matrix& left, int64_t columns, double edges) const;
   void offer(std::vector<Change>& changes, Change change, Matrix& block, Matrix& moved,
              double sign, double edges) const;
@@ -52,6 +55,7 @@ class Regression {
   Matrix loadings_;  // (width, size): the child in the columns' orthonormal basis
   Matrix weights_;   // (width, size)
   Matrix left_;      // (width, width): the residuals' covariance
+  Matrix alone_;     // the Cholesky factor of that with no parents
   Quick now_;
 
   // Only where the Gram matrix has too few digits.

@@ -50,7 +50,7 @@ Problem problem_of(const py::dict& fields) {
   const Reader read(fields);
   read("nodes", p.nodes)("variables", p.variables)("features", p.features);
   read("grams", p.grams)("variances", p.variances)("shares", p.shares);
-  read("factor", p.factor)("rank", p.rank)("ridge", p.ridge);
+  read("sample_grams", p.sample_grams)("factor", p.factor)("rank", p.rank)("ridge", p.ridge);
   read("rows", p.rows)("sample_rows", p.sample_rows);
   read("edge_price", p.edge_price)("parameter_price", p.parameter_price)("floors", p.floors);
   read("forbidden", p.forbidden)("required", p.required)("before", p.before);
