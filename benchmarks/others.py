@@ -9,7 +9,7 @@ import pandas as pd
 import torchlingam as tl
 from benchmarks.measure import fitter, over_seeds, seeds_for
 from torchlingam import datasets
-from torchlingam.search.pattern import completed
+from torchlingam.search.published.pattern import completed
 
 COLUMNS = ["method", "by", "seeds", "seconds", "F1"]
 

@@ -15,8 +15,8 @@ from sklearn.base import BaseEstimator, clone
 
 import torchlingam as tl
 from tests.data import case, outside_the_model
+from torchlingam.estimators.groups.base import MultiGroupEstimator
 from torchlingam.estimators.methods import METHODS
-from torchlingam.estimators.multi_group import MultiGroupEstimator
 
 pytestmark = outside_the_model
 every = pytest.mark.parametrize("estimator", METHODS.values(), ids=METHODS)

@@ -8,9 +8,9 @@ import torchlingam as tl
 from tests.data import case, edge_set
 from torchlingam import datasets, metrics
 from torchlingam.constraints import Constraints
-from torchlingam.search.ges import Scores, ges
-from torchlingam.search.pattern import completed, meek_closure
-from torchlingam.search.pc import pc
+from torchlingam.search.published.ges import Scores, ges
+from torchlingam.search.published.pattern import completed, meek_closure
+from torchlingam.search.published.pc import pc
 
 
 def gaussian(seed, variables=10, rows=2000):

@@ -6,7 +6,7 @@ import torchlingam as tl
 from tests.data import case, outside_the_model, shared
 from torchlingam import datasets, metrics
 from torchlingam.search import layered
-from torchlingam.search.moments import moment_order
+from torchlingam.search.published.moments import moment_order
 
 pytestmark = outside_the_model
 

@@ -15,8 +15,8 @@ from tests import formulas
 from tests.data import edge_set, outside_the_model, standardised
 from torchlingam import datasets
 from torchlingam.independence.fisher import fisher
-from torchlingam.search.group_order import group_order
-from torchlingam.search.group_rows import GroupRows
+from torchlingam.search.published.group_order import group_order
+from torchlingam.search.published.group_rows import GroupRows
 
 ESTIMATORS = [tl.MultiGroupDirectLiNGAM, tl.MultiGroupRCD, tl.MultiGroupRESIT, tl.MultiGroupCAMUV]
 every = pytest.mark.parametrize("estimator", ESTIMATORS)

@@ -12,12 +12,12 @@ from torch import Tensor
 
 from torchlingam.constraints import Constraints
 from torchlingam.errors import DataError, check_count
-from torchlingam.estimators.default_search import default_structure
-from torchlingam.estimators.questions import full_precision
+from torchlingam.estimators.default.search import default_structure
+from torchlingam.estimators.fitted import full_precision
 from torchlingam.graph.knowledge import read_knowledge
 from torchlingam.regression.factor import standardise_, triangular_factor
 from torchlingam.rows import Rows
-from torchlingam.search.group_scores import group_weights
+from torchlingam.search.published.group_scores import group_weights
 from torchlingam.table.as_it_comes import Reading
 from torchlingam.table.assumptions import warn
 from torchlingam.table.canonical import seed_from

@@ -4,7 +4,7 @@ import torch
 
 from torchlingam import datasets
 from torchlingam.ops.equivalence_search import equivalence_search
-from torchlingam.search.pattern import completed
+from torchlingam.search.published.pattern import completed
 
 SIZE = 12
 NOTHING = torch.zeros(SIZE, SIZE, dtype=torch.bool)

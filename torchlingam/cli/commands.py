@@ -13,8 +13,8 @@ from torchlingam.cli.inputs import File
 from torchlingam.cli.notes import Notes
 from torchlingam.errors import check_count, check_range, listing
 from torchlingam.estimators import methods
-from torchlingam.estimators.longitudinal_lingam import LongitudinalLiNGAM
-from torchlingam.estimators.series_fit import SeriesEstimator
+from torchlingam.estimators.series.base import SeriesEstimator
+from torchlingam.estimators.series.longitudinal_lingam import LongitudinalLiNGAM
 from torchlingam.graph.files import write_atomically
 from torchlingam.ops import cuda, native
 

@@ -8,10 +8,10 @@ import pandas as pd
 from torchlingam.cli.inputs import File, read_prior
 from torchlingam.cli.notes import Notes
 from torchlingam.errors import DataError, check_count, check_option, listing
-from torchlingam.estimators.longitudinal_lingam import LongitudinalLiNGAM
 from torchlingam.estimators.methods import METHODS
-from torchlingam.estimators.var_lingam import VARLiNGAM
-from torchlingam.estimators.varma_lingam import VARMALiNGAM
+from torchlingam.estimators.series.longitudinal_lingam import LongitudinalLiNGAM
+from torchlingam.estimators.series.var_lingam import VARLiNGAM
+from torchlingam.estimators.series.varma_lingam import VARMALiNGAM
 
 IN_TIME: dict[str, Any] = {
     "var": VARLiNGAM,

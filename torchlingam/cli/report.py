@@ -14,7 +14,7 @@ from torchlingam.cli.notes import Notes
 from torchlingam.dag import reachable
 from torchlingam.estimators.explained import EquationEstimator
 from torchlingam.estimators.linear import LinearEstimator
-from torchlingam.estimators.series_fit import SeriesEstimator
+from torchlingam.estimators.series.base import SeriesEstimator
 from torchlingam.graph import CausalGraph
 from torchlingam.pictures import charts, drawing, page, scene
 from torchlingam.table.gate import Table

@@ -25,9 +25,9 @@ from torchlingam.errors import (
     check_option,
 )
 from torchlingam.estimators.dependent_rows import allowing_for, with_doubts
-from torchlingam.estimators.doubts import described
+from torchlingam.estimators.fitted import FittedEstimator, full_precision
+from torchlingam.estimators.orientation import described
 from torchlingam.estimators.progress import Progress, progress_bar
-from torchlingam.estimators.questions import FittedEstimator, full_precision
 from torchlingam.estimators.traits import Traits
 from torchlingam.graph import CausalGraph
 from torchlingam.graph.knowledge import check_paths, read_knowledge

@@ -14,7 +14,7 @@ from torchlingam.analysis import effects
 from torchlingam.analysis.diagnostics import Diagnostics, diagnose, residual_log_p
 from torchlingam.errors import check_option, check_range
 from torchlingam.estimators.base import CausalEstimator
-from torchlingam.estimators.questions import full_precision
+from torchlingam.estimators.fitted import full_precision
 from torchlingam.model.curved import LevelChoice
 from torchlingam.model.mechanisms import AdditiveNoise
 from torchlingam.table.answers import array_like, table_like

@@ -8,17 +8,17 @@ from sklearn.base import clone
 
 from torchlingam.edges import Kind
 from torchlingam.errors import check_option
-from torchlingam.estimators.auto_lingam import AutoLiNGAM
-from torchlingam.estimators.bottom_up_parce_lingam import BottomUpParceLiNGAM
-from torchlingam.estimators.cam import CAM
-from torchlingam.estimators.camuv import CAMUV
-from torchlingam.estimators.direct_lingam import DirectLiNGAM
-from torchlingam.estimators.equivalence import GES, PC
-from torchlingam.estimators.high_dim_direct_lingam import HighDimDirectLiNGAM
-from torchlingam.estimators.ica_lingam import ICALiNGAM
-from torchlingam.estimators.layered_lingam import LayeredLiNGAM
-from torchlingam.estimators.rcd import RCD
-from torchlingam.estimators.resit import RESIT
+from torchlingam.estimators.default.auto_lingam import AutoLiNGAM
+from torchlingam.estimators.published.bottom_up_parce_lingam import BottomUpParceLiNGAM
+from torchlingam.estimators.published.cam import CAM
+from torchlingam.estimators.published.camuv import CAMUV
+from torchlingam.estimators.published.direct_lingam import DirectLiNGAM
+from torchlingam.estimators.published.equivalence import GES, PC
+from torchlingam.estimators.published.high_dim_direct_lingam import HighDimDirectLiNGAM
+from torchlingam.estimators.published.ica_lingam import ICALiNGAM
+from torchlingam.estimators.published.layered_lingam import LayeredLiNGAM
+from torchlingam.estimators.published.rcd import RCD
+from torchlingam.estimators.published.resit import RESIT
 from torchlingam.graph import CausalGraph
 from torchlingam.table.convert import TableLike
 

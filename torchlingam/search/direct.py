@@ -10,7 +10,7 @@ from torch import Tensor
 from torchlingam.rows import Rows
 from torchlingam.search.deflation import Residuals
 from torchlingam.search.eligibility import Eligibility
-from torchlingam.search.kernel import least_dependent
+from torchlingam.search.published.kernel import least_dependent
 
 MEASURES = ("pwling", "pwling_fast", "kernel")
 

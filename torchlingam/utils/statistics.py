@@ -15,7 +15,7 @@ from torchlingam.analysis.fit_indices import fit_indices
 from torchlingam.dag import acyclic_order
 from torchlingam.edges import Kind
 from torchlingam.errors import check_range
-from torchlingam.estimators.rcd import RCD
+from torchlingam.estimators.published.rcd import RCD
 from torchlingam.graph import CausalGraph
 from torchlingam.hsic import as_sample
 from torchlingam.ops.lasso_path import lasso_select

@@ -1,0 +1,1 @@
+"""AutoLiNGAM: its search and its equations."""

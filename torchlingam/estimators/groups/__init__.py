@@ -1,0 +1,1 @@
+"""The named methods for a list of tables that share a graph."""

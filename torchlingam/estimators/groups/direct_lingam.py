@@ -1,0 +1,68 @@
+"""MultiGroupDirectLiNGAM."""
+
+from typing import Any
+
+from torchlingam.constraints import Constraints
+from torchlingam.estimators.groups.base import GroupFit
+from torchlingam.estimators.groups.linear import (
+    LinearMultiGroupEstimator,
+    group_rows,
+    linear_fit,
+)
+from torchlingam.estimators.progress import Progress, progress_bar
+from torchlingam.estimators.published.direct_lingam import DirectLiNGAM
+from torchlingam.search.eligibility import Eligibility
+from torchlingam.search.published.group_graph import shared_graph
+from torchlingam.search.published.group_order import group_order
+from torchlingam.search.published.group_scores import GroupScores
+from torchlingam.table.device import Device
+from torchlingam.table.gate import Table
+
+
+class MultiGroupDirectLiNGAM(LinearMultiGroupEstimator):
+    """One linear graph for several tables, each with its own weights and means (Shimizu, 2012).
+
+    Orders by the groups' summed likelihood ratios, then turns edges while that makes the graph
+    likelier. Where the groups have the same weights, `AutoLiNGAM` with `groups=` needs fewer rows.
+
+    Parameters
+    ----------
+    random_state, prior_knowledge, apply_prior_knowledge_softly, device, progress
+        As for `DirectLiNGAM`.
+
+    Attributes
+    ----------
+    causal_order_ : list of int
+    adjacency_matrices_ : list of ndarray or Tensor of shape (variables, variables)
+        For each group, entry [i, j] is the direct effect of j on i.
+    graph_ : CausalGraph
+        The shared edges, with no weights.
+    graphs_ : list of CausalGraph
+        The same, with each group's weights.
+    """
+
+    _SINGLE = DirectLiNGAM
+
+    def __init__(
+        self,
+        random_state: int | None = None,
+        prior_knowledge: Any = None,
+        apply_prior_knowledge_softly: bool = False,
+        *,
+        device: Device = None,
+        progress: Progress = "auto",
+    ) -> None:
+        self.random_state = random_state
+        self.prior_knowledge = prior_knowledge
+        self.apply_prior_knowledge_softly = apply_prior_knowledge_softly
+        self.device = device
+        self.progress = progress
+
+    def _search(self, tables: list[Table], constraints: Constraints, describe: bool) -> GroupFit:
+        data, soft = group_rows(tables), bool(self.apply_prior_knowledge_softly)
+        eligibility = Eligibility.of(constraints, soft, data.factor.device)
+        with progress_bar(self.progress, data.variables, "Ordering") as step:
+            start = group_order(data, eligibility, step)
+        scores = GroupScores(data)
+        order, parents, undecided = shared_graph(scores, start, constraints)
+        return linear_fit(tables, scores, parents, undecided)._replace(order=order.tolist())

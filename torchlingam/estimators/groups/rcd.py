@@ -1,0 +1,105 @@
+"""MultiGroupRCD."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from torchlingam.constraints import Constraints
+from torchlingam.dag import Mask, acyclic_order, reachable
+from torchlingam.estimators.groups.base import GroupFit, canonical_columns
+from torchlingam.estimators.groups.linear import (
+    LinearMultiGroupEstimator,
+    group_rows,
+    linear_fit,
+)
+from torchlingam.estimators.progress import Progress
+from torchlingam.estimators.published.rcd import RCD
+from torchlingam.independence.fisher import joined_p
+from torchlingam.independence.normality import normality_p
+from torchlingam.search.published.group_graph import shared_graph
+from torchlingam.search.published.group_scores import GroupScores, group_weights
+from torchlingam.search.weights import standardised_residuals
+from torchlingam.table.device import Device
+from torchlingam.table.gate import Table
+
+
+class MultiGroupRCD(LinearMultiGroupEstimator):
+    """`RCD` on several tables, each with its own weights. Tests are joined by Fisher's rule.
+
+    The parameters are `RCD`'s, but `MLHSICR` is on by default, as in lingam.
+
+    Attributes
+    ----------
+    adjacency_matrices_, graph_, graphs_
+        As for `MultiGroupDirectLiNGAM`, with NaN both ways for a confounded pair.
+    ancestors_list_ : list of set of int
+    """
+
+    _SINGLE = RCD
+
+    def __init__(
+        self,
+        max_explanatory_num: int = 2,
+        cor_alpha: float = 0.01,
+        ind_alpha: float = 0.01,
+        shapiro_alpha: float = 0.01,
+        MLHSICR: bool = True,
+        bw_method: str = "mdbs",
+        independence: str = "hsic",
+        ind_corr: float = 0.5,
+        *,
+        device: Device = None,
+        progress: Progress = "auto",
+    ) -> None:
+        self.max_explanatory_num = max_explanatory_num
+        self.cor_alpha = cor_alpha
+        self.ind_alpha = ind_alpha
+        self.shapiro_alpha = shapiro_alpha
+        self.MLHSICR = MLHSICR
+        self.bw_method = bw_method
+        self.independence = independence
+        self.ind_corr = ind_corr
+        self.device = device
+        self.progress = progress
+
+    def _search(self, tables: list[Table], constraints: Constraints, describe: bool) -> GroupFit:
+        columns = canonical_columns(tables)
+        found = self._single._search_groups([table.columns[columns] for table in tables])
+        back = np.ix_(*[np.argsort(columns)] * 2)
+        ancestors, parents, confounded = (mask[back] for mask in found)
+        scores = GroupScores(group_rows(tables))
+        if (unmarked := confounded & self._gaussian_pairs(tables, scores, parents)).any():
+            # An arrow either way explains such a pair as well as a hidden cause, and more simply.
+            allowed = parents | unmarked | np.eye(len(parents), dtype=bool)
+            known = Constraints(parents, ~allowed, reachable(parents), np.zeros_like(parents))
+            parents = shared_graph(scores, _order_of(parents), known).parents
+        undecided = np.zeros_like(parents)
+        if describe:
+            graph = shared_graph(scores, _order_of(parents), constraints, reorder=False)
+            clear = graph.parents & ~graph.undecided
+            undecided = graph.undecided | ~reachable(clear)
+        fit = linear_fit(tables, scores, parents, undecided, confounded & ~unmarked)
+        return fit._replace(ancestors=ancestors)
+
+    def _gaussian_pairs(self, tables: list[Table], scores: GroupScores, parents: Mask) -> Mask:
+        factor = scores.data.factor
+        weights = torch.from_numpy(group_weights(factor, parents)).to(factor.device)
+        p_values = [
+            normality_p(standardised_residuals(table.columns, table.factor, own))
+            for table, own in zip(tables, weights, strict=True)
+        ]
+        gaussian = joined_p(p_values) > self.shapiro_alpha / len(parents)
+        return np.outer(gaussian, gaussian)
+
+    def _attributes(
+        self, fit: GroupFit, tables: list[Table], constraints: Constraints, X_list: Sequence[Any]
+    ) -> dict[str, Any]:
+        assert fit.ancestors is not None
+        own = {"ancestors_list_": [set(np.flatnonzero(row).tolist()) for row in fit.ancestors]}
+        return super()._attributes(fit, tables, constraints, X_list) | own
+
+
+def _order_of(parents: Mask) -> np.ndarray:
+    return np.array(acyclic_order(parents))

@@ -1,0 +1,1 @@
+"""The named methods for one table."""

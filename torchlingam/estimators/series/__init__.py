@@ -1,0 +1,1 @@
+"""The methods for series and panels."""

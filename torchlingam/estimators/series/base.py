@@ -1,0 +1,369 @@
+"""The fit and the bootstrap that VARLiNGAM and VARMALiNGAM share."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.base import clone
+from sklearn.utils import Tags
+
+from torchlingam.analysis.bootstrap import run_bootstrap
+from torchlingam.analysis.effects import ranks
+from torchlingam.analysis.resamples import Resample, ResamplePlan
+from torchlingam.analysis.series_bootstrap import VARBootstrapResult
+from torchlingam.constraints import Constraints
+from torchlingam.edges import Array, Edges, GraphData, Indices, Kind, Shape, lagged_name
+from torchlingam.errors import DataError, check_count, check_option, check_range, listing
+from torchlingam.estimators.base import CausalEstimator
+from torchlingam.estimators.fitted import full_precision
+from torchlingam.estimators.progress import Progress, progress_bar
+from torchlingam.estimators.series.fitted import Dynamics, FittedSeries
+from torchlingam.graph import CausalGraph
+from torchlingam.graph.knowledge import check_paths, read_knowledge, read_lagged_knowledge
+from torchlingam.search.cycles import course, harmonics
+from torchlingam.search.lagged import LaggedProblem, Terms, with_past
+from torchlingam.table.answers import array_like
+from torchlingam.table.assumptions import silenced, warn_of_columns
+from torchlingam.table.canonical import column_order, seed_from
+from torchlingam.table.convert import TableLike
+from torchlingam.table.gate import checked_table
+from torchlingam.table.series import Series, is_list_of_tables, read_series
+from torchlingam.table.windows import LEAST_WINDOWS, Windows, checked_ends, cycles_of, own_courses
+from torchlingam.variables import Variables
+
+# Where gaps make a lag cost more than this share of the windows, it can hide the shorter ones.
+_COSTLY_LAG = 0.05
+_NOTABLE_TREND = 0.1
+# Of a series' spread. A Gram matrix has no digits for an error below this.
+_LEAST_ERROR = 1e-6
+# Past this, a second Gram matrix would cost as much as the fit.
+_MOST_CHECKED_COLUMNS = 256
+
+
+class Setting(NamedTuple):
+    """What a fit and its resamples have in common."""
+
+    variables: Variables
+    lags: int
+    moving: int
+    constraints: Constraints  # on the windows' columns
+
+
+class SeriesEstimator(FittedSeries, ABC):
+    """A subclass supplies the windows."""
+
+    criterion: str | None
+    prune: bool
+    lingam_model: Any
+    random_state: int | None
+    prior_knowledge: Any
+    period: float | Sequence[float] | None
+    progress: Progress
+
+    @abstractmethod
+    def _orders(self) -> tuple[int, int]:
+        """The most lags allowed, of values and of errors."""
+
+    @abstractmethod
+    def _first_windows(
+        self, series: Series, lags: int, frequencies: Sequence[float]
+    ) -> Windows: ...
+
+    @abstractmethod
+    def _matrices(self, stack: Any, lags: int) -> Any:
+        """As lingam lays them out."""
+
+    def _stated_weights(self, variables: int) -> Array | None:
+        """(variables, lags * variables), if the user gave the autoregression."""
+        return None
+
+    @full_precision
+    def fit(
+        self, X: TableLike, y: None = None, *, time: Hashable = None, subject: Hashable = None
+    ) -> Self:
+        """Find the graph of X, a table with a row for each step, or a list of such tables.
+
+        Parameters
+        ----------
+        time : a column's name, optional
+            Numbers or dates. By default, an index of dates or of rising whole numbers.
+        subject : a column's name, optional
+            Tells several series of one system apart.
+        """
+        self._check_options()
+        series = read_series(X, self.device, time, subject)
+        dynamics, windows, _ = self._fit(series)
+        shown = dynamics.edges[dynamics.edges.lag <= dynamics.lags]
+        graph = CausalGraph.of(GraphData(series.variables, shown, lags=dynamics.lags))
+        check_paths(graph, self._knowledge(series.variables, 0)[0], type(self).__name__)
+        errors, stack = dynamics.errors(windows), dynamics.stack()
+        _check_errors(errors, windows, dynamics, graph.names)
+        order = dynamics.order
+        lower = errors.new_tensor(-stack[0][np.ix_(order, order)])
+        errors[order] = torch.linalg.solve_triangular(
+            lower, errors[order], upper=False, unitriangular=True
+        )
+        like = X[0] if is_list_of_tables(X) else X
+        self.__dict__.update(
+            n_features_in_=len(order),
+            feature_names_in_=np.array(graph.names, dtype=object),
+            adjacency_matrices_=self._matrices(
+                array_like(torch.from_numpy(stack), like), dynamics.lags
+            ),
+            causal_order_=order,
+            residuals_=array_like(errors.T, like),
+            graph_=graph,
+            periods_=[1 / frequency for frequency in dynamics.frequencies],
+            explanation_=" ".join(self._notes(series, windows, dynamics)),
+            _dynamics=dynamics,
+            _coding=series.coding,
+            _roles=(time, subject),
+            _spread=windows.scale[: len(order)],
+        )
+        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _check_options(self) -> None:
+        check_option("criterion", self.criterion, ("aic", "fpe", "hqic", "bic", None))
+        check_option("prune", self.prune, (True, False))
+        for period in self._periods:
+            check_range("period", period, 2, math.inf)
+        if self.lingam_model is not None and not isinstance(self.lingam_model, CausalEstimator):
+            raise ValueError("lingam_model must be one of this library's, such as DirectLiNGAM().")
+
+    @property
+    def _periods(self) -> list[float]:
+        return [] if self.period is None else np.atleast_1d(self.period).tolist()
+
+    def _knowledge(self, variables: Variables, lags: int) -> tuple[Constraints, Any, Any]:
+        present, *past = read_lagged_knowledge(self.prior_knowledge, variables, lags)
+        if (own := getattr(self.lingam_model, "prior_knowledge", None)) is not None:
+            if self.prior_knowledge is not None:
+                raise ValueError("Give prior knowledge here or to lingam_model, but not to both.")
+            present = read_knowledge(own, variables)
+        return present, past[0], past[1]
+
+    def _fit(self, series: Series) -> tuple[Dynamics, Windows, Setting]:
+        """The longest lag that has an edge is then fitted as if no more had been allowed."""
+        (lags, moving), size = self._orders(), len(series.columns)
+        checked_ends(series, max(lags, 1))
+        complete = np.flatnonzero(series.complete)
+        rows = series.source if series.complete.all() else series.source.take(complete)
+        table = checked_table(rows, self.device, wide=True)
+        warn_of_columns(table.columns, table.low, table.high, rows)
+        del table
+        frequencies = cycles_of(series, harmonics(self._periods))
+        fixed = self.criterion is None or self._stated_weights(size) is not None
+        while True:
+            windows = self._first_windows(series, lags, frequencies)
+            _check_no_identity(series, windows.ends, lags)
+            present, *past = self._knowledge(series.variables, lags)
+            past = [np.pad(mask, ((0, 0), (0, moving * size))) for mask in past]
+            if moving and lags:  # an error stands in for its series
+                past[0][:, lags * size :] = np.tile(past[0][:, :size], moving)
+            setting = Setting(series.variables, lags, moving, with_past(present, *past))
+            edges, order, longest = self._edges(windows, setting, thorough=True)
+            if fixed or longest >= lags or lags == 1:
+                return Dynamics(edges, order, lags, moving, frequencies), windows, setting
+            costly = len(series.ends(lags)) < (1 - _COSTLY_LAG) * len(series.ends(lags - 1))
+            lags = lags - 1 if costly else max(longest, 1)
+
+    def _edges(
+        self, windows: Windows, setting: Setting, thorough: bool = False
+    ) -> tuple[Edges, list[int], int]:
+        """With the order, and the longest lag that the search kept."""
+        size = windows.variables
+        # So that the columns' order cannot break a tie.
+        first = column_order(windows.columns[:size]).cpu().numpy()
+        columns = (np.arange(0, len(windows.columns), size)[:, None] + first).ravel()
+        problem = LaggedProblem(
+            windows.columns[torch.from_numpy(columns).to(windows.columns.device)],
+            size,
+            windows.freedom,
+            setting.constraints.renumbered(columns.tolist()),
+        )
+        scale, stated = windows.scale[columns], self._stated_weights(size)
+        if not problem.has_spare_rows and (not self.prune or self.lingam_model is not None):
+            raise DataError(
+                f"Too few rows for {setting.lags} lags without pruning, or with a lingam_model: "
+                f"{len(windows.ends):,} windows for {len(columns):,} weights in an equation."
+            )
+        if stated is not None:
+            stated = (
+                stated[np.ix_(first, columns[size:] - size)] * scale[size:] / scale[:size, None]
+            )
+        if self.lingam_model is not None:
+            order = self._order_by_model(problem.news(stated), first, setting.variables)
+            found = problem.at(order)
+        elif stated is not None:
+            found = problem.at(problem.of_news(stated).best(thorough).order)
+        else:
+            # A few longer lags can mimic an earlier error, and then keep it out.
+            longer = range(2 * size, (1 + setting.lags) * size * (setting.moving > 0))
+            found = problem.best(thorough, longer)
+        terms = problem.terms(found) if self.prune else problem.unpruned(found, stated)
+        lags = found.parent // size
+        longest = int(lags[lags <= setting.lags].max(initial=0))
+        return _as_edges(terms, columns, scale), first[terms.order].tolist(), longest
+
+    def _order_by_model(self, news: torch.Tensor, first: Indices, variables: Variables) -> Indices:
+        back = first.argsort()
+        news = news[back.tolist()].T
+        model = clone(self.lingam_model)
+        if getattr(model, "prior_knowledge", None) is not None:  # which may name the variables
+            model.fit(pd.DataFrame(news.cpu().numpy(), columns=pd.Index(variables.labels)))
+        else:
+            model.fit(news)
+        if not hasattr(model, "causal_order_"):
+            raise ValueError(f"lingam_model must give a causal order; {model} does not.")
+        return np.asarray(back[np.hstack(model.causal_order_)])
+
+    def _notes(self, series: Series, windows: Windows, dynamics: Dynamics) -> list[str]:
+        count, edges = int(series.number[-1]) + 1, dynamics.edges
+        whose = "each series'" if own_courses(series) else f"the {count:,} short series' common"
+        trending = _trending(series)
+        held = (
+            f", which held over a tenth of the variance of {listing(trending)}" if trending else ""
+        )
+        notes = [f"Removed {whose} mean and a straight line{held}."]
+        stated = len(harmonics(self._periods))
+        if stated:
+            notes.append(f"Removed a pattern that repeats every {_steps(self._periods)}, as asked.")
+        if periods := [1 / frequency for frequency in dynamics.frequencies[stated:]]:
+            notes.append(f"Found and removed a cycle of {_steps(periods)}.")
+        if len(windows.ends) < len(series.step) - count * dynamics.lags and not dynamics.moving:
+            notes.append(
+                f"Used the {len(windows.ends):,} of {len(series.step):,} rows that have "
+                "no gap or hole within their lags."
+            )
+        longest = edges.lag[edges.lag <= dynamics.lags].max(initial=0)
+        notes.append(f"The longest lag with an edge is {longest}, of {self._orders()[0]} allowed.")
+        if undecided := int((edges.kind == Kind.UNDECIDED).sum()):
+            notes.append(f"The data do not decide the direction of {undecided:,} edges at lag 0.")
+        return notes
+
+    @full_precision
+    def bootstrap(
+        self,
+        X: TableLike,
+        n_sampling: int = 1000,
+        *,
+        time: Hashable = None,
+        subject: Hashable = None,
+        random_state: int | None = None,
+        n_jobs: int | None = None,
+    ) -> VARBootstrapResult:
+        """Fit `n_sampling` random halves of X's windows. This model is left as it is.
+
+        The lags, trends and cycles are those of the whole. A fitted model has its own `time` and
+        `subject`. The other options are as for any estimator.
+        """
+        self._check_options()
+        check_count("n_sampling", n_sampling, 1)
+        if hasattr(self, "graph_") and time is None and subject is None:
+            series = self._later(X)
+        else:
+            series = read_series(X, self.device, time, subject)
+        model = clone(self)
+        dynamics, windows, setting = model._fit(series)
+        if (size := len(windows.ends) // 2) < LEAST_WINDOWS:
+            raise DataError(f"Too few rows to resample: there are {len(windows.ends)} windows.")
+        open_edges = dynamics.edges[dynamics.edges.kind == Kind.UNDECIDED]
+        pairs = zip(open_edges.cause.tolist(), open_edges.effect.tolist(), strict=True)
+        # Repeated windows would make chance edges look stable, and halves vary as much.
+        plan = ResamplePlan(
+            np.arange(len(windows.ends)),
+            size,
+            n_sampling,
+            seed_from(self.random_state if random_state is None else random_state),
+            series.variables.labels,
+            series.positions[windows.ends],
+            frozenset(map(frozenset, pairs)),
+        )
+        with progress_bar(self.progress, n_sampling, "Resampling") as step:
+            fit = partial(model._fit_resamples, setting)
+            plain = run_bootstrap(fit, windows, plan, 16, n_jobs, step)
+        return VARBootstrapResult(plain, dynamics.lags, dynamics.moving)
+
+    def _fit_resamples(
+        self, setting: Setting, windows: Windows, draws: Indices
+    ) -> list[Resample | str]:
+        results: list[Resample | str] = []
+        for rows in draws:
+            try:
+                with silenced():
+                    edges, order, _ = self._edges(windows.take(rows), setting)
+                results.append(Resample(edges, ranks(order, len(order)), True, ()))
+            except DataError as error:
+                results.append(str(error))
+        return results
+
+
+def _as_edges(terms: Terms, columns: Indices, scale: Array) -> Edges:
+    lag, cause = np.divmod(columns[terms.parent], len(terms.order))
+    weight = terms.weight * scale[terms.child] / scale[terms.parent]
+    edges = Edges.of(cause, columns[terms.child], weight, Kind.DIRECTED)
+    edges.kind[terms.undecided], edges.shape[:] = Kind.UNDECIDED, Shape.LINE
+    return replace(edges, strength=terms.strength, lag=lag).tidied()
+
+
+def _check_no_identity(series: Series, ends: Indices, lags: int) -> None:
+    """Such as a running total. Once trends and cycles are removed it no longer holds exactly."""
+    names = series.variables.names
+    width = len(names) * (lags + 1)
+    if width > _MOST_CHECKED_COLUMNS or len(ends) < 2 * width:
+        return
+    rows = torch.from_numpy(ends).to(series.columns.device)
+    columns = torch.cat([series.columns[:, rows - lag] for lag in range(lags, -1, -1)])
+    gram = torch.corrcoef(columns).cpu()
+    lower, failed = torch.linalg.cholesky_ex(gram)
+    shares = lower.diagonal()[: int(failed) - 1 if failed else width]
+    first = next(iter((shares < _LEAST_ERROR).nonzero()[:, 0].tolist()), len(shares))
+    if len(names) <= first < width:
+        weights = torch.linalg.solve(gram[:first, :first], gram[:first, first])
+        step, variable = divmod(first, len(names))
+        terms = (divmod(at, len(names)) for at in (weights.abs() > 1e-4).nonzero()[:, 0].tolist())
+        raise _exact(names[variable], [lagged_name(names[v], step - block) for block, v in terms])
+
+
+def _exact(name: str, causes: list[str]) -> DataError:
+    return DataError(
+        f"Column {name!r} follows exactly from {listing(causes)}, so it has no error of its own. "
+        "Drop it."
+    )
+
+
+def _check_errors(
+    errors: torch.Tensor, windows: Windows, dynamics: Dynamics, names: list[str]
+) -> None:
+    shares = errors.std(-1).cpu().numpy() / windows.scale[: len(names)]
+    if len(exact := np.flatnonzero(~(shares > _LEAST_ERROR))):
+        edges = dynamics.edges[dynamics.edges.effect == exact[0]]
+        causes = [lagged_name(names[v], k) for v, k in zip(edges.cause, edges.lag, strict=True)]
+        raise _exact(names[exact[0]], causes)
+
+
+def _trending(series: Series) -> list[str]:
+    """In the longest series."""
+    rows = np.flatnonzero(series.complete & (series.number == np.bincount(series.number).argmax()))
+    if len(rows) < LEAST_WINDOWS:
+        return []
+    columns = series.columns[:, torch.from_numpy(rows).to(series.columns.device)]
+    columns -= columns.mean(-1, keepdim=True)
+    line = (columns @ columns.new_tensor(course(series.step[rows], ())).T).square().sum(-1)
+    notable = line > _NOTABLE_TREND * columns.square_().sum(-1)
+    return [series.source.names[variable] for variable in notable.nonzero()[:, 0].tolist()]
+
+
+def _steps(periods: Sequence[float]) -> str:
+    return listing([f"{period:.4g}" for period in periods]).replace("'", "") + " steps"

@@ -1,0 +1,276 @@
+"""What a fitted model of series can be asked."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import special
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
+
+from torchlingam.analysis.diagnostics import diagnose, residual_log_p
+from torchlingam.analysis.effect import Effect
+from torchlingam.analysis.effects import CONDITIONAL
+from torchlingam.analysis.impulse_response import largest_root, responses, sensitivity
+from torchlingam.analysis.series_bootstrap import VARBootstrapResult
+from torchlingam.analysis.series_checks import SeriesDiagnostics, with_series_checks
+from torchlingam.edges import Array, Edges, Kind, lagged_name
+from torchlingam.errors import check_count, check_range, listing
+from torchlingam.estimators.fitted import full_precision
+from torchlingam.graph import CausalGraph
+from torchlingam.model.replay import replayed
+from torchlingam.table.answers import array_like, table_like
+from torchlingam.table.coding import Coding
+from torchlingam.table.convert import TableLike, as_frame
+from torchlingam.table.device import Device
+from torchlingam.table.series import Series, is_list_of_tables, read_series
+from torchlingam.table.windows import Windows, windows_of
+from torchlingam.variables import Variable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_SHOWN_RESPONSES = 12
+# The unit root test allows for this many earlier changes, where the rows do.
+_TESTED_LAGS = 4
+
+
+class Dynamics(NamedTuple):
+    """A fitted system. An edge whose lag is past `lags` leads from an earlier error."""
+
+    edges: Edges
+    order: list[int]
+    lags: int
+    moving: int
+    frequencies: Sequence[float]
+
+    def stack(self) -> Array:
+        """(1 + lags + moving, effect, cause)"""
+        stack = np.zeros((1 + self.lags + self.moving, len(self.order), len(self.order)))
+        stack[self.edges.lag, self.edges.effect, self.edges.cause] = self.edges.weight
+        return stack
+
+    def errors(self, windows: Windows) -> Tensor:
+        """(variables, windows), in the user's units."""
+        size, columns = len(self.order), windows.columns
+        weights = columns.new_tensor(np.hstack(list(self.stack())) * windows.scale)
+        return windows.in_units(slice(size)).addmm_(weights, columns, alpha=-1)
+
+
+class FittedSeries(BaseEstimator, ABC):
+    device: Device
+    graph_: CausalGraph
+    residuals_: Any
+    _dynamics: Dynamics
+    _coding: Coding
+    _roles: tuple[Hashable, Hashable]  # the columns of time and subject
+    _spread: Array
+
+    @abstractmethod
+    def _windows(self, series: Series, dynamics: Dynamics) -> Windows:
+        """With the columns that a fitted system's edges lead from."""
+
+    def _later(self, X: TableLike) -> Series:
+        check_is_fitted(self)
+        return (
+            X if isinstance(X, Series) else read_series(X, self.device, *self._roles, self._coding)
+        )
+
+    def impulse_response(self, steps: int) -> Any:
+        """[h, i, j] is the change in i, h steps after a shock of one unit to j.
+
+        For bands, use the `impulse_response` of the bootstrap's result.
+        """
+        return array_like(torch.from_numpy(self._responses(steps)), self.residuals_)
+
+    def _responses(self, steps: int) -> Array:
+        check_is_fitted(self)
+        stack, end = self._dynamics.stack(), 1 + self._dynamics.lags
+        return responses(stack[:end], steps, stack[end:])
+
+    def plot_impulse_response(
+        self,
+        steps: int = 10,
+        resamples: VARBootstrapResult | None = None,
+        *,
+        pairs: Sequence[tuple[Variable, Variable]] | None = None,
+        confidence: float = 0.95,
+    ) -> "Figure":
+        """Draw responses with matplotlib, with bands if there are `resamples` from `bootstrap`.
+
+        `pairs` are (cause, effect). By default they are the 12 largest in standard deviations.
+        """
+        from torchlingam.pictures.charts import draw_responses
+
+        return draw_responses(self._response_curves(steps, resamples, pairs, confidence))
+
+    def _response_curves(
+        self, steps: int, resamples: VARBootstrapResult | None, pairs: Any, confidence: float
+    ) -> list[tuple[str, str, Any]]:
+        found, names = self._responses(steps), self.graph_.names
+        bands = () if resamples is None else resamples.impulse_response(steps, confidence)
+        if pairs is None:
+            sizes = np.abs(found).max(0) * self._spread / self._spread[:, None]
+            others = sizes * (1 - np.eye(len(sizes)))
+            sizes = others if others.any() else sizes
+            cells = np.argsort(-sizes, None, kind="stable")[
+                : min(_SHOWN_RESPONSES, (sizes > 0).sum())
+            ]
+            ends = [(cell % len(names), cell // len(names)) for cell in cells]
+        else:
+            ends = [
+                (self.graph_.index(cause), self.graph_.index(effect)) for cause, effect in pairs
+            ]
+        return [(names[j], names[i], [a[:, i, j] for a in (found, *bands)]) for j, i in ends]
+
+    @full_precision
+    def effect(
+        self,
+        X: TableLike,
+        cause: Variable,
+        outcome: Variable,
+        lag: int = 0,
+        *,
+        confidence: float = 0.95,
+    ) -> Effect:
+        """How far one more unit of `cause`, at one step, moves `outcome` `lag` steps later.
+
+        It follows every path, with the weights refitted on X. The interval is conditional on the
+        graph, and allows for a changing spread.
+        """
+        check_count("lag", lag, 0)
+        check_range("confidence", confidence, 0, 1)
+        dynamics, covariances = self._refitted(X)
+        graph, size = self.graph_, len(dynamics.order)
+        j, i = graph.index(cause), graph.index(outcome)
+        if i == j and lag == 0:
+            raise ValueError(f"The cause and the effect are both {graph.names[i]!r}. Give a lag.")
+        found, edges = responses(dynamics.stack()[: 1 + dynamics.lags], lag), dynamics.edges
+        slopes = sensitivity(found, j, i, dynamics.lags)
+        slopes = np.pad(slopes, ((0, 0), (0, dynamics.moving * size)))
+        slopes = slopes[edges.effect, edges.lag * size + edges.cause]
+        variance = sum(slopes[own] @ block @ slopes[own] for own, block in covariances)
+        estimate = float(found[lag, i, j])
+        margin = float(special.ndtri((1 + confidence) / 2)) * math.sqrt(variance)
+        lower, upper, reason = estimate - margin, estimate + margin, ""
+        touching = (slopes != 0) | (edges.effect == j)
+        if len(doubtful := edges[(edges.kind == Kind.UNDECIDED) & touching]):
+            ends = zip(doubtful.cause, doubtful.effect, strict=True)
+            pairs = listing([f"{graph.names[a]} with {graph.names[b]}" for a, b in ends])
+            reason = f"The data leave open the direction of {pairs}, so it may be larger, or zero."
+            lower, upper = min(lower, 0.0), max(upper, 0.0)
+        parents = edges[(edges.effect == j) & (edges.lag <= dynamics.lags)]
+        adjusted: list[Variable] = [
+            lagged_name(graph.names[v], k) for v, k in zip(parents.cause, parents.lag, strict=True)
+        ]
+        return Effect(graph.labels[j], graph.labels[i], estimate, lower, upper, adjusted, reason)
+
+    @full_precision
+    def summary(self, X: TableLike, confidence: float = 0.95) -> pd.DataFrame:
+        """Least squares on X for each edge: weight, std_error, lower, upper and p_value.
+
+        They are conditional on the graph, and allow for a changing spread.
+        """
+        check_range("confidence", confidence, 0, 1)
+        dynamics, covariances = self._refitted(X)
+        error: Array = np.empty(len(dynamics.edges))
+        for own, block in covariances:
+            error[own] = np.sqrt(block.diagonal())
+        shown = dynamics.edges.lag <= dynamics.lags
+        weight, error = dynamics.edges.weight[shown], error[shown]
+        margin = special.ndtri((1 + confidence) / 2) * error
+        table = self.graph_.edges().filter(["cause", "effect", "lag"])
+        return table.assign(
+            weight=weight,
+            std_error=error,
+            lower=weight - margin,
+            upper=weight + margin,
+            p_value=2 * special.ndtr(-np.abs(weight / error)),
+        ).rename_axis(columns=CONDITIONAL)
+
+    def _refitted(self, X: TableLike) -> tuple[Dynamics, list[tuple[Any, Array]]]:
+        """And for each equation, its edges and White's covariance of their weights."""
+        windows = self._windows(self._later(X), self._dynamics)
+        edges, columns = self._dynamics.edges, windows.columns
+        weights, covariances = np.empty(len(edges)), []
+        for effect in np.unique(edges.effect).tolist():
+            own = np.flatnonzero(edges.effect == effect)
+            causes = (edges.lag[own] * windows.variables + edges.cause[own]).tolist()
+            duals = torch.linalg.solve(columns[causes] @ columns[causes].T, columns[causes])
+            fitted = duals @ columns[effect]
+            duals *= columns[effect] - fitted @ columns[causes]
+            units = windows.scale[effect] / windows.scale[causes]
+            units_and_freedom = (
+                units * (columns.shape[1] / max(windows.freedom - len(own), 1)) ** 0.5
+            )
+            block = (duals @ duals.T).cpu().numpy() * np.outer(*[units_and_freedom] * 2)
+            weights[own] = fitted.cpu().numpy() * units
+            covariances.append((own, block))
+        return self._dynamics._replace(edges=replace(edges, weight=weights)), covariances
+
+    @full_precision
+    def counterfactual(self, X: TableLike, do: Mapping[Variable, Any]) -> Any:
+        """The same series with the same errors, had some values been set. It has X's type.
+
+        Parameters
+        ----------
+        do : dict
+            For a variable: one value for every row; or a value for each row, with NaN where it is
+            left free; or a pandas Series of values for some of X's index.
+        """
+        if is_list_of_tables(X):
+            parts = [self.counterfactual(part, do) for part in X]
+            return parts if isinstance(X, list | tuple) else _stacked(parts)
+        series, frame = self._later(X), as_frame(X)
+        wanted = torch.full_like(series.columns, math.nan)
+        for variable, given in do.items():
+            values = _for_each_row(variable, given, frame, len(series.positions))
+            wanted[self.graph_.index(variable)] = wanted.new_tensor(values[series.positions])
+        matrices = self._dynamics.stack()[: 1 + self._dynamics.lags]
+        back = torch.from_numpy(series.positions.argsort()).to(wanted.device)
+        return table_like(replayed(series, matrices, wanted).T[back], X, self.graph_.labels)
+
+    @full_precision
+    def diagnose(self, X: TableLike, level: float = 0.05) -> SeriesDiagnostics:
+        """Check the residuals as for any estimator, and then for autocorrelation and unit roots."""
+        check_range("level", level, 0, 1)
+        series, dynamics = self._later(X), self._dynamics
+        windows = self._windows(series, dynamics)
+        errors = dynamics.errors(windows)
+        spare = 2 * len(series.ends(_TESTED_LAGS)) > max(len(windows.ends), 20 * _TESTED_LAGS)
+        levels = windows_of(series, _TESTED_LAGS if spare else 1, dynamics.frequencies)
+        root = largest_root(dynamics.stack()[: 1 + dynamics.lags])
+        plain = diagnose(errors, self.graph_, None, level)
+        return with_series_checks(plain, series, levels, errors, windows.ends, root, level)
+
+    @full_precision
+    def get_error_independence_p_values(self) -> Array:
+        """lingam's matrix of HSIC p-values between errors: uncorrected, with a zero diagonal."""
+        check_is_fitted(self)
+        news = torch.as_tensor(self.residuals_).double().T
+        errors = news - news.new_tensor(self.graph_.adjacency_matrix) @ news
+        return np.asarray(residual_log_p(errors, False).exp().fill_diagonal_(0).cpu().numpy())
+
+
+def _stacked(parts: list[Any]) -> Any:
+    return torch.stack(parts) if isinstance(parts[0], Tensor) else np.stack(parts)
+
+
+def _for_each_row(variable: Variable, given: Any, frame: pd.DataFrame | None, rows: int) -> Array:
+    if isinstance(given, pd.Series):
+        index = pd.RangeIndex(rows) if frame is None else frame.index
+        if len(absent := given.index.difference(index)):
+            raise ValueError(f"The values for {variable!r} are at {absent[0]}, which is not a row.")
+        given = given if given.index.equals(index) else given.reindex(index)
+    values = np.asarray(given.detach().cpu() if isinstance(given, Tensor) else given, float)
+    if values.shape not in ((), (rows,)) or np.isinf(values).any():
+        raise ValueError(
+            f"Give {variable!r} one finite value, or one for each of the {rows:,} rows."
+        )
+    return np.broadcast_to(values, rows)
