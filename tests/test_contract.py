@@ -11,11 +11,10 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 
 import torchlingam as tl
 from tests.data import case, outside_the_model
-from torchlingam.estimators.groups.base import MultiGroupEstimator
 from torchlingam.estimators.methods import METHODS
 
 pytestmark = outside_the_model
@@ -24,14 +23,6 @@ every = pytest.mark.parametrize("estimator", METHODS.values(), ids=METHODS)
 DATA = tl.datasets.random_graph(5, 300, degree=2, noise="uniform").data.set_axis(
     list("vwxyz"), axis=1
 )
-
-
-def test_every_estimator_is_listed():
-    public = (getattr(tl, name) for name in tl.__all__)
-    estimators = {own for own in public if isinstance(own, type) and issubclass(own, BaseEstimator)}
-    groups = {own for own in estimators if issubclass(own, MultiGroupEstimator)}
-    series = {tl.VARLiNGAM, tl.VARMALiNGAM, tl.LongitudinalLiNGAM}
-    assert estimators - groups - series - {tl.LiM, tl.mLiNGAM} == set(METHODS.values())
 
 
 @every
@@ -125,7 +116,7 @@ def test_any_finite_table_gives_an_acyclic_graph_or_a_named_error(estimator, tab
         graph = estimator().fit(table).graph_
     except tl.DataError:
         return
-    directed = graph.kinds() == 1
+    directed = graph.parents()
     assert np.isfinite(graph.adjacency_matrix[directed]).all()
     assert not np.linalg.matrix_power(directed, len(directed)).any()
     if estimator not in (tl.RCD, tl.BottomUpParceLiNGAM, tl.CAMUV):

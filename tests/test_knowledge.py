@@ -106,7 +106,7 @@ def test_a_labelled_matrix_is_matched_by_name():
     knowledge = pd.DataFrame(make_prior_knowledge(6, no_paths=[(0, 5)]), names, names).iloc[
         ::-1, ::-1
     ]
-    assert ("x0", "x5") not in edge_set(fit(SAMPLE.data, knowledge).graph_)
+    assert ("x0", "x5") not in edge_weights(fit(SAMPLE.data, knowledge))
 
 
 @softly

@@ -9,7 +9,6 @@ from sklearn.linear_model import LogisticRegression
 
 import torchlingam as tl
 from benchmarks.groups_and_gaps import edge_f1, mixed, with_gaps
-from tests.data import edge_set
 from torchlingam.regression.gaps import GapModel, Gaussian
 from torchlingam.tools import (
     BaseMultiGroupCDModel,
@@ -74,7 +73,7 @@ def test_mlingam_keeps_to_prior_knowledge():
     effect, cause = np.argwhere(TRUTH)[0]
     known = tl.make_prior_knowledge(5, no_paths=[(cause, effect)])
     model = tl.mLiNGAM(prior_knowledge=known).fit(GAPPY)
-    assert (f"x{cause}", f"x{effect}") not in edge_set(model.graph_)
+    assert not model.graph_.parents()[effect, cause]
     assert not bootstrap_with_imputation(GAPPY, 2, 2, prior_knowledge=known)[1][
         ..., effect, cause
     ].any()

@@ -31,6 +31,9 @@ class Constraints:
     def _binds(self) -> bool:
         return bool(self.forbidden_edges.any())  # a required edge forbids its reverse
 
+    def for_search(self) -> "Constraints":
+        return self
+
     def exogenous(self) -> Mask:
         """The variables that nothing in the table may cause."""
         barred: Mask = self.forbidden_edges.sum(1) == len(self.forbidden_edges) - 1
@@ -68,9 +71,9 @@ class Constraints:
 
     def renumbered(self, order: Sequence[int]) -> "Constraints":
         if not self:
-            return self if len(order) == len(self.forbidden_edges) else Constraints.none(len(order))
+            return self if len(order) == len(self.forbidden_edges) else self.none(len(order))
         masks = (getattr(self, field.name) for field in fields(self))
-        return Constraints(*(mask[np.ix_(order, order)] for mask in masks))
+        return type(self)(*(mask[np.ix_(order, order)] for mask in masks))
 
     def possible_parents(
         self, child: int, among: Sequence[int], edges: Mask | None = None
@@ -89,3 +92,16 @@ class Constraints:
         if self.forbidden_paths.any():
             barred |= compose(compose(paths.T, self.forbidden_paths), paths.T)
         return ~barred
+
+
+class GivenGraph(Constraints):
+    """The required edges are the whole graph."""
+
+    @classmethod
+    def of(cls, parents: Mask, known: Constraints) -> "GivenGraph":
+        paths = reachable(parents)
+        return cls(parents, known.forbidden_edges | paths.T, paths, known.forbidden_paths | paths.T)
+
+    def for_search(self) -> Constraints:
+        others = ~self.required_edges & ~np.eye(len(self.required_edges), dtype=bool)
+        return Constraints(self.required_edges, others, self.required_paths, self.forbidden_paths)

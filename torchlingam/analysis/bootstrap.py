@@ -1,7 +1,7 @@
 """Runs the resamples through joblib, in blocks that do not depend on the number of workers."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -16,7 +16,8 @@ from torchlingam.table.assumptions import warn
 from torchlingam.variables import Variables
 
 Source = TypeVar("Source")
-Fit = Callable[[Source, NDArray[np.int64]], list[Resample | str]]
+Outcome = Resample | list[Resample] | str  # a fit, one for each group, or why it failed
+Fit = Callable[[Source, NDArray[np.int64]], Sequence[Outcome]]
 
 _IMPORTING_PROCESS = os.getpid()
 
@@ -24,14 +25,16 @@ _IMPORTING_PROCESS = os.getpid()
 def run_bootstrap(
     fit: Fit[Source],
     source: Source,
-    plan: ResamplePlan,
+    plans: Sequence[ResamplePlan],
     at_once: int,
     n_jobs: int | None,
     on_step: Callable[[int], object],
-) -> BootstrapResult:
+) -> list[BootstrapResult]:
+    """There is a plan and a result for each group. `fit` gets their row numbers side by side."""
+    plan = plans[0]
     blocks = (range(plan.count)[start : start + at_once] for start in range(0, plan.count, at_once))
-    jobs = (delayed(_fit_block)(fit, source, plan, block) for block in blocks)
-    outcomes: list[Resample | str] = []
+    jobs = (delayed(_fit_block)(fit, source, plans, block) for block in blocks)
+    outcomes: list[Outcome] = []
     for block in _workers(n_jobs)(jobs):
         outcomes += block
         on_step(len(block))
@@ -45,7 +48,12 @@ def run_bootstrap(
             f"{len(failures):,} of {plan.count:,} resamples failed, and shares are of the others. "
             f"The first: {failures[0]}"
         )
-    return BootstrapResult(Variables(plan.labels).names, plan, fits, failures)
+    names = Variables(plan.labels).names
+    by_group = {k: [own] if isinstance(own, Resample) else own for k, own in fits.items()}
+    return [
+        BootstrapResult(names, own, {k: each[group] for k, each in by_group.items()}, failures)
+        for group, own in enumerate(plans)
+    ]
 
 
 def _workers(n_jobs: int | None) -> Parallel:
@@ -56,8 +64,8 @@ def _workers(n_jobs: int | None) -> Parallel:
 
 
 def _fit_block(
-    fit: Fit[Source], source: Source, plan: ResamplePlan, block: range
-) -> list[Resample | str]:
+    fit: Fit[Source], source: Source, plans: Sequence[ResamplePlan], block: range
+) -> Sequence[Outcome]:
     if os.getpid() != _IMPORTING_PROCESS:
         torch.set_num_threads(1)  # after a fork, OpenMP would wait for threads that are gone
-    return fit(source, np.stack([plan.draw(number) for number in block]))
+    return fit(source, np.block([[plan.draw(number) for plan in plans] for number in block]))

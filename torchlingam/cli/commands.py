@@ -73,9 +73,7 @@ def effect(options: argparse.Namespace, notes: Notes) -> None:
         raise ValueError(f"The table lacks {listing(absent)}. It has {listing(names, 100)}.")
     model = fitting.fitted(options, file, notes)
     if isinstance(model, SeriesEstimator):
-        if options.values is not None:
-            raise ValueError("A fit of series is linear, and takes no --values.")
-        found = model.effect(file.data, *ends, options.after or 0)
+        found = model.effect(file.data, *ends, options.after or 0, values=options.values)
         notes.add(f"After {options.after or 0} steps: {found}")
     elif options.after is not None:
         panel = isinstance(model, LongitudinalLiNGAM)

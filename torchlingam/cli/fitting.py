@@ -39,12 +39,12 @@ def check_method(options: argparse.Namespace) -> None:
             f"The method {name!r} takes no --time, --subject or --lags. Those are for "
             f"{listing(['auto', *IN_TIME])}."
         )
-    for option in ("groups", "mechanisms"):
-        if getattr(options, option) is not None and (name != "auto" or in_time(options)):
-            what = "A fit of series" if name == "auto" else f"The method {name!r}"
-            remedy = "use --subject" if in_time(options) else "use the method 'auto'"
-            remedy = f"Leave it out, or {remedy}." if option == "groups" else "Leave it out."
-            raise ValueError(f"{what} takes no --{option}. {remedy}")
+    if options.groups is not None and (name != "auto" or in_time(options)):
+        what = "A fit of series" if name == "auto" else f"The method {name!r}"
+        remedy = "use --subject" if in_time(options) else "use the method 'auto'"
+        raise ValueError(f"{what} takes no --groups. Leave it out, or {remedy}.")
+    if options.weights is not None and (name != "auto" or in_time(options)):
+        raise ValueError("Only the method 'auto' takes --weights, and not for series.")
     estimator(name, options)
 
 
@@ -58,8 +58,12 @@ def estimator(name: str, options: argparse.Namespace) -> Any:
         if "prior_knowledge" not in model.get_params():
             raise ValueError(f"The method {name!r} takes no prior knowledge.")
         model.set_params(prior_knowledge=read_prior(options.prior))
+    if options.mechanisms is not None and "mechanisms" in model.get_params():
+        model.set_params(mechanisms=options.mechanisms)
+    elif options.mechanisms is not None and "lags" in options:
+        raise ValueError(f"The method {name!r} takes no --mechanisms. Leave it out.")
     if name == "auto":
-        model.set_params(mechanisms=options.mechanisms or "auto", screen=not options.no_screen)
+        model.set_params(screen=not options.no_screen)
     elif name == "var":
         model.set_params(lags=options.lags or USUAL_LAGS)
     elif name == "varma":
@@ -81,6 +85,8 @@ def fitted(options: argparse.Namespace, file: File, notes: Notes) -> Any:
         roles = {"time": options.time, "subject": options.subject}
     elif options.groups is not None:
         roles = {"groups": options.groups, "interventions": file.head.attrs.get("interventions")}
+    if options.weights is not None:
+        roles["sample_weight"] = options.weights
     model = estimator(name, options).fit(file.data, **roles)
     notes.explain(model.explanation_)
     return model

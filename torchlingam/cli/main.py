@@ -97,6 +97,7 @@ def _one_method() -> argparse.ArgumentParser:
     parser.add_argument(
         "--method", choices=[*METHODS, *IN_TIME], default="auto", help="default: %(default)s"
     )
+    parser.add_argument("--weights", metavar="COLUMN", help="each row's sampling weight")
     parser.add_argument("--time", metavar="COLUMN", help="dates or numbers; fits a series")
     parser.add_argument("--subject", metavar="COLUMN", help="the id of a panel in long form")
     parser.add_argument(
@@ -127,7 +128,7 @@ def _shared() -> argparse.ArgumentParser:
         "--prior", type=Path, metavar="FILE", help="prior knowledge, as JSON or TOML"
     )
     parser.add_argument(
-        "--mechanisms", choices=("auto", "linear", "flexible"), help="for the method auto"
+        "--mechanisms", choices=("auto", "linear", "flexible"), help="for the methods auto and var"
     )
     parser.add_argument(
         "--no-screen", action="store_true", help="take codes such as -99, and outliers, as given"

@@ -17,6 +17,7 @@ from torchlingam.estimators.linear import LinearEstimator
 from torchlingam.estimators.series.base import SeriesEstimator
 from torchlingam.graph import CausalGraph
 from torchlingam.pictures import charts, drawing, page, scene
+from torchlingam.table.coding import Coding
 from torchlingam.table.gate import Table
 
 _MOST_ROWS = 2000
@@ -77,7 +78,7 @@ def picture_and_report(
         resamples=resamples,
         others=others,
         curves=_curves(model, edges) if explained else None,
-        responses=_responses(model, resamples) if series else None,
+        responses=_responses(model, resamples) if series and not _nominal(model._coding) else None,
         effects=_largest_effects(model, table) if explained and table is not None else None,
         checks=checks,
         quantiles=checks and _embedded(charts.draw_quantiles(checks.shown_quantiles(), False)),
@@ -115,12 +116,13 @@ def _curves(model: Any, edges: pd.DataFrame) -> str | None:
         edges["shape"].isin(["curve", "levels"]) & edges.kind.isin(["directed", "undecided"])
     ]
     # A category has no one fitted value to draw.
-    nominal = [
-        model.graph_.labels[v] for v, own in model._table.source.levels.items() if own.nominal
-    ]
-    bent = bent[~bent.effect.isin(nominal)].head(_MOST_CURVES)
+    bent = bent[~bent.effect.isin(_nominal(model._table.coding))].head(_MOST_CURVES)
     shapes = [model.edge_shape(*ends) for ends in zip(bent.cause, bent.effect, strict=True)]
     return _embedded(charts.draw_shapes(shapes, False)) if shapes else None
+
+
+def _nominal(coding: Coding) -> list[Any]:
+    return [coding.variables.labels[v] for v, own in coding.levels.items() if own.nominal]
 
 
 def _responses(model: SeriesEstimator, resamples: Any) -> str:

@@ -88,7 +88,8 @@ class CausalEstimator(FittedEstimator, ABC):
         """`X` is what the table was read from, if the graph is the user's to keep."""
         constraints = self._constraints_on(table)
         table, structure = self._discover(table, constraints)
-        warn_of_columns(table.columns, table.low, table.high, table.source)
+        for part in getattr(table, "parts", [table]):
+            warn_of_columns(part.columns, part.low, part.high, part.source)
         dependent = dependent_rows(table, X) if describe and self._traits.checks_rows else None
         if dependent is not None:
             structure = allowing_for(dependent, structure, table, constraints, drop=X is not None)
@@ -97,7 +98,8 @@ class CausalEstimator(FittedEstimator, ABC):
         if describe and structure.selection is None:
             order = None if structure.order is None else structure.order.cpu().numpy()
             traits = self._traits
-            edges = described(table, edges, order, constraints, traits.curved, traits.guesses)
+            if structure.described is None:
+                edges = described(table, edges, order, constraints, traits.curved, traits.guesses)
             if dependent is not None:
                 edges = with_doubts(edges, dependent, table, constraints)
         correlated = correlated_noise(table, equations.arrows, constraints)
@@ -170,6 +172,8 @@ class CausalEstimator(FittedEstimator, ABC):
 
     def _constraints_on(self, table: Table) -> Constraints:
         """The knowledge may name columns that were left out."""
+        if isinstance(settled := vars(self).get("prior_knowledge"), Constraints):
+            return settled
         given = table.coding.given or table.variables
         constraints = self._read_knowledge(given)
         if given is not table.variables:
@@ -261,7 +265,7 @@ class CausalEstimator(FittedEstimator, ABC):
         source, at_once = table.source_on_device(), model._resamples_at_once(table)
         fit = partial(model._fit_resamples, coding=table.learned)
         with progress_bar(self.progress, count, "Resampling") as step:
-            return run_bootstrap(fit, source, plan, at_once, n_jobs, step)
+            return run_bootstrap(fit, source, [plan], at_once, n_jobs, step)[0]
 
     def _resampler(self, whole: Fit) -> "CausalEstimator":
         """What fits each resample, given the fit of the whole table."""

@@ -33,7 +33,7 @@ _BACKGROUND_ROWS = 100
 class EquationEstimator(CausalEstimator, ABC):
     @property
     def _is_linear(self) -> bool:
-        return self.graph_.weighted and not self._is_curved
+        return not self._is_curved
 
     def _tested_residuals(self, table: Table) -> Tensor:
         """Each variable's noise, which the model takes to be independent."""

@@ -54,7 +54,7 @@ class FittedEstimator(BaseEstimator):
     _constraints: Constraints
     _linear: Edges  # the weights of the variables that have no mechanism
     _mechanisms: Mapping[int, Mechanism]
-    _built: dict[str, StructuralModel]  # on first use, so that a fit does not pay for it
+    _built: dict[str, Any]  # on first use, so that a fit does not pay for it
 
     @property
     def structural_model_(self) -> StructuralModel:
@@ -68,7 +68,7 @@ class FittedEstimator(BaseEstimator):
         if "model" not in self._built:
             with torch.inference_mode(False), torch.no_grad():
                 self._built["model"] = self._structural_model()
-        return self._built["model"]
+        return cast(StructuralModel, self._built["model"])
 
     def _structural_model(self) -> StructuralModel:
         columns = self._kept.clone()

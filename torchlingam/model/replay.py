@@ -1,12 +1,15 @@
-"""What linear series would have done, had some of their values been set.
+"""What series would have done, had some of their values been set.
 
 Errors, trends and cycles are the same in both worlds, so only the difference needs replaying.
 """
+
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from torchlingam.model.equations import EquationSystem, Indices
 from torchlingam.table.series import Series
 
 # After a longer hole, a difference is carried on for only this many steps.
@@ -41,3 +44,28 @@ def replayed(series: Series, matrices: np.ndarray, wanted: Tensor) -> Tensor:
             state = step(state, is_set[row], pushes[row])
             differences[row] = state[:size]
     return torch.where(wanted.isnan(), columns + differences.T, wanted)
+
+
+@torch.no_grad()
+def replayed_by_step(
+    series: Series, ends: Indices, windows: Tensor, equations: EquationSystem, wanted: Tensor
+) -> Tensor:
+    """For any equations of one window. `windows` is (columns, windows), and they end at `ends`.
+
+    A difference does not cross a gap or a hole.
+    """
+    size, lags = len(wanted), len(windows) // len(wanted) - 1
+    changes, generator = (wanted - series.columns).nan_to_num(0.0), torch.Generator().manual_seed(0)
+    is_set = ~wanted.isnan().cpu().numpy()
+    for window, row in zip(windows.T[..., None], ends.tolist(), strict=True):
+        shifts = changes[:, row - lags : row + 1].flip(1).T.flatten()
+        if is_set[:, row].any() or shifts.any():
+            fixed = [*np.flatnonzero(is_set[:, row]).tolist(), *range(size, len(window))]
+            moved = window + shifts[:, None]
+            do = {variable: partial(_constant, moved[variable]) for variable in fixed}
+            changes[:, row] = (equations.counterfactual(window, do, generator) - window)[:size, 0]
+    return torch.where(wanted.isnan(), series.columns + changes, wanted)
+
+
+def _constant(value: Tensor, natural: Tensor) -> Tensor:
+    return value

@@ -31,6 +31,7 @@ class Options:
     interventions: str | None = None
     time: str | None = None
     subject: str | None = None
+    weights: str | None = None
     drop_missing: bool = False
     encoding: str = "utf-8"
     separator: str | None = None
@@ -79,10 +80,18 @@ class Roles:
             _found(names, _split(names, _words(given)))
             for given in (options.columns, options.exclude, options.categorical)
         )
-        given = (options.groups, options.interventions, options.time, options.subject)
+        given = (
+            options.groups,
+            options.interventions,
+            options.time,
+            options.subject,
+            options.weights,
+        )
         context = _found(names, [name for name in given if name is not None])
         if len(set(context)) < len(context):
-            raise DataError("Groups, interventions, time and subject each need their own column.")
+            raise DataError(
+                "Groups, interventions, time, subject and weights each need their own column."
+            )
         if both := [name for name in exclude if name in (*columns, *context)]:
             raise DataError(f"{option('exclude')} names {listing(both)}, which is also asked for.")
         wanted = names if options.columns is None else columns
@@ -93,7 +102,9 @@ class Roles:
                 f"Several columns are named {listing(twice)}. "
                 f"Rename them, or leave them out with {option('exclude')}."
             )
-        labels = frozenset(name for name in (*categorical, *context) if name != options.time)
+        labels = frozenset(
+            name for name in (*categorical, *context) if name not in (options.time, options.weights)
+        )
         return cls(read, frozenset([*columns, *context]), labels, frozenset(context))
 
 

@@ -22,6 +22,7 @@ def read_table(
     interventions: str | None = None,
     time: str | None = None,
     subject: str | None = None,
+    weights: str | None = None,
     drop_missing: bool = False,
     encoding: str = "utf-8",
     separator: str | None = None,
@@ -45,8 +46,8 @@ def read_table(
         Columns whose values are labels, though they may look like numbers.
     missing
         Marks for a gap, beside the usual ones.
-    groups, subject, time
-        Columns that are always kept: the first two as categories, and time as dates or numbers.
+    groups, subject, time, weights
+        Columns that are always kept: the first two as categories, and the others as they are.
     interventions
         A column that names the variables set in each of the `groups`. It is moved to
         `attrs["interventions"]`, as {group: [targets]}.

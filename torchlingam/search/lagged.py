@@ -40,10 +40,12 @@ class Terms(NamedTuple):
     undecided: Mask
 
 
-def with_past(present: Constraints, forbidden: Mask, required: Mask) -> Constraints:
+def with_past(
+    present: Constraints, forbidden: Mask, required: Mask, always: bool = False
+) -> Constraints:
     """The two masks are (variables, earlier values)."""
     variables, size = len(forbidden), sum(forbidden.shape)
-    if not (present or forbidden.any() or required.any()):
+    if not (always or present or forbidden.any() or required.any()):
         return Constraints.none(size)
     masks = {field.name: np.zeros((size, size), bool) for field in fields(present)}
     for name, mask in masks.items():

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from torchlingam.dag import Mask
+from torchlingam.edges import Edges
 from torchlingam.regression.curves import Array, Curve
 from torchlingam.regressors.interface import FittedFunction
 from torchlingam.search.families import Sample
@@ -47,6 +48,8 @@ class Structure:
     ancestors: Mask | None = None
     functions: Mapping[int, tuple[list[int], FittedFunction]] = field(default_factory=dict)
     selection: Selection | None = None  # always in the table's own numbering
+    described: Edges | None = None  # with their kinds, strengths and shapes
+    group_weights: Array | None = None  # (groups, effects, causes), in the user's units
     # For the user: sentences, and fitted attributes that name no variable.
     notes: tuple[str, ...] = ()
     choices: Mapping[str, Any] = field(default_factory=dict)

@@ -52,8 +52,43 @@ class Reading:
     find_derived: bool = False
 
     def __call__(self, data: TableLike) -> tuple[Coding, Source]:
+        notes, reasons = list[str](), dict[str, str]()
+        data, coding = self._of_labels(data, notes, reasons)
+        source, hidden = coding.read(data), False
+        if len(source.values) >= MIN_ROWS:
+            # `read_table` has judged its columns, and kept any that were asked for.
+            judged = "notes" in getattr(data, "attrs", ())
+            low, high = source.extremes()
+            coding = _with_numbers_read(coding, source, low, high, self.screen, notes)
+            values = coding.without_codes(source.values)
+            source = replace(source, values=values, levels=coding.levels)
+            coding = replace(coding, idle=tuple(idle := _idle(source)))
+            reasons |= idle | ({} if judged or not self.screen else _counters(source))
+            hidden = _hides_copies(source, bool(coding.missing_codes or low.isnan().any()))
+        if self.find_derived or hidden:
+            reasons |= _derived(source, reasons)
+            coding = replace(coding, may_be_singular=True)
+        notes += left_out_notes(reasons)
+        coding = _without(replace(coding, notes=tuple(notes)), reasons)
+        if len(coding.variables) < len(source.names):
+            return coding, coding.read(data)
+        return coding, replace(source, may_be_singular=coding.may_be_singular)
+
+    def levels_alone(self, data: TableLike) -> Coding | None:
+        """For a method that takes categories, but leaves no column out. None if there are none."""
+        data, coding = self._of_labels(data, [], {})
+        if coding.given is not None or coding.grouping is not None:
+            return None  # the gate names the column
+        if len((source := coding.read(data)).values) >= MIN_ROWS:
+            coding = _with_numbers_read(coding, source, *source.extremes(), False, [])
+        return replace(coding, may_have_gaps=False) if coding.levels else None
+
+    def _of_labels(
+        self, data: TableLike, notes: list[str], reasons: dict[str, str]
+    ) -> tuple[TableLike, Coding]:
+        """The table, as a frame if it has labels, and its coding before its numbers are read."""
         data = data.toarray() if issparse(data) else data
-        frame, notes, reasons = as_frame(data), list[str](), dict[str, str]()
+        frame = as_frame(data)
         attributes = {} if frame is None or self.groups is None else frame.attrs
         if (interventions := self.interventions) is None:
             interventions = attributes.get("interventions")
@@ -75,25 +110,7 @@ class Reading:
             data, coding = frame, self._with_labels_read(coding, frame, notes, reasons)
         if coding.grouping is not None and interventions:
             coding = replace(coding, set_in=coding.grouping.set_in(interventions, coding.variables))
-        source, hidden = coding.read(data), False
-        if rows >= MIN_ROWS:
-            # `read_table` has judged its columns, and kept any that were asked for.
-            judged = frame is not None and "notes" in frame.attrs
-            low, high = source.extremes()
-            coding = _with_numbers_read(coding, source, low, high, self.screen, notes)
-            values = coding.without_codes(source.values)
-            source = replace(source, values=values, levels=coding.levels)
-            coding = replace(coding, idle=tuple(idle := _idle(source)))
-            reasons |= idle | ({} if judged or not self.screen else _counters(source))
-            hidden = _hides_copies(source, bool(coding.missing_codes or low.isnan().any()))
-        if self.find_derived or hidden:
-            reasons |= _derived(source, reasons)
-            coding = replace(coding, may_be_singular=True)
-        notes += left_out_notes(reasons)
-        coding = _without(replace(coding, notes=tuple(notes)), reasons)
-        if len(coding.variables) < len(source.names):
-            return coding, coding.read(data)
-        return coding, replace(source, may_be_singular=coding.may_be_singular)
+        return data, coding
 
     def _with_labels_read(
         self, coding: Coding, frame: pd.DataFrame, notes: list[str], reasons: dict[str, str]

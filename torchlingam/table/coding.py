@@ -14,7 +14,15 @@ from torch import Tensor
 
 from torchlingam.errors import DataError, listing
 from torchlingam.table.categories import coded
-from torchlingam.table.convert import Levels, Source, TableLike, as_frame, read_source
+from torchlingam.table.convert import (
+    Levels,
+    Source,
+    TableLike,
+    as_frame,
+    is_list_of_tables,
+    joined,
+    read_source,
+)
 from torchlingam.table.grouping import Grouping, PerRow, checked_weights
 from torchlingam.table.missing_codes import MissingCodes
 from torchlingam.variables import Variables, label_from_json, label_to_json
@@ -39,6 +47,12 @@ class Coding:
         """By label where both sides have labels, and else by position."""
         if isinstance(data, Source):
             return data
+        if self.grouping is not None and is_list_of_tables(data):
+            if len(data) != len(labels := self.grouping.labels):
+                raise DataError(
+                    f"There are {len(data)} tables; the model was fitted on {len(labels)}."
+                )
+            return joined(list(map(self.read, data, labels)))
         data = data.toarray() if self.may_have_gaps and issparse(data) else data
         frame, names = as_frame(data), self.variables.names
         data = self.own_part(data) if frame is None else data
@@ -137,15 +151,25 @@ class Coding:
             raise ValueError(f"A value of {name!r} must be a finite number; got {values!r}.")
         return numbers
 
+    def as_frame(self, values: Any, index: pd.Index) -> pd.DataFrame:
+        """Numbers as the labels that they stand for."""
+        frame = pd.DataFrame(values, index, pd.Index(self.variables.labels, tupleize_cols=False))
+        for variable, levels in self.levels.items():
+            if levels.codes is not None:
+                names = dict(zip(levels.values, levels.labels(), strict=True))
+                frame.isetitem(variable, frame.iloc[:, variable].map(names))
+        return frame
+
     def restored(
         self, changed: pd.DataFrame, same: NDArray[np.bool_], frame: pd.DataFrame
     ) -> pd.DataFrame:
         """Numbers as the labels that they stand for, and the cells of `frame` where the `same`."""
-        original = self.own_columns(frame)
+        original, labelled = (
+            self.own_columns(frame),
+            self.as_frame(changed.to_numpy(), changed.index),
+        )
         for variable in {*self.levels, *self.missing_codes}:
-            new, old = changed.iloc[:, variable], original.iloc[:, variable]
-            if (levels := self.levels.get(variable)) and levels.codes is not None:
-                new = new.map(dict(zip(levels.values, levels.labels(), strict=True)))
+            new, old = labelled.iloc[:, variable], original.iloc[:, variable]
             cells = pd.Series(np.where(same[:, variable], old.astype(object), new), old.index)
             if isinstance(old.dtype, pd.CategoricalDtype):
                 labels = old.cat.categories.union(cells.dropna().unique(), sort=False)

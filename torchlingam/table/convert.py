@@ -50,7 +50,6 @@ class Source:
     groups: NDArray[np.int64] | None = None  # each row's
     set_in: Mapping[int, tuple[int, ...]] = field(default_factory=dict)  # by an experiment
     weights: NDArray[np.float64] | None = None  # each row's
-    context: int = 0  # how many of the last columns are causes only, as earlier values are
     may_be_singular: bool = False  # once its copies and totals have been left out
 
     def columns(self, device: torch.device) -> Tensor:
@@ -145,6 +144,29 @@ def read_source(data: TableLike) -> Source:
     elif values.dtype.kind not in "biuf":
         values = _from_frame(pd.DataFrame(values, columns=numbered)).values
     return Source(values, numbered, None, range(rows), [storage_epsilon(values.dtype)] * variables)
+
+
+def is_list_of_tables(data: TableLike) -> bool:
+    if isinstance(data, list | tuple):
+        return bool(data) and (isinstance(data[0], Mapping) or np.ndim(data[0]) == 2)
+    return getattr(data, "ndim", 0) == 3
+
+
+def joined(sources: Sequence[Source]) -> Source:
+    """One below the other."""
+    if len(sources) == 1:
+        return sources[0]
+    parts: list[Any] = [source.values for source in sources]
+    if isinstance(first := parts[0], Tensor):
+        values: Any = torch.cat([torch.as_tensor(part, device=first.device) for part in parts])
+    else:
+        values = np.concatenate([part.cpu() if torch.is_tensor(part) else part for part in parts])
+    labels = [pd.Index(source.row_labels) for source in sources]
+    numbers = [source.groups for source in sources if source.groups is not None]
+    groups = np.concatenate(numbers) if numbers else None
+    return replace(
+        sources[0], values=values, row_labels=labels[0].append(labels[1:]), groups=groups
+    )
 
 
 def as_frame(data: TableLike) -> pd.DataFrame | None:

@@ -143,8 +143,7 @@ class Table:
         count = self.count if self.draw is None else self.columns.shape[1]
         seen = None if self.gaps is None else ~self.gaps.missing.repeat(1, self.gaps.copies)
         nominal = {variable: levels.nominal for variable, levels in source.levels.items()}
-        context = range(len(self.names) - source.context, len(self.names))
-        return Sample(self.columns, count, nominal, groups, set_in, context, seen, self.weights)
+        return Sample(self.columns, count, nominal, groups, set_in, (), seen, self.weights)
 
     def blocks(self) -> Iterator[Sample]:
         """Every row, in standard units. Those that are not held have NaN for their gaps."""

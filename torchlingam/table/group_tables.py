@@ -2,20 +2,27 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
 from torchlingam.errors import DataError, listing
 from torchlingam.table.coding import Coding
-from torchlingam.table.convert import Source, as_frame, read_source
+from torchlingam.table.convert import Source, as_frame, joined, read_source
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table, checked_table
+from torchlingam.table.grouping import Grouping, PerRow
 from torchlingam.variables import Variables
 
 
-def group_sources(tables: Any, coding: Coding | None = None) -> list[Source]:
-    """DataFrames are matched by name, to `coding` or else to the first of them."""
+@dataclass(frozen=True)
+class StackedTable(Table):
+    parts: Sequence[Table] = ()  # each group's rows, standardised on their own
+
+
+def stacked_table(tables: Any, device: Device) -> StackedTable:
+    """DataFrames are matched by name to the first of them."""
     many = isinstance(tables, Sequence) or getattr(tables, "ndim", 0) == 3
     if not many or any(not isinstance(t, Mapping) and np.ndim(t) != 2 for t in tables):
         raise DataError(
@@ -24,18 +31,28 @@ def group_sources(tables: Any, coding: Coding | None = None) -> list[Source]:
         )
     if len(tables) < 2:
         raise DataError(f"Expected the tables of two groups or more; got {len(tables)}.")
-    later, sources = coding is not None, []
-    if coding is None:
-        number = next((at for at, own in enumerate(tables) if as_frame(own) is not None), 0)
-        with _in_group(number):
-            first = read_source(tables[number])
-        coding = Coding(Variables(first.labels or first.names), first.labels is not None)
+    number = next((at for at, own in enumerate(tables) if as_frame(own) is not None), 0)
+    with _in_group(number):
+        first = read_source(tables[number])
+    variables, grouping = (
+        Variables(first.labels or first.names),
+        Grouping(tuple(range(len(tables))), PerRow()),
+    )
+    coding, sources = Coding(variables, first.labels is not None), []
     for number, table in enumerate(tables):
         with _in_group(number):
-            if not later and (frame := as_frame(table)) is not None:
-                _check_same_names(list(map(str, frame.columns)), coding.variables.names)
+            if (frame := as_frame(table)) is not None:
+                _check_same_names(list(map(str, frame.columns)), variables.names)
             sources.append(coding.read(table))
-    return sources
+    parts = checked_groups(sources, device)
+    numbers = np.repeat(range(len(parts)), [part.rows for part in parts])
+    whole = checked_table(replace(joined(sources), groups=numbers), parts[0].columns.device)
+    own: dict[str, Any] = {
+        "device": device,
+        "learned": replace(coding, grouping=grouping),
+        "parts": parts,
+    }
+    return StackedTable(**{field.name: getattr(whole, field.name) for field in fields(whole)} | own)
 
 
 def checked_groups(sources: Sequence[Source], device: Device) -> list[Table]:

@@ -43,6 +43,7 @@ class PerRow:
 
     def absent(self, what: str) -> DataError:
         wanted = "the rows that it was fitted on" if self.column is None else repr(self.column)
+        wanted = f"{what}=" if self.column is None and self.given is None else wanted
         return DataError(f"The model was fitted with {what}, so it needs {wanted} to tell them.")
 
 

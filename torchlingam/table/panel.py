@@ -11,8 +11,8 @@ from torch import Tensor
 from torchlingam.errors import DataError, listing
 from torchlingam.table.assumptions import warn
 from torchlingam.table.coding import Coding
-from torchlingam.table.convert import Source, TableLike, as_frame, read_source
-from torchlingam.table.series import is_list_of_tables, split_off
+from torchlingam.table.convert import Source, TableLike, as_frame, is_list_of_tables, read_source
+from torchlingam.table.series import split_off
 from torchlingam.variables import Variables
 
 

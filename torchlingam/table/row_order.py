@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import torch
+from scipy.sparse import issparse
 from torch import Tensor
 
 from torchlingam.errors import DataError
@@ -73,7 +74,7 @@ def _stretch(table: Table, data: TableLike) -> Source | None:
     if isinstance(data, Chunked) and table.draw is None and held < wanted:
         return None
     part = next(iter(data)) if isinstance(data, Chunked) else data
-    frame = as_frame(part)
+    frame, part = as_frame(part), part.tocsr() if issparse(part) else part
     try:
         return table.coding.read(part[:wanted] if frame is None else frame.iloc[:wanted])
     except DataError:  # a level that the sample lacks

@@ -1,18 +1,25 @@
 """Rows in time: one series or several, with gaps and holes."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from torch import Tensor
 
 from torchlingam.errors import DataError, listing
+from torchlingam.table.as_it_comes import Reading
 from torchlingam.table.clock import Indices, steps_of, times_of_index
 from torchlingam.table.coding import Coding
-from torchlingam.table.convert import Source, TableLike, as_frame, read_source
+from torchlingam.table.convert import (
+    Source,
+    TableLike,
+    as_frame,
+    is_list_of_tables,
+    joined,
+    read_source,
+)
 from torchlingam.table.device import Device, resolve_device
 from torchlingam.table.gate import checked_extremes
 from torchlingam.variables import Variables
@@ -28,14 +35,11 @@ class Series:
     step: Indices
     complete: np.ndarray  # whether a row has no gap
     positions: Indices  # among the user's rows
+    coding: Coding
 
     @property
     def variables(self) -> Variables:
         return Variables(self.source.labels or self.source.names)
-
-    @property
-    def coding(self) -> Coding:
-        return Coding(self.variables, self.source.labels is not None)
 
     def ends(self, lags: int) -> Indices:
         """The rows that have so many complete steps just before them."""
@@ -47,20 +51,20 @@ class Series:
         return np.asarray(rows[whole & (self.step[rows] - self.step[rows - lags] == lags)])
 
 
-def is_list_of_tables(data: TableLike) -> bool:
-    if isinstance(data, list | tuple):
-        return bool(data) and np.ndim(data[0]) == 2
-    return getattr(data, "ndim", 0) == 3
-
-
 def read_series(
     data: TableLike,
     device: Device,
     time: Hashable = None,
     subject: Hashable = None,
     coding: Coding | None = None,
+    reading: Reading | None = None,
 ) -> Series:
-    """From a table, or a list of them. `coding` is that of an earlier fit."""
+    """From a table, or a list of them. `coding` is that of an earlier fit.
+
+    With a `reading`, columns may be categories.
+    """
+    if coding is None and reading is not None:
+        coding = _with_levels(data, time, subject, reading)
     sources, numbers, stamps, count = [], [], [], 0
     for part in data if is_list_of_tables(data) else [data]:
         part, times, subjects = split_off(part, time, subject)
@@ -83,7 +87,7 @@ def read_series(
     number = np.concatenate(numbers)
     positions = number.argsort(kind="stable")
     step = np.concatenate([_steps(*pair) for pair in zip(stamps, numbers, strict=True)])
-    source = _joined(sources)
+    source = joined(sources)
     source = source if count == len(sources) else source.take(positions)
     columns = source.columns(resolve_device(device, source))
     gaps = columns.isnan()
@@ -91,7 +95,24 @@ def read_series(
     if empty := [source.names[v] for v in gaps.all(-1).nonzero()[:, 0].tolist()]:
         raise DataError(f"There is no value in {listing(empty)}. Drop it.")
     complete = ~gaps.any(0).cpu().numpy()
-    return Series(source, columns, number[positions], step, complete, positions)
+    assert coding is not None
+    return Series(source, columns, number[positions], step, complete, positions, coding)
+
+
+def _with_levels(
+    data: TableLike, time: Hashable, subject: Hashable, reading: Reading
+) -> Coding | None:
+    """None if there are none."""
+    parts = [
+        split_off(part, time, subject)[0] for part in (data if is_list_of_tables(data) else [data])
+    ]
+    frames = [frame for part in parts if (frame := as_frame(part)) is not None]
+    whole = (
+        pd.concat(frames)
+        if len(frames) == len(parts)
+        else joined(list(map(read_source, parts))).values
+    )
+    return reading.levels_alone(whole)
 
 
 def split_off(data: TableLike, time: Hashable, subject: Hashable) -> tuple[TableLike, Any, Any]:
@@ -121,15 +142,3 @@ def _steps(times: pd.Index | None, number: Indices) -> Indices:
     if times is not None:
         return steps_of(times[order], number[order])
     return np.arange(len(number)) - np.searchsorted(number[order], number[order])
-
-
-def _joined(sources: list[Source]) -> Source:
-    if len(sources) == 1:
-        return sources[0]
-    parts: list[Any] = [source.values for source in sources]
-    if isinstance(first := parts[0], Tensor):
-        values: Any = torch.cat([torch.as_tensor(part, device=first.device) for part in parts])
-    else:
-        values = np.concatenate(parts)
-    labels = pd.Index([label for source in sources for label in source.row_labels])
-    return replace(sources[0], values=values, row_labels=labels)

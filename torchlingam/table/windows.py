@@ -18,6 +18,7 @@ LEAST_WINDOWS = 12
 # share theirs.
 _LEAST_OWN_ROWS = 30
 _SEARCHED_SERIES = 3
+_LEAST_THINNED = 1000
 # Of a column's spread. Less than this is what rounding leaves of an exact trend or cycle.
 _LEAST_LEFT = 1e-7
 
@@ -26,13 +27,14 @@ _LEAST_LEFT = 1e-7
 class Windows:
     columns: Tensor  # (blocks * variables, windows), standardised; block k is k steps earlier
     scale: np.ndarray  # of each, in the user's units
+    mean: np.ndarray
     ends: Indices  # the series' row at which each window ends
     variables: int
     freedom: int  # the windows, less what the trends and cycles took
 
     def take(self, windows: Indices) -> "Windows":
         columns = self.columns[:, torch.from_numpy(windows).to(self.columns.device)]
-        columns -= columns.mean(-1, keepdim=True)
+        columns -= (shift := columns.mean(-1, keepdim=True))
         spread = _spread(columns)
         if not spread.min() > _LEAST_LEFT:
             raise DataError("A series is constant in this resample.")
@@ -40,9 +42,15 @@ class Windows:
             self,
             columns=columns.div_(spread[:, None]),
             scale=self.scale * spread.cpu().numpy(),
+            mean=self.mean + self.scale * shift[:, 0].cpu().numpy(),
             ends=self.ends[windows],
             freedom=self.freedom * len(windows) // len(self.ends),
         )
+
+    def thinned(self, cells: int) -> "Windows":
+        """About so many cells, from all along the series, and in the same units."""
+        step = -(-len(self.ends) // max(cells // len(self.columns), _LEAST_THINNED))
+        return replace(self, columns=self.columns[:, ::step].contiguous(), ends=self.ends[::step])
 
     def in_units(self, rows: slice = slice(None)) -> Tensor:
         return self.columns[rows] * self.columns.new_tensor(self.scale[rows])[:, None]
@@ -93,11 +101,15 @@ def windows_of(
     columns = _shifted(series.columns, ends, range(lags + 1))
     if errors is not None and errors[1]:
         columns = torch.cat([columns, _shifted(errors[0], ends, range(1, errors[1] + 1))])
-    columns -= columns.mean(-1, keepdim=True)
+    columns -= (mean := columns.mean(-1, keepdim=True))
     before = _spread(columns)
+    # A level with a trend taken off would be no level.
+    discrete = [lag * variables + v for lag in range(lags + 1) for v in series.source.levels]
+    levels = columns[discrete]
     cuts = np.flatnonzero(np.diff(series.number[ends]) * own_courses(series)) + 1
     for start, end in zip([0, *cuts], [*cuts, len(ends)], strict=True):
         without_course_(columns[:, start:end], series.step[ends[start:end]], frequencies)
+    columns[discrete] = levels
     spread = _spread(columns)
     if len(flat := (spread <= _LEAST_LEFT * before).nonzero()[:, 0].cpu().numpy()):
         names = [series.source.names[v] for v in np.unique(flat % variables)]
@@ -108,7 +120,8 @@ def windows_of(
     freedom = len(ends) - (len(cuts) + 1) * (2 + 2 * len(frequencies))
     if freedom < LEAST_WINDOWS // 2:
         raise DataError(f"Too few rows: trends and cycles take nearly all {len(ends):,}.")
-    return Windows(columns.div_(spread[:, None]), spread.cpu().numpy(), ends, variables, freedom)
+    units = spread.cpu().numpy(), mean[:, 0].cpu().numpy()
+    return Windows(columns.div_(spread[:, None]), *units, ends, variables, freedom)
 
 
 def _shifted(columns: Tensor, ends: Indices, lags: range) -> Tensor:

@@ -40,7 +40,7 @@ def default_structure(
             f"Flexible mechanisms take up to {MOST_FLEXIBLE_VARIABLES:,} variables; there are "
             f"{variables:,}. Use mechanisms='linear'."
         )
-    problem = LinearProblem(table, constraints)
+    problem = LinearProblem(table, constraints.for_search())
     search, found = problem.best(progress=progress, thorough=thorough)
     if mechanisms == "linear":
         return _structure(problem, search, found, "Fitted linear mechanisms, as asked.")

@@ -10,7 +10,6 @@ from torchlingam.constraints import Constraints
 from torchlingam.dag import acyclic_order
 from torchlingam.edges import Edges, Kind, Shape
 from torchlingam.estimators.groups.base import (
-    GroupFit,
     MultiGroupEstimator,
     canonical_columns,
     shared_edges,
@@ -22,12 +21,15 @@ from torchlingam.estimators.published.resit import RESIT
 from torchlingam.regressors.choice import regressor_factory
 from torchlingam.search.flexible import Flexible
 from torchlingam.search.likelihood import FLEXIBLE_MARGIN, terms_of
+from torchlingam.search.structure import Structure
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
 
 
 class _AdditiveGroups(MultiGroupEstimator):
-    def _search(self, tables: list[Table], constraints: Constraints, describe: bool) -> GroupFit:
+    def _search_groups(
+        self, tables: Sequence[Table], constraints: Constraints, describe: bool
+    ) -> Structure:
         single, columns = self._single, canonical_columns(tables)
         arranged = [table.renumbered(columns) for table in tables]
         make = regressor_factory(single.regressor, single._seed)
@@ -42,11 +44,11 @@ class _AdditiveGroups(MultiGroupEstimator):
         if describe and parents.any():
             start = order or acyclic_order(parents | constraints.required_paths)
             edges = _described(edges, tables, np.array(start), constraints)
-        return GroupFit(edges, order)
+        return replace(found, described=edges)
 
 
 def _described(
-    edges: Edges, tables: list[Table], order: np.ndarray, constraints: Constraints
+    edges: Edges, tables: Sequence[Table], order: np.ndarray, constraints: Constraints
 ) -> Edges:
     """The groups' margins add up, and what chance gives them grows with the root of their number.
 
@@ -140,9 +142,3 @@ class MultiGroupCAMUV(_AdditiveGroups):
         self.random_state = random_state
         self.device = device
         self.progress = progress
-
-    def _attributes(
-        self, fit: GroupFit, tables: list[Table], constraints: Constraints, X_list: Sequence[Any]
-    ) -> dict[str, Any]:
-        shared = super()._attributes(fit, tables, constraints, X_list)
-        return shared | {"adjacency_matrix_": shared["adjacency_matrices_"][0]}

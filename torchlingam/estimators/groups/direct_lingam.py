@@ -1,9 +1,9 @@
 """MultiGroupDirectLiNGAM."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from torchlingam.constraints import Constraints
-from torchlingam.estimators.groups.base import GroupFit
 from torchlingam.estimators.groups.linear import (
     LinearMultiGroupEstimator,
     group_rows,
@@ -15,6 +15,7 @@ from torchlingam.search.eligibility import Eligibility
 from torchlingam.search.published.group_graph import shared_graph
 from torchlingam.search.published.group_order import group_order
 from torchlingam.search.published.group_scores import GroupScores
+from torchlingam.search.structure import Structure
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
 
@@ -58,11 +59,13 @@ class MultiGroupDirectLiNGAM(LinearMultiGroupEstimator):
         self.device = device
         self.progress = progress
 
-    def _search(self, tables: list[Table], constraints: Constraints, describe: bool) -> GroupFit:
+    def _search_groups(
+        self, tables: Sequence[Table], constraints: Constraints, describe: bool
+    ) -> Structure:
         data, soft = group_rows(tables), bool(self.apply_prior_knowledge_softly)
         eligibility = Eligibility.of(constraints, soft, data.factor.device)
         with progress_bar(self.progress, data.variables, "Ordering") as step:
             start = group_order(data, eligibility, step)
         scores = GroupScores(data)
         order, parents, undecided = shared_graph(scores, start, constraints)
-        return linear_fit(tables, scores, parents, undecided)._replace(order=order.tolist())
+        return linear_fit(tables, scores, parents, undecided, order.tolist())

@@ -2,33 +2,30 @@
 
 from abc import ABC
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
+from torchlingam.analysis.diagnostics import residual_log_p
 from torchlingam.analysis.effects import along_paths
-from torchlingam.constraints import Constraints
-from torchlingam.dag import Mask, acyclic_order
+from torchlingam.dag import Mask
 from torchlingam.edges import Kind, Shape
-from torchlingam.errors import DataError
-from torchlingam.estimators.base import Fit
-from torchlingam.estimators.groups.base import GroupFit, MultiGroupEstimator, shared_edges
-from torchlingam.estimators.linear import LinearEstimator
-from torchlingam.graph import CausalGraph
+from torchlingam.estimators.explained import EquationEstimator
+from torchlingam.estimators.groups.base import MultiGroupEstimator, shared_edges
+from torchlingam.regression.linear import parent_weights
 from torchlingam.search.published.group_rows import GroupRows
 from torchlingam.search.published.group_scores import GroupScores, group_weights
 from torchlingam.search.structure import Structure
-from torchlingam.table.assumptions import silenced
-from torchlingam.table.coding import Coding
-from torchlingam.table.convert import Source, TableLike, as_frame
-from torchlingam.table.device import Device
+from torchlingam.search.weights import standardised_residuals
+from torchlingam.table.convert import TableLike
 from torchlingam.table.gate import Table
-from torchlingam.table.group_tables import group_sources
-from torchlingam.variables import Variable, Variables
+from torchlingam.table.group_tables import checked_groups
+from torchlingam.variables import Variable
 
 
 def group_rows(tables: Sequence[Table]) -> GroupRows:
@@ -40,8 +37,9 @@ def linear_fit(
     scores: GroupScores,
     parents: Mask,
     undecided: Mask,
+    order: Sequence[int] | None = None,
     confounded: Mask | None = None,
-) -> GroupFit:
+) -> Structure:
     edges = shared_edges(parents, confounded)
     cells, arrows = (edges.effect, edges.cause), edges.kind == Kind.DIRECTED
     edges = replace(
@@ -52,26 +50,20 @@ def linear_fit(
     )
     scale = torch.stack([table.scale for table in tables]).cpu().numpy()
     weights = group_weights(scores.data.factor, parents) * scale[..., None] / scale[:, None]
-    return GroupFit(edges, weights=weights)
+    return Structure.of_masks(
+        parents, order, confounded=confounded, described=edges, group_weights=weights
+    )
 
 
 class LinearMultiGroupEstimator(MultiGroupEstimator, ABC):
-    _coding: Coding
-    _constraints: Constraints
-
-    def _attributes(
-        self, fit: GroupFit, tables: list[Table], constraints: Constraints, X_list: Sequence[Any]
-    ) -> dict[str, Any]:
-        coding = Coding(tables[0].variables, any(as_frame(X) is not None for X in X_list))
-        own = {"_coding": coding, "_constraints": constraints}
-        return super()._attributes(fit, tables, constraints, X_list) | own
-
-    def estimate_total_effect(
+    def estimate_total_effect(  # type: ignore[override]
         self, X_list: Sequence[TableLike], from_index: Variable, to_index: Variable
     ) -> list[float]:
         """For each group, by a regression that the graph adjusts."""
-        models = self._models(X_list)
-        return [model.estimate_total_effect(X, from_index, to_index) for model, X in models]
+        straight = copy(self)
+        straight._is_curved = False
+        estimate = partial(EquationEstimator.estimate_total_effect, straight)
+        return [estimate(table, from_index, to_index) for table in self._each_group(X_list)]
 
     def estimate_total_effect2(self, from_index: Variable, to_index: Variable) -> list[float]:
         """For each group, the sum over paths of the products of its weights."""
@@ -81,46 +73,16 @@ class LinearMultiGroupEstimator(MultiGroupEstimator, ABC):
 
     def get_error_independence_p_values(self, X_list: Sequence[TableLike]) -> NDArray[np.float64]:
         """(groups, variables, variables): HSIC p-values between each group's residuals."""
-        return np.stack([m.get_error_independence_p_values(X) for m, X in self._models(X_list)])
+        found = []
+        for table in self._each_group(X_list):
+            parents = torch.from_numpy(self.graph_.parents()).to(table.factor.device)
+            weights = parent_weights(table.factor, table.rows, parents)
+            residuals = standardised_residuals(table.columns, table.factor, weights)
+            found.append(residual_log_p(residuals, False).exp().fill_diagonal_(0).cpu().numpy())
+        return np.stack(found)
 
-    def _models(self, X_list: Sequence[TableLike]) -> list[tuple[LinearEstimator, Source]]:
+    def _each_group(self, X_list: Sequence[TableLike]) -> list[Table]:
         check_is_fitted(self)
-        sources = group_sources(X_list, self._coding)
-        if len(sources) != len(self.graphs_):
-            raise DataError(
-                f"There are {len(sources)} tables; the model was fitted on {len(self.graphs_)}."
-            )
-        with silenced():
-            return [
-                (_OnGraph(self.graph_, self._constraints, self.device).fit(source), source)
-                for source in sources
-            ]
-
-
-class _OnGraph(LinearEstimator):
-    """One group's model, on the graph that all of them share."""
-
-    def __init__(self, graph: CausalGraph, constraints: Constraints, device: Device) -> None:
-        self.graph = graph
-        self.constraints = constraints
-        self.device = device
-
-    def _read_knowledge(self, variables: Variables) -> Constraints:
-        return self.constraints
-
-    def _search(self, table: Table, constraints: Constraints) -> Structure:
-        parents = torch.from_numpy(self.graph.parents()).to(table.factor.device)
-        order = torch.tensor(acyclic_order(self.graph.parents()), device=parents.device)
-        return Structure(order, parents=parents, confounded=self.graph.mask(Kind.CONFOUNDED))
-
-    def _discover(self, table: Table, constraints: Constraints) -> tuple[Table, Structure]:
-        return table, self._search(table, constraints)
-
-    def _order(self, fit: Fit) -> None:
-        """That of two variables which no path joins says nothing."""
-
-    def _fit(self, table: Table, describe: bool = True, X: TableLike = None) -> Fit:
-        fit = super()._fit(table, describe=False)
-        edges, data = fit.graph.edge_list, fit.graph.data
-        kind = self.graph.kinds()[edges.effect, edges.cause]
-        return fit._replace(graph=CausalGraph.of(data._replace(edges=replace(edges, kind=kind))))
+        source = self._table.coding.read(X_list)
+        rows = (np.flatnonzero(source.groups == group) for group in range(len(self.graphs_)))
+        return checked_groups([replace(source.take(own), groups=None) for own in rows], self.device)

@@ -1,6 +1,7 @@
 """MultiGroupRCD."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,8 @@ import torch
 
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask, acyclic_order, reachable
-from torchlingam.estimators.groups.base import GroupFit, canonical_columns
+from torchlingam.estimators.base import Fit
+from torchlingam.estimators.groups.base import canonical_columns
 from torchlingam.estimators.groups.linear import (
     LinearMultiGroupEstimator,
     group_rows,
@@ -20,6 +22,7 @@ from torchlingam.independence.fisher import joined_p
 from torchlingam.independence.normality import normality_p
 from torchlingam.search.published.group_graph import shared_graph
 from torchlingam.search.published.group_scores import GroupScores, group_weights
+from torchlingam.search.structure import Structure
 from torchlingam.search.weights import standardised_residuals
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
@@ -64,7 +67,9 @@ class MultiGroupRCD(LinearMultiGroupEstimator):
         self.device = device
         self.progress = progress
 
-    def _search(self, tables: list[Table], constraints: Constraints, describe: bool) -> GroupFit:
+    def _search_groups(
+        self, tables: Sequence[Table], constraints: Constraints, describe: bool
+    ) -> Structure:
         columns = canonical_columns(tables)
         found = self._single._search_groups([table.columns[columns] for table in tables])
         back = np.ix_(*[np.argsort(columns)] * 2)
@@ -80,10 +85,10 @@ class MultiGroupRCD(LinearMultiGroupEstimator):
             graph = shared_graph(scores, _order_of(parents), constraints, reorder=False)
             clear = graph.parents & ~graph.undecided
             undecided = graph.undecided | ~reachable(clear)
-        fit = linear_fit(tables, scores, parents, undecided, confounded & ~unmarked)
-        return fit._replace(ancestors=ancestors)
+        fit = linear_fit(tables, scores, parents, undecided, None, confounded & ~unmarked)
+        return replace(fit, ancestors=ancestors)
 
-    def _gaussian_pairs(self, tables: list[Table], scores: GroupScores, parents: Mask) -> Mask:
+    def _gaussian_pairs(self, tables: Sequence[Table], scores: GroupScores, parents: Mask) -> Mask:
         factor = scores.data.factor
         weights = torch.from_numpy(group_weights(factor, parents)).to(factor.device)
         p_values = [
@@ -93,12 +98,11 @@ class MultiGroupRCD(LinearMultiGroupEstimator):
         gaussian = joined_p(p_values) > self.shapiro_alpha / len(parents)
         return np.outer(gaussian, gaussian)
 
-    def _attributes(
-        self, fit: GroupFit, tables: list[Table], constraints: Constraints, X_list: Sequence[Any]
-    ) -> dict[str, Any]:
-        assert fit.ancestors is not None
-        own = {"ancestors_list_": [set(np.flatnonzero(row).tolist()) for row in fit.ancestors]}
-        return super()._attributes(fit, tables, constraints, X_list) | own
+    def _attributes(self, fit: Fit, X: Any) -> dict[str, Any]:
+        ancestors = fit.structure.ancestors
+        assert ancestors is not None
+        own = {"ancestors_list_": [set(np.flatnonzero(row).tolist()) for row in ancestors]}
+        return super()._attributes(fit, X) | own
 
 
 def _order_of(parents: Mask) -> np.ndarray:

@@ -10,7 +10,8 @@ from scipy import special
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask
 from torchlingam.errors import check_count, check_range
-from torchlingam.estimators.base import CausalEstimator, Equations
+from torchlingam.estimators.base import Equations
+from torchlingam.estimators.explained import EquationEstimator
 from torchlingam.estimators.linear import linear_arrows
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.estimators.traits import Traits
@@ -25,7 +26,7 @@ from torchlingam.table.gate import Table
 _FEW_EDGES = 5
 
 
-class EquivalenceEstimator(CausalEstimator, ABC):
+class EquivalenceEstimator(EquationEstimator, ABC):
     @property
     def _traits(self) -> Traits:
         return Traits(guesses=False)

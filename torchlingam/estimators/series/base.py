@@ -21,19 +21,29 @@ from torchlingam.constraints import Constraints
 from torchlingam.edges import Array, Edges, GraphData, Indices, Kind, Shape, lagged_name
 from torchlingam.errors import DataError, check_count, check_option, check_range, listing
 from torchlingam.estimators.base import CausalEstimator
+from torchlingam.estimators.default.inner import InnerDefault
 from torchlingam.estimators.fitted import full_precision
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.estimators.series.fitted import Dynamics, FittedSeries
+from torchlingam.estimators.series.unrolled import (
+    past_is_given,
+    rolled,
+    unrolled_coding,
+    unrolled_table,
+)
 from torchlingam.graph import CausalGraph
 from torchlingam.graph.knowledge import check_paths, read_knowledge, read_lagged_knowledge
+from torchlingam.regression.linear import parent_weights
 from torchlingam.search.cycles import course, harmonics
 from torchlingam.search.lagged import LaggedProblem, Terms, with_past
 from torchlingam.table.answers import array_like
+from torchlingam.table.as_it_comes import Reading
 from torchlingam.table.assumptions import silenced, warn_of_columns
 from torchlingam.table.canonical import column_order, seed_from
-from torchlingam.table.convert import TableLike
+from torchlingam.table.coding import Coding
+from torchlingam.table.convert import TableLike, is_list_of_tables
 from torchlingam.table.gate import checked_table
-from torchlingam.table.series import Series, is_list_of_tables, read_series
+from torchlingam.table.series import Series, read_series
 from torchlingam.table.windows import LEAST_WINDOWS, Windows, checked_ends, cycles_of, own_courses
 from torchlingam.variables import Variables
 
@@ -44,6 +54,7 @@ _NOTABLE_TREND = 0.1
 _LEAST_ERROR = 1e-6
 # Past this, a second Gram matrix would cost as much as the fit.
 _MOST_CHECKED_COLUMNS = 256
+_MOST_KEPT_CELLS = 1 << 21
 
 
 class Setting(NamedTuple):
@@ -53,6 +64,8 @@ class Setting(NamedTuple):
     lags: int
     moving: int
     constraints: Constraints  # on the windows' columns
+    coding: Coding
+    mechanisms: str
 
 
 class SeriesEstimator(FittedSeries, ABC):
@@ -97,8 +110,8 @@ class SeriesEstimator(FittedSeries, ABC):
             Tells several series of one system apart.
         """
         self._check_options()
-        series = read_series(X, self.device, time, subject)
-        dynamics, windows, _ = self._fit(series)
+        series = read_series(X, self.device, time, subject, reading=self._reading)
+        dynamics, windows, setting = self._fit(series)
         shown = dynamics.edges[dynamics.edges.lag <= dynamics.lags]
         graph = CausalGraph.of(GraphData(series.variables, shown, lags=dynamics.lags))
         check_paths(graph, self._knowledge(series.variables, 0)[0], type(self).__name__)
@@ -125,8 +138,16 @@ class SeriesEstimator(FittedSeries, ABC):
             _coding=series.coding,
             _roles=(time, subject),
             _spread=windows.scale[: len(order)],
+            _kept=windows.thinned(_MOST_KEPT_CELLS),
+            _built={},
+            mechanisms_=setting.mechanisms,
         )
         return self
+
+    @property
+    def _reading(self) -> Reading | None:
+        """None for a fit that takes only lines of numbers."""
+        return None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -160,10 +181,13 @@ class SeriesEstimator(FittedSeries, ABC):
         complete = np.flatnonzero(series.complete)
         rows = series.source if series.complete.all() else series.source.take(complete)
         table = checked_table(rows, self.device, wide=True)
-        warn_of_columns(table.columns, table.low, table.high, rows)
+        warn_of_columns(
+            table.columns, table.low, table.high, replace(rows, may_have_gaps=bool(rows.levels))
+        )
         del table
         frequencies = cycles_of(series, harmonics(self._periods))
         fixed = self.criterion is None or self._stated_weights(size) is not None
+        mechanisms = vars(self).get("mechanisms", "linear")
         while True:
             windows = self._first_windows(series, lags, frequencies)
             _check_no_identity(series, windows.ends, lags)
@@ -171,18 +195,26 @@ class SeriesEstimator(FittedSeries, ABC):
             past = [np.pad(mask, ((0, 0), (0, moving * size))) for mask in past]
             if moving and lags:  # an error stands in for its series
                 past[0][:, lags * size :] = np.tile(past[0][:, :size], moving)
-            setting = Setting(series.variables, lags, moving, with_past(present, *past))
-            edges, order, longest = self._edges(windows, setting, thorough=True)
+            setting = Setting(
+                series.variables, lags, moving, with_past(present, *past), series.coding, mechanisms
+            )
+            edges, order, longest, chosen = self._edges(windows, setting, thorough=True)
             if fixed or longest >= lags or lags == 1:
-                return Dynamics(edges, order, lags, moving, frequencies), windows, setting
+                return (
+                    Dynamics(edges, order, lags, moving, frequencies),
+                    windows,
+                    setting._replace(mechanisms=chosen),
+                )
             costly = len(series.ends(lags)) < (1 - _COSTLY_LAG) * len(series.ends(lags - 1))
             lags = lags - 1 if costly else max(longest, 1)
 
     def _edges(
         self, windows: Windows, setting: Setting, thorough: bool = False
-    ) -> tuple[Edges, list[int], int]:
-        """With the order, and the longest lag that the search kept."""
+    ) -> tuple[Edges, list[int], int, str]:
+        """With the order, the longest lag that the search kept, and the kind of mechanisms."""
         size = windows.variables
+        if setting.mechanisms != "linear" or setting.coding.levels:
+            return _by_the_default(windows, setting)
         # So that the columns' order cannot break a tie.
         first = column_order(windows.columns[:size]).cpu().numpy()
         columns = (np.arange(0, len(windows.columns), size)[:, None] + first).ravel()
@@ -214,7 +246,7 @@ class SeriesEstimator(FittedSeries, ABC):
         terms = problem.terms(found) if self.prune else problem.unpruned(found, stated)
         lags = found.parent // size
         longest = int(lags[lags <= setting.lags].max(initial=0))
-        return _as_edges(terms, columns, scale), first[terms.order].tolist(), longest
+        return _as_edges(terms, columns, scale), first[terms.order].tolist(), longest, "linear"
 
     def _order_by_model(self, news: torch.Tensor, first: Indices, variables: Variables) -> Indices:
         back = first.argsort()
@@ -273,7 +305,7 @@ class SeriesEstimator(FittedSeries, ABC):
         if hasattr(self, "graph_") and time is None and subject is None:
             series = self._later(X)
         else:
-            series = read_series(X, self.device, time, subject)
+            series = read_series(X, self.device, time, subject, reading=self._reading)
         model = clone(self)
         dynamics, windows, setting = model._fit(series)
         if (size := len(windows.ends) // 2) < LEAST_WINDOWS:
@@ -292,7 +324,7 @@ class SeriesEstimator(FittedSeries, ABC):
         )
         with progress_bar(self.progress, n_sampling, "Resampling") as step:
             fit = partial(model._fit_resamples, setting)
-            plain = run_bootstrap(fit, windows, plan, 16, n_jobs, step)
+            plain = run_bootstrap(fit, windows, [plan], 16, n_jobs, step)[0]
         return VARBootstrapResult(plain, dynamics.lags, dynamics.moving)
 
     def _fit_resamples(
@@ -302,11 +334,26 @@ class SeriesEstimator(FittedSeries, ABC):
         for rows in draws:
             try:
                 with silenced():
-                    edges, order, _ = self._edges(windows.take(rows), setting)
+                    edges, order, *_ = self._edges(windows.take(rows), setting)
                 results.append(Resample(edges, ranks(order, len(order)), True, ()))
             except DataError as error:
                 results.append(str(error))
         return results
+
+
+def _by_the_default(windows: Windows, setting: Setting) -> tuple[Edges, list[int], int, str]:
+    """Each weight is a least-squares slope, as the responses and residuals take it."""
+    size, table = (
+        windows.variables,
+        unrolled_table(windows, unrolled_coding(setting.coding, setting.lags)),
+    )
+    model = InnerDefault.of(table, past_is_given(setting.constraints, size), setting.mechanisms)
+    parents, edges = torch.from_numpy(model.graph_.parents()), model.graph_.edge_list
+    weights = parent_weights(table.factor, table.rows, parents.to(table.factor.device))
+    slopes = (weights * table.scale[:, None] / table.scale).cpu().numpy()
+    edges = rolled(replace(edges, weight=slopes[edges.effect, edges.cause]), size)
+    order = [variable for variable in vars(model)["causal_order_"] if variable < size]
+    return edges, order, int(edges.lag.max(initial=0)), vars(model)["mechanisms_"]
 
 
 def _as_edges(terms: Terms, columns: Indices, scale: Array) -> Edges:

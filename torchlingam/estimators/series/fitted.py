@@ -15,21 +15,30 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from torchlingam.analysis.diagnostics import diagnose, residual_log_p
-from torchlingam.analysis.effect import Effect
+from torchlingam.analysis.effect import Effect, Question, answer
 from torchlingam.analysis.effects import CONDITIONAL
 from torchlingam.analysis.impulse_response import largest_root, responses, sensitivity
 from torchlingam.analysis.series_bootstrap import VARBootstrapResult
 from torchlingam.analysis.series_checks import SeriesDiagnostics, with_series_checks
-from torchlingam.edges import Array, Edges, Kind, lagged_name
+from torchlingam.dag import reachable
+from torchlingam.edges import Array, Edges, GraphData, Kind, lagged_name
 from torchlingam.errors import check_count, check_range, listing
+from torchlingam.estimators.default.inner import InnerDefault
 from torchlingam.estimators.fitted import full_precision
+from torchlingam.estimators.series.unrolled import (
+    unrolled_coding,
+    unrolled_graph,
+    unrolled_table,
+    unrolled_values,
+)
 from torchlingam.graph import CausalGraph
-from torchlingam.model.replay import replayed
-from torchlingam.table.answers import array_like, table_like
+from torchlingam.model.replay import replayed, replayed_by_step
+from torchlingam.model.structural_model import StructuralModel
+from torchlingam.table.answers import array_like, in_library_of, table_like
 from torchlingam.table.coding import Coding
-from torchlingam.table.convert import TableLike, as_frame
+from torchlingam.table.convert import TableLike, as_frame, is_list_of_tables
 from torchlingam.table.device import Device
-from torchlingam.table.series import Series, is_list_of_tables, read_series
+from torchlingam.table.series import Series, read_series
 from torchlingam.table.windows import Windows, windows_of
 from torchlingam.variables import Variable
 
@@ -71,6 +80,9 @@ class FittedSeries(BaseEstimator, ABC):
     _coding: Coding
     _roles: tuple[Hashable, Hashable]  # the columns of time and subject
     _spread: Array
+    _kept: Windows
+    _built: dict[str, InnerDefault]
+    mechanisms_: str
 
     @abstractmethod
     def _windows(self, series: Series, dynamics: Dynamics) -> Windows:
@@ -82,6 +94,36 @@ class FittedSeries(BaseEstimator, ABC):
             X if isinstance(X, Series) else read_series(X, self.device, *self._roles, self._coding)
         )
 
+    @property
+    def _is_linear(self) -> bool:
+        return self.mechanisms_ == "linear" and not self._coding.levels
+
+    @property
+    def _static(self) -> InnerDefault:
+        """The equations of one window, fitted on first use."""
+        check_is_fitted(self)
+        if "static" not in self._built:
+            dynamics, kept = self._dynamics, self._kept
+            table = unrolled_table(
+                kept, unrolled_coding(self._coding, dynamics.lags, dynamics.moving)
+            )
+            given = unrolled_graph(dynamics.edges, kept.variables, len(kept.columns))
+            self._built["static"] = InnerDefault.of(table, given, self.mechanisms_)
+        return self._built["static"]
+
+    @property
+    def structural_model_(self) -> StructuralModel:
+        """The equations of one step. Each earlier value is a variable, named as "pulse (t-1)"."""
+        return self._static.structural_model_
+
+    def windows(self, X: TableLike) -> pd.DataFrame:
+        """For `structural_model_`: a row for each step and its past, less trends and cycles."""
+        series, dynamics = self._later(X), self._dynamics
+        windows = self._windows(series, dynamics)
+        coding = unrolled_coding(self._coding, dynamics.lags, dynamics.moving)
+        index = pd.Index(series.source.row_labels)[windows.ends]
+        return coding.as_frame(unrolled_values(windows, coding).values, index)
+
     def impulse_response(self, steps: int) -> Any:
         """[h, i, j] is the change in i, h steps after a shock of one unit to j.
 
@@ -91,6 +133,8 @@ class FittedSeries(BaseEstimator, ABC):
 
     def _responses(self, steps: int) -> Array:
         check_is_fitted(self)
+        if any(levels.nominal for levels in self._coding.levels.values()):
+            raise ValueError("A category has no unit to respond to. Use effect, with its values.")
         stack, end = self._dynamics.stack(), 1 + self._dynamics.lags
         return responses(stack[:end], steps, stack[end:])
 
@@ -137,20 +181,24 @@ class FittedSeries(BaseEstimator, ABC):
         outcome: Variable,
         lag: int = 0,
         *,
+        values: Sequence[Any] | None = None,
         confidence: float = 0.95,
     ) -> Effect:
         """How far one more unit of `cause`, at one step, moves `outcome` `lag` steps later.
 
         It follows every path, with the weights refitted on X. The interval is conditional on the
-        graph, and allows for a changing spread.
+        graph, and allows for a changing spread. `values` are two of the cause, from and to.
         """
         check_count("lag", lag, 0)
         check_range("confidence", confidence, 0, 1)
-        dynamics, covariances = self._refitted(X)
-        graph, size = self.graph_, len(dynamics.order)
+        check_is_fitted(self)
+        graph, size = self.graph_, len(self._dynamics.order)
         j, i = graph.index(cause), graph.index(outcome)
         if i == j and lag == 0:
             raise ValueError(f"The cause and the effect are both {graph.names[i]!r}. Give a lag.")
+        if values is not None or not self._is_linear:
+            return self._projected(X, j, i, lag, values, confidence)
+        dynamics, covariances = self._refitted(X)
         found, edges = responses(dynamics.stack()[: 1 + dynamics.lags], lag), dynamics.edges
         slopes = sensitivity(found, j, i, dynamics.lags)
         slopes = np.pad(slopes, ((0, 0), (0, dynamics.moving * size)))
@@ -171,6 +219,31 @@ class FittedSeries(BaseEstimator, ABC):
         ]
         return Effect(graph.labels[j], graph.labels[i], estimate, lower, upper, adjusted, reason)
 
+    def _projected(
+        self, X: TableLike, j: int, i: int, lag: int, values: Any, confidence: float
+    ) -> Effect:
+        """The static effect, in a window so long that it holds both steps (Jorda, 2005)."""
+        dynamics, size = self._dynamics, len(self._dynamics.order)
+        if dynamics.moving:
+            raise ValueError("A fit with earlier errors is linear, and takes no values.")
+        windows = windows_of(self._later(X), dynamics.lags + lag, dynamics.frequencies)
+        table, edges = (
+            unrolled_table(windows, unrolled_coding(self._coding, dynamics.lags + lag)),
+            dynamics.edges,
+        )
+        ends = edges.lag * size + edges.cause, edges.effect
+        steps = [
+            replace(edges, cause=ends[0] + k * size, effect=ends[1] + k * size, lag=0 * edges.lag)
+            for k in range(lag + 1)
+        ]
+        graph = CausalGraph.of(GraphData(table.variables, Edges.joined(steps)))
+        against = bool(reachable(graph.parents())[lag * size + j, i])
+        question = Question(
+            lag * size + j, i, values and tuple(values), confidence, False, against, lag == 0
+        )
+        found = answer(question, table, graph, not self._is_linear)
+        return replace(found, cause=self.graph_.labels[j])
+
     @full_precision
     def summary(self, X: TableLike, confidence: float = 0.95) -> pd.DataFrame:
         """Least squares on X for each edge: weight, std_error, lower, upper and p_value.
@@ -183,7 +256,8 @@ class FittedSeries(BaseEstimator, ABC):
         for own, block in covariances:
             error[own] = np.sqrt(block.diagonal())
         shown = dynamics.edges.lag <= dynamics.lags
-        weight, error = dynamics.edges.weight[shown], error[shown]
+        weight = np.where(self.graph_.edges().weight.isna(), np.nan, dynamics.edges.weight[shown])
+        error = error[shown] + 0 * weight
         margin = special.ndtri((1 + confidence) / 2) * error
         table = self.graph_.edges().filter(["cause", "effect", "lag"])
         return table.assign(
@@ -230,11 +304,22 @@ class FittedSeries(BaseEstimator, ABC):
         series, frame = self._later(X), as_frame(X)
         wanted = torch.full_like(series.columns, math.nan)
         for variable, given in do.items():
-            values = _for_each_row(variable, given, frame, len(series.positions))
-            wanted[self.graph_.index(variable)] = wanted.new_tensor(values[series.positions])
+            index = self.graph_.index(variable)
+            values = _for_each_row(index, self._coding, given, frame, len(series.positions))
+            wanted[index] = wanted.new_tensor(values[series.positions])
         matrices = self._dynamics.stack()[: 1 + self._dynamics.lags]
         back = torch.from_numpy(series.positions.argsort()).to(wanted.device)
-        return table_like(replayed(series, matrices, wanted).T[back], X, self.graph_.labels)
+        if self._is_linear:
+            after = replayed(series, matrices, wanted)
+        else:
+            windows, model = self._windows(series, self._dynamics), self.structural_model_
+            rows = unrolled_values(windows, model.coding).columns(wanted.device)
+            after = replayed_by_step(series, windows.ends, rows, model.equations, wanted)
+        if frame is None or not self._coding.levels:
+            return table_like(after.T[back], X, self.graph_.labels)
+        same = (after == series.columns).T[back].cpu().numpy()
+        changed = table_like(after.T[back], frame, self.graph_.labels)
+        return in_library_of(self._coding.restored(changed, same, frame), X)
 
     @full_precision
     def diagnose(self, X: TableLike, level: float = 0.05) -> SeriesDiagnostics:
@@ -242,7 +327,11 @@ class FittedSeries(BaseEstimator, ABC):
         check_range("level", level, 0, 1)
         series, dynamics = self._later(X), self._dynamics
         windows = self._windows(series, dynamics)
-        errors = dynamics.errors(windows)
+        if self._is_linear:
+            errors = dynamics.errors(windows)
+        else:
+            table = unrolled_table(windows, self._static._table.coding)
+            errors = self._static._tested_residuals(table)[: windows.variables]
         spare = 2 * len(series.ends(_TESTED_LAGS)) > max(len(windows.ends), 20 * _TESTED_LAGS)
         levels = windows_of(series, _TESTED_LAGS if spare else 1, dynamics.frequencies)
         root = largest_root(dynamics.stack()[: 1 + dynamics.lags])
@@ -262,12 +351,17 @@ def _stacked(parts: list[Any]) -> Any:
     return torch.stack(parts) if isinstance(parts[0], Tensor) else np.stack(parts)
 
 
-def _for_each_row(variable: Variable, given: Any, frame: pd.DataFrame | None, rows: int) -> Array:
+def _for_each_row(
+    number: int, coding: Coding, given: Any, frame: pd.DataFrame | None, rows: int
+) -> Array:
+    variable = coding.variables.labels[number]
     if isinstance(given, pd.Series):
         index = pd.RangeIndex(rows) if frame is None else frame.index
         if len(absent := given.index.difference(index)):
             raise ValueError(f"The values for {variable!r} are at {absent[0]}, which is not a row.")
         given = given if given.index.equals(index) else given.reindex(index)
+    if number in coding.levels and coding.levels[number].codes and not torch.is_tensor(given):
+        given = coding.numbers(number, given)
     values = np.asarray(given.detach().cpu() if isinstance(given, Tensor) else given, float)
     if values.shape not in ((), (rows,)) or np.isinf(values).any():
         raise ValueError(

@@ -32,11 +32,10 @@ from torchlingam.search.structure import Selection, Structure
 from torchlingam.table.answers import array_like
 from torchlingam.table.assumptions import silenced
 from torchlingam.table.canonical import column_order
-from torchlingam.table.convert import Source, TableLike
+from torchlingam.table.convert import Source, TableLike, is_list_of_tables
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
 from torchlingam.table.panel import Panel, read_panel
-from torchlingam.table.series import is_list_of_tables
 from torchlingam.variables import Variable, Variables
 
 
@@ -132,7 +131,7 @@ class LongitudinalLiNGAM(LinearEstimator):
 
     @property
     def _traits(self) -> Traits:
-        return Traits(wide=True, repeated_rows=False, any_column_order=True, checks_rows=False)
+        return Traits(wide=True, repeated_rows=False, any_column_order=True)
 
     def _columns_of(self, wave: int) -> np.ndarray:
         """Its own, and then those of each earlier wave that can act on it."""

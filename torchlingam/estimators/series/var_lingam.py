@@ -7,10 +7,11 @@ import numpy as np
 import torch
 
 from torchlingam.edges import Array
-from torchlingam.errors import check_count
+from torchlingam.errors import check_count, check_option
 from torchlingam.estimators.progress import Progress
 from torchlingam.estimators.series.base import SeriesEstimator
 from torchlingam.estimators.series.fitted import Dynamics
+from torchlingam.table.as_it_comes import Reading
 from torchlingam.table.convert import TableLike
 from torchlingam.table.device import Device
 from torchlingam.table.series import Series
@@ -40,6 +41,8 @@ class VARLiNGAM(SeriesEstimator):
         What it forbids is forbidden at every lag. What it requires is required within a step.
     period : float or sequence of floats, optional
         In steps, of patterns to remove beside the cycles that are found.
+    mechanisms, categorical
+        As for `AutoLiNGAM`. They need `prune`, and no `ar_coefs` or `lingam_model`.
     random_state, device, progress
         As for `DirectLiNGAM`.
 
@@ -66,6 +69,8 @@ class VARLiNGAM(SeriesEstimator):
         *,
         prior_knowledge: Any = None,
         period: float | Sequence[float] | None = None,
+        mechanisms: str = "linear",
+        categorical: Any = None,
         device: Device = None,
         progress: Progress = "auto",
     ) -> None:
@@ -77,12 +82,24 @@ class VARLiNGAM(SeriesEstimator):
         self.random_state = random_state
         self.prior_knowledge = prior_knowledge
         self.period = period
+        self.mechanisms = mechanisms
+        self.categorical = categorical
         self.device = device
         self.progress = progress
 
     def _check_options(self) -> None:
         check_count("lags", self.lags, 1)
+        check_option("mechanisms", self.mechanisms, ("auto", "linear", "flexible"))
+        if self._reading is None and (self.mechanisms != "linear" or self.categorical is not None):
+            raise ValueError(
+                "Curves and categories need prune=True, and no ar_coefs or lingam_model."
+            )
         super()._check_options()
+
+    @property
+    def _reading(self) -> Reading | None:
+        searched = self.prune and self.ar_coefs is None and self.lingam_model is None
+        return Reading(self.categorical) if searched else None
 
     def _orders(self) -> tuple[int, int]:
         return self.lags if self.ar_coefs is None else len(self.ar_coefs), 0
