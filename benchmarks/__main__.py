@@ -4,6 +4,7 @@ import warnings
 from pathlib import Path
 
 from benchmarks import (
+    ablation,
     analysis,
     default_accuracy,
     default_speed,
@@ -27,6 +28,7 @@ MODULES = (
     default_speed,
     default_accuracy,
     real,
+    ablation,
     what_if,
     direct,
     nonlinear,

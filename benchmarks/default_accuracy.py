@@ -83,7 +83,7 @@ def flexible_time() -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["variables", "rows", "s", "F1", "CAM s", "CAM F1"])
 
 
-def _as_they_come(seed: int) -> Iterator[tuple[str, pd.DataFrame, Array, dict[str, Any]]]:
+def as_they_come(seed: int) -> Iterator[tuple[str, pd.DataFrame, Array, dict[str, Any]]]:
     values, weights = of_kind("linear", 20, 1000, seed)
     yield "30% gaps", holed(pd.DataFrame(values), 0.3, seed), weights, {}
     table, weights = half_categorical(20, 1000, seed)
@@ -105,7 +105,7 @@ def as_it_comes() -> pd.DataFrame:
     """Means of ten seeds, at 20 variables by 1000 rows, or 10 variables with groups."""
     rows = []
     for seed in seeds(10):
-        for name, table, weights, options in _as_they_come(seed):
+        for name, table, weights, options in as_they_come(seed):
             model = tl.AutoLiNGAM(progress=False)
             seconds = timed(partial(model.fit, table, **options), budget=0)[0]
             rows.append((name, seconds, metrics.f1(model.graph_.kinds() != 0, weights)))

@@ -127,7 +127,7 @@ def few_rows() -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["data", "method", "seconds", "first F1", "mean F1"])
 
 
-def with_wild_cell(noise: str, seed: int) -> datasets.Dataset:
+def with_outlier(noise: str, seed: int) -> datasets.Dataset:
     sample = datasets.random_graph(8, 1000, noise=noise, seed=seed)
     row, column = np.random.default_rng(seed).integers((1000, 8))
     data = sample.data.copy()
@@ -138,7 +138,7 @@ def with_wild_cell(noise: str, seed: int) -> datasets.Dataset:
 def robustness() -> pd.DataFrame:
     """AutoLiNGAM and DirectLiNGAM on RG4 8 x 1000 over twenty seeds."""
     plan = {
-        f"wild cell, {noise}": [with_wild_cell(noise, seed) for seed in range(20)]
+        f"outlier, {noise}": [with_outlier(noise, seed) for seed in range(20)]
         for noise in ("laplace", "uniform", "t3")
     }
     plan["t3"] = [datasets.random_graph(8, 1000, noise="t3", seed=seed) for seed in range(20)]

@@ -59,7 +59,7 @@ def pcmci(data: np.ndarray, lags: int = 1, **options: Any) -> np.ndarray:
     return np.isin(links, ["-->", "o-o", "x-x"]).T
 
 
-def _f1(found: np.ndarray, truth: np.ndarray) -> float:
+def f1_across(found: np.ndarray, truth: np.ndarray) -> float:
     """A series' edges to itself are too easy to count."""
     others = ~np.eye(truth.shape[-1], dtype=bool)
     found, truth = (found != 0) & others, (truth != 0) & others
@@ -68,7 +68,7 @@ def _f1(found: np.ndarray, truth: np.ndarray) -> float:
 
 def _scores(method: Callable[..., np.ndarray], samples: list[Any]) -> str:
     pairs = [(method(data), truth) for data, truth in samples]
-    scores = [[_f1(a[..., lag, :, :], b[..., lag, :, :]) for lag in (0, 1)] for a, b in pairs]
+    scores = [[f1_across(a[..., lag, :, :], b[..., lag, :, :]) for lag in (0, 1)] for a, b in pairs]
     return "{:.3f} / {:.3f}".format(*np.mean(scores, 0))
 
 
@@ -114,7 +114,7 @@ def series_real() -> pd.DataFrame:
             truth = pd.crosstab(edges["to"], edges["from"]).reindex(names, fill_value=0)
             truth = truth.reindex(columns=names, fill_value=0).to_numpy()
             graphs = found, lingam(values, 3), pcmci(values, 3, tau_min=first)
-            scores = [_f1((graph[first:] != 0).any(0), truth) for graph in graphs]
+            scores = [f1_across((graph[first:] != 0).any(0), truth) for graph in graphs]
         rows.append((name, len(names), seconds, *scores))
     return pd.DataFrame(rows, columns=["data", "series", "our seconds", "ours", "lingam", "PCMCI+"])
 
@@ -158,7 +158,13 @@ def series_many() -> pd.DataFrame:
         seconds, found = timed(ours, data, budget=1)
         floor = timed(np.corrcoef, np.hstack([data[1:], data[:-1]]).T, budget=1)[0]
         rows.append(
-            (count, seconds, floor, seconds / floor, _f1(found, made.graph.adjacency_matrices))
+            (
+                count,
+                seconds,
+                floor,
+                seconds / floor,
+                f1_across(found, made.graph.adjacency_matrices),
+            )
         )
     return pd.DataFrame(rows, columns=["rows", "ours", "corrcoef", "ratio", "F1"])
 

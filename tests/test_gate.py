@@ -91,13 +91,13 @@ def test_gaussian_residuals_are_named():
 @pytest.mark.filterwarnings("ignore:The residuals of")
 @pytest.mark.parametrize("rows", [(17,), (17, 500, 900)])
 @pytest.mark.parametrize("deviations", [10, -1000, 1e9])
-def test_a_wild_cell_is_named(rows, deviations):
+def test_an_outlier_is_named(rows, deviations):
     data = with_cell(CLEAN.c.mean() + deviations * CLEAN.c.std(), rows=rows)
     with pytest.warns(tl.AssumptionWarning, match="column 'c', row 17"):
         fit(data)
 
 
-def test_a_wild_cell_is_found_among_many_rows():
+def test_an_outlier_is_found_among_many_rows():
     data = datasets.sample_6(100_000).data.copy()
     data.loc[54_321, "x3"] = 20
     with pytest.warns(tl.AssumptionWarning, match="column 'x3', row 54321"):

@@ -119,7 +119,7 @@ def test_auto_takes_any_shape(sample):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_auto_sets_a_wild_row_aside_and_names_it(seed):
+def test_auto_sets_an_outlier_aside_and_names_it(seed):
     sample = datasets.random_graph(8, 1000, noise="uniform", seed=seed)
     data = sample.data.set_axis(range(5000, 6000)).copy()
     data.iloc[17, seed] += 10 * data.iloc[:, seed].std()

@@ -75,7 +75,7 @@ def test_more_rows_are_read_for_what_is_unclear():
 
 
 @pytest.mark.parametrize("count", [1, 4])
-def test_wild_rows_are_found_outside_the_sample(count):
+def test_outliers_are_found_outside_the_sample(count):
     X = SAMPLE.data.set_axis(range(100, 60_100)).copy()
     rows = [777, 20_000, 33_333, 50_001][:count]
     X.loc[rows, "x2"] += 300 * X.x2.std() * np.arange(1, count + 1)

@@ -1,4 +1,5 @@
 import functools
+import hashlib
 import multiprocessing
 import os
 import shlex
@@ -21,19 +22,25 @@ CSRC = HERE.parents[1] / "csrc"
 
 
 @pytest.fixture(scope="session")
-def emulated_extension(tmp_path_factory):
+def emulated_extension(request, tmp_path_factory):
     """The CUDA extension's own sources, built by the host compiler against the emulator."""
-    target = tmp_path_factory.mktemp("emulator") / "_cuda.so"
     includes = [HERE / "emulator", pybind11.get_include(), sysconfig.get_path("include")]
     command = [
         *shlex.split(os.environ.get("CXX", "c++")),
-        *("-std=c++17", "-O0", "-shared", "-fPIC", "-fvisibility=hidden"),
+        *("-std=c++17", "-O1", "-shared", "-fPIC", "-fvisibility=hidden"),
         *shlex.split(os.environ.get("CXXFLAGS", "")),
         '-DTORCHLINGAM_ARCHITECTURES="the emulator"',
         *(f"-I{folder}" for folder in includes),
-        *("-x", "c++", CSRC / "cuda" / "launches.cu", CSRC / "cuda" / "module.cpp", "-o", target),
+        *("-x", "c++", CSRC / "cuda" / "launches.cu", CSRC / "cuda" / "module.cpp"),
     ]
-    subprocess.run(command, check=True)
+    sources = sorted([*CSRC.glob("*.h"), *CSRC.glob("cuda/*"), *HERE.glob("emulator/*")])
+    digest = hashlib.sha256(b"".join([repr(command).encode(), *map(Path.read_bytes, sources)]))
+    cache, name = getattr(request.config, "cache", None), f"emulator-{digest.hexdigest()[:16]}"
+    target = (cache.mkdir(name) if cache else tmp_path_factory.mktemp(name)) / "_cuda.so"
+    if not target.exists():
+        own = target.with_suffix(f".{os.getpid()}")  # several workers may build it at once
+        subprocess.run([*command, "-o", own], check=True)
+        own.replace(target)
     return stand_in.load_extension(target)
 
 

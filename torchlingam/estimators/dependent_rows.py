@@ -19,24 +19,22 @@ from torchlingam.edges import Edges, Indices, Kind, Shape
 from torchlingam.errors import listing
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.order_statistics import median
-from torchlingam.search.likelihood import FLEXIBLE_MARGIN, LINE_MARGIN, edge_cost
+from torchlingam.search.likelihood import clear_margin, edge_cost
 from torchlingam.search.structure import Structure
 from torchlingam.table.assumptions import warn
 from torchlingam.table.gate import Table
 from torchlingam.table.row_order import DependentRows, standardised_rows, without_means
+from torchlingam.tuning import TUNING
 
 _MOST_CELLS, _LEAST_ROWS = 1 << 23, 2000
-# In rows for each independent one. Up to the first, a search's own price still holds. Past the
+# In rows for each independent one. Up to the first, a search's own penalty still holds. Past the
 # second, a direction is in doubt unless its margin is known to be ample.
 _HARMLESS, _MISLEADING = 1.2, 2.0
-# These tests have less power than a search's, so an edge with this share of its price is kept, as
-# undecided.
-_KEPT_SHARE = 2 / 3
 _SMOOTHING, _TAPERED_SHARE, _LAGS = 9, 0.1, 2
 _MOST_PARENTS = 64
 
 
-class Standing(NamedTuple):
+class EdgeVerdicts(NamedTuple):
     """For each edge."""
 
     unfounded: Mask  # as strong as these rows would make it by chance
@@ -58,9 +56,9 @@ def _cause_and_remedy(rows: DependentRows) -> str:
     )
 
 
-def standing(
+def edge_verdicts(
     rows: DependentRows, table: Table, edges: Edges, constraints: Constraints, spare: np.ndarray
-) -> Standing:
+) -> EdgeVerdicts:
     """Of arrows. A `strength` stands in for the correlation where an edge is not a line.
 
     `spare` is how many times over each direction is decided.
@@ -74,16 +72,16 @@ def standing(
     columns = (values - values.mean(0)).T.contiguous()
     bent = np.nan_to_num(edges.strength) * (edges.shape > Shape.LINE)
     required = constraints.required_edges[edges.effect, edges.cause]
-    price = edge_cost(len(values), len(columns))
+    penalty = edge_cost(len(values), len(columns))
     # More parents than this mark an unpruned graph, whose edges cannot be tested.
     pending = np.bincount(edges.effect)[edges.effect] <= min(_MOST_PARENTS, len(values) // 8)
     unfounded, doubtful = np.zeros(len(edges), bool), np.ones(len(edges), bool)
     while pending.any():
         for own in _equations(edges.effect, pending, columns):
             equations = columns[torch.from_numpy(np.c_[edges.cause[own], edges.effect[own[:, 0]]])]
-            evidence, worth = _evidence(equations, bent[own])
-            affected = worth > _HARMLESS
-            failing = (evidence < _KEPT_SHARE * price) & affected & ~required[own]
+            evidence, inflation = _evidence(equations, bent[own])
+            affected = inflation > _HARMLESS
+            failing = (evidence < TUNING.kept_share * penalty) & affected & ~required[own]
             # An equation loses its weakest failing edge, and is then tested again.
             again = failing.any(1)
             weakest = own[again, np.where(failing, evidence, np.inf)[again].argmin(1)]
@@ -92,11 +90,11 @@ def standing(
                 continue
 
             # Few effective rows also make the tests' own tails less sure.
-            faint = evidence < price * np.where(worth > _MISLEADING, 2, 1)
-            weak, done = affected & ((worth > spare[own]) | faint), ~again
-            lagged = _evidence_given_past(equations[torch.from_numpy(done)]) < price
+            faint = evidence < penalty * np.where(inflation > _MISLEADING, 2, 1)
+            weak, done = affected & ((inflation > spare[own]) | faint), ~again
+            lagged = _evidence_given_past(equations[torch.from_numpy(done)]) < penalty
             doubtful[own[done]] = weak[done] | (lagged & (affected | (bent[own] == 0))[done])
-    return Standing(unfounded, doubtful & ~required)
+    return EdgeVerdicts(unfounded, doubtful & ~required)
 
 
 def _equations(effect: Indices, pending: Mask, columns: Tensor) -> Iterator[Indices]:
@@ -122,8 +120,8 @@ def allowing_for(
     edges = Edges.of(found.parent, found.child, selection.strength, Kind.DIRECTED)
     edges.strength[:] = selection.strength
     edges.shape[selection.flexible | found.whole | (found.outputs[found.child] > 1)] = Shape.CURVE
-    spare = found.margin / (FLEXIBLE_MARGIN if selection.flexible else LINE_MARGIN)
-    verdict = standing(rows, table, edges, constraints, spare)
+    spare = found.margin / clear_margin(selection.flexible)
+    verdict = edge_verdicts(rows, table, edges, constraints, spare)
     kept = ~(verdict.unfounded & drop)
     newly = verdict.doubtful & ~selection.undecided & kept
     selection = selection._replace(
@@ -143,7 +141,9 @@ def allowing_for(
 def with_doubts(edges: Edges, rows: DependentRows, table: Table, constraints: Constraints) -> Edges:
     arrows: Indices = np.flatnonzero((edges.kind == Kind.DIRECTED) | (edges.kind == Kind.UNDECIDED))
     kind = edges.kind.copy()
-    verdict = standing(rows, table, edges[arrows], constraints, np.full(len(arrows), _MISLEADING))
+    verdict = edge_verdicts(
+        rows, table, edges[arrows], constraints, np.full(len(arrows), _MISLEADING)
+    )
     kind[arrows[verdict.doubtful]] = Kind.UNDECIDED
     return replace(edges, kind=kind)
 
@@ -184,7 +184,7 @@ def _squared_correlation(first: Tensor, second: Tensor) -> Tensor:
     return (first * second).sum(-1).square() / sizes.clamp(min=1e-300)
 
 
-def _worth(first: Tensor, second: Tensor) -> Tensor:
+def _rows_per_independent_row(first: Tensor, second: Tensor) -> Tensor:
     one, other = (_spectrum(ends).square().sum(-1) + 1e-100 for ends in (first, second))
     overlap = (one * other).mean(-1) / (one.mean(-1) * other.mean(-1))
     # Correlated ends share the chance ups and downs of their spectra, even in independent rows.
@@ -196,10 +196,12 @@ def _evidence(equations: Tensor, bent: np.ndarray) -> tuple[np.ndarray, np.ndarr
     rows, (parents, children) = equations.shape[-1], _partials(equations)
     squares = _squared_correlation(parents, children)
     # Other parents that share a trend hide most of it, and what they leave still joins the pair.
-    worth = _worth(parents, children).maximum(_worth(equations[:, :-1], equations[:, -1:]))
+    inflation = _rows_per_independent_row(parents, children).maximum(
+        _rows_per_independent_row(equations[:, :-1], equations[:, -1:])
+    )
     # A curve has more ways than a line to fit by chance.
     squares = squares.maximum(squares.new_tensor(bent) ** 2 / 2)
-    counted = rows / worth * squares / (1 + squares) / 2
+    counted = rows / inflation * squares / (1 + squares) / 2
 
     # Without a taper, the jump from the last row to the first would show at every frequency.
     ramp = (torch.arange(rows, device=equations.device) + 0.5) / (_TAPERED_SHARE * rows)
@@ -211,7 +213,7 @@ def _evidence(equations: Tensor, bent: np.ndarray) -> tuple[np.ndarray, np.ndarr
     whitened = spectrum / padded.unfold(-1, _SMOOTHING, 1).mean(-1, keepdim=True).sqrt()
     parents, children = _partials(whitened.flatten(2))
     white = _robust_evidence((parents * children).unflatten(-1, (-1, 2)).sum(-1))
-    return counted.maximum(white).cpu().numpy(), worth.cpu().numpy()
+    return counted.maximum(white).cpu().numpy(), inflation.cpu().numpy()
 
 
 def _evidence_given_past(equations: Tensor) -> np.ndarray:

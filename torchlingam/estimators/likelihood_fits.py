@@ -20,9 +20,10 @@ from torchlingam.search.eligibility import Eligibility
 from torchlingam.search.families import Family, Sample, feature_family, line_family
 from torchlingam.search.gram import gram_of_blocks
 from torchlingam.search.layered import layered_order
-from torchlingam.search.likelihood import Found, Search, edge_cost
+from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.search.support import coincidences, supported, unconfirmed
 from torchlingam.table.gate import Table
+from torchlingam.tuning import TUNING
 
 # Clear edges are settled by a few thousand rows. The rest get eight times more, and so on.
 _FIRST_ROWS, _LEAST_FIRST_ROWS, _FIRST_CELLS, _GROWTH = 5000, 2000, 1 << 22, 8
@@ -33,11 +34,11 @@ _MOST_FEATURE_CELLS, _LEAST_FEATURE_ROWS = 1 << 21, 5000
 
 # A variable that the others explain to within this share of its variance marks a deep graph.
 _DEEP_SHARE, _FACTOR_SHARE = 1e-6, 1e-4
-# The dense layered order is the surer start, and in this range no slower than the sparse one.
-_DENSE_START_VARIABLES = range(33, 257)
+# The dense layered order is the surer start, and up to here no slower than the sparse one.
+_MOST_DENSE_VARIABLES = 256
 LAYER_LEVEL = 0.01
 # A restart costs about variables * (variables + rows / 10).
-_RESTART_WORK, _MOST_RESTARTS = 400_000, 40
+_RESTART_WORK = 400_000
 
 
 def feature_rows(table: Table) -> int:
@@ -83,11 +84,13 @@ class LinearProblem:
             self._factor = table.factor[order].cpu() if self._least_share < _FACTOR_SHARE else None
 
     def _floors(self) -> Array:
-        """A column with more gaps than the others has fewer rows than the price allows for."""
+        """A column with more gaps than the others has fewer rows than the penalty allows for."""
         if (gaps := self.table.gaps) is None:
             return np.zeros(len(self.columns))
         shortfall = ((1 - gaps.shares.mean()) / (1 - gaps.shares[self.columns]) - 1).clip(min=0)
-        return np.asarray(shortfall * edge_cost(self.count, len(self.columns)) / self.count)
+        return np.asarray(
+            TUNING.gap_floor * shortfall * edge_cost(self.count, len(self.columns)) / self.count
+        )
 
     def search(self) -> Search:
         sample = self.sample
@@ -120,25 +123,28 @@ class LinearProblem:
 
     def best(
         self, start: Indices | None = None, progress: Progress = False, thorough: bool = True
-    ) -> tuple[Search, Found]:
+    ) -> tuple[Search, ScoredGraph]:
         """`start` is an order in the table's numbering."""
         variables = len(self.columns)
         self._ignored = coincidences(self.sample.columns, self.count)
         search = self.search()
         start = self._dense_start(progress) if start is None else self.columns.argsort()[start]
         restarts = _RESTART_WORK // (variables * (variables + self.sample.columns.shape[1] // 10))
-        found = search.best(start, min(restarts, _MOST_RESTARTS) * thorough)
+        found = search.best(start, min(restarts, TUNING.line_restarts) * thorough)
         search, found = self._with_more_rows(search, found, Search.again)
         return search, supported(search, found)
 
-    def at(self, order: Indices) -> tuple[Search, Found]:
+    def at(self, order: Indices) -> tuple[Search, ScoredGraph]:
         search = self.search()
         found = search.at(self.columns.argsort()[order])
         return self._with_more_rows(search, found, partial(Search.again, reorder=False))
 
     def _with_more_rows(
-        self, search: Search, found: Found, again: Callable[[Search, Found, Indices], Found]
-    ) -> tuple[Search, Found]:
+        self,
+        search: Search,
+        found: ScoredGraph,
+        again: Callable[[Search, ScoredGraph, Indices], ScoredGraph],
+    ) -> tuple[Search, ScoredGraph]:
         most = _MOST_SAMPLE_CELLS // len(self.columns)
         most = min(self.table.rows, most if self.table.is_plain else feature_rows(self.table))
         # Stopping at the margin itself would give chance a try for each size of sample.
@@ -157,7 +163,8 @@ class LinearProblem:
     def _dense_start(self, progress: Progress) -> Indices | None:
         columns = self.sample.columns
         variables, rows = columns.shape
-        wanted = variables in _DENSE_START_VARIABLES or self._least_share < _DEEP_SHARE
+        wanted = TUNING.dense_start_variables <= variables <= _MOST_DENSE_VARIABLES
+        wanted |= self._least_share < _DEEP_SHARE
         if not (wanted and self.table.is_plain and rows >= 2 * variables):
             return None
         if rows == self.table.rows and self.table.weights is None:

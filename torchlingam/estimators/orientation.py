@@ -11,7 +11,7 @@ from torchlingam.estimators.likelihood_fits import LinearProblem, feature_rows
 from torchlingam.ops.node_losses import Indices
 from torchlingam.regression.curves import Array
 from torchlingam.search.flexible import Flexible
-from torchlingam.search.likelihood import Found, Search, terms_of
+from torchlingam.search.likelihood import ScoredGraph, Search, terms_of
 from torchlingam.table.gate import Table
 
 # The sum of the cubes of the variables' parent counts. Only an unpruned graph comes near it.
@@ -53,7 +53,9 @@ def described(
     )
 
 
-def _decided(edges: Edges, found: Found, search: Search, constraints: Constraints) -> np.ndarray:
+def _decided(
+    edges: Edges, found: ScoredGraph, search: Search, constraints: Constraints
+) -> np.ndarray:
     """An edge too faint for the search to keep is decided only by the edges around it."""
     clear = found.only(found.margin >= search.clear_margin).parents()
     decided = clear[edges.effect, edges.cause]

@@ -13,9 +13,9 @@ from torchlingam.ops.group_slopes import group_slopes
 from torchlingam.ops.levels_loss import fit_levels
 from torchlingam.regression.curves import Array, Curve, evaluate, padded
 from torchlingam.regression.least_squares import LeastSquares, group_means
-from torchlingam.search.families import group_basis, parameter_price
-from torchlingam.search.flexible import BANDWIDTH
+from torchlingam.search.families import group_basis, parameter_penalty
 from torchlingam.search.structure import Selection
+from torchlingam.tuning import TUNING
 
 
 class Fitted(NamedTuple):
@@ -39,7 +39,7 @@ class MechanismFitter:
         assert selection.units is not None
         self.selection, self.sample = selection, selection.sample
         self.mean, self.scale = mean, scale = selection.units
-        self.price = parameter_price(self.sample.count) / self.sample.count
+        self.penalty = parameter_penalty(self.sample.count) / self.sample.count
         self.columns, self.group = self.sample.columns, list[Curve]()
         if self.sample.groups is not None:
             if len((basis := group_basis(self.sample.groups)).knots) > 1:
@@ -138,7 +138,7 @@ class MechanismFitter:
         lines, group = evaluate(firsts, rows[[parents[at] for at in places]]), rows[-1].long()
         centres = group_means(lines, group, count=len(curves[0].knots))
         centred = lines - centres[:, group]
-        found = group_slopes(residuals[None], centred[None], group, centres.shape[1], self.price)
+        found = group_slopes(residuals[None], centred[None], group, centres.shape[1], self.penalty)
         changes = found.changes[0].T.cpu().numpy()
         own = _OwnSlopes(residuals - found.fitted[0], [], nothing(), [])
         own.means[0] -= (changes * centres.cpu().numpy()).sum(0)
@@ -165,7 +165,7 @@ class MechanismFitter:
         if used[:, 0].sum() > 1:
             places = ((widths.cumsum() - widths)[:, None] + np.arange(2)) * used
             leading = features[torch.from_numpy(places)] * features.new_tensor(used)[..., None]
-            found = best_interaction(residuals[None], leading[None], 2 * self.price)
+            found = best_interaction(residuals[None], leading[None], 2 * self.penalty)
             pair, fitted = places[found.pair[0].tolist()], found.fitted[0]
             np.add.at(tables[0], pair, found.weights[0].cpu().numpy())
             tables[1, pair[0, 0]], tables[2, pair[1, 0]] = float(found.slope), 1
@@ -177,8 +177,8 @@ class MechanismFitter:
             return features.new_zeros(len(features))
         numbers = np.repeat(range(len(spreads)), [len(curve.values) for curve in spreads])
         batch = residuals[None], features[None], torch.from_numpy(numbers).to(features.device)[None]
-        steady, changing = flexible_losses(*batch, BANDWIDTH, self.price)
-        return spread_slopes(*batch, self.price)[0][0] * (changing < steady)
+        steady, changing = flexible_losses(*batch, TUNING.bandwidth, self.penalty)
+        return spread_slopes(*batch, self.penalty)[0][0] * (changing < steady)
 
     def discrete(self, child: int, values: tuple[float, ...]) -> Fitted:
         """`values` are those of its levels, in the user's units."""

@@ -9,7 +9,7 @@ from typing import NamedTuple, cast
 import torch
 from torch import Tensor
 
-# A residual counts for at most this many mean deviations, so that no wild row sets a spread.
+# A residual counts for at most this many mean deviations, so that no outlier sets a spread.
 _MOST_EXCESS = 6.0
 # Scoring converges quickly, and a spread needs few digits.
 _SPREAD_STEPS = 4
@@ -56,8 +56,8 @@ class Interaction(NamedTuple):
     fitted: Tensor  # (jobs, rows)
 
 
-def best_interaction(residuals: Tensor, features: Tensor, price: float) -> Interaction:
-    """The best product of two parents' first features, if it pays `price` a row.
+def best_interaction(residuals: Tensor, features: Tensor, penalty: float) -> Interaction:
+    """The best product of two parents' first features, if it pays `penalty` a row.
 
     `features` is (jobs, parents, 2, rows), and zero for those that take no part. The product counts
     only for what those parents' own features leave of it.
@@ -78,18 +78,18 @@ def best_interaction(residuals: Tensor, features: Tensor, price: float) -> Inter
     novel = product + (weights.mT @ own)[:, 0]
     covariance = (novel * centred).mean(-1)
     slope = covariance / (novel.var(-1, correction=0) + _SPREAD_RIDGE)
-    slope = slope * (slope * covariance > 2 * price * centred.square().mean(-1))
+    slope = slope * (slope * covariance > 2 * penalty * centred.square().mean(-1))
     weights = (slope[:, None, None] * weights).view(jobs, 2, 2)
     return Interaction(pair, slope, weights, slope[:, None] * novel)
 
 
 def spread_slopes(
-    residuals: Tensor, features: Tensor, blocks: Tensor, price: float
+    residuals: Tensor, features: Tensor, blocks: Tensor, penalty: float
 ) -> tuple[Tensor, Tensor]:
     """The log of the spread, as weights on (jobs, count, rows), and a mask of those in use.
 
     `blocks` numbers each feature's block, or is -1. A block enters if it explains enough of the
-    residual's size to pay `price` a row for each of its features.
+    residual's size to pay `penalty` a row for each of its features.
     """
     rows = residuals.shape[1]
     sizes = (residuals - residuals.mean(-1, keepdim=True)).abs()[..., None]
@@ -97,7 +97,7 @@ def spread_slopes(
     excess = (sizes / level).clamp(max=_MOST_EXCESS) - 1
     together = ((blocks[..., None] == blocks[:, None]) & (blocks[:, None] >= 0)).to(sizes.dtype)
     explained = together @ (features @ excess / rows).square()
-    least = 2 * excess.var(1, correction=0, keepdim=True) * price * together.sum(-1, keepdim=True)
+    least = 2 * excess.var(1, correction=0, keepdim=True) * penalty * together.sum(-1, keepdim=True)
     used = explained > least
     features = features * used
     gram = features @ features.mT / rows
@@ -111,12 +111,12 @@ def spread_slopes(
 
 
 def flexible_losses(
-    residuals: Tensor, features: Tensor, blocks: Tensor, bandwidth: float, price: float
+    residuals: Tensor, features: Tensor, blocks: Tensor, bandwidth: float, penalty: float
 ) -> Tensor:
-    """With a steady spread, and with a fitted one and its price, as (2, jobs)."""
+    """With a steady spread, and with a fitted one and its penalty, as (2, jobs)."""
     centred = residuals - residuals.mean(-1, keepdim=True)
-    slopes, used = spread_slopes(centred, features, blocks, price)
+    slopes, used = spread_slopes(centred, features, blocks, penalty)
     log_scale = (slopes[:, None] @ features)[:, 0]
     both = kernel_entropy(torch.cat([centred, centred * (-log_scale).exp()]), bandwidth).view(2, -1)
-    both[1] += log_scale.mean(-1) + price * used.sum(-1, dtype=both.dtype)
+    both[1] += log_scale.mean(-1) + penalty * used.sum(-1, dtype=both.dtype)
     return both

@@ -14,9 +14,9 @@ class GroupSlopes(NamedTuple):
 
 
 def group_slopes(
-    residuals: Tensor, lines: Tensor, group: Tensor, groups: int, price: float
+    residuals: Tensor, lines: Tensor, group: Tensor, groups: int, penalty: float
 ) -> GroupSlopes:
-    """A parent gets a slope in each group if they pay `price` a row each, by Wald's test.
+    """A parent gets a slope in each group if they pay `penalty` a row each, by Wald's test.
 
     `lines` is (jobs, parents, rows), and zero for those that take no part. They and the residuals
     are centred within each group, whose number is in `group`.
@@ -36,8 +36,8 @@ def group_slopes(
     changes, precisions = changes[..., 0], inverse.diagonal(dim1=2, dim2=3).reciprocal()
     # One parent's own slopes can bias another's shared one, which is then only corrected.
     common = (precisions * changes).sum(1, keepdim=True) / precisions.sum(1, keepdim=True)
-    worths = (precisions * (changes - common).square()).sum(1)
-    varied = worths > left[:, None] * math.expm1(2 * price * (groups - 1))
+    likelihood_gains = (precisions * (changes - common).square()).sum(1)
+    varied = likelihood_gains > left[:, None] * math.expm1(2 * penalty * (groups - 1))
 
     kept = varied[:, None, :, None]
     common = common[..., None] * ~kept * varied.any(1)[:, None, None, None]

@@ -56,7 +56,7 @@ class RowData(NamedTuple):
     first_group: int = 0  # the features that tell the groups apart; the next has their numbers
     groups: int = 0
     bandwidth: float = 0.0
-    parameter_price: float = 0.0  # for each row
+    parameter_penalty: float = 0.0  # for each row
 
     def layout(self) -> Nodes:
         return Nodes(*self.nodes.numpy().T)
@@ -122,7 +122,7 @@ def spread_terms(data: RowData, parents: Indices) -> tuple[Indices, Indices]:
 
 def _flexible(data: RowData, features: Tensor, jobs: Jobs) -> Tensor:
     terms, blocks = (_up(part, features) for part in spread_terms(data, jobs.parents))
-    price = data.parameter_price * data.features.shape[1] / features.shape[1]
+    penalty = data.parameter_penalty * data.features.shape[1] / features.shape[1]
     residuals, nodes = _residuals(data, features, jobs), data.layout()
     paid: Tensor | float = 0.0
     if data.groups:
@@ -130,8 +130,11 @@ def _flexible(data: RowData, features: Tensor, jobs: Jobs) -> Tensor:
         lines = features[_up(nodes.first[jobs.parents], features)]
         lines *= _up(has_line[jobs.parents] & (jobs.parents >= 0), features)[..., None]
         group = features[data.first_group + data.groups].long()
-        own = group_slopes(residuals, lines, group, data.groups + 1, price)
-        residuals, paid = residuals - own.fitted, price * data.groups * own.varied.double().sum(-1)
+        own = group_slopes(residuals, lines, group, data.groups + 1, penalty)
+        residuals, paid = (
+            residuals - own.fitted,
+            penalty * data.groups * own.varied.double().sum(-1),
+        )
     widths = (
         nodes.spread_width[jobs.parents] * (jobs.parents >= 0) * (1 - nodes.nominal[jobs.parents])
     )
@@ -140,11 +143,11 @@ def _flexible(data: RowData, features: Tensor, jobs: Jobs) -> Tensor:
         _up((nodes.spread_first[jobs.parents][..., None] + np.arange(2)) * used, features)
     ]
     # It pays twice, as the best of several pairs.
-    product = best_interaction(residuals, leading * _up(used, features)[..., None], 2 * price)
+    product = best_interaction(residuals, leading * _up(used, features)[..., None], 2 * penalty)
     losses = flexible_losses(
-        residuals - product.fitted, features[terms], blocks, data.bandwidth, price
+        residuals - product.fitted, features[terms], blocks, data.bandwidth, penalty
     )
-    return losses.amin(0) + paid + 2 * price * (product.slope != 0).double()
+    return losses.amin(0) + paid + 2 * penalty * (product.slope != 0).double()
 
 
 def _levels(data: RowData, features: Tensor, jobs: Jobs) -> Tensor:
@@ -222,7 +225,7 @@ def _elsewhere(*arguments: Any) -> Tensor:
 
 node_losses = register(
     "node_losses(Tensor features, Tensor nodes, Tensor masks, Tensor contrasts, int first_group, "
-    "int groups, float bandwidth, float parameter_price, Tensor children, Tensor outputs, "
+    "int groups, float bandwidth, float parameter_penalty, Tensor children, Tensor outputs, "
     "Tensor terms, Tensor weights, Tensor parents) -> Tensor",
     cpu=_cpu,
     elsewhere=_elsewhere,

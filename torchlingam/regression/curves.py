@@ -111,7 +111,7 @@ class Marginal(NamedTuple):
 
 
 def spline_size(rows: float) -> int:
-    """Bias and variance balance near the fourth root; more than eight seldom pay their price."""
+    """Bias and variance balance near the fourth root; more than eight seldom pay their penalty."""
     return min(max(round(rows**0.25), 3), 8)
 
 

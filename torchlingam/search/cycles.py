@@ -27,7 +27,7 @@ def harmonics(periods: Sequence[float]) -> list[float]:
     return [k / p for p in periods for k in range(1, min(int(p / 2), _MOST_HARMONICS) + 1)]
 
 
-def course(steps: NDArray[np.int64], frequencies: Sequence[float]) -> NDArray[np.float64]:
+def trend_and_season(steps: NDArray[np.int64], frequencies: Sequence[float]) -> NDArray[np.float64]:
     """Orthonormal (features, rows): a constant, a line, and a wave of any phase at each one."""
     time = steps - steps.mean()
     angles = 2 * np.pi * np.multiply.outer(frequencies, time)
@@ -38,10 +38,10 @@ def course(steps: NDArray[np.int64], frequencies: Sequence[float]) -> NDArray[np
     return np.asarray((mixes[:, kept] / np.sqrt(sizes[kept])).T @ features)
 
 
-def without_course_(
+def without_trend_and_season_(
     columns: Tensor, steps: NDArray[np.int64], frequencies: Sequence[float]
 ) -> Tensor:
-    basis = columns.new_tensor(course(steps, frequencies))
+    basis = columns.new_tensor(trend_and_season(steps, frequencies))
     return columns.addmm_(columns @ basis.T, basis, alpha=-1)
 
 
@@ -56,16 +56,16 @@ def find_cycles(
     places = torch.from_numpy(steps).to(now.device)
     least = _LEAST_HEIGHT * math.log(span * len(now))
     for _ in range(min(_MOST_CYCLES, rows // _LEAST_ROWS_PER_CYCLE)):
-        news, past = without_course_(torch.cat([now, last]), steps, found).chunk(2)
-        slope = (news * past).sum(-1) / past.square().sum(-1).clamp(min=1e-300)
-        news = news.addcmul_(past, slope[:, None], value=-1)
-        spaced = news.new_zeros(len(news), span).index_copy_(1, places, news)
+        innovations, past = without_trend_and_season_(torch.cat([now, last]), steps, found).chunk(2)
+        slope = (innovations * past).sum(-1) / past.square().sum(-1).clamp(min=1e-300)
+        innovations = innovations.addcmul_(past, slope[:, None], value=-1)
+        spaced = innovations.new_zeros(len(innovations), span).index_copy_(1, places, innovations)
         height, level = _heights(spaced)
         tallest, peak = height.amax(0).max(0)
         if not tallest > least:
             break
         showing = height[:, peak] > least / 2
-        scaled = news[showing] / level[showing, peak, None].sqrt()
+        scaled = innovations[showing] / level[showing, peak, None].sqrt()
         found.append(_sharpened(scaled, steps, int(peak) / span, 1 / span))
     return found
 
@@ -84,10 +84,14 @@ def _heights(spaced: Tensor) -> tuple[Tensor, Tensor]:
     return height, level
 
 
-def _sharpened(news: Tensor, steps: NDArray[np.int64], frequency: float, reach: float) -> float:
+def _sharpened(
+    innovations: Tensor, steps: NDArray[np.int64], frequency: float, reach: float
+) -> float:
     for _ in range(5):
         tried = frequency + reach * np.linspace(-1, 1, 9)
-        angles = news.new_tensor(2 * np.pi * np.multiply.outer(steps, tried))
-        power = (news @ angles.cos()).square().sum(0) + (news @ angles.sin()).square().sum(0)
+        angles = innovations.new_tensor(2 * np.pi * np.multiply.outer(steps, tried))
+        power = (innovations @ angles.cos()).square().sum(0) + (
+            innovations @ angles.sin()
+        ).square().sum(0)
         frequency, reach = float(tried[int(power.argmax())]), reach / 4
     return min(frequency, 1 - frequency)

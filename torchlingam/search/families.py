@@ -13,12 +13,11 @@ from torchlingam.ops.node_losses import Indices, Likelihood, Nodes, RowData
 from torchlingam.ops.order_statistics import sorted_values
 from torchlingam.regression.curves import LINE, Array, Curve, Marginal, evaluate, spline_size
 from torchlingam.regression.least_squares import centred_
+from torchlingam.tuning import TUNING
 
 # Spline bases of close variables overlap almost exactly.
 _CURVED_RIDGE = 1e-7
 _STRAIGHT_RIDGE = 1e-11
-# From here on a third coefficient, for a spread that levels off, can pay its price.
-_LEVELLING_ROWS = 2000
 # More groups than this have means of their own, but no spreads or slopes.
 MOST_DISTINCT_GROUPS = 64
 _GOLDEN = (math.sqrt(5) - 1) / 2
@@ -90,11 +89,11 @@ class Family:
     sample_grams: Tensor | None = None  # of the rows of `data`, if `grams` are of more
 
     @property
-    def parameter_price(self) -> float:
-        return parameter_price(self.count)
+    def parameter_penalty(self) -> float:
+        return parameter_penalty(self.count)
 
 
-def parameter_price(rows: float) -> float:
+def parameter_penalty(rows: float) -> float:
     """The BIC's."""
     return math.log(max(rows, 2)) / 2
 
@@ -171,7 +170,7 @@ def feature_family(
         len(centred),
         len(groups),
         bandwidth,
-        parameter_price(count) / count,
+        parameter_penalty(count) / count,
     )
     return Family(
         data,
@@ -205,7 +204,7 @@ def _curves(
     marginal = marginals[variable]
     # On normal scores, a spread can rise or fall, or be least in the middle, and never explodes.
     shapes = [marginal.scores, np.hypot(1, marginal.scores), np.tanh(marginal.scores)]
-    spread = marginal.orthonormal(np.stack(shapes[: 2 + (sample.count >= _LEVELLING_ROWS)]))
+    spread = marginal.orthonormal(np.stack(shapes[: 2 + (sample.count >= TUNING.levelling_rows)]))
     return marginal.spline(spline_size(sample.count), warps[variable]), spread
 
 

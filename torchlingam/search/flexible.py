@@ -10,16 +10,10 @@ from torchlingam.constraints import Constraints
 from torchlingam.ops.node_losses import Indices
 from torchlingam.regression.curves import Array, Marginal, marginals
 from torchlingam.search.families import MOST_DISTINCT_GROUPS, Family, Sample, feature_family
-from torchlingam.search.likelihood import Found, Search, edge_cost
+from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.search.misfit import residuals_of
 from torchlingam.search.support import squashed
-
-# Times the residual's spread and rows ** -0.2. Silverman's 1.06 is for Gaussians: too wide.
-BANDWIDTH = 0.7
-
-# A model that misfits leaves traces that other variables can explain, in proportion to the misfit.
-# So an edge must gain this share of the misfit around it, up to a partial correlation of 0.28.
-FLOOR_SHARE, MOST_FLOOR = 0.25, 0.04
+from torchlingam.tuning import TUNING
 
 # A start with a feature for each variable in each group is tried if they fit in 270 MB.
 _MOST_SLOPE_CELLS = 1 << 25
@@ -55,18 +49,13 @@ def _johnson(marginal: Marginal) -> Array:
     return _nearest_gaussian(marginal, [up, down, up + down, heavy])
 
 
-# Measurements are more often products than sums, so another scale must win by this much a cell.
-_SCALES: list[tuple[Callable[[Marginal], Array], float]] = [
-    (_logged, 0.0),
-    (_plain, 0.003),
-    (_johnson, 0.01),
-]
+_SCALES: list[Callable[[Marginal], Array]] = [_logged, _plain, _johnson]
 _PLAIN = 1
 
 
-def _at(search: Search, start: Found | Indices) -> Found:
+def _at(search: Search, start: ScoredGraph | Indices) -> ScoredGraph:
     """The best parents for an order. Among many variables, one that leaves the mean alone is tried
-    only if the residual's size follows it enough for half an edge's price."""
+    only if the residual's size follows it enough for half an edge's penalty."""
     family, nodes = search.family, search.family.data.layout()
     if (variables := len(nodes.first)) <= _MOST_UNSCREENED_VARIABLES:
         return search.at(start, margins=False)
@@ -85,7 +74,7 @@ def _at(search: Search, start: Found | Indices) -> Found:
 
 class Misfit(NamedTuple):
     gains: Array  # for each variable: of the flexible family over the straight one, a row
-    found: Found
+    found: ScoredGraph
 
 
 class Flexible:
@@ -99,29 +88,31 @@ class Flexible:
     def search(self, scale: Callable[[Marginal], Array] | None = _plain) -> Search:
         """With no scale there are no curves or spreads."""
         if scale is None:
-            family = feature_family(self.sample, self.marginals, None, BANDWIDTH)
+            family = feature_family(self.sample, self.marginals, None, TUNING.bandwidth)
         elif scale in self._families:
             family = self._families[scale]
         else:
             warps = {v: scale(marginal) for v, marginal in self.marginals.items()}
-            family = feature_family(self.sample, self.marginals, warps, BANDWIDTH)
+            family = feature_family(self.sample, self.marginals, warps, TUNING.bandwidth)
             self._families[scale] = family
         return Search(family, self.constraints, self.floors)
 
-    def misfit(self, linear: Found) -> Misfit:
+    def misfit(self, linear: ScoredGraph) -> Misfit:
         gains = []
         for search in (self.search(None), self.search()):
             found = _at(search, linear.order)
             gains.append((search.alone() - found.scores) / self.sample.count)
         return Misfit(gains[1] - gains[0], found)
 
-    def best(self, linear: Found, misfit: Misfit, restarts: int) -> tuple[Search, Found]:
+    def best(
+        self, linear: ScoredGraph, misfit: Misfit, restarts: int
+    ) -> tuple[Search, ScoredGraph]:
         near = misfit.found.parents() | linear.parents() | np.eye(len(linear.order), dtype=bool)
         near |= near.T
         local = near @ misfit.gains.clip(min=0) / near.sum(1)
-        self.floors = self.floors.clip(min=(FLOOR_SHARE * local).clip(max=MOST_FLOOR))
+        self.floors = self.floors.clip(min=(TUNING.floor_share * local).clip(max=TUNING.most_floor))
 
-        searches = [self.search(scale) for scale, _ in _SCALES]
+        searches = [self.search(scale) for scale in _SCALES]
         # A linear order can be far out, so the search also starts from layers of its own.
         own = self._with_own_slopes()
         starts = (searches[0].best(start) for start in (linear.order, None, *own))
@@ -129,19 +120,24 @@ class Flexible:
         cells = self.sample.count * len(linear.order)
         # Selecting parents afresh would lose those whose slopes cancel between the groups.
         reached = first if own else first.order
-        options: list[tuple[int, Found | Indices]] = [(n, reached) for n in range(len(_SCALES))]
+        options: list[tuple[int, ScoredGraph | Indices]] = [
+            (n, reached) for n in range(len(_SCALES))
+        ]
         # A warp spoils a true line, and can turn it. So the plain scale gets the linear starts too.
         options += [(_PLAIN, linear.order), *((_PLAIN, found) for found in own)]
 
-        def loss(option: tuple[int, Found | Indices]) -> float:
-            search, handicap = searches[option[0]], _SCALES[option[0]][1]
+        def loss(option: tuple[int, ScoredGraph | Indices]) -> float:
+            search, handicap = (
+                searches[option[0]],
+                (0, TUNING.plain_handicap, TUNING.johnson_handicap)[option[0]],
+            )
             gains = _at(search, option[1]).scores - search.alone()
             return float(gains.sum()) / cells + handicap
 
         scale, start = min(options, key=loss)
         return searches[scale], searches[scale].best(start if scale else first, restarts)
 
-    def _with_own_slopes(self) -> list[Found]:
+    def _with_own_slopes(self) -> list[ScoredGraph]:
         """The best linear graph in which slopes may differ between groups, if there are some."""
         sample, variables = self.sample, len(self.sample.columns)
         groups = 1 if sample.groups is None else int(sample.groups.max()) + 1

@@ -15,15 +15,13 @@ from torchlingam.ops.node_losses import Indices
 from torchlingam.regression.curves import Array
 from torchlingam.regression.factor import add_products_
 from torchlingam.search.families import Sample, line_family
-from torchlingam.search.likelihood import Found, Search
+from torchlingam.search.likelihood import ScoredGraph, Search
 from torchlingam.search.support import supported
+from torchlingam.tuning import TUNING
 
 _RESTART_VARIABLES, _MOST_RESTARTS = 100, 10
 # Parents and weights come from all the rows, and directions from a sample of about this size.
 _MOST_SCORED_CELLS, _LEAST_SCORED_ROWS = 1 << 22, 2000
-# Beside a series that its past explains this well, a parent often gains only together with its own
-# last value, and adding parents one at a time misses the pair. So more searches start from above.
-_PERSISTENT = 0.9
 # In standard errors. The search drops whatever this lets through by chance.
 _LEAST_START_WEIGHT = 3.0
 _RIDGE = 1e-12
@@ -91,7 +89,7 @@ class LaggedProblem:
         blocks = (np.arange(size) // self.variables).clip(min=1)
         return Search(family, self.constraints, np.log(blocks) / self.count)
 
-    def best(self, thorough: bool = True, held_back: range = range(0)) -> Found:
+    def best(self, thorough: bool = True, held_back: range = range(0)) -> ScoredGraph:
         """One more search leaves out the columns `held_back` until it has settled."""
         restarts = min(_RESTART_VARIABLES // self.variables, _MOST_RESTARTS) * thorough
         found = [self.search.best(None, restarts)]
@@ -99,7 +97,9 @@ class LaggedProblem:
             ignored = np.zeros(self.gram.shape, bool)
             ignored[:, held_back] = True
             found.append(self.search.best(replace(self.search, ignored=ignored).best()))
-        persistent = np.abs(self.gram.diagonal(self.variables)[: self.variables]) > _PERSISTENT
+        persistent = (
+            np.abs(self.gram.diagonal(self.variables)[: self.variables]) > TUNING.persistent
+        )
         if persistent.any() and self.count >= 2 * len(self.columns):
             rng, orders = np.random.default_rng(0), [found[0].order[-self.variables :]]
             orders += [rng.permutation(self.variables) for _ in range(restarts)]
@@ -108,7 +108,7 @@ class LaggedProblem:
             self.search, min(found, key=lambda own: own.scores[: self.variables].sum())
         )
 
-    def at(self, order: Indices) -> Found:
+    def at(self, order: Indices) -> ScoredGraph:
         start = self._thinned(order) if self.has_spare_rows else self._whole_order(order)
         return supported(self.search, self.search.at(start))
 
@@ -118,28 +118,28 @@ class LaggedProblem:
         lower = _cholesky(self.gram[past, past])
         return np.asarray(lapack.dpotrs(lower, self.gram[past, : self.variables], lower=1)[0].T)
 
-    def of_news(self, weights: Array | None = None) -> "LaggedProblem":
+    def of_innovations(self, weights: Array | None = None) -> "LaggedProblem":
         """The present alone, less what the past foretells of it."""
-        news = self.news(weights)
-        news /= news.square().mean(-1, keepdim=True).sqrt().clamp(min=1e-300)
+        innovations = self.innovations(weights)
+        innovations /= innovations.square().mean(-1, keepdim=True).sqrt().clamp(min=1e-300)
         return self.present(
-            news, self.count - (len(self.columns) - self.variables) * (weights is None)
+            innovations, self.count - (len(self.columns) - self.variables) * (weights is None)
         )
 
     def present(self, columns: Tensor, count: int) -> "LaggedProblem":
         known = self.constraints.renumbered(range(self.variables))
         return LaggedProblem(columns, self.variables, count, known)
 
-    def news(self, weights: Array | None = None) -> Tensor:
+    def innovations(self, weights: Array | None = None) -> Tensor:
         past = self.columns.new_tensor(self.past_weights() if weights is None else weights)
         return self.columns[: self.variables].addmm(past, self.columns[self.variables :], alpha=-1)
 
-    def terms(self, found: Found) -> Terms:
+    def terms(self, found: ScoredGraph) -> Terms:
         order = found.order[found.order < self.variables]
         undecided = (found.margin < self.search.clear_margin) & (found.parent < self.variables)
         return self.fitted(order, found.child, found.parent, undecided)
 
-    def unpruned(self, found: Found, past: Array | None = None) -> Terms:
+    def unpruned(self, found: ScoredGraph, past: Array | None = None) -> Terms:
         """Every edge that the order and the constraints allow. `past` is a known autoregression."""
         place = found.order.argsort()
         allowed = (place < place[:, None]) & ~self.constraints.forbidden_edges
@@ -149,13 +149,13 @@ class LaggedProblem:
         terms = self.fitted(found.order[found.order < self.variables], child, parent, undecided)
         if past is None:
             return terms
-        now, news, weights = (
+        now, innovations, weights = (
             parent < self.variables,
-            self.of_news(past),
+            self.of_innovations(past),
             np.zeros(past.shape[:1] * 2),
         )
-        spread = self.news(past).std(-1).cpu().numpy()
-        weights[child[now], parent[now]] = news.fitted(
+        spread = self.innovations(past).std(-1).cpu().numpy()
+        weights[child[now], parent[now]] = innovations.fitted(
             terms.order, child[now], parent[now], now
         ).weight
         weights *= spread[:, None] / spread
@@ -178,7 +178,7 @@ class LaggedProblem:
     def _whole_order(self, order: Indices) -> Indices:
         return np.append(np.arange(self.variables, len(self.columns)), order)
 
-    def _thinned(self, order: Indices) -> Found:
+    def _thinned(self, order: Indices) -> ScoredGraph:
         """A start from above: the terms that stand out in a regression on all earlier ones."""
         order, size = self._whole_order(order), len(self.columns)
         lower = _cholesky(self.gram[np.ix_(order, order)])
@@ -189,7 +189,7 @@ class LaggedProblem:
         chosen = np.tril(large, -1)[np.ix_(back, back)] & ~self.constraints.forbidden_edges
         child, parent = np.nonzero(chosen[: self.variables])
         nothing = np.zeros(len(child))
-        found = Found(order, child, parent, nothing > 0, nothing, np.zeros(size), back)
+        found = ScoredGraph(order, child, parent, nothing > 0, nothing, np.zeros(size), back)
         return replace(found, outputs=np.ones(size, np.int64))
 
 

@@ -1,7 +1,7 @@
 """The order search: the graph with the least sum of node scores.
 
-A variable's score is the negative log likelihood of its residual, plus a price for each parent and
-each coefficient. Parents are chosen stepwise from the Gram matrix alone. The rows are read only to
+A variable's score is the negative log likelihood of its residual, plus a penalty for each parent
+and coefficient. Parents are chosen stepwise from the Gram matrix alone. The rows are read only to
 score a chosen set, in batches, by `ops.node_losses`. The search itself is in csrc/cpu/search.
 """
 
@@ -19,29 +19,27 @@ from torchlingam.dag import Mask, reachable
 from torchlingam.ops.native import address
 from torchlingam.ops.node_losses import Indices, Jobs, native_rows, reference
 from torchlingam.regression.curves import Array
-from torchlingam.search.families import Family, parameter_price
+from torchlingam.search.families import Family, parameter_penalty
+from torchlingam.tuning import TUNING
 
-# An edge is decided if every graph that turns it is this much less likely, in log likelihood.
-# For a lone Gaussian pair the margin is half a difference of chi-squared variables: it passes these
-# in under one table of twenty. A kernel estimate has more degrees of freedom to be lucky with.
-LINE_MARGIN = 5.0
-FLEXIBLE_MARGIN = 7.5
-
-# A sweep ends after this many steps in a row that only add edges.
-PATIENCE = 3
 # Past both, a variable is moved only if turning one of its edges gains, or comes close.
 _MOST_SWEPT_VARIABLES, _MOST_SWEPT_CELLS = 64, 100_000
 # Trying every earlier variable as a parent of every other costs their square in passes over rows.
 _MOST_POLISHED_VARIABLES = 128
 
 
+def clear_margin(flexible: bool) -> float:
+    """A kernel estimate has more degrees of freedom to be lucky with."""
+    return TUNING.flexible_margin if flexible else TUNING.line_margin
+
+
 def edge_cost(rows: float, variables: int) -> float:
     """The extended BIC's: the best of many candidates gains about log(variables) by chance."""
-    return parameter_price(rows) + math.log(variables)
+    return parameter_penalty(rows) + math.log(variables)
 
 
 @dataclass(frozen=True)
-class Found:
+class ScoredGraph:
     """An order, and an entry for each edge, sorted by child and then parent."""
 
     order: Indices
@@ -60,11 +58,11 @@ class Found:
     def terms(self) -> list[list[int]]:
         return terms_of(self.child, self.parent, self.whole, len(self.order))
 
-    def only(self, kept: NDArray[Any]) -> "Found":
+    def only(self, kept: NDArray[Any]) -> "ScoredGraph":
         edges = {name: getattr(self, name)[kept] for name in ("child", "parent", "whole", "margin")}
         return replace(self, **edges)
 
-    def renumbered(self, columns: Indices) -> "Found":
+    def renumbered(self, columns: Indices) -> "ScoredGraph":
         """From a search in which variable i was column `columns[i]`."""
         moved = {name: columns[getattr(self, name)] for name in ("order", "child", "parent")}
         back = columns.argsort()
@@ -91,9 +89,9 @@ class Search:
 
     @property
     def clear_margin(self) -> float:
-        return FLEXIBLE_MARGIN if self.family.data.bandwidth else LINE_MARGIN
+        return clear_margin(self.family.data.bandwidth > 0)
 
-    def best(self, start: Found | Indices | None = None, restarts: int = 0) -> Found:
+    def best(self, start: ScoredGraph | Indices | None = None, restarts: int = 0) -> ScoredGraph:
         """From a graph, an order, or else from layers. `restarts` are tried while in doubt."""
         found = self._run(start, restarts=restarts)
         search = self
@@ -104,7 +102,7 @@ class Search:
             found = search._run(found.only(~barred))
         return found
 
-    def again(self, found: Found, focus: Indices, reorder: bool = True) -> Found:
+    def again(self, found: ScoredGraph, focus: Indices, reorder: bool = True) -> ScoredGraph:
         """Looks only at some variables, and what their moves reach. Other margins stand."""
         new = self._run(found, focus=focus.tolist(), reorder=reorder)
         if reorder and _on_forbidden_paths(new, self.constraints).any():
@@ -114,11 +112,11 @@ class Search:
         new.margin[unmeasured] = found.margin[places[unmeasured]]
         return new
 
-    def at(self, order: Found | Indices, margins: bool = True) -> Found:
+    def at(self, order: ScoredGraph | Indices, margins: bool = True) -> ScoredGraph:
         """The best parents for an order, which stays."""
         return self._run(order, reorder=False, measure_margins=margins)
 
-    def score(self, found: Found) -> float:
+    def score(self, found: ScoredGraph) -> float:
         """Of a graph as it stands. Less is likelier."""
         return float(self._scores(found.order, found.terms()).sum())
 
@@ -134,17 +132,17 @@ class Search:
 
     def strengths(self, terms: list[list[int]]) -> Array:
         """From 0 to 1: the partial correlation that would gain as much likelihood as each term."""
-        worths = np.array(self._native(_C.worths, terms))
-        return np.asarray(np.sqrt(-np.expm1(-2 * worths.clip(min=0))))
+        likelihood_gains = np.array(self._native(_C.likelihood_gains, terms))
+        return np.asarray(np.sqrt(-np.expm1(-2 * likelihood_gains.clip(min=0))))
 
-    def _run(self, start: Found | Indices | None, **changes: Any) -> Found:
-        order = start.order if isinstance(start, Found) else start
+    def _run(self, start: ScoredGraph | Indices | None, **changes: Any) -> ScoredGraph:
+        order = start.order if isinstance(start, ScoredGraph) else start
         variables = len(self.family.data.nodes)
         if order is not None and sorted(order.tolist()) != list(range(variables)):
             raise ValueError("The order must list each variable once.")
         plan = {
             "order": [] if order is None else order.tolist(),
-            "terms": start.terms() if isinstance(start, Found) else [],
+            "terms": start.terms() if isinstance(start, ScoredGraph) else [],
             "focus": [],
             "reorder": True,
             "reselect": bool(self.family.data.nodes[:, 0].any()),
@@ -152,12 +150,12 @@ class Search:
             "all_additions": variables <= _MOST_POLISHED_VARIABLES,
             "sweep_all": variables <= _MOST_SWEPT_VARIABLES
             or variables * self.family.count <= _MOST_SWEPT_CELLS,
-            "patience": PATIENCE,
+            "patience": TUNING.patience,
             "restarts": 0,
             "clear_margin": self.clear_margin,
         }
         order, child, terms, *rest = self._native(_C.order_search, plan | changes)
-        return Found(order.astype(np.int64), child, terms // 2, terms % 2 == 1, *rest)
+        return ScoredGraph(order.astype(np.int64), child, terms // 2, terms % 2 == 1, *rest)
 
     def _native(self, function: Any, argument: Any) -> Any:
         family, known, data = self.family, self.constraints, self.family.data
@@ -187,8 +185,8 @@ class Search:
             "ridge": family.ridge,
             "rows": family.count,
             "sample_rows": family.sample_count,
-            "edge_price": math.log(variables),
-            "parameter_price": family.parameter_price,
+            "edge_penalty": math.log(variables),
+            "parameter_penalty": family.parameter_penalty,
         }
 
         def on_device(*jobs: Any) -> Any:
@@ -198,7 +196,7 @@ class Search:
         return function(torch.get_num_threads(), problem, argument, rows)
 
 
-def _on_forbidden_paths(found: Found, constraints: Constraints) -> NDArray[np.bool_]:
+def _on_forbidden_paths(found: ScoredGraph, constraints: Constraints) -> NDArray[np.bool_]:
     """The last edges of such paths."""
     if not constraints or not constraints.forbidden_paths.any():
         return np.zeros(len(found.child), bool)

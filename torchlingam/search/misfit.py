@@ -12,19 +12,19 @@ from torchlingam.independence.tails import kurtosis
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.node_losses import Likelihood
 from torchlingam.regression.factor import triangulate
-from torchlingam.search.families import parameter_price
-from torchlingam.search.likelihood import Found, Search, edge_cost
+from torchlingam.search.families import parameter_penalty
+from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.search.support import evidence, squashed, unit_variance_
+from torchlingam.tuning import TUNING
 
 # Past this, every pair would cost several times the correlations, so only edges are tested.
 MOST_CROSSED_VARIABLES = 256
 _MOST_CELLS, _LEAST_ROWS = 1 << 17, 1000
-# Half the quartiles' range, over the mean deviation: 0.85 for a Gaussian, and 0.6 for a lognormal.
-_SPIKE_SHARE, _SPIKE_ROWS = 0.15, 256
+_SPIKE_ROWS = 256
 
 
-def dependence(search: Search, found: Found, seen: Tensor | None = None) -> float:
-    """What modelling it would gain a row, beyond its price. `seen` is False at the gaps."""
+def dependence(search: Search, found: ScoredGraph, seen: Tensor | None = None) -> float:
+    """What modelling it would gain a row, beyond its penalty. `seen` is False at the gaps."""
     family, nodes = search.family, search.family.data.layout()
     variables, held = len(found.order), family.data.features.shape[1]
     rows = min(held, max(_MOST_CELLS // variables, _LEAST_ROWS))
@@ -59,8 +59,8 @@ def dependence(search: Search, found: Found, seen: Tensor | None = None) -> floa
         group = features[family.data.first_group + contrasts]
         squares = _group_squares(left[:, 0], right[:, 0], group)[child, parent]
         gains = squares * count / rows / inflation[child, 0] / 2
-        price = edge_cost(count, variables) + (contrasts - 1) * parameter_price(count)
-        total += float((gains - price).clamp(min=0).sum())
+        penalty = edge_cost(count, variables) + (contrasts - 1) * parameter_penalty(count)
+        total += float((gains - penalty).clamp(min=0).sum())
     return total / count
 
 
@@ -79,7 +79,7 @@ def _mostly_exact(residuals: Tensor) -> Tensor:
     ranked, middle = residuals.sort().values, residuals.shape[1] // 2
     distances = (ranked - ranked[:, middle, None]).abs()
     half = (ranked[:, middle + middle // 2] - ranked[:, middle // 2]) / 2
-    return half < _SPIKE_SHARE * distances.mean(-1)
+    return half < TUNING.spike_share * distances.mean(-1)
 
 
 def _of_residuals(residuals: Tensor) -> tuple[Tensor, Tensor]:
@@ -96,7 +96,7 @@ def _of_residuals(residuals: Tensor) -> tuple[Tensor, Tensor]:
     ).clamp(min=1)
 
 
-def residuals_of(search: Search, found: Found, features: Tensor) -> Tensor:
+def residuals_of(search: Search, found: ScoredGraph, features: Tensor) -> Tensor:
     family, nodes = search.family, search.family.data.layout()
     residuals = features[nodes.first.tolist()]
     widths = np.where(found.whole, nodes.width[found.parent], 1)
@@ -127,7 +127,9 @@ def residuals_of(search: Search, found: Found, features: Tensor) -> Tensor:
     return residuals
 
 
-def _valid(search: Search, found: Found, seen: Tensor | None, rows: int) -> tuple[Tensor, Tensor]:
+def _valid(
+    search: Search, found: ScoredGraph, seen: Tensor | None, rows: int
+) -> tuple[Tensor, Tensor]:
     """Where each variable was seen, and where its residual is one of its own equation."""
     data = search.family.data
     masks = torch.cat([data.masks.new_ones(1, data.masks.shape[1]), data.masks])[:, :rows]

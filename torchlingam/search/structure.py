@@ -13,13 +13,13 @@ from torchlingam.edges import Edges
 from torchlingam.regression.curves import Array, Curve
 from torchlingam.regressors.interface import FittedFunction
 from torchlingam.search.families import Sample
-from torchlingam.search.likelihood import Found
+from torchlingam.search.likelihood import ScoredGraph
 
 
 class Selection(NamedTuple):
     """What the likelihood search knows of each edge, and the features that it chose among."""
 
-    found: Found
+    found: ScoredGraph
     strength: Array
     undecided: Mask
     sample: Sample | None = None  # with curves or levels: the rows that were searched

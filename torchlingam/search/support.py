@@ -1,7 +1,7 @@
 """Which edges rest on more than a few rows.
 
 With heavy tails, two independent columns look correlated whenever their rare values share a row.
-Such coincidences follow Poisson's law. An edge stays if it beats its price under that law, either
+Such coincidences follow Poisson's law. An edge stays if it beats its penalty under that law, either
 as it is, or once both ends are squashed so that no row can dominate.
 """
 
@@ -16,14 +16,11 @@ from torchlingam.dag import Mask
 from torchlingam.independence.tails import kurtosis, poisson_square
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.node_losses import Likelihood
-from torchlingam.search.likelihood import Found, Search, edge_cost
+from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
+from torchlingam.tuning import TUNING
 
-# The product of two Gaussians' kurtoses, for which the price is already right.
+# The product of two Gaussians' kurtoses, for which the penalty is already right.
 _GAUSSIAN_KURTOSES = 9.0
-# An edge's own residuals can have heavier tails than its columns, so the first look is wary.
-_WARINESS = 4.0
-# In standard deviations of a correlation. Above this, Poisson's tail is nothing like Gauss's.
-_MOST_JUMP = 1.0
 
 
 def squashed(values: Tensor) -> Tensor:
@@ -42,7 +39,7 @@ def unit_variance_(values: Tensor) -> Tensor:
 def evidence(squares: Tensor, kurtoses: Tensor, rows: float) -> Tensor:
     """In log likelihood, from squared z-scores and the product of the two ends' kurtoses."""
     jump = ((kurtoses - _GAUSSIAN_KURTOSES).clamp(min=0) / rows).sqrt()
-    # A count's tail lies nearer to its bound than a Gaussian's, for which the price is set.
+    # A count's tail lies nearer to its bound than a Gaussian's, for which the penalty is set.
     return poisson_square(squares, jump) / 2 - (jump * squares.sqrt()).log1p()
 
 
@@ -52,22 +49,22 @@ def coincidences(columns: Tensor, count: float) -> Mask | None:
     A search that took such edges would go on to explain every rare value by another.
     """
     tails = kurtosis(columns.float())
-    heavy = (tails * tails.max() > _MOST_JUMP**2 * count + _GAUSSIAN_KURTOSES).nonzero()[:, 0]
+    heavy = (tails * tails.max() > TUNING.most_jump**2 * count + _GAUSSIAN_KURTOSES).nonzero()[:, 0]
     if len(heavy) < 2:
         return None
     both = [unit_variance_(columns[heavy]), squashed(columns[heavy])]
-    kurtoses, price = [kurtosis(values) for values in both], edge_cost(count, len(columns))
-    bare = tails[heavy].outer(tails[heavy]) > _MOST_JUMP**2 * count + _GAUSSIAN_KURTOSES
+    kurtoses, penalty = [kurtosis(values) for values in both], edge_cost(count, len(columns))
+    bare = tails[heavy].outer(tails[heavy]) > TUNING.most_jump**2 * count + _GAUSSIAN_KURTOSES
     tempting = torch.zeros_like(bare)
     step = block_size(columns.device, len(heavy))
     for some in (slice(start, start + step) for start in range(0, len(heavy), step)):
         squares = [count * (values[some] @ values.T / values.shape[1]).square() for values in both]
-        tempting[some] = squares[0] > 2 * price
+        tempting[some] = squares[0] > 2 * penalty
         for square, own in zip(squares, kurtoses, strict=True):
-            # Half the price, since a real edge's other parents hide some of it. No evidence is
+            # Half the penalty, since a real edge's other parents hide some of it. No evidence is
             # more than half its square.
-            i, j = (bare[some] & (square >= price)).nonzero().T
-            bare[some][i, j] = evidence(square[i, j], own[some][i] * own[j], count) < price / 2
+            i, j = (bare[some] & (square >= penalty)).nonzero().T
+            bare[some][i, j] = evidence(square[i, j], own[some][i] * own[j], count) < penalty / 2
     if (bare & tempting).count_nonzero() < len(columns):
         return None  # too few to lead a search astray, so `supported` can judge them in context
     mask, places = np.zeros((len(columns),) * 2, bool), heavy.cpu().numpy()
@@ -75,10 +72,10 @@ def coincidences(columns: Tensor, count: float) -> Mask | None:
     return mask
 
 
-def supported(search: Search, found: Found) -> Found:
+def supported(search: Search, found: ScoredGraph) -> ScoredGraph:
     """Drop edges that rest on a few extreme rows, and repeat until none is dropped."""
     family, nodes = search.family, search.family.data.layout()
-    features, price = family.data.features, edge_cost(family.count, len(found.order))
+    features, penalty = family.data.features, edge_cost(family.count, len(found.order))
     tails = kurtosis(features[: family.grams.shape[1]].float()).double().cpu().numpy()
     by_line, by_block = tails[nodes.first], np.maximum.reduceat(tails, nodes.first)
     while len(found.child):
@@ -89,18 +86,18 @@ def supported(search: Search, found: Found) -> Found:
         ends = np.where(
             whole, by_block[[found.child, found.parent]], by_line[[found.child, found.parent]]
         )
-        kurtoses = np.where(whole, 1, _WARINESS) * ends.prod(0)
-        doubtful = (evidence(squares, torch.from_numpy(kurtoses), family.count) < price).numpy()
+        kurtoses = np.where(whole, 1, TUNING.wariness) * ends.prod(0)
+        doubtful = (evidence(squares, torch.from_numpy(kurtoses), family.count) < penalty).numpy()
         doubtful &= ~search.constraints.required_edges[found.child, found.parent]
         lines = np.flatnonzero(doubtful & ~whole)
-        doubtful[lines] = _evidence(search, found, lines, squares) < price
+        doubtful[lines] = _evidence(search, found, lines, squares) < penalty
         if not doubtful.any():
             break
         found = found.only(~doubtful)
     return found
 
 
-def unconfirmed(search: Search, found: Found) -> NDArray[np.bool_]:
+def unconfirmed(search: Search, found: ScoredGraph) -> NDArray[np.bool_]:
     """The faint edges into a discrete variable that its own likelihood, on the sample, lacks.
 
     The Gram matrix of all rows takes its chances for lines. Beside a strong parent they are not,
@@ -120,7 +117,7 @@ def unconfirmed(search: Search, found: Found) -> NDArray[np.bool_]:
 
 
 def _evidence(
-    search: Search, found: Found, edges: NDArray[np.int64], squares: Tensor
+    search: Search, found: ScoredGraph, edges: NDArray[np.int64], squares: Tensor
 ) -> NDArray[np.float64]:
     family, first = search.family, search.family.data.layout().first
     features, counts = family.data.features, np.bincount(found.child)

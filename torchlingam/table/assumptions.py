@@ -97,7 +97,7 @@ def _warn_of_outliers(columns: Tensor, reach: Tensor, source: Source) -> None:
             else "in an extremely heavy tail"
         )
         + (f"; so are values in {listing(also)}" if also else "")
-        + ". One wild value can reverse edges: check it, and correct or drop it if it is wrong."
+        + ". One outlier can reverse edges: check it, and correct or drop it if it is wrong."
     )
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from torchlingam.errors import DataError, listing
-from torchlingam.search.cycles import find_cycles, without_course_
+from torchlingam.search.cycles import find_cycles, without_trend_and_season_
 from torchlingam.table.clock import Indices
 from torchlingam.table.device import check_memory
 from torchlingam.table.series import Series
@@ -67,7 +67,7 @@ def checked_ends(series: Series, lags: int, least: int = LEAST_WINDOWS) -> Indic
     return ends
 
 
-def own_courses(series: Series) -> bool:
+def own_trends(series: Series) -> bool:
     """Whether each series has a mean, a line and phases of its own."""
     lengths = np.bincount(series.number)
     return len(lengths) == 1 or bool(np.median(lengths) >= _LEAST_OWN_ROWS)
@@ -106,9 +106,9 @@ def windows_of(
     # A level with a trend taken off would be no level.
     discrete = [lag * variables + v for lag in range(lags + 1) for v in series.source.levels]
     levels = columns[discrete]
-    cuts = np.flatnonzero(np.diff(series.number[ends]) * own_courses(series)) + 1
+    cuts = np.flatnonzero(np.diff(series.number[ends]) * own_trends(series)) + 1
     for start, end in zip([0, *cuts], [*cuts, len(ends)], strict=True):
-        without_course_(columns[:, start:end], series.step[ends[start:end]], frequencies)
+        without_trend_and_season_(columns[:, start:end], series.step[ends[start:end]], frequencies)
     columns[discrete] = levels
     spread = _spread(columns)
     if len(flat := (spread <= _LEAST_LEFT * before).nonzero()[:, 0].cpu().numpy()):

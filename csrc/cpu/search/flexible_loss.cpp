@@ -57,7 +57,7 @@ double kernel_entropy(double* x, int64_t size, double bandwidth) {
 
 // The features of the blocks that explain enough of the residual's size to pay for themselves.
 std::vector<const double*> entering(const double* excess, JobRows& rows,
-                                    const std::vector<Block>& spreads, double price) {
+                                    const std::vector<Block>& spreads, double penalty) {
   const int64_t size = rows.size();
   const double variance = kernels().score->moments(excess, size).variance;
   std::vector<const double*> features;
@@ -67,7 +67,7 @@ std::vector<const double*> entering(const double* excess, JobRows& rows,
       features.push_back(rows.feature(block.first + k));
       explained += std::pow(kernels().vector->dot(features.back(), excess, size) / size, 2);
     }
-    if (!(explained > 2 * variance * price * block.width))
+    if (!(explained > 2 * variance * penalty * block.width))
       features.resize(features.size() - block.width);
   }
   return features;
@@ -87,7 +87,7 @@ Matrix factored_gram(const std::vector<const double*>& features, int64_t size) {
 }  // namespace
 
 double remove_interaction(double* residual, JobRows& rows, const std::vector<Block>& parents,
-                          double price) {
+                          double penalty) {
   if (parents.size() < 2) return 0;
   const ScoreKernels& score = *kernels().score;
   const auto dot = kernels().vector->dot;
@@ -124,13 +124,13 @@ double remove_interaction(double* residual, JobRows& rows, const std::vector<Blo
   score.combine(novel, features.data(), weights.data(), features.size(), size);
   const double covariance = dot(novel, residual, size) / size;
   const double slope = covariance / (score.moments(novel, size).variance + kSpreadRidge);
-  if (!(slope * covariance > 2 * price * before.variance)) return 0;
+  if (!(slope * covariance > 2 * penalty * before.variance)) return 0;
   kernels().vector->add_scaled(residual, novel, -slope, size);
-  return price;
+  return penalty;
 }
 
 double flexible_loss(double* residual, JobRows& rows, const std::vector<Block>& spreads,
-                     double bandwidth, double price) {
+                     double bandwidth, double penalty) {
   const ScoreKernels& score = *kernels().score;
   const auto dot = kernels().vector->dot;
   const int64_t size = rows.size();
@@ -140,7 +140,7 @@ double flexible_loss(double* residual, JobRows& rows, const std::vector<Block>& 
 
   double level = score.centre(residual, score.moments(residual, size).mean, size) + kTiny;
   score.excess(excess, residual, 1 / level, kMostExcess, size);
-  const std::vector<const double*> features = entering(excess, rows, spreads, price);
+  const std::vector<const double*> features = entering(excess, rows, spreads, penalty);
   const int64_t count = features.size();
   if (count == 0) return kernel_entropy(residual, size, bandwidth);
 
@@ -155,8 +155,8 @@ double flexible_loss(double* residual, JobRows& rows, const std::vector<Block>& 
     score.combine(log_scale, features.data(), slopes.data(), count, size);
     score.divide_by_scale(scaled, residual, log_scale, size);
   }
-  const double with_spread =
-      kernel_entropy(scaled, size, bandwidth) + score.moments(log_scale, size).mean + price * count;
+  const double with_spread = kernel_entropy(scaled, size, bandwidth) +
+                             score.moments(log_scale, size).mean + penalty * count;
   return std::min(kernel_entropy(residual, size, bandwidth), with_spread);
 }
 

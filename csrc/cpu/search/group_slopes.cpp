@@ -24,7 +24,7 @@ Matrix solved(const Matrix& sums, const std::vector<int64_t>& chosen, double* sl
 }  // namespace
 
 double remove_group_slopes(double* residual, JobRows& rows, const std::vector<int64_t>& lines,
-                           Block contrasts, double price) {
+                           Block contrasts, double penalty) {
   const int64_t size = rows.size(), count = lines.size(), groups = contrasts.width + 1;
   if (count == 0 || groups == 1) return 0;
   const double* numbers = rows.feature(contrasts.first + contrasts.width);
@@ -65,7 +65,8 @@ double remove_group_slopes(double* residual, JobRows& rows, const std::vector<in
     common[k] /= total;
     for (int64_t g = 0; g < groups; ++g)
       worth += precisions[g][k] * std::pow(changes[g][k] - common[k], 2);
-    if (worth > left * std::expm1(2 * price * contrasts.width)) varied.push_back(k), common[k] = 0;
+    if (worth > left * std::expm1(2 * penalty * contrasts.width))
+      varied.push_back(k), common[k] = 0;
   }
   if (varied.empty()) return 0;
 
@@ -80,7 +81,7 @@ double remove_group_slopes(double* residual, JobRows& rows, const std::vector<in
   for (size_t k = 0; k < varied.size(); ++k)
     for (int64_t row = 0; row < size; ++row)
       residual[row] -= changes[group_of(row)][k] * features[varied[k]][row];
-  return price * contrasts.width * varied.size();
+  return penalty * contrasts.width * varied.size();
 }
 
 }  // namespace torchlingam

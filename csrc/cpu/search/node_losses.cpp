@@ -51,10 +51,10 @@ double loss_of(const RowData& data, const Jobs& jobs, int64_t job) {
     if (!parent.nominal) numeric.push_back(parent.spread);
     if (!parent.nominal || parent.block.width == 1) lines.push_back(parent.block.first);
   }
-  const double price = data.parameter_price * data.rows / rows.size();
-  double paid = remove_group_slopes(residual.data(), rows, lines, data.groups, price);
-  paid += remove_interaction(residual.data(), rows, numeric, 2 * price);
-  return paid + flexible_loss(residual.data(), rows, spreads, data.bandwidth, price);
+  const double penalty = data.parameter_penalty * data.rows / rows.size();
+  double paid = remove_group_slopes(residual.data(), rows, lines, data.groups, penalty);
+  paid += remove_interaction(residual.data(), rows, numeric, 2 * penalty);
+  return paid + flexible_loss(residual.data(), rows, spreads, data.bandwidth, penalty);
 }
 
 }  // namespace

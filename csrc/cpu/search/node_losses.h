@@ -33,7 +33,7 @@ struct RowData {
   const double* contrasts;
   int64_t most_levels;
   Block groups;  // their contrasts; the feature after them has each row's group
-  double bandwidth, parameter_price;
+  double bandwidth, parameter_penalty;
 };
 
 // Each array has a row for each job. Terms and parents are padded with -1.
@@ -60,19 +60,19 @@ class JobRows {
   std::vector<std::vector<double>> copies_;
 };
 
-// `residual` is overwritten. `price` is a parameter's, for each row.
+// `residual` is overwritten. `penalty` is a parameter's, for each row.
 double flexible_loss(double* residual, JobRows& rows, const std::vector<Block>& spreads,
-                     double bandwidth, double price);
+                     double bandwidth, double penalty);
 
-// Takes the best product of two parents' leading features out of `residual`, if it pays `price`
+// Takes the best product of two parents' leading features out of `residual`, if it pays `penalty`
 // a row. Returns what was paid.
 double remove_interaction(double* residual, JobRows& rows, const std::vector<Block>& parents,
-                          double price);
+                          double penalty);
 
-// Takes out of `residual` each group's own slope on those of the features `lines` that pay `price`
-// a row for each of the groups' `contrasts`. Returns what was paid.
+// Takes out of `residual` each group's own slope on those of the features `lines` that pay
+// `penalty` a row for each of the groups' `contrasts`. Returns what was paid.
 double remove_group_slopes(double* residual, JobRows& rows, const std::vector<int64_t>& lines,
-                           Block contrasts, double price);
+                           Block contrasts, double penalty);
 
 double levels_loss(const RowData& data, const Node& child, JobRows& rows, const int64_t* terms,
                    int64_t count, int64_t outputs);

@@ -42,7 +42,7 @@ class Search {
                plan.terms.empty());
   }
 
-  Found run() {
+  ScoredGraph run() {
     if (plan_.reorder) climb();
     for (int64_t k = 0; k < plan_.restarts && !spent() && !doubtful().empty(); ++k) restart();
     if (plan_.reselect && polish() && plan_.reorder) climb(), polish();
@@ -305,8 +305,9 @@ class Search {
 
 }  // namespace
 
-std::vector<double> worths(const Problem& problem, const std::vector<std::vector<Term>>& terms,
-                           Scorer scorer, const Team& team) {
+std::vector<double> likelihood_gains(const Problem& problem,
+                                     const std::vector<std::vector<Term>>& terms, Scorer scorer,
+                                     const Team& team) {
   ParentSets sets(problem, std::move(scorer));
   std::vector<std::vector<double>> found(terms.size());
   std::vector<std::vector<FitPointer>> fits(terms.size());
@@ -314,7 +315,7 @@ std::vector<double> worths(const Problem& problem, const std::vector<std::vector
     if (terms[v].empty()) return;
     const FitPointer whole = sets.find(v, terms[v]);
     if (problem.nodes[v].likelihood == kLine && whole->columns.size() == terms[v].size()) {
-      found[v] = Regression(problem, *whole).line_worths();
+      found[v] = Regression(problem, *whole).line_gains();
       return;
     }
     fits[v] = {whole};
@@ -327,7 +328,7 @@ std::vector<double> worths(const Problem& problem, const std::vector<std::vector
   for (size_t v = 0; v < terms.size(); ++v) {
     flat.insert(flat.end(), found[v].begin(), found[v].end());
     const auto loss = [&](const Fit& fit) {
-      return problem.nodes[v].likelihood == kLine ? fit.gaussian : fit.score - fit.price;
+      return problem.nodes[v].likelihood == kLine ? fit.gaussian : fit.score - fit.penalty;
     };
     const double rows = problem.rows * problem.shares[problem.nodes[v].row_set];
     for (size_t k = 1; k < fits[v].size(); ++k)
@@ -336,7 +337,8 @@ std::vector<double> worths(const Problem& problem, const std::vector<std::vector
   return flat;
 }
 
-Found order_search(const Problem& problem, const Plan& plan, Scorer scorer, const Team& team) {
+ScoredGraph order_search(const Problem& problem, const Plan& plan, Scorer scorer,
+                         const Team& team) {
   return Search(problem, plan, std::move(scorer), team).run();
 }
 

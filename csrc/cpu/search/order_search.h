@@ -15,7 +15,7 @@ struct Plan {
   double clear_margin;  // restarts end once no margin is under this
 };
 
-struct Found {
+struct ScoredGraph {
   std::vector<int32_t> order;
   std::vector<FitPointer> fits;
   // For each term, how much worse the best graph with that edge turned is; NaN if out of focus.
@@ -23,9 +23,10 @@ struct Found {
 };
 
 // For each of the terms, what the child's log likelihood would lose a row without it.
-std::vector<double> worths(const Problem& problem, const std::vector<std::vector<Term>>& terms,
-                           Scorer scorer, const Team& team);
+std::vector<double> likelihood_gains(const Problem& problem,
+                                     const std::vector<std::vector<Term>>& terms, Scorer scorer,
+                                     const Team& team);
 
-Found order_search(const Problem& problem, const Plan& plan, Scorer scorer, const Team& team);
+ScoredGraph order_search(const Problem& problem, const Plan& plan, Scorer scorer, const Team& team);
 
 }  // namespace torchlingam

@@ -109,7 +109,7 @@ void ParentSets::score_batch(const Fit* const* fits, int64_t count) {
     const Node& node = problem_.nodes[fit.child];
     const double loss = losses[job] * problem_.sample_rows * problem_.shares[node.row_set];
     // A line's loss leaves out the residual's scale, which the Gram matrix has from all rows.
-    fit.score = loss + fit.price + (node.likelihood == kLine ? fit.gaussian : 0);
+    fit.score = loss + fit.penalty + (node.likelihood == kLine ? fit.gaussian : 0);
     // Any other loss takes from all rows what a Gram matrix can show, and the rest from the sample.
     if (node.likelihood != kLine && problem_.sample_grams) {
       Problem sample = problem_;

@@ -23,7 +23,7 @@ struct Problem {
   int64_t rank;
   double ridge;
   double rows, sample_rows;  // how many independent rows the Gram matrices and the losses are worth
-  double edge_price, parameter_price;
+  double edge_penalty, parameter_penalty;
   const double* floors;  // for each variable, the least gain a row that an edge there must bring
   const bool *forbidden, *required, *before, *ignored;
   const bool* unpromising;  // parents that are tried only if the quick score wants them
@@ -66,7 +66,7 @@ struct Fit {
   std::vector<int32_t> columns;
   std::vector<double> weights;
   int64_t outputs;  // how many of the child's features the parents bear on
-  double gaussian, price;
+  double gaussian, penalty;
 
   // Made when first needed: the score takes a pass over the rows, and the changes one over the
   // other variables.
@@ -75,7 +75,7 @@ struct Fit {
   mutable std::vector<Change> changes;  // those that gain
   mutable std::vector<bool> wanted;     // whether a variable is a parent, or would gain as one
 
-  double quick() const { return gaussian + price; }
+  double quick() const { return gaussian + penalty; }
 
   bool has(int32_t parent) const {
     const auto found = std::lower_bound(terms.begin(), terms.end(), term_of(parent, false));

@@ -46,7 +46,7 @@ Regression::Regression(const Problem& problem, const Fit& fit)
     solve_from_factor();
   weights_ = loadings_;
   for (int64_t a = 0; a < width_; ++a) lower_.solve_transposed(weights_[a]);
-  for (Term term : fit.terms) edges_ += edge_price(parent_of(term));
+  for (Term term : fit.terms) edges_ += edge_penalty(parent_of(term));
   if (width_ > 1) {
     alone_.reset(width_, width_);
     for (int64_t a = 0; a < width_; ++a)
@@ -96,12 +96,12 @@ std::vector<double> Regression::project_out(std::vector<double>& vector, int64_t
 
 void Regression::describe(Fit& fit) const {
   fit.weights.assign(weights_[0], weights_[0] + size_);
-  fit.gaussian = now_.gaussian, fit.price = now_.price, fit.outputs = now_.outputs;
+  fit.gaussian = now_.gaussian, fit.penalty = now_.penalty, fit.outputs = now_.outputs;
 }
 
 // The same from either end, or edges would point at whichever variable is cheaper.
-double Regression::edge_price(int32_t parent) const {
-  return problem_.edge_price +
+double Regression::edge_penalty(int32_t parent) const {
+  return problem_.edge_penalty +
          rows_ * std::max(problem_.floors[fit_.child], problem_.floors[parent]);
 }
 
@@ -112,12 +112,13 @@ bool Regression::may_add(int32_t parent, int64_t columns) const {
 
 // Overwrites `left`. A child whose levels are numbers may follow its parents as a line.
 Regression::Quick Regression::quick(Matrix& left, int64_t columns, double edges) const {
-  const double price = columns * problem_.parameter_price;
-  if (width_ == 1) return {rows_ / 2 * std::log(std::max(left[0][0], least())), edges + price, 1};
+  const double penalty = columns * problem_.parameter_penalty;
+  if (width_ == 1) return {rows_ / 2 * std::log(std::max(left[0][0], least())), edges + penalty, 1};
   left.factorise(least());
-  const Quick line{factored_loss(left, 1), edges + price, 1};
-  const Quick whole{factored_loss(left, width_), edges + price * width_, width_};
-  const bool as_line = !node_.nominal && line.gaussian + line.price <= whole.gaussian + whole.price;
+  const Quick line{factored_loss(left, 1), edges + penalty, 1};
+  const Quick whole{factored_loss(left, width_), edges + penalty * width_, width_};
+  const bool as_line =
+      !node_.nominal && line.gaussian + line.penalty <= whole.gaussian + whole.penalty;
   return as_line ? line : whole;
 }
 
@@ -151,7 +152,7 @@ void Regression::offer(std::vector<Change>& changes, Change change, Matrix& bloc
       left[a][b] -= sign * short_dot(moved[a], moved[b], block.rows());
   }
   const Quick then = quick(left, size_ + static_cast<int64_t>(sign) * block.rows(), edges);
-  const double gain = now_.gaussian + now_.price - then.gaussian - then.price - kLeastGain;
+  const double gain = now_.gaussian + now_.penalty - then.gaussian - then.penalty - kLeastGain;
   if (!(gain > 0)) return;
   change.saving = -std::expm1(-2 * gain / rows_);
   changes.push_back(change);
@@ -169,24 +170,26 @@ std::vector<Change> Regression::changes(bool only_lines) const {
   return changes;
 }
 
-std::vector<double> Regression::line_worths() const {
-  std::vector<double> worths, dual;
+std::vector<double> Regression::line_gains() const {
+  std::vector<double> likelihood_gains, dual;
   for (int64_t k = 0; k < size_; ++k) {
     dual.assign(size_, 0), dual[k] = 1;
     lower_.solve(dual.data());
     const double explained = std::pow(weights_[0][k], 2) / short_dot(dual.data(), dual.data(), size_);
-    worths.push_back(std::log1p(explained / std::max(left_[0][0], kLeastVariance)) / 2);
+    likelihood_gains.push_back(std::log1p(explained / std::max(left_[0][0], kLeastVariance)) / 2);
   }
-  return worths;
+  return likelihood_gains;
 }
 
 void Regression::removals(const Matrix& inverse, std::vector<Change>& changes) const {
   Matrix block, moved;
   const auto remove = [&](int64_t first, int64_t count, Change change, double edges) {
-    if (count == 1 && width_ == 1) {  // most are plainly worth their price, by log(1 + x) > x / (1 + x)
+    if (count == 1 &&
+        width_ == 1) {  // most are plainly worth their penalty, by log(1 + x) > x / (1 + x)
       const double part = weights_[0][first] * weights_[0][first] /
                           short_dot(inverse[first] + first, inverse[first] + first, size_ - first);
-      if (rows_ / 2 * part / (left_[0][0] + part) > edges_ - edges + problem_.parameter_price) return;
+      if (rows_ / 2 * part / (left_[0][0] + part) > edges_ - edges + problem_.parameter_penalty)
+        return;
     }
     block.reset(count, count), moved.reset(width_, count);
     for (int64_t i = 0; i < count; ++i) {
@@ -201,7 +204,7 @@ void Regression::removals(const Matrix& inverse, std::vector<Change>& changes) c
     const int32_t parent = parent_of(term);
     const int64_t count = is_whole(term) ? problem_.nodes[parent].block.width : 1;
     if (!problem_.insists(fit_.child, parent))
-      remove(first, count, {0, term, Change::kDrop}, edges_ - edge_price(parent));
+      remove(first, count, {0, term, Change::kDrop}, edges_ - edge_penalty(parent));
     if (count > 1 && !problem_.nodes[parent].nominal)
       remove(first + 1, count - 1, {0, term_of(parent, false), Change::kReshape}, edges_);
     first += count;
@@ -220,9 +223,9 @@ void Regression::line_additions(const Matrix& inverse, std::vector<Change>& chan
   }
   rows.push_back(gram_row(node_.block.first));
   const auto kept_share = [&](double edge) {
-    return std::exp(-2 * (edge + problem_.parameter_price + kLeastGain) / rows_);
+    return std::exp(-2 * (edge + problem_.parameter_penalty + kLeastGain) / rows_);
   };
-  const double plain_share = kept_share(problem_.edge_price);
+  const double plain_share = kept_share(problem_.edge_penalty);
   const bool unsafe = problem_.factor && !(columns_are_distinct_ && variance > kLeastSafeResidual);
   const double least_novel = unsafe ? INFINITY : problem_.factor ? kLeastSafeShare : -INFINITY;
 
@@ -242,8 +245,9 @@ void Regression::line_additions(const Matrix& inverse, std::vector<Change>& chan
     if (candidate->novel < least_novel) recompute(*candidate);
     const double novel = std::max(candidate->novel + problem_.ridge, problem_.factor ? 1e-30 : 1e-13);
     const double share = 1 - candidate->covariance * candidate->covariance / (novel * variance);
-    const double edge = edge_price(f);
-    const double saving = 1 - share / (edge == problem_.edge_price ? plain_share : kept_share(edge));
+    const double edge = edge_penalty(f);
+    const double saving =
+        1 - share / (edge == problem_.edge_penalty ? plain_share : kept_share(edge));
     if (saving > 0) changes.push_back({saving, term_of(f, false), Change::kAdd});
   }
 }
@@ -298,7 +302,7 @@ void Regression::block_additions(std::vector<Change>& changes) const {
     const auto [first, width] = node.block;
     const Term line = term_of(parent, false), whole = term_of(parent, true);
     if (!fit_.has(parent)) {
-      const double edges = edges_ + edge_price(parent);
+      const double edges = edges_ + edge_penalty(parent);
       if (width == 1 || !node.nominal) add(first, 1, {0, line, Change::kAdd}, edges);
       if (width > 1) add(first, width, {0, whole, Change::kAdd}, edges);
     } else if (width > 1 && std::binary_search(fit_.terms.begin(), fit_.terms.end(), line)) {

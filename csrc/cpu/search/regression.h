@@ -15,11 +15,11 @@ class Regression {
   void describe(Fit& fit) const;
   double gaussian(int64_t outputs) const;  // the quick score's loss, with so many outputs
   std::vector<Change> changes(bool only_lines) const;
-  std::vector<double> line_worths() const;  // of each column, in log likelihood a row
+  std::vector<double> line_gains() const;  // of each column, in log likelihood a row
 
  private:
   struct Quick {
-    double gaussian, price;
+    double gaussian, penalty;
     int64_t outputs;
   };
 
@@ -33,7 +33,7 @@ class Regression {
   void recompute(Candidate& candidate) const;
   std::vector<double> project_out(std::vector<double>& vector, int64_t count) const;
 
-  double edge_price(int32_t parent) const;
+  double edge_penalty(int32_t parent) const;
   bool may_add(int32_t parent, int64_t columns) const;
   double least() const;
   double factored_loss(const Matrix& lower, int64_t outputs) const;

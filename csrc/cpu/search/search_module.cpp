@@ -32,7 +32,7 @@ RowData row_data(const py::dict& fields) {
   read("features", d.features)("rows", d.rows)("nodes", d.nodes)("masks", d.masks);
   read("contrasts", d.contrasts)("most_levels", d.most_levels);
   read("first_group", d.groups.first)("groups", d.groups.width);
-  read("bandwidth", d.bandwidth)("parameter_price", d.parameter_price);
+  read("bandwidth", d.bandwidth)("parameter_penalty", d.parameter_penalty);
   return d;
 }
 
@@ -52,7 +52,8 @@ Problem problem_of(const py::dict& fields) {
   read("grams", p.grams)("variances", p.variances)("shares", p.shares);
   read("sample_grams", p.sample_grams)("factor", p.factor)("rank", p.rank)("ridge", p.ridge);
   read("rows", p.rows)("sample_rows", p.sample_rows);
-  read("edge_price", p.edge_price)("parameter_price", p.parameter_price)("floors", p.floors);
+  read("edge_penalty", p.edge_penalty)("parameter_penalty", p.parameter_penalty)("floors",
+                                                                                 p.floors);
   read("forbidden", p.forbidden)("required", p.required)("before", p.before);
   read("ignored", p.ignored)("unpromising", p.unpromising);
   return p;
@@ -88,7 +89,7 @@ Scorer scorer_for(const py::object& rows, const Team& team) {
   };
 }
 
-py::tuple as_arrays(const Found& found) {
+py::tuple as_arrays(const ScoredGraph& found) {
   std::vector<int64_t> children, terms, outputs;
   std::vector<double> margins, scores;
   for (size_t v = 0; v < found.fits.size(); ++v) {
@@ -121,21 +122,21 @@ void bind_search(py::module_& module, void (*check_interrupt)()) {
     StopSignal stop(check_interrupt);
     const Team team(threads, stop);
     const Scorer scorer = scorer_for(rows, team);
-    Found found;
+    ScoredGraph found;
     {
       const py::gil_scoped_release released;
       found = order_search(problem, plan, scorer, team);
     }
     return as_arrays(found);
   });
-  module.def("worths", [=](int threads, py::dict given, const std::vector<std::vector<Term>>& terms,
-                           py::object rows) {
+  module.def("likelihood_gains", [=](int threads, py::dict given,
+                                     const std::vector<std::vector<Term>>& terms, py::object rows) {
     const Problem problem = problem_of(given);
     StopSignal stop(check_interrupt);
     const Team team(threads, stop);
     const Scorer scorer = scorer_for(rows, team);
     const py::gil_scoped_release released;
-    return worths(problem, terms, scorer, team);
+    return likelihood_gains(problem, terms, scorer, team);
   });
 }
 

@@ -8,18 +8,14 @@ from torchlingam.errors import DataError
 from torchlingam.estimators.likelihood_fits import LinearProblem, feature_rows
 from torchlingam.estimators.progress import Progress
 from torchlingam.search.flexible import Flexible
-from torchlingam.search.likelihood import Found, Search
+from torchlingam.search.likelihood import ScoredGraph, Search
 from torchlingam.search.misfit import MOST_CROSSED_VARIABLES, dependence
 from torchlingam.search.structure import Selection, Structure
 from torchlingam.table.device import check_memory
 from torchlingam.table.gate import Table
+from torchlingam.tuning import TUNING
 
-# In log likelihood a cell. Hidden causes, errors of measurement and a search's own slips stay under
-# these; curves and spreads that turn edges are ten times higher.
-_LEAST_DEPENDENCE, _LEAST_MISFIT = 0.002, 0.005
-# A misfit in one corner is not thinned out over more variables than this.
-_CORNER = 20
-_RESTART_VARIABLES, _MOST_RESTARTS = 240, 12
+_RESTART_VARIABLES = 240
 MOST_FLEXIBLE_VARIABLES = 1000
 # With more, the floor that the misfit sets decides which edges stay, and the rows add nothing.
 _MOST_FLEXIBLE_ROWS = 1 << 16
@@ -44,12 +40,12 @@ def default_structure(
     search, found = problem.best(progress=progress, thorough=thorough)
     if mechanisms == "linear":
         return _structure(problem, search, found, "Fitted linear mechanisms, as asked.")
-    cells = variables if variables > MOST_CROSSED_VARIABLES else min(variables, _CORNER)
+    cells = variables if variables > MOST_CROSSED_VARIABLES else min(variables, TUNING.corner)
     if mechanisms == "auto":
         if variables > MOST_FLEXIBLE_VARIABLES:
             note = "Fitted linear mechanisms: there are too many variables to look for curves."
             return _structure(problem, search, found, note)
-        if dependence(search, found, problem.sample.seen) <= _LEAST_DEPENDENCE * cells:
+        if dependence(search, found, problem.sample.seen) <= TUNING.least_dependence * cells:
             return _structure(problem, search, found, "Fitted linear mechanisms: no curve showed.")
 
     rows = min(_rows_read(table), table.rows)
@@ -62,11 +58,11 @@ def default_structure(
     richer = "curves and changing spreads"
     if sample.groups is not None:
         richer = "curves, changing spreads and each group's own slopes"
-    if mechanisms == "auto" and misfit.gains.sum() <= _LEAST_MISFIT * cells:
+    if mechanisms == "auto" and misfit.gains.sum() <= TUNING.least_misfit * cells:
         note = f"Fitted linear mechanisms: {richer} would gain only {gain}."
         return _structure(problem, search, found, note)
     problem.sample, problem.rows = sample, rows
-    restarts = min(_RESTART_VARIABLES // variables, _MOST_RESTARTS) * thorough
+    restarts = min(_RESTART_VARIABLES // variables, TUNING.flexible_restarts) * thorough
     note = f"Fitted flexible mechanisms: {richer} gain {gain} over straight lines."
     return _structure(problem, *flexible.best(found, misfit, restarts), note)
 
@@ -75,7 +71,7 @@ def _rows_read(table: Table) -> int:
     return min(feature_rows(table), _MOST_FLEXIBLE_ROWS)
 
 
-def _structure(problem: LinearProblem, search: Search, found: Found, note: str) -> Structure:
+def _structure(problem: LinearProblem, search: Search, found: ScoredGraph, note: str) -> Structure:
     table, family, columns = problem.table, search.family, problem.columns
     flexible, back = family.data.bandwidth > 0, columns.argsort().tolist()
     edges = np.lexsort((columns[found.parent], columns[found.child]))

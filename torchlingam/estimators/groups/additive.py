@@ -20,7 +20,7 @@ from torchlingam.estimators.published.camuv import CAMUV
 from torchlingam.estimators.published.resit import RESIT
 from torchlingam.regressors.choice import regressor_factory
 from torchlingam.search.flexible import Flexible
-from torchlingam.search.likelihood import FLEXIBLE_MARGIN, terms_of
+from torchlingam.search.likelihood import clear_margin, terms_of
 from torchlingam.search.structure import Structure
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
@@ -66,7 +66,7 @@ def _described(
         seen += found.parents()
         strengths.append(search.strengths(terms_of(child, parent, widths[parent] > 1, size)))
     kind, strength, shape = edges.kind.copy(), edges.strength.copy(), edges.shape.copy()
-    doubtful = margins < FLEXIBLE_MARGIN * np.sqrt(seen)
+    doubtful = margins < clear_margin(True) * np.sqrt(seen)
     kind[arrows[doubtful[child, parent]]] = Kind.UNDECIDED
     strength[arrows] = np.average(strengths, 0, [table.rows for table in tables])
     shape[arrows] = Shape.CURVE

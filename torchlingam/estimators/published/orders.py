@@ -107,5 +107,5 @@ def _score_and_wanted(
     wanted = weights.abs().cpu().numpy()
     constrain_(weights, found, factor, rows, rule, constraints)
     spread = torch.linalg.vector_norm(factor - weights @ factor, dim=-1)
-    price = edge_cost(rows, len(factor)) * weights.count_nonzero()
-    return float(rows * spread.log().sum() + price), wanted
+    penalty = edge_cost(rows, len(factor)) * weights.count_nonzero()
+    return float(rows * spread.log().sum() + penalty), wanted

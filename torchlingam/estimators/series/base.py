@@ -34,7 +34,7 @@ from torchlingam.estimators.series.unrolled import (
 from torchlingam.graph import CausalGraph
 from torchlingam.graph.knowledge import check_paths, read_knowledge, read_lagged_knowledge
 from torchlingam.regression.linear import parent_weights
-from torchlingam.search.cycles import course, harmonics
+from torchlingam.search.cycles import harmonics, trend_and_season
 from torchlingam.search.lagged import LaggedProblem, Terms, with_past
 from torchlingam.table.answers import array_like
 from torchlingam.table.as_it_comes import Reading
@@ -44,7 +44,7 @@ from torchlingam.table.coding import Coding
 from torchlingam.table.convert import TableLike, is_list_of_tables
 from torchlingam.table.gate import checked_table
 from torchlingam.table.series import Series, read_series
-from torchlingam.table.windows import LEAST_WINDOWS, Windows, checked_ends, cycles_of, own_courses
+from torchlingam.table.windows import LEAST_WINDOWS, Windows, checked_ends, cycles_of, own_trends
 from torchlingam.variables import Variables
 
 # Where gaps make a lag cost more than this share of the windows, it can hide the shorter ones.
@@ -235,10 +235,10 @@ class SeriesEstimator(FittedSeries, ABC):
                 stated[np.ix_(first, columns[size:] - size)] * scale[size:] / scale[:size, None]
             )
         if self.lingam_model is not None:
-            order = self._order_by_model(problem.news(stated), first, setting.variables)
+            order = self._order_by_model(problem.innovations(stated), first, setting.variables)
             found = problem.at(order)
         elif stated is not None:
-            found = problem.at(problem.of_news(stated).best(thorough).order)
+            found = problem.at(problem.of_innovations(stated).best(thorough).order)
         else:
             # A few longer lags can mimic an earlier error, and then keep it out.
             longer = range(2 * size, (1 + setting.lags) * size * (setting.moving > 0))
@@ -248,21 +248,23 @@ class SeriesEstimator(FittedSeries, ABC):
         longest = int(lags[lags <= setting.lags].max(initial=0))
         return _as_edges(terms, columns, scale), first[terms.order].tolist(), longest, "linear"
 
-    def _order_by_model(self, news: torch.Tensor, first: Indices, variables: Variables) -> Indices:
+    def _order_by_model(
+        self, innovations: torch.Tensor, first: Indices, variables: Variables
+    ) -> Indices:
         back = first.argsort()
-        news = news[back.tolist()].T
+        innovations = innovations[back.tolist()].T
         model = clone(self.lingam_model)
         if getattr(model, "prior_knowledge", None) is not None:  # which may name the variables
-            model.fit(pd.DataFrame(news.cpu().numpy(), columns=pd.Index(variables.labels)))
+            model.fit(pd.DataFrame(innovations.cpu().numpy(), columns=pd.Index(variables.labels)))
         else:
-            model.fit(news)
+            model.fit(innovations)
         if not hasattr(model, "causal_order_"):
             raise ValueError(f"lingam_model must give a causal order; {model} does not.")
         return np.asarray(back[np.hstack(model.causal_order_)])
 
     def _notes(self, series: Series, windows: Windows, dynamics: Dynamics) -> list[str]:
         count, edges = int(series.number[-1]) + 1, dynamics.edges
-        whose = "each series'" if own_courses(series) else f"the {count:,} short series' common"
+        whose = "each series'" if own_trends(series) else f"the {count:,} short series' common"
         trending = _trending(series)
         held = (
             f", which held over a tenth of the variance of {listing(trending)}" if trending else ""
@@ -407,7 +409,9 @@ def _trending(series: Series) -> list[str]:
         return []
     columns = series.columns[:, torch.from_numpy(rows).to(series.columns.device)]
     columns -= columns.mean(-1, keepdim=True)
-    line = (columns @ columns.new_tensor(course(series.step[rows], ())).T).square().sum(-1)
+    line = (
+        (columns @ columns.new_tensor(trend_and_season(series.step[rows], ())).T).square().sum(-1)
+    )
     notable = line > _NOTABLE_TREND * columns.square_().sum(-1)
     return [series.source.names[variable] for variable in notable.nonzero()[:, 0].tolist()]
 

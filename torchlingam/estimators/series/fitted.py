@@ -342,8 +342,8 @@ class FittedSeries(BaseEstimator, ABC):
     def get_error_independence_p_values(self) -> Array:
         """lingam's matrix of HSIC p-values between errors: uncorrected, with a zero diagonal."""
         check_is_fitted(self)
-        news = torch.as_tensor(self.residuals_).double().T
-        errors = news - news.new_tensor(self.graph_.adjacency_matrix) @ news
+        innovations = torch.as_tensor(self.residuals_).double().T
+        errors = innovations - innovations.new_tensor(self.graph_.adjacency_matrix) @ innovations
         return np.asarray(residual_log_p(errors, False).exp().fill_diagonal_(0).cpu().numpy())
 
 

@@ -27,7 +27,7 @@ from torchlingam.estimators.traits import Traits
 from torchlingam.graph.knowledge import PriorKnowledge, read_lagged_knowledge
 from torchlingam.regression.linear import parent_weights
 from torchlingam.search.lagged import LaggedProblem, with_past
-from torchlingam.search.likelihood import Found
+from torchlingam.search.likelihood import ScoredGraph
 from torchlingam.search.structure import Selection, Structure
 from torchlingam.table.answers import array_like
 from torchlingam.table.assumptions import silenced
@@ -176,7 +176,7 @@ class LongitudinalLiNGAM(LinearEstimator):
             parts.append((columns[terms.child], columns[terms.parent], found.margin, *terms[4:]))
         child, parent, margin, strength, undecided = map(np.concatenate, zip(*parts, strict=True))
         order, whole = np.concatenate(orders), np.zeros(len(child), bool)
-        found = Found(
+        found = ScoredGraph(
             order, child, parent, whole, margin, np.zeros(total), np.ones(total, np.int64)
         )
         note = f"Fitted {len(parts)} of {len(self._panel.waves)} waves, on {table.rows:,} subjects."
@@ -252,12 +252,14 @@ class LongitudinalLiNGAM(LinearEstimator):
     def get_error_independence_p_values(self) -> Any:  # type: ignore[override]
         """For each wave, lingam's matrix of HSIC p-values. NaN for the first `n_lags`."""
         check_is_fitted(self)
-        news, stack = (
+        innovations, stack = (
             torch.as_tensor(a).double() for a in (self.residuals_, self.adjacency_matrices_)
         )
         found = np.full(stack[:, 0].shape, math.nan)
         for wave in range(self.n_lags, len(found)):
-            log_p = residual_log_p(news[wave].T - stack[wave, 0] @ news[wave].T, False)
+            log_p = residual_log_p(
+                innovations[wave].T - stack[wave, 0] @ innovations[wave].T, False
+            )
             found[wave] = log_p.exp().fill_diagonal_(0).cpu().numpy()
         return found
 
@@ -286,8 +288,8 @@ def _by_kernel(problem: LaggedProblem) -> np.ndarray:
         raise DataError(
             f"Too few subjects for measure='kernel': {len(problem.columns) + 3} are needed."
         )
-    news = problem.of_news()
-    known = np.where(news.constraints.implied_order().T, 0, -1)
+    innovations = problem.of_innovations()
+    known = np.where(innovations.constraints.implied_order().T, 0, -1)
     with silenced():
-        model = DirectLiNGAM(prior_knowledge=known, measure="kernel").fit(news.columns.T)
+        model = DirectLiNGAM(prior_knowledge=known, measure="kernel").fit(innovations.columns.T)
     return np.array(model.causal_order_)

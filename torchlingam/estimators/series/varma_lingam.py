@@ -117,10 +117,12 @@ class VARMALiNGAM(SeriesEstimator):
         known = with_past(self._knowledge(series.variables, 0)[0], nothing, nothing)
         problem = LaggedProblem(long.columns, size, long.freedom, known)
         scale = long.columns.new_tensor(long.scale[:size, None])
-        news = self._stated_news(series, long) if stated else problem.news().mul_(scale)
+        innovations = (
+            self._stated_innovations(series, long) if stated else problem.innovations().mul_(scale)
+        )
         if instant is None:
-            spread = news.std(-1, correction=0, keepdim=True)
-            present = problem.present(news / spread, long.freedom)
+            spread = innovations.std(-1, correction=0, keepdim=True)
+            present = problem.present(innovations / spread, long.freedom)
             terms, units = present.terms(present.best(False)), spread[:, 0].cpu().numpy()
             instant = np.zeros((size, size))
             instant[terms.child, terms.parent] = (
@@ -128,25 +130,25 @@ class VARMALiNGAM(SeriesEstimator):
             )
         errors = torch.full_like(series.columns, math.nan)
         ends = torch.from_numpy(long.ends).to(errors.device)
-        errors[:, ends] = news - news.new_tensor(instant) @ news
+        errors[:, ends] = innovations - innovations.new_tensor(instant) @ innovations
         return windows_of(series, lags, frequencies, (errors, moving))
 
-    def _stated_news(self, series: Series, windows: Windows) -> Tensor:
+    def _stated_innovations(self, series: Series, windows: Windows) -> Tensor:
         """The errors before each unbroken stretch are taken as zero."""
         size, values = windows.variables, windows.in_units()
         own, moving = (
             values.new_tensor(np.hstack(list(checked_coefficients(name, given, size))))
             for name, given in (("ar_coefs", self.ar_coefs), ("ma_coefs", self.ma_coefs))
         )
-        news = (values[:size] - own @ values[size:]).T.contiguous()
-        state = news.new_zeros(moving.shape[1])
+        innovations = (values[:size] - own @ values[size:]).T.contiguous()
+        state = innovations.new_zeros(moving.shape[1])
         for row, fresh in enumerate(np.diff(windows.ends, prepend=0) != 1):
             state = state * (not fresh)
-            news[row] -= moving @ state
-            state = torch.cat([news[row], state[:-size]])
-        if not news.square().sum().isfinite():
+            innovations[row] -= moving @ state
+            state = torch.cat([innovations[row], state[:-size]])
+        if not innovations.square().sum().isfinite():
             raise ValueError("With these ma_coefs the errors grow without bound.")
-        return news.T - news.mean(0)[:, None]
+        return innovations.T - innovations.mean(0)[:, None]
 
     def _matrices(self, stack: Any, lags: int) -> Any:
         return stack[: 1 + lags], stack[1 + lags :]

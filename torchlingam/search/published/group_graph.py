@@ -9,7 +9,7 @@ from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask, acyclic_order, reachable
 from torchlingam.ops.node_losses import Indices
 from torchlingam.regression.curves import Array
-from torchlingam.search.likelihood import LINE_MARGIN
+from torchlingam.search.likelihood import clear_margin
 from torchlingam.search.published.group_scores import GroupScores
 
 _LEAST_GAIN = 1e-2
@@ -144,9 +144,9 @@ class _Search:
         while waiting:
             state, turns = waiting[-1]
             gains = best.scores.sum() - state.scores.sum() - turns.margin
-            if stop_early and (gains > LINE_MARGIN).any():
+            if stop_early and (gains > clear_margin(False)).any():
                 return doubtful, self._turned(state, turns, gains == gains.max())[0]
-            close = turns.margin < LINE_MARGIN
+            close = turns.margin < clear_margin(False)
             doubtful[turns.child[close], turns.parent[close]] = True
             if not (fresh := close & ~(tried | tried.T)[turns.child, turns.parent]).any():
                 waiting.pop()

@@ -1,6 +1,6 @@
 """Parents and scores, in batches, where each group has weights and a noise scale of its own.
 
-A job is a child, with a row of a mask of parents. A score is a priced negative log likelihood.
+A job is a child, with a row of a mask of parents. A score is a penalised negative log likelihood.
 """
 
 import math
@@ -15,7 +15,7 @@ from torchlingam.ops.contrasts import entropy_from
 from torchlingam.ops.node_losses import Indices
 from torchlingam.regression.curves import Array
 from torchlingam.regression.factor import inverse, reordered, triangulate
-from torchlingam.search.families import parameter_price
+from torchlingam.search.families import parameter_penalty
 from torchlingam.search.published.group_rows import GroupRows
 
 # A share of a variable's variance below which a correlation matrix has no digits left.
@@ -25,20 +25,22 @@ _LEAST_GAIN = 1e-6
 
 class Regressions(NamedTuple):
     weights: Array  # (groups, jobs, variables)
-    worths: Array  # (jobs, variables): the log likelihood that a parent brings, or another would
+    likelihood_gains: (
+        Array  # (jobs, variables): the log likelihood that a parent brings, or another would
+    )
 
 
 class GroupScores:
     def __init__(self, data: GroupRows) -> None:
         self.data, self.rows = data, data.rows
         self.correlations = (data.factor @ data.factor.mT).cpu().numpy()
-        weights_price = sum(map(parameter_price, self.rows))
-        self.edge_price = weights_price + math.log(data.variables)
+        weights_penalty = sum(map(parameter_penalty, self.rows))
+        self.edge_penalty = weights_penalty + math.log(data.variables)
         # Two contrasts describe a noise's shape.
-        self._shapes_price = 2 * weights_price * (1 - 1 / len(self.rows))
+        self._shapes_penalty = 2 * weights_penalty * (1 - 1 / len(self.rows))
 
     def screened(self, order: Indices) -> Mask:
-        """The parents that are worth their price beside all the other earlier variables."""
+        """The parents that are worth their penalty beside all the other earlier variables."""
         factor = self.data.factor
         places = torch.from_numpy(order).to(factor.device).expand(len(factor), -1)
         squares = inverse(reordered(factor, places)).square().cpu().numpy()
@@ -46,7 +48,7 @@ class GroupScores:
         before[:, 1:] = squares.cumsum(1)[:, :-1]
         odds = np.divide(squares, before, out=np.zeros_like(squares), where=before > 0)
         back = order.argsort()
-        return np.asarray((self._summed(np.log1p(odds)) > self.edge_price)[back][:, back])
+        return np.asarray((self._summed(np.log1p(odds)) > self.edge_penalty)[back][:, back])
 
     def selected(self, children: Indices, start: Mask, allowed: Mask, required: Mask) -> Mask:
         """Stepwise, by the Gaussian score."""
@@ -54,7 +56,10 @@ class GroupScores:
         for jobs in self._blocks(parents, self.data.variables):
             # Rounding could undo a step for ever.
             for _ in range(2 * self.data.variables):
-                gains = self.regressions(children[jobs], parents[jobs]).worths - self.edge_price
+                gains = (
+                    self.regressions(children[jobs], parents[jobs]).likelihood_gains
+                    - self.edge_penalty
+                )
                 gains = np.where(parents[jobs], -gains, gains) * free[jobs]
                 moving = gains.max(1) > _LEAST_GAIN
                 if not len(jobs := jobs[moving]):
@@ -75,15 +80,15 @@ class GroupScores:
         noise = left[:, jobs, children, None]
         shared = self.correlations[:, children] - (own[:, :, None] @ cross)[:, :, 0]
         losses = -np.log(np.maximum(1 - shared**2 / (left * noise), _LEAST_SHARE))
-        worths, weights = self._summed(losses), np.zeros_like(left)
+        likelihood_gains, weights = self._summed(losses), np.zeros_like(left)
         kept = self._summed(np.log1p(own**2 / np.abs(duals.diagonal(0, 2, 3) * noise)))
-        worths[parents] = kept[used]
+        likelihood_gains[parents] = kept[used]
         weights[:, jobs[:, None], causes] = own
-        return Regressions(weights, worths)
+        return Regressions(weights, likelihood_gains)
 
     def scores(self, children: Indices, parents: Mask) -> Array:
-        """The groups share the shape of a noise, unless shapes of their own are worth the price."""
-        scores = self.edge_price * parents.sum(1)
+        """The groups share the shape of a noise, unless their own are worth the penalty."""
+        scores = self.edge_penalty * parents.sum(1)
         for jobs in self._blocks(parents, int(self.rows.max())):
             spreads, means = self._residuals(children[jobs], parents[jobs])
             total = self.rows.sum()
@@ -93,7 +98,7 @@ class GroupScores:
                     torch.tensordot(means.new_tensor(self.rows / total), means, 1)
                 ).numpy()
             )
-            apart = self.rows @ entropy_from(means).numpy() + self._shapes_price
+            apart = self.rows @ entropy_from(means).numpy() + self._shapes_penalty
             scores[jobs] += self.rows @ np.log(spreads) + np.minimum(pooled, apart)
         return np.asarray(scores)
 
@@ -112,8 +117,10 @@ class GroupScores:
     def strengths(self, parents: Mask) -> Array:
         """[effect, cause]: the partial correlation that would gain as much likelihood."""
         blocks = self._blocks(parents, self.data.variables)
-        worths = np.concatenate([self.regressions(jobs, parents[jobs]).worths for jobs in blocks])
-        return np.asarray(np.sqrt(-np.expm1(-2 * worths.clip(min=0) / self.rows.sum())))
+        likelihood_gains = np.concatenate(
+            [self.regressions(jobs, parents[jobs]).likelihood_gains for jobs in blocks]
+        )
+        return np.asarray(np.sqrt(-np.expm1(-2 * likelihood_gains.clip(min=0) / self.rows.sum())))
 
     def _summed(self, log_ratios: Array) -> Array:
         """From logs of ratios of variances, by group, to log likelihood."""

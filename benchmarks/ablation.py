@@ -1,0 +1,85 @@
+"""What each of the default's rules is worth: the same tables, with one rule off at a time."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+
+import torchlingam as tl
+from benchmarks import real, series
+from benchmarks.default_accuracy import as_they_come, seeds
+from benchmarks.simulations import KINDS, NOISES, of_kind
+from torchlingam import datasets, metrics
+from torchlingam.tuning import TUNING
+
+REAL = ("sachs_obs", "sachs_full", "syntren_*", "light_tunnel")
+OFF = {
+    "least_dependence": -1,
+    "least_misfit": -1,
+    "corner": 10**6,
+    "spike_share": 0,
+    "floor_share": 0,
+    "plain_handicap": 0,
+    "johnson_handicap": math.inf,
+    "levelling_rows": math.inf,
+    "line_restarts": 0,
+    "flexible_restarts": 0,
+    "patience": 1,
+    "dense_start_variables": math.inf,
+    "most_jump": math.inf,
+    "wariness": 1,
+    "gap_floor": 0,
+    "persistent": 2,
+}
+
+
+def _tables() -> Iterator[tuple[str, Any, Any, dict[str, Any]]]:
+    for seed in seeds(3):
+        for kind in KINDS:
+            for shape in ((10, 300), (10, 3000), (20, 1000)):
+                yield "mechanisms", *of_kind(kind, *shape, seed), {}
+        for _, table, weights, options in as_they_come(seed):
+            yield "as it comes", table, weights, options
+        deep = datasets.layered_graph(32, 1000, variables=64, seed=seed)
+        yield "deep", deep.data, deep.adjacency_matrix, {}
+        bent = datasets.random_graph(60, 1000, seed=seed)
+        bent.data["bend"] = bent.data.x0**2 + np.random.default_rng(seed).laplace(size=1000)
+        truth = np.pad(bent.adjacency_matrix, (0, 1))
+        truth[-1, 0] = 1
+        yield "one bend", bent.data, truth, {}
+        rng, weights = np.random.default_rng(seed), datasets.random_graph(10, 10).adjacency_matrix
+        spikes = rng.laplace(size=(2000, 10)) * (rng.random((2000, 10)) < 0.1)
+        yield "spikes", spikes @ np.linalg.inv(np.eye(10) - weights).T, weights, {}
+    for folder in (own for name in REAL for own in real.folders(name)):
+        sample = real.with_truth(folder)
+        yield "real", sample.data, sample.adjacency_matrix, {}
+
+
+def _scores(tables: list[tuple[str, Any, Any, dict[str, Any]]]) -> pd.Series:
+    rows = [
+        (name, metrics.f1(tl.AutoLiNGAM().fit(X, **options).graph_.parents(), truth))
+        for name, X, truth, options in tables
+    ]
+    for seed in seeds(5):
+        data, truth = series.sample("unit roots", seed)
+        rows.append(("unit roots", series.f1_across(series.ours(data), truth)))
+        for noise in ("lognormal", "sparse counts"):
+            X = NOISES[noise](np.random.default_rng(seed), 20_000).reshape(200, -1)
+            rows.append(("false edges", len(tl.AutoLiNGAM().fit(X).graph_.edges())))
+    return pd.DataFrame(rows).groupby(0, sort=False)[1].mean()
+
+
+def ablation() -> pd.DataFrame:
+    """Mean F1 by kind of table, and the false edges among 100 unrelated, heavy-tailed columns."""
+    tables = list(_tables())
+    found = {"nothing": _scores(tables)}
+    for name, value in OFF.items():
+        with mock.patch.object(TUNING, name, value):
+            found[name] = _scores(tables)
+    return pd.DataFrame(found).T.rename_axis(index="off", columns=None).reset_index()
+
+
+BENCHMARKS = {"ablation": ablation}

@@ -1,0 +1,63 @@
+"""The thresholds that change the default's graph, each with the benchmark that shows its worth.
+
+`python -m benchmarks ablation` switches each rule off in turn.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass
+class Tuning:
+    # `lone_pairs`: a direction is clear if every graph that turns it is this much less likely, in
+    # log likelihood. A Gaussian pair passes in under one table of twenty.
+    line_margin: float = 5.0
+    flexible_margin: float = 7.5
+
+    # `mechanisms`: in log likelihood a cell, what a quick test and then a fit must show before
+    # curves are used. Hidden causes and errors of measurement stay under these.
+    least_dependence: float = 0.002
+    least_misfit: float = 0.005
+    # A misfit in one corner is not thinned out over more variables than this.
+    corner: int = 20
+    # A residual whose half quartile range is under this share of its mean deviation is a spike,
+    # which no curve is needed for. A Gaussian has 0.85.
+    spike_share: float = 0.15
+
+    # `mechanisms`: a wrong model leaves traces that other variables can explain. So an edge must
+    # gain this share of the misfit around it, up to a partial correlation of 0.28.
+    floor_share: float = 0.25
+    most_floor: float = 0.04
+    # Times the residual's spread and rows ** -0.2. Silverman's 1.06 is too wide for sharp noise.
+    bandwidth: float = 0.7
+    # `real_graphs`: measurements are more often products than sums, so the plain scale and
+    # Johnson's must beat the logarithm by this much a cell.
+    plain_handicap: float = 0.003
+    johnson_handicap: float = 0.01
+    # From so many rows on, a spread may also level off.
+    levelling_rows: float = 2000
+
+    # `mechanisms`: random restarts while a direction is in doubt.
+    line_restarts: int = 40
+    flexible_restarts: int = 12
+    # A sweep ends after this many steps in a row that only add edges.
+    patience: int = 3
+    # `layered_study`: from so many variables, the search starts from the dense layered order.
+    dense_start_variables: float = 33
+
+    # `false_edges`: in standard deviations of a correlation, the step that one row may make before
+    # Poisson's law replaces Gauss's.
+    most_jump: float = 1.0
+    # An edge's residuals can have this much heavier tails than its columns.
+    wariness: float = 4.0
+    # `as_it_comes`: the share of its shortfall in rows that a column with many gaps pays for.
+    gap_floor: float = 1.0
+
+    # `series_accuracy`: beside a series that its past explains this well, a parent often gains only
+    # together with its own last value, so more searches start from a full graph.
+    persistent: float = 0.9
+    # `dependent_rows`: those tests have less power than a search's, so an edge with this share of
+    # its penalty is kept, as undecided.
+    kept_share: float = 2 / 3
+
+
+TUNING = Tuning()
