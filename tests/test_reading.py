@@ -246,7 +246,7 @@ def test_standard_input_and_open_files(monkeypatch):
         ("hitters.txt", (322, 20), 3),
         ("lalonde.dta", (445, 10), 0),
         ("penguins.csv", (344, 8), 3),
-        ("residential-building.txt.gz", (372, 77), 0),
+        ("residential-building.txt.gz", (372, 108), 0),
     ],
 )
 def test_public_files_need_no_option(name, shape, categories):
