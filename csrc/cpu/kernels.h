@@ -88,6 +88,11 @@ struct Candidate {
   double covariance, novel;  // with the residual; and its variance, given the others
 };
 
+// For each row: how far its value may lie below and above, and the quantile to draw.
+struct Intervals {
+  const double *below, *above, *quantiles;
+};
+
 struct ScoreKernels {
   // out = the sum of weights[k] * rows[k]
   void (*combine)(double* out, const double* const* rows, const double* weights, int64_t count,
@@ -109,6 +114,9 @@ struct ScoreKernels {
   Range (*to_grid)(double* x, double rescale, double reach, double middle, int64_t size);
   // Replaces (levels, size) logits by probabilities.
   void (*softmax)(double* logits, int64_t levels, int64_t size, double* log_totals);
+  // Draws within the intervals around x, from a logistic law. Returns the mean log density.
+  double (*draw_within)(double* out, const double* x, const Intervals& intervals, double centre,
+                        double scale, int64_t size);
 };
 
 struct Kernels {

@@ -15,7 +15,6 @@ from torchlingam.analysis.diagnostics import Diagnostics, diagnose, residual_log
 from torchlingam.errors import check_option, check_range
 from torchlingam.estimators.base import CausalEstimator
 from torchlingam.estimators.fitted import full_precision
-from torchlingam.model.curved import LevelChoice
 from torchlingam.model.mechanisms import AdditiveNoise
 from torchlingam.table.answers import array_like, table_like
 from torchlingam.table.assumptions import warn
@@ -39,16 +38,7 @@ class EquationEstimator(CausalEstimator, ABC):
         """Each variable's noise, which the model takes to be independent."""
         columns = table.source.with_groups(table.in_units()[:, : table.rows])
         with torch.no_grad():
-            equations = self._system().to(columns.device)
-            noise = equations.noise(columns)
-            generator = torch.Generator().manual_seed(0)
-            for variable in self._mechanisms:
-                if isinstance(mechanism := equations.mechanism(variable), LevelChoice):
-                    # A level leaves its noise open within a stretch, and any point of it will do.
-                    within = torch.rand(noise.shape[1], generator=generator, device="cpu").to(noise)
-                    noise[variable] = mechanism.inverse(
-                        columns[mechanism.parents], columns[variable], within
-                    )
+            noise = self._system().to(columns.device).drawn_noise(columns)
         return self._own_noise(noise, columns)[: len(table.names)]
 
     def residuals(self, X: TableLike) -> Any:

@@ -22,7 +22,7 @@ from torchlingam.model.equations import EquationSystem
 from torchlingam.model.mechanisms import Mechanism
 from torchlingam.model.noise import EmpiricalNoise
 from torchlingam.model.structural_model import StructuralModel
-from torchlingam.search.families import even_noise
+from torchlingam.search.coarsening import even_noise
 from torchlingam.table.any_size import read_like
 from torchlingam.table.convert import TableLike
 from torchlingam.table.gate import Table
@@ -73,7 +73,7 @@ class FittedEstimator(BaseEstimator):
     def _structural_model(self) -> StructuralModel:
         columns = self._kept.clone()
         equations = self._system().to(columns.device).requires_grad_()
-        noise = self._own_noise(equations.noise(columns), columns)
+        noise = self._own_noise(equations.drawn_noise(columns), columns)
         for variable, mechanism in self._mechanisms.items():
             if mechanism.is_discrete and mechanism.parents:
                 noise[variable] = even_noise(noise.shape[1], noise)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from torchlingam.graph.files import PathLike
+from torchlingam.model.coarse import Coarsened
 from torchlingam.model.curved import LevelChoice, LocationScale
 from torchlingam.model.equations import GRAPH_KEY, EquationSystem
 from torchlingam.model.mechanisms import AdditiveNoise, Mechanism
@@ -25,7 +26,11 @@ VERSION = 2
 
 # Each is rebuilt from the tensors of its state_dict alone.
 _FUNCTIONS: dict[str, type[nn.Module]] = {"splines": AdditiveFunction, "mlp": PerceptronFunction}
-_MECHANISMS: dict[str, Any] = {"location and scale": LocationScale, "levels": LevelChoice}
+_MECHANISMS: dict[str, Any] = {
+    "location and scale": LocationScale,
+    "levels": LevelChoice,
+    "coarsened": Coarsened,
+}
 
 _DAMAGE = (
     ValueError,

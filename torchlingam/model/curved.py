@@ -88,8 +88,11 @@ class LevelChoice(CurveSum):
         chances = self.outputs(parents).softmax(0)
         return self._level((_running_sums(chances)[:-1] < noise).sum(0), chances) + 0 * noise
 
-    def inverse(self, parents: Tensor, value: Tensor, within: Tensor | float = 0.5) -> Tensor:
-        """The middle of the noise that gives this level, or `within` that stretch."""
+    def inverse(self, parents: Tensor, value: Tensor) -> Tensor:
+        """The middle of the noise that gives this level."""
+        return self.drawn_noise(parents, value, 0.5)
+
+    def drawn_noise(self, parents: Tensor, value: Tensor, within: Tensor | float) -> Tensor:
         chances, places = self.outputs(parents).softmax(0), self._places(value)
         through, own = _running_sums(chances).gather(0, places)[0], chances.gather(0, places)[0]
         return through - (1 - within) * own + 0 * value

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from torchlingam.dag import acyclic_layers
 from torchlingam.edges import Edges
-from torchlingam.model.mechanisms import Mechanism
+from torchlingam.model.mechanisms import Mechanism, seeded_uniform
 
 Indices = NDArray[np.int64]
 # From a variable's natural values to those that it is set to.
@@ -130,6 +130,43 @@ class EquationSystem(nn.Module):
             return self.mechanism(variable).mean(parents)
         edges = np.flatnonzero(self.effect == variable).tolist()
         return self.weight[edges] @ parents + self.intercept[variable]
+
+    def value(self, variable: int, values: Tensor, noise: Tensor) -> Tensor:
+        if str(variable) not in self.mechanisms:
+            return self.mean(variable, values) + noise
+        found: Tensor = self.mechanism(variable)(values[self.parents[variable]], noise)
+        return found
+
+    def log_prob_of(
+        self, variable: int, values: Tensor, log_density: Callable[[Tensor, list[int]], Tensor]
+    ) -> Tensor:
+        """One term of `log_prob`."""
+        own, parents = values[variable], values[self.parents[variable]]
+        if str(variable) not in self.mechanisms:
+            return log_density((own - self.mean(variable, values))[None], [variable])[0]
+        mechanism = self.mechanism(variable)
+        of_noise = (
+            own
+            if mechanism.is_discrete
+            else log_density(mechanism.inverse(parents, own)[None], [variable])[0]
+        )
+        return mechanism.log_prob(parents, own, of_noise)
+
+    def order(self) -> list[int]:
+        return [variable for layer in self._members for variable in layer]
+
+    def children_of(self, variable: int) -> list[int]:
+        return [child for child, parents in enumerate(self.parents) if variable in parents]
+
+    def drawn_noise(self, values: Tensor) -> Tensor:
+        """As `noise`, but where a value leaves it open, at a random point of what it may be."""
+        noise, generator = self.noise(values), torch.Generator().manual_seed(0)
+        for variable in map(int, self.mechanisms):
+            parents, own = self.parents[variable], values[variable]
+            within = seeded_uniform(own, parents, generator)
+            if type(mechanism := self.mechanism(variable)).drawn_noise is not Mechanism.drawn_noise:
+                noise[variable] = mechanism.drawn_noise(values[parents], own, within)
+        return noise
 
     def forward(self, noise: Tensor, interventions: Interventions) -> Tensor:
         values = noise + self.intercept[:, None]

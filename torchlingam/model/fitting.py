@@ -6,13 +6,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchlingam.model.coarse import Coarsened
 from torchlingam.model.curved import LevelChoice, LocationScale
 from torchlingam.model.mechanisms import Mechanism
+from torchlingam.ops.coarse_loss import completed, logistic_scale
 from torchlingam.ops.flexible_loss import best_interaction, flexible_losses, spread_slopes
 from torchlingam.ops.group_slopes import group_slopes
 from torchlingam.ops.levels_loss import fit_levels
 from torchlingam.regression.curves import Array, Curve, evaluate, padded
 from torchlingam.regression.least_squares import LeastSquares, group_means
+from torchlingam.search.coarsening import Heaps, find_heaps, intervals
 from torchlingam.search.families import group_basis, parameter_penalty
 from torchlingam.search.structure import Selection
 from torchlingam.tuning import TUNING
@@ -70,7 +73,7 @@ class MechanismFitter:
                 "values": torch.from_numpy(np.empty((0, len(outputs), 2))),
             }
         tables = [
-            Curve(curve.knots * self.scale[parent] + self.mean[parent], np.stack(values))
+            Curve(self._in_units(curve.knots, parent), np.stack(values))
             for parent, curve, *values in zip(parents, curves, *outputs, strict=True)
         ]
         return dict(zip(("knots", "values"), padded(tables), strict=True))
@@ -85,6 +88,15 @@ class MechanismFitter:
             rows[-1].long() if skip else None,
         )
         fit = LeastSquares(design, target[None], groups)
+        heaps = find_heaps(rows[child].cpu().numpy()) if self.selection.flexible else None
+        if heaps is not None:
+            observed, bounds = target[None], intervals(heaps, rows[child], own, target, 1)[:, None]
+            for _ in range(2):  # the second frees each slope from the one stretch
+                shift = observed - target
+                drawn = completed(fit.residuals + shift, observed, bounds)
+                fitted = target - fit.residuals[0]
+                target = (fitted + drawn.stretch * (fitted - fitted.mean()) + drawn.residuals)[0]
+                fit = LeastSquares(design, target[None], groups)
         levels = target - fit.slopes[0] @ design
 
         spreads = [*self.group, *(self.selection.spreads[p] for p in parents[len(self.group) :])]
@@ -107,19 +119,36 @@ class MechanismFitter:
         means = [a + b for a, b in zip(means, by_group.means, strict=True)]
         factors += by_group.factors
         by_parent = _combined(spreads, slopes.cpu().numpy())
-        mechanism = LocationScale(
-            parents,
-            torch.from_numpy(
-                np.stack([own.knots * self.scale[child] + self.mean[child], own.values[0]])
-            ),
-            torch.stack(log_scale.aminmax()).cpu(),
-            intercept=torch.from_numpy(
+        tensors = self._tables(parents, [means, by_parent, *factors], curves) | {
+            "warp": torch.from_numpy(np.stack([self._in_units(own.knots, child), own.values[0]])),
+            "limits": torch.stack(log_scale.aminmax()).cpu(),
+            "intercept": torch.from_numpy(
                 np.pad([intercept - float(fitted.mean())], (0, 1 + len(factors)))
             ),
-            **self._tables(parents, [means, by_parent, *factors], curves),
-        )
+        }
+        if heaps is not None:
+            noise = (residuals - fitted) * (-log_scale).exp()
+            tensors |= self._coarsening(heaps, rows[child], child, noise)
+        mechanism = (LocationScale if heaps is None else Coarsened)(parents, **tensors)
         spread = [p for p, part in zip(parents, by_parent, strict=True) if part.any()]
         return Fitted(mechanism, spread, by_group.parents)
+
+    def _in_units(self, values: Array, variable: int) -> Array:
+        return np.asarray(values * self.scale[variable] + self.mean[variable])
+
+    def _coarsening(
+        self, heaps: Heaps, column: Tensor, child: int, noise: Tensor
+    ) -> dict[str, Tensor]:
+        table = self._in_units(np.stack(heaps), child)
+        seen = column if self.sample.seen is None else self.columns[child, self.sample.seen[child]]
+        values = self._in_units(seen.cpu().numpy(), child)
+        # Standardising has cost the values their last digits.
+        table[0] = table[0].round(11 - int(np.log10(np.abs(values).max())))
+        whole = np.allclose(values, values.round(), 0, 1e-9 * np.abs(values).max())
+        tensors = {"heaps": table, "step": np.array(float(whole))}
+        return {k: torch.from_numpy(v) for k, v in tensors.items()} | {
+            "noise_scale": logistic_scale(noise)[0].cpu()
+        }
 
     def _own_slopes(
         self, residuals: Tensor, rows: Tensor, parents: list[int], curves: list[Curve]
@@ -195,7 +224,7 @@ class MechanismFitter:
             1
         ]
         logits = contrasts[:, 1:] @ weights[0].cpu().numpy().T
-        rough = own.knots * self.scale[child] + self.mean[child]
+        rough = self._in_units(own.knots, child)
         levels = np.array(values)[np.abs(rough[:, None] - values).argmin(1)]
         tables = [_combined(curves, row[1:]) for row in logits]
         if self.group and not len(self.group[0].values):

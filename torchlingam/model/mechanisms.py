@@ -13,6 +13,15 @@ from torch import Tensor, nn
 from torchlingam.regressors.interface import FittedFunction
 
 
+def seeded_uniform(
+    like: Tensor, parents: Sequence[int], generator: torch.Generator | None
+) -> Tensor:
+    """With no generator, the same draws each time for one mechanism."""
+    generator = generator or torch.Generator().manual_seed(len(parents) + 31 * sum(parents))
+    draws = torch.rand(like.shape, dtype=like.dtype, device=generator.device, generator=generator)
+    return draws.clamp(min=1e-7).to(like.device)
+
+
 class Mechanism(nn.Module, ABC):
     is_discrete = False
 
@@ -26,6 +35,10 @@ class Mechanism(nn.Module, ABC):
     @abstractmethod
     def inverse(self, parents: Tensor, value: Tensor) -> Tensor:
         """The noise that gave this value."""
+
+    def drawn_noise(self, parents: Tensor, value: Tensor, within: Tensor) -> Tensor:
+        """Where a value leaves its noise open within a stretch, that at the quantile `within`."""
+        return self.inverse(parents, value)
 
     def log_prob(self, parents: Tensor, value: Tensor, of_noise: Tensor) -> Tensor:
         """From the log density of its noise."""

@@ -4,7 +4,7 @@ A job explains one variable, its child, by some features. Its loss follows the c
 
 - line: the approximate entropy of the standardised residual;
 - flexible: the lesser of `flexible_loss.flexible_losses`, after its `group_slopes` and its
-  `best_interaction`;
+  `best_interaction`, and for a coarse child on residuals that `coarse_loss` has completed;
 - levels: that of `levels_loss.fit_levels`, which fits its own weights.
 """
 
@@ -18,6 +18,7 @@ from torch import Tensor
 
 from torchlingam import _C
 from torchlingam.ops.blocks import block_size
+from torchlingam.ops.coarse_loss import completed
 from torchlingam.ops.contrasts import entropy
 from torchlingam.ops.flexible_loss import best_interaction, flexible_losses
 from torchlingam.ops.group_slopes import group_slopes
@@ -46,6 +47,7 @@ class Nodes(NamedTuple):
     spread_width: Indices
     row_set: Indices  # 0 for all rows, or one more than a row of the masks
     first_level: Indices  # its first row of the contrasts
+    intervals: Indices  # if it is coarse, the first of three features for `coarse_loss`; or 0
 
 
 class RowData(NamedTuple):
@@ -124,7 +126,7 @@ def _flexible(data: RowData, features: Tensor, jobs: Jobs) -> Tensor:
     terms, blocks = (_up(part, features) for part in spread_terms(data, jobs.parents))
     penalty = data.parameter_penalty * data.features.shape[1] / features.shape[1]
     residuals, nodes = _residuals(data, features, jobs), data.layout()
-    paid: Tensor | float = 0.0
+    paid = residuals.new_zeros(len(residuals))
     if data.groups:
         has_line = (nodes.spread_width > 0) & ((nodes.nominal == 0) | (nodes.width == 1))
         lines = features[_up(nodes.first[jobs.parents], features)]
@@ -133,7 +135,7 @@ def _flexible(data: RowData, features: Tensor, jobs: Jobs) -> Tensor:
         own = group_slopes(residuals, lines, group, data.groups + 1, penalty)
         residuals, paid = (
             residuals - own.fitted,
-            penalty * data.groups * own.varied.double().sum(-1),
+            paid + penalty * data.groups * own.varied.double().sum(-1),
         )
     widths = (
         nodes.spread_width[jobs.parents] * (jobs.parents >= 0) * (1 - nodes.nominal[jobs.parents])
@@ -144,9 +146,17 @@ def _flexible(data: RowData, features: Tensor, jobs: Jobs) -> Tensor:
     ]
     # It pays twice, as the best of several pairs.
     product = best_interaction(residuals, leading * _up(used, features)[..., None], 2 * penalty)
-    losses = flexible_losses(
-        residuals - product.fitted, features[terms], blocks, data.bandwidth, penalty
-    )
+    residuals -= product.fitted
+    if len(coarse := np.flatnonzero(nodes.intervals[jobs.children])):
+        children, which = jobs.children[coarse], _up(coarse, features)
+        rows = np.vstack(
+            [nodes.target[children], nodes.intervals[children] + np.arange(3)[:, None]]
+        )
+        own_rows = features[_up(rows, features)]
+        drawn = completed(residuals[which], own_rows[0], own_rows[1:])
+        residuals[which] = drawn.residuals
+        paid[which] += drawn.log_density.mean(-1)
+    losses = flexible_losses(residuals, features[terms], blocks, data.bandwidth, penalty)
     return losses.amin(0) + paid + 2 * penalty * (product.slope != 0).double()
 
 
@@ -172,6 +182,7 @@ def native_rows(data: RowData) -> dict[str, Any]:
     (features, rows), nodes = data.features.shape, data.layout()
     discrete = nodes.likelihood == Likelihood.LEVELS
     ends = [nodes.first + nodes.width, nodes.target + 1, nodes.spread_first + nodes.spread_width]
+    ends.append((nodes.intervals + 3) * (nodes.intervals > 0))
     if (
         data.nodes.min() < 0
         or max(np.max(ends), data.first_group + data.groups + (data.groups > 0)) > features

@@ -13,6 +13,7 @@ from torchlingam.ops.node_losses import Indices, Likelihood, Nodes, RowData
 from torchlingam.ops.order_statistics import sorted_values
 from torchlingam.regression.curves import LINE, Array, Curve, Marginal, evaluate, spline_size
 from torchlingam.regression.least_squares import centred_
+from torchlingam.search.coarsening import Heaps, even_noise, intervals
 from torchlingam.tuning import TUNING
 
 # Spline bases of close variables overlap almost exactly.
@@ -20,7 +21,6 @@ _CURVED_RIDGE = 1e-7
 _STRAIGHT_RIDGE = 1e-11
 # More groups than this have means of their own, but no spreads or slopes.
 MOST_DISTINCT_GROUPS = 64
-_GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def line_family(sample: Sample, gram: Tensor, factor: Tensor | None, count: floa
     columns = sample.columns.contiguous()
     numbers, zeros = np.arange(len(columns)), np.zeros(len(columns), np.int64)
     likelihood = np.where(np.isin(numbers, sample.context), Likelihood.CONTEXT, Likelihood.LINE)
-    nodes = Nodes(likelihood, numbers, zeros + 1, zeros, numbers, zeros, zeros, zeros, zeros)
+    nodes = Nodes(likelihood, numbers, zeros + 1, zeros, numbers, *[zeros] * 5)
     data = RowData(columns, _packed(nodes), columns[:0].bool(), columns.new_empty(0, 0))
     return Family(data, gram[None], count, sample.count, factor=factor)
 
@@ -114,22 +114,34 @@ def feature_family(
     warps: Mapping[int, Array] | None = None,
     bandwidth: float = 0.0,
     own_slopes: bool = False,
+    heaps: Mapping[int, Heaps] | None = None,
+    bends: bool = True,
 ) -> Family:
     """With a `bandwidth`, continuous variables get the flexible likelihood.
 
     They get curves if there are `warps`, which give each one's values at its marginal's knots.
-    With `own_slopes`, a line's block also holds its products with the groups.
+    With `own_slopes`, a line's block also holds its products with the groups. Variables with
+    `heaps` are coarse.
     """
     columns, (variables, rows) = sample.columns, sample.columns.shape
     bases, spreads = zip(
         *(_curves(sample, v, marginals, warps) for v in range(variables)), strict=True
     )
+    if not bends:  # lines on the warped scales
+        bases = tuple(
+            own._replace(values=own.values[: None if v in sample.nominal else 1])
+            for v, own in enumerate(bases)
+        )
+        spreads = tuple(own._replace(values=own.values[:0]) for own in spreads)
     widths, spread_widths = (np.array([len(c.values) for c in cs]) for cs in (bases, spreads))
     blocks = evaluate(bases, columns)
     if own_slopes:
         blocks, widths = _with_group_slopes(blocks, widths, sample)
     first, discrete = widths.cumsum() - widths, sorted(sample.nominal)
     targets = _ties_spread(blocks[first.tolist()]) if bandwidth else blocks[first.tolist()]
+    coarse = [
+        intervals(own, columns[v], bases[v], targets[v], v + 1) for v, own in (heaps or {}).items()
+    ]
     centred = centred_(torch.cat([blocks, evaluate(spreads, columns), targets]), sample.groups)
     first_target = len(centred) - variables
     for variable in discrete:
@@ -158,12 +170,15 @@ def feature_family(
         spread_widths,
         row_set,
         first_level,
+        np.zeros(variables, int),
     )
     groups = columns[:0] if sample.groups is None else group_contrasts(sample.groups)
     numbers = [] if sample.groups is None else [sample.groups[None].to(groups.dtype)]
+    first_interval = len(centred) + len(groups) + len(numbers)
+    nodes.intervals[list(heaps or ())] = first_interval + 3 * np.arange(len(coarse))
     count = sample.count - (0 if sample.groups is None else int(sample.groups.max()))
     data = RowData(
-        torch.cat([centred, groups, *numbers]),
+        torch.cat([centred, groups, *numbers, *coarse]),
         _packed(nodes),
         masks[1:],
         contrasts,
@@ -222,11 +237,6 @@ def _ties_spread(values: Tensor) -> Tensor:
     )
     gaps = down.minimum(up).nan_to_num_(posinf=0) * (through - below > 1)
     return values + gaps * (even_noise(rows, values) - 0.5)
-
-
-def even_noise(rows: int, like: Tensor) -> Tensor:
-    """Between 0 and 1, and evenly spread along any run of rows."""
-    return ((torch.arange(rows, device=like.device, dtype=like.dtype) + 0.5) * _GOLDEN).frac()
 
 
 def _with_group_slopes(blocks: Tensor, widths: Indices, sample: Sample) -> tuple[Tensor, Indices]:

@@ -9,6 +9,7 @@ import numpy as np
 from torchlingam.constraints import Constraints
 from torchlingam.ops.node_losses import Indices
 from torchlingam.regression.curves import Array, Marginal, marginals
+from torchlingam.search.coarsening import LEAST_HEAP_SHARE, coarse_columns
 from torchlingam.search.families import MOST_DISTINCT_GROUPS, Family, Sample, feature_family
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.search.misfit import residuals_of
@@ -22,12 +23,15 @@ _MOST_SLOPE_CELLS = 1 << 25
 _MOST_UNSCREENED_VARIABLES = 32
 
 # In standard deviations: from almost a line to almost the plain logarithm.
-_SHIFTS = 8 / 2.0 ** np.arange(10)[:, None]
+_SHIFTS = 8 / 2.0 ** np.arange(0, 12.1, 0.25)[:, None]
 
 
 def _nearest_gaussian(marginal: Marginal, warps: list[Array]) -> Array:
-    options = marginal.standardised(np.vstack([marginal.knots, *warps]))
-    return np.asarray(options[(options @ (marginal.scores * marginal.shares)).argmax()])
+    """Among the rows that are not at a floor or a ceiling, whose scores mean little."""
+    options, shares = np.vstack([marginal.knots, *warps]), marginal.shares.copy()
+    shares[[0, -1]] *= (shares[[0, -1]] < LEAST_HEAP_SHARE) | (len(shares) < 5)
+    inner = marginal._replace(shares=shares / shares.sum())
+    return np.asarray(options[(inner.standardised(options) @ (marginal.scores * shares)).argmax()])
 
 
 def _logarithms(x: Array) -> list[Array]:
@@ -45,7 +49,7 @@ def _logged(marginal: Marginal) -> Array:
 def _johnson(marginal: Marginal) -> Array:
     """His three families (1949). Unlike ranks, they leave a column's modes apart."""
     up, down = _logarithms(x := marginal.knots)
-    heavy = np.arcsinh((x - np.interp(0, marginal.scores, x)) / _SHIFTS[2:8])
+    heavy = np.arcsinh((x - np.interp(0, marginal.scores, x)) / _SHIFTS[8:29])
     return _nearest_gaussian(marginal, [up, down, up + down, heavy])
 
 
@@ -83,6 +87,7 @@ class Flexible:
     def __init__(self, sample: Sample, constraints: Constraints, floors: Array) -> None:
         self.sample, self.constraints, self.floors = sample, constraints, floors
         self.marginals = dict(enumerate(marginals(sample.columns, sample.nominal)))
+        self.heaps = coarse_columns(sample.columns, sample.nominal)
         self._families: dict[Callable[[Marginal], Array], Family] = {}
 
     def search(self, scale: Callable[[Marginal], Array] | None = _plain) -> Search:
@@ -93,24 +98,22 @@ class Flexible:
             family = self._families[scale]
         else:
             warps = {v: scale(marginal) for v, marginal in self.marginals.items()}
-            family = feature_family(self.sample, self.marginals, warps, TUNING.bandwidth)
+            family = feature_family(
+                self.sample, self.marginals, warps, TUNING.bandwidth, heaps=self.heaps
+            )
             self._families[scale] = family
         return Search(family, self.constraints, self.floors)
 
     def misfit(self, linear: ScoredGraph) -> Misfit:
-        gains = []
-        for search in (self.search(None), self.search()):
-            found = _at(search, linear.order)
-            gains.append((search.alone() - found.scores) / self.sample.count)
-        return Misfit(gains[1] - gains[0], found)
+        straight, curved = self.search(None), self.search()
+        found = _at(curved, linear.order)
+        gains = curved.alone() - found.scores, straight.alone() - _at(straight, linear.order).scores
+        return Misfit((gains[0] - gains[1]) / self.sample.count, found)
 
     def best(
         self, linear: ScoredGraph, misfit: Misfit, restarts: int
     ) -> tuple[Search, ScoredGraph]:
-        near = misfit.found.parents() | linear.parents() | np.eye(len(linear.order), dtype=bool)
-        near |= near.T
-        local = near @ misfit.gains.clip(min=0) / near.sum(1)
-        self.floors = self.floors.clip(min=(TUNING.floor_share * local).clip(max=TUNING.most_floor))
+        least, self.floors = self.floors, self._floors(misfit, linear)
 
         searches = [self.search(scale) for scale in _SCALES]
         # A linear order can be far out, so the search also starts from layers of its own.
@@ -125,6 +128,8 @@ class Flexible:
         ]
         # A warp spoils a true line, and can turn it. So the plain scale gets the linear starts too.
         options += [(_PLAIN, linear.order), *((_PLAIN, found) for found in own)]
+        if self.heaps:
+            options += [(_PLAIN, searches[_PLAIN].best(first, 2))]
 
         def loss(option: tuple[int, ScoredGraph | Indices]) -> float:
             search, handicap = (
@@ -135,7 +140,28 @@ class Flexible:
             return float(gains.sum()) / cells + handicap
 
         scale, start = min(options, key=loss)
-        return searches[scale], searches[scale].best(start if scale else first, restarts)
+        search, start = searches[scale], start if scale else first
+        if scale != _PLAIN:  # a warp may be all that lines lacked
+            found = _at(search, start)
+            warps = {v: _SCALES[scale](marginal) for v, marginal in self.marginals.items()}
+            lines = feature_family(
+                self.sample, self.marginals, warps, TUNING.bandwidth, bends=False
+            )
+            straight = replace(search, family=lines)
+            left = (
+                search.alone() - found.scores - straight.alone() + _at(straight, found.order).scores
+            )
+            if left.sum() < TUNING.least_misfit * cells:
+                search = replace(search, floors=least)
+        return search, search.best(start, restarts)
+
+    def _floors(self, misfit: Misfit, linear: ScoredGraph) -> Array:
+        near = misfit.found.parents() | linear.parents() | np.eye(len(linear.order), dtype=bool)
+        near |= near.T
+        local = near @ misfit.gains.clip(min=0) / near.sum(1)
+        return np.asarray(
+            self.floors.clip(min=(TUNING.floor_share * local).clip(max=TUNING.most_floor))
+        )
 
     def _with_own_slopes(self) -> list[ScoredGraph]:
         """The best linear graph in which slopes may differ between groups, if there are some."""

@@ -12,7 +12,8 @@ from torchlingam.independence.tails import kurtosis
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.node_losses import Likelihood
 from torchlingam.regression.factor import triangulate
-from torchlingam.search.families import parameter_penalty
+from torchlingam.search.coarsening import coarse_columns
+from torchlingam.search.families import Sample, parameter_penalty
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.search.support import evidence, squashed, unit_variance_
 from torchlingam.tuning import TUNING
@@ -38,6 +39,8 @@ def dependence(search: Search, found: ScoredGraph, seen: Tensor | None = None) -
         left, right = _masked(left, valid), _masked(right, own)
 
     place, explained = found.order.argsort(), nodes.likelihood == Likelihood.LINE
+    # A count of few values may bend, too. Lines already say all there is to say of two values.
+    explained |= (nodes.likelihood == Likelihood.LEVELS) & (nodes.width > 1) & (nodes.nominal == 0)
     explained &= ~_mostly_exact(residuals[:, :_SPIKE_ROWS]).cpu().numpy()
     tested = found.parents() if variables > MOST_CROSSED_VARIABLES else place < place[:, None]
     if search.constraints:  # variables that may not cause each other are allowed to be dependent
@@ -62,6 +65,16 @@ def dependence(search: Search, found: ScoredGraph, seen: Tensor | None = None) -
         penalty = edge_cost(count, variables) + (contrasts - 1) * parameter_penalty(count)
         total += float((gains - penalty).clamp(min=0).sum())
     return total / count
+
+
+def has_coarse_edge(search: Search, found: ScoredGraph, sample: Sample) -> bool:
+    """Sums of spikes have heaps too, but a line fits most of their rows exactly."""
+    coarse = list(coarse_columns(sample.columns, sample.nominal))
+    edges = np.isin(found.child, coarse) | np.isin(found.parent, coarse)
+    if not edges.any():
+        return False
+    residuals = residuals_of(search, found, search.family.data.features[:, :_SPIKE_ROWS])
+    return not bool(_mostly_exact(residuals)[found.child[edges].tolist()].all())
 
 
 def _group_squares(residuals: Tensor, causes: Tensor, group: Tensor) -> Tensor:

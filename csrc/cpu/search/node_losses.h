@@ -23,6 +23,7 @@ struct Node {
   Block spread;
   int64_t row_set;      // 0 is all rows; any other is one less than a row of the masks
   int64_t first_level;  // its first row of the contrasts
+  int64_t intervals;    // if it is coarse, the first of the three features of `Intervals`; or 0
 };
 
 struct RowData {
@@ -63,6 +64,9 @@ class JobRows {
 // `residual` is overwritten. `penalty` is a parameter's, for each row.
 double flexible_loss(double* residual, JobRows& rows, const std::vector<Block>& spreads,
                      double bandwidth, double penalty);
+
+// Draws each residual of a coarse child within its interval. Returns their mean log density.
+double complete_residuals(double* residual, JobRows& rows, const Node& child);
 
 // Takes the best product of two parents' leading features out of `residual`, if it pays `penalty`
 // a row. Returns what was paid.

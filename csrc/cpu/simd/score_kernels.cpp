@@ -208,10 +208,39 @@ __attribute__((flatten)) void softmax(double* logits, int64_t levels, int64_t si
   });
 }
 
+TORCHLINGAM_INLINE Doubles clamped(Doubles x, double least, double most) {
+  return x < least ? broadcast(least) : x > most ? broadcast(most) : x;
+}
+
+// For any x over 2^-200.
+TORCHLINGAM_INLINE Doubles any_logarithm(Doubles x) { return logarithm(x * 0x1p200) - 200 * kLn2; }
+
+__attribute__((flatten)) double draw_within(double* out, const double* x, const Intervals& intervals,
+                                            double centre, double scale, int64_t size) {
+  constexpr double kReach = 12, kLeastWidth = 1e-6;
+  const double rescale = 1 / scale;
+  Doubles sum{};
+  for_each_vector<double>(0, size, [&](int64_t at, int64_t lanes) {
+    const Doubles value = load(x + at, lanes);
+    const Doubles middle = clamped((value - centre) * rescale, -kReach, kReach);
+    const auto width = [&](const double* ends) {
+      return clamped(load(ends + at, lanes) * rescale, kLeastWidth, 2 * kReach);
+    };
+    const Doubles low = 1 / (1 + exponential(width(intervals.below) - middle));
+    const Doubles mass = 1 / (1 + exponential(-middle - width(intervals.above))) - low;
+    const Doubles chance = low + load(intervals.quantiles + at, lanes) * mass;
+    store(out + at, value + scale * (any_logarithm(chance / (1 - chance)) - middle), lanes);
+    Doubles density = chance * (1 - chance) * rescale / mass;
+    for (int lane = lanes; lane < kWidth; ++lane) density[lane] = 1;
+    sum += any_logarithm(density);
+  });
+  return sum_lanes<double>(sum) / size;
+}
+
 }  // namespace
 
 extern const ScoreKernels score_kernels{combine,     candidates, multiply,        moments,
                                         standardise, centre,     divide_by_scale, excess,
-                                        squash,      to_grid,    softmax};
+                                        squash,      to_grid,    softmax,         draw_within};
 
 }  // namespace torchlingam::TORCHLINGAM_ISA

@@ -4,12 +4,12 @@ import numpy as np
 import torch
 
 from torchlingam.constraints import Constraints
-from torchlingam.errors import DataError
+from torchlingam.errors import DataError, listing
 from torchlingam.estimators.likelihood_fits import LinearProblem, feature_rows
 from torchlingam.estimators.progress import Progress
 from torchlingam.search.flexible import Flexible
 from torchlingam.search.likelihood import ScoredGraph, Search
-from torchlingam.search.misfit import MOST_CROSSED_VARIABLES, dependence
+from torchlingam.search.misfit import MOST_CROSSED_VARIABLES, dependence, has_coarse_edge
 from torchlingam.search.structure import Selection, Structure
 from torchlingam.table.device import check_memory
 from torchlingam.table.gate import Table
@@ -41,7 +41,9 @@ def default_structure(
     if mechanisms == "linear":
         return _structure(problem, search, found, "Fitted linear mechanisms, as asked.")
     cells = variables if variables > MOST_CROSSED_VARIABLES else min(variables, TUNING.corner)
-    if mechanisms == "auto":
+    # Lines take a floor or a count for strong evidence of a direction, however well they fit.
+    coarse = variables <= MOST_FLEXIBLE_VARIABLES and has_coarse_edge(search, found, problem.sample)
+    if mechanisms == "auto" and not coarse:
         if variables > MOST_FLEXIBLE_VARIABLES:
             note = "Fitted linear mechanisms: there are too many variables to look for curves."
             return _structure(problem, search, found, note)
@@ -58,12 +60,15 @@ def default_structure(
     richer = "curves and changing spreads"
     if sample.groups is not None:
         richer = "curves, changing spreads and each group's own slopes"
-    if mechanisms == "auto" and misfit.gains.sum() <= TUNING.least_misfit * cells:
+    if mechanisms == "auto" and not coarse and misfit.gains.sum() <= TUNING.least_misfit * cells:
         note = f"Fitted linear mechanisms: {richer} would gain only {gain}."
         return _structure(problem, search, found, note)
     problem.sample, problem.rows = sample, rows
     restarts = min(_RESTART_VARIABLES // variables, TUNING.flexible_restarts) * thorough
     note = f"Fitted flexible mechanisms: {richer} gain {gain} over straight lines."
+    if coarse and flexible.heaps:
+        named = listing([table.names[v] for v in sorted(problem.columns[list(flexible.heaps)])])
+        note = f"Fitted flexible mechanisms, with {named} as counts, or as heaped or cut off."
     return _structure(problem, *flexible.best(found, misfit, restarts), note)
 
 
