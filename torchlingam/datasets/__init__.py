@@ -2,7 +2,12 @@
 
 from torchlingam.datasets.confounded import parce_sample, rcd_sample
 from torchlingam.datasets.dataset import NOISES, Dataset
-from torchlingam.datasets.nonlinear import camuv_sample, random_additive, resit_sample
+from torchlingam.datasets.nonlinear import (
+    camuv_sample,
+    random_additive,
+    random_mechanisms,
+    resit_sample,
+)
 from torchlingam.datasets.random_graphs import barabasi_albert, layered_graph, random_graph
 from torchlingam.datasets.samples import hard_sample, large_sample, paradox, sample_6, sample_10
 from torchlingam.datasets.series import random_panel, random_series
@@ -19,6 +24,7 @@ __all__ = [
     "parce_sample",
     "random_additive",
     "random_graph",
+    "random_mechanisms",
     "random_panel",
     "random_series",
     "rcd_sample",

@@ -1,10 +1,13 @@
-"""Additive nonlinear models. Their graphs have 1 for an edge and NaN for a confounded pair."""
+"""Nonlinear models. Their graphs have 1 for an edge and NaN for a confounded pair."""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from torchlingam.datasets.dataset import Array, Dataset, causal_sequence, draw_noise
 from torchlingam.datasets.random_graphs import random_pairs, weighted_dag
 from torchlingam.datasets.samples import adjacency_of
+from torchlingam.errors import check_option
 
 
 def resit_sample(rows: int = 300, *, seed: int = 0) -> Dataset:
@@ -55,6 +58,42 @@ def random_additive(
             shape = _random_shape(rng, _standardised(x[cause]))
             x[effect] += strengths[effect, cause] * _standardised(shape)
     return Dataset.from_columns(x, (strengths != 0).astype(float), weighted=False)
+
+
+def random_mechanisms(
+    variables: int, rows: int = 1000, *, degree: float = 4, kind: str = "network", seed: int = 0
+) -> Dataset:
+    """A random graph in which each variable is one random function of all its parents.
+
+    `kind` is "network" (one hidden layer) or "process" (a draw from a Gaussian process), with
+    Gaussian noise added. In "noisy_network" the noise is an input, and in "spread_process" its size
+    is a second draw. Columns are standardised.
+    """
+    check_option("kind", kind, ("network", "process", "noisy_network", "spread_process"))
+    rng, noise_rng = np.random.default_rng(seed).spawn(2)
+    edges = weighted_dag(rng, random_pairs(rng, variables, degree), variables, (1, 1)) != 0
+    x = noise_rng.normal(size=(variables, rows))
+
+    def layer(inputs: Array, width: int, unit: Callable[[Array], Array]) -> Array:
+        sums = rng.normal(size=(width, len(inputs))) @ inputs
+        return _standardised(rng.normal(size=width) @ unit(sums))
+
+    def process(inputs: Array) -> Array:  # by random Fourier features
+        return layer(inputs, 200, lambda sums: np.cos(sums + rng.uniform(0, 2 * np.pi, (200, 1))))
+
+    for effect in causal_sequence(edges * 1.0):
+        causes, noise = x[edges[effect]], x[effect]
+        if len(causes) and kind == "network":
+            noise = layer(causes, 10, lambda sums: np.maximum(sums, sums / 4)) + 0.4 * noise
+        elif len(causes) and kind == "noisy_network":
+            noise = layer(np.vstack([causes, noise / 2]), 20, np.tanh)
+        elif len(causes) and kind == "process":
+            noise = process(causes) + 0.4 * noise
+        elif len(causes):
+            spread = np.logaddexp(0, 1.5 * process(causes / 1.5))
+            noise = process(causes / 1.5) + 0.4 * spread * noise
+        x[effect] = _standardised(noise)
+    return Dataset.from_columns(x, edges * 1.0, weighted=False)
 
 
 def _random_shape(rng: np.random.Generator, values: Array) -> Array:
