@@ -27,6 +27,7 @@ from torchlingam.independence.dependence import (
 from torchlingam.independence.normality import normality_p
 from torchlingam.independence.smooth import Polynomials
 from torchlingam.ops.order_statistics import sorted_values
+from torchlingam.search.support import squashed, unit_variance_
 from torchlingam.table.gate import MIN_ROWS, Table
 from torchlingam.variables import Variable, Variables
 
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 _PAIRS_AT_ONCE = 1 << 14
 _QUANTILES = 400
 _POOR_RMSEA = 0.08
+_NOTABLE_MISFIT = 0.1
 
 # About a Gaussian's median bandwidth, in standard deviations.
 _PLAIN_LEAST_WIDTH = 0.65
@@ -47,6 +49,9 @@ class Diagnostics:
 
     Attributes
     ----------
+    equations : DataFrame
+        Each variable, worst first. `misfit` is the largest correlation of its residual's mean or
+        spread with an earlier residual, less what chance gives; `part` and `against` say which.
     independence : DataFrame
         Each pair of residuals, most dependent first: an HSIC test, for a linear model a smooth
         test too, the two combined, and that with Holm's correction.
@@ -60,6 +65,7 @@ class Diagnostics:
         Whether some pair was tested, and no check found fault.
     """
 
+    equations: pd.DataFrame
     independence: pd.DataFrame
     normality: pd.DataFrame
     fit: pd.Series | None
@@ -135,7 +141,8 @@ def diagnose(
         fit = fit_indices(table, graph, untested)
     undecided = graph.mask(Kind.UNDECIDED)
     unoriented = undecided | undecided.T
-    faults = _faults(independence, _pair_names(unoriented, graph.names), fit, level)
+    equations = _equations(residuals, graph, ~(confounded | untested))
+    faults = _faults(equations, independence, _pair_names(unoriented, graph.names), fit, level)
     sentences = faults or [
         "No check found fault: the residuals look independent, and every direction is decided. "
         "That supports the model, but does not prove the graph."
@@ -147,7 +154,7 @@ def diagnose(
         ]
     verdict = " ".join(sentences)
     return Diagnostics(
-        independence, normality, fit, verdict, not faults, _quantiles(residuals, graph)
+        equations, independence, normality, fit, verdict, not faults, _quantiles(residuals, graph)
     )
 
 
@@ -168,12 +175,39 @@ def _hsic_log_p(residuals: Tensor, allow_misfit: bool) -> Tensor:
 def _by_depth(log_p: Tensor, edges: Mask) -> Tensor:
     """From [later, earlier] to a symmetric matrix. Two variables of one layer are tested both ways,
     or the order of the columns would choose."""
-    layers = np.zeros(len(edges), int)
-    for number, layer in enumerate(acyclic_layers(edges)):
-        layers[layer] = number
-    depth = torch.tensor(layers, device=log_p.device)
+    depth = torch.tensor(_depths(edges), device=log_p.device)
     both = (log_p.minimum(log_p.T) + math.log(2)).clamp(max=0)
     return log_p.where(depth[:, None] > depth, log_p.T.where(depth[:, None] < depth, both))
+
+
+def _depths(edges: Mask) -> np.ndarray:
+    depths = np.zeros(len(edges), int)
+    for number, layer in enumerate(acyclic_layers(edges)):
+        depths[layer] = number
+    return depths
+
+
+def _equations(residuals: Tensor, graph: CausalGraph, tested: Mask) -> pd.DataFrame:
+    (variables, rows), depths = residuals.shape, _depths(graph.parents())
+    bounded = squashed(residuals.float())
+    own = unit_variance_(torch.stack([bounded, bounded.abs()], 1))
+    others = unit_variance_(torch.stack([bounded, bounded**2, bounded * (bounded**2 - 2)], 1))
+    squares = (own.flatten(0, 1) @ others.flatten(0, 1).T / rows).square().view(variables, 2, -1, 3)
+    earlier = tested & (depths <= depths[:, None]) & ~np.eye(variables, dtype=bool)
+    squares = (squares.amax(-1).cpu().numpy() * earlier[:, None]).reshape(variables, -1)
+    # The greatest of k squared Gaussians is seldom over 2 log k + 2.
+    chance = (2 * np.log(6 * earlier.sum(1).clip(min=1)) + 2) / rows
+    misfit = np.sqrt((squares.max(1) - chance).clip(min=0))
+    part, other = np.divmod(squares.argmax(1), variables)
+    table = {
+        "variable": graph.variables.at(range(variables)),
+        "misfit": misfit,
+        "part": np.where(misfit > 0, np.array(["mean", "spread"])[part], ""),
+        "against": np.where(misfit > 0, graph.variables.at(other), np.array(None)),
+    }
+    return pd.DataFrame(table).sort_values(
+        "misfit", ascending=False, kind="stable", ignore_index=True
+    )
 
 
 def _pair_names(pairs: Mask, names: list[str]) -> list[str]:
@@ -202,7 +236,11 @@ def _independence(
 
 
 def _faults(
-    independence: pd.DataFrame, unoriented: list[str], fit: pd.Series | None, level: float
+    equations: pd.DataFrame,
+    independence: pd.DataFrame,
+    unoriented: list[str],
+    fit: pd.Series | None,
+    level: float,
 ) -> list[str]:
     faults = []
     if independence.empty:
@@ -211,6 +249,12 @@ def _faults(
         pairs = [
             f"{a} with {b}" for a, b in zip(dependent["first"], dependent["second"], strict=True)
         ]
+        poor = equations[equations.misfit >= _NOTABLE_MISFIT]
+        named = [f"{row.variable} ({row.misfit:.2f})" for row in poor.itertuples()]
+        faults.append(
+            f"{len(poor):,} of {len(equations):,} equations misfit by a correlation of "
+            f"{_NOTABLE_MISFIT} or more{': ' + listing(named, 5) if named else ''}."
+        )
         faults.append(
             f"The residuals are dependent in {len(pairs):,} of {len(independence):,} pairs: "
             f"{listing(pairs, 5)}. A hidden cause or a wrong model is possible there, and edges at "
@@ -219,7 +263,7 @@ def _faults(
     if unoriented:
         faults.append(
             f"The direction between {listing(unoriented, 5)} is unidentified: the noise there is "
-            "too near Gaussian, or the edge too faint, for these rows."
+            "too near Gaussian, the edge too faint or the model too rough, for these rows."
         )
     if fit is not None and fit.RMSEA > _POOR_RMSEA and fit.p_value < level:
         faults.append(
