@@ -6,6 +6,7 @@ from pathlib import Path
 from benchmarks import (
     ablation,
     analysis,
+    arrows,
     default_accuracy,
     default_speed,
     direct,
@@ -28,6 +29,7 @@ MODULES = (
     default_speed,
     default_accuracy,
     real,
+    arrows,
     ablation,
     what_if,
     direct,

@@ -103,3 +103,22 @@ def experiments(variables: int, rows: int, count: int, seed: int) -> tuple[pd.Da
         values = np.linalg.solve(np.eye(variables) - cut, noise).T
         parts.append(pd.DataFrame(values).add_prefix("x").assign(group=group))
     return pd.concat(parts, ignore_index=True), weights
+
+
+def recorded(variables: int, rows: int, seed: int) -> tuple[Array, Array]:
+    """Mild curves, with some columns as yes or no, as counts, or cut off. The model holds."""
+    rng = np.random.default_rng(seed)
+    weights, columns = random_weights(rng, variables), np.zeros((variables, rows))
+    for child in causal_sequence(weights):
+        terms = np.array([standard(column) for column in columns[weights[child] != 0]])
+        terms = np.tanh(terms) * 1.5 if rng.random() < 0.5 else terms.clip(-4, 4)
+        mean = weights[child][weights[child] != 0] @ terms.reshape(-1, rows)
+        value = mean + standard(NOISES[rng.choice(_HALF_GAUSSIAN)](rng, rows))
+        forms = (
+            value,
+            mean + rng.logistic(size=rows) > 0,
+            rng.poisson(np.exp(1.5 + 0.4 * mean.clip(-4, 4))),
+            value.clip(min=-0.5),
+        )
+        columns[child] = forms[rng.choice(4, p=[0.55, 0.25, 0.1, 0.1])]
+    return columns.T.copy(), weights

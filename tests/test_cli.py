@@ -142,7 +142,8 @@ def test_an_untouched_instrument_log_gives_a_report(tmp_path, capsys):
     log = shared_folder("real/light_tunnel") / "original" / "uniform_reference.csv.gz"
     assert main(["fit", str(log), "--bootstrap", "3", "--out", str(tmp_path)]) == 0
     found = {tuple(edge[:2]) for edge in edges(capsys.readouterr().out)}
-    assert {("red", "ir_2"), ("blue", "vis_1"), ("pol_1", "angle_1")} <= found
+    assert {("red", "ir_2"), ("blue", "vis_1")} <= found
+    assert {("pol_1", "angle_1"), ("angle_1", "pol_1")} & found  # two readings of one dial
     assert "residuals are dependent" in (tmp_path / "report.html").read_text()
 
 

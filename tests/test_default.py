@@ -143,7 +143,10 @@ def test_true_knowledge_decides_a_gaussian_chain():
     X = chain(0, noise="normal")
     assert not edge_set(tl.AutoLiNGAM().fit(X).graph_)
     told = tl.AutoLiNGAM(prior_knowledge=tl.PriorKnowledge(exogenous=["a"])).fit(X)
-    assert edge_set(told.graph_) == {("a", "b"), ("b", "c"), ("c", "d")}
+    edges = told.graph_.edges()
+    assert (edges.cause + edges.effect).tolist() == ["ab", "bc", "cd"]
+    assert edges.forward[0] == 1
+    assert edges.forward.min() > 0.85
 
 
 def test_an_undecided_edge_is_so_in_every_result(tmp_path):

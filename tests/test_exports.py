@@ -55,6 +55,14 @@ def test_a_saved_graph_comes_back_whole(tmp_path):
     assert loaded.edges().kind.tolist() == ["directed"] * 5 + ["undirected", "confounded"]
 
 
+def test_version_2_still_opens():
+    saved = json.loads((CASES / "graph-version-2.json").read_text())["edges"]
+    edges = CausalGraph.load(CASES / "graph-version-2.json").edges()
+    assert edges.forward.isna().all()
+    for name in ("weight", "strength", "kind", "shape"):
+        assert edges[name].tolist() == [edge[name] for edge in saved]
+
+
 def test_version_1_still_opens():
     edges = CausalGraph.load(CASES / "graph-version-1.json").edges().iloc[:, :4].fillna(0)
     assert edges.to_numpy().tolist() == [["a", "b", 1.5, "directed"], ["b", "c", 0, "confounded"]]

@@ -24,6 +24,7 @@ def test_a_graph_without_edges_keeps_its_columns_and_nodes():
         "kind",
         "strength",
         "shape",
+        "forward",
     ]
     assert list(graph.to_networkx()) == ["x0", "x1"]
 

@@ -11,7 +11,7 @@ from scipy import stats
 from sklearn.neighbors import KNeighborsRegressor
 
 import torchlingam as tl
-from tests.data import outside_the_model
+from tests.data import CASES, outside_the_model
 from tests.simulations import chain, clinic
 
 pytestmark = outside_the_model
@@ -189,3 +189,11 @@ def test_a_state_dict_loads_only_into_its_own_graph():
     pd.testing.assert_series_equal(same.log_prob(X), source.log_prob(X))
     earlier = {key: value for key, value in source.state_dict().items() if "graph" not in key}
     assert not same.load_state_dict(earlier).missing_keys
+
+
+def test_version_1_gives_the_numbers_that_it_gave():
+    scm = tl.StructuralModel.load(CASES / "model-version-1.npz")
+    X = pd.read_csv(CASES / "model-version-1.csv")
+    log_prob, blood = X.pop("log_prob"), X.pop("blood_at_dose_1")
+    np.testing.assert_allclose(scm.log_prob(X), log_prob)
+    np.testing.assert_allclose(scm.counterfactual(X, {"dose": 1.0}).blood, blood)

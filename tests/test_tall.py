@@ -64,7 +64,9 @@ def test_chunks_with_curves_categories_and_gaps(kind, rows):
         tl.AutoLiNGAM().fit(t) for t in (X, tl.Chunked(parts(X.sort_values(X.columns[0]))))
     )
     assert len(whole.graph_.edges()) == 3 + (kind == "curved")
-    pd.testing.assert_frame_equal(chunked.graph_.edges(), whole.graph_.edges(), atol=1e-6)
+    found, expected = chunked.graph_.edges(), whole.graph_.edges()
+    np.testing.assert_allclose(found.pop("forward"), expected.pop("forward"), atol=0.01)
+    pd.testing.assert_frame_equal(found, expected, atol=1e-6)
 
 
 def test_more_rows_are_read_for_what_is_unclear():

@@ -56,13 +56,22 @@ class Edges:
     strength: Array  # NaN where it is not known
     shape: NDArray[np.int8]  # 0 where it is not known
     lag: Indices
+    forward: Array  # the chance that it points this way, given that its pair is joined; or NaN
 
     @classmethod
     def of(cls, cause: Indices, effect: Indices, weight: Array, kind: Kind) -> "Edges":
         """Edges of one kind. A symmetric one has the same weight both ways."""
         reverse, count = weight if kind.symmetric else np.zeros_like(weight), len(cause)
         unknown = np.full(count, np.nan), np.zeros(count, np.int8), np.zeros(count, np.int64)
-        return cls(cause, effect, np.full(count, kind, np.int8), weight, reverse, *unknown)
+        return cls(
+            cause,
+            effect,
+            np.full(count, kind, np.int8),
+            weight,
+            reverse,
+            *unknown,
+            np.full(count, np.nan),
+        )
 
     @classmethod
     def of_matrix(cls, matrix: Array) -> "Edges":

@@ -141,7 +141,7 @@ def _stacked(copies: Tensor, source: Source) -> Table:
 def _default_graph(
     copies: Tensor, table: Table, constraints: Constraints
 ) -> tuple[NDArray[np.int64], Array]:
-    structure = default_structure(table, constraints, "linear", False, thorough=False)
+    structure = default_structure(table, constraints, "linear", False, thorough=False)[1]
     assert structure.order is not None
     columns = copies.clone(memory_format=torch.contiguous_format)
     scale = standardise_(columns, columns.amin(-1), columns.amax(-1))[1].numpy()

@@ -8,8 +8,12 @@ from dataclasses import dataclass
 
 @dataclass
 class Tuning:
-    # `lone_pairs`: a direction is clear if every graph that turns it is this much less likely, in
-    # log likelihood. A Gaussian pair passes in under one table of twenty.
+    # An edge of the default is `directed` from this chance of pointing forward.
+    least_directed: float = 0.9
+    # `dependent_rows`: the most that an edge's chance can be, where such rows put it in doubt.
+    most_doubtful: float = 0.8
+    # `lone_pairs`: for the named methods, and to end a search, a direction is clear if every graph
+    # that turns it is this much less likely, in log likelihood.
     line_margin: float = 5.0
     flexible_margin: float = 7.5
 
@@ -19,8 +23,8 @@ class Tuning:
     least_misfit: float = 0.005
     # A misfit in one corner is not thinned out over more variables than this.
     corner: int = 20
-    # A residual whose half quartile range is under this share of its mean deviation is a spike,
-    # which no curve is needed for. A Gaussian has 0.85.
+    # A residual is a spike, which needs no curve, if half of it lies within this share of its mean
+    # deviation of one value. A Gaussian has 0.85.
     spike_share: float = 0.15
 
     # `mechanisms`: a wrong model leaves traces that other variables can explain. So an edge must
@@ -60,4 +64,22 @@ class Tuning:
     kept_share: float = 2 / 3
 
 
-TUNING = Tuning()
+@dataclass(frozen=True)
+class ArrowWeights:
+    """Of `search/arrows.py`. `python -m benchmarks arrow_weights --data DIR` fits them again."""
+
+    # Where the model holds; from simulations.
+    margin: float = 2.07
+    # Where it does not; from public tables. The margin for a row; and the cause's sum of absolute
+    # correlations, multiple R² and log kurtosis, each less the effect's.
+    signs: tuple[float, ...] = (0.38, -0.53, -0.06, -0.50)
+    # Which of the two it is. The shares of tied columns, of few-valued ones, and of those in a
+    # flexible fit; the residuals' skew and mean that follow a parent; and the margin's share of the
+    # gain.
+    symptoms: tuple[float, ...] = (6.5, 6.7, 4.6, 30.9, 26.1, -5.9)
+    intercept: float = -3.4
+    # Under this chance of a misfit, the signs are not measured.
+    least_chance: float = 0.002
+
+
+TUNING, ARROW_WEIGHTS = Tuning(), ArrowWeights()

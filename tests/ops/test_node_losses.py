@@ -11,6 +11,7 @@ from torchlingam.ops.flexible_loss import kernel_entropy
 from torchlingam.ops.group_slopes import group_slopes
 from torchlingam.ops.node_losses import Jobs, node_losses, reference
 from torchlingam.regression.curves import marginals
+from torchlingam.search.coarsening import coarse_columns
 from torchlingam.search.families import Sample, feature_family
 
 ROWS = 1203
@@ -55,6 +56,21 @@ def test_the_kernel_matches_the_reference(instruction_set, bandwidth, grouped):
     data = family(bandwidth, grouped)
     expected = reference(data, jobs(data))
     torch.testing.assert_close(node_losses(*arguments(data)), expected, atol=3e-6, rtol=0)
+
+
+@pytest.mark.parametrize("record", [np.round, lambda fine: fine.clip(0, 2)])
+def test_the_kernel_matches_the_reference_on_intervals(instruction_set, record):
+    a, b, noise = np.random.default_rng(0).laplace(size=(3, ROWS))
+    columns = standardised(np.c_[a, b, record(a + noise)])[0][0]
+    known, heaps = dict(enumerate(marginals(columns))), coarse_columns(columns, (), 1)
+    warps = {v: marginal.knots for v, marginal in known.items()}
+    data = feature_family(Sample(columns, ROWS), known, warps, 0.7, heaps=heaps).data
+    parents = np.array([[-1, -1], [0, -1], [0, 1]])
+    terms = np.where(parents >= 0, data.layout().first[parents], -1)
+    some = Jobs(np.full(3, 2), np.ones(3, int), terms, 0.4 * (terms >= 0), parents)
+    assert list(heaps) == [2]
+    found = node_losses(*data, *map(torch.from_numpy, some))
+    torch.testing.assert_close(found, reference(data, some), atol=3e-5, rtol=0)
 
 
 def test_a_line_has_the_approximate_entropy():

@@ -1,10 +1,13 @@
 """From the arguments to an estimator, and its fit."""
 
 import argparse
+import itertools
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from torchlingam.cli.asking import Terminal
 from torchlingam.cli.inputs import File, read_prior
 from torchlingam.cli.notes import Notes
 from torchlingam.errors import DataError, check_count, check_option, listing
@@ -43,8 +46,13 @@ def check_method(options: argparse.Namespace) -> None:
         what = "A fit of series" if name == "auto" else f"The method {name!r}"
         remedy = "use --subject" if in_time(options) else "use the method 'auto'"
         raise ValueError(f"{what} takes no --groups. Leave it out, or {remedy}.")
-    if options.weights is not None and (name != "auto" or in_time(options)):
-        raise ValueError("Only the method 'auto' takes --weights, and not for series.")
+    for option in ("weights", "ask"):
+        if getattr(options, option) and (name != "auto" or in_time(options)):
+            raise ValueError(f"Only the method 'auto' takes --{option}, and not for series.")
+    if options.ask and str(options.data) == "-":
+        raise ValueError(
+            "--ask reads your answers from standard input, so the table must be a file."
+        )
     estimator(name, options)
 
 
@@ -87,9 +95,24 @@ def fitted(options: argparse.Namespace, file: File, notes: Notes) -> Any:
         roles = {"groups": options.groups, "interventions": file.head.attrs.get("interventions")}
     if options.weights is not None:
         roles["sample_weight"] = options.weights
-    model = estimator(name, options).fit(file.data, **roles)
+    model = estimator(name, options)
+    if options.ask:
+        model.set_params(expert=Terminal(_answers_path(options), model.prior_knowledge))
+    model.fit(file.data, **roles)
+    if options.ask and model.expert.answered:
+        notes.add(f"Saved your answers. Give them again with --prior {model.expert.path}.")
     notes.explain(model.explanation_)
     return model
+
+
+def _answers_path(options: argparse.Namespace) -> Path:
+    """An earlier file is replaced only if it is the prior, whose knowledge the new one keeps."""
+    folder = getattr(options, "out", None) or Path()
+    for number in itertools.count(1):
+        path = folder / ("answers.json" if number == 1 else f"answers-{number}.json")
+        if not path.exists() or (options.prior is not None and path.samefile(options.prior)):
+            break
+    return path
 
 
 def _for_series(options: argparse.Namespace, table: pd.DataFrame) -> str:

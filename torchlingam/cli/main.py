@@ -97,6 +97,11 @@ def _one_method() -> argparse.ArgumentParser:
     parser.add_argument(
         "--method", choices=[*METHODS, *IN_TIME], default="auto", help="default: %(default)s"
     )
+    parser.add_argument(
+        "--ask",
+        action="store_true",
+        help="ask about the order of a few pairs, and save the answers for --prior",
+    )
     parser.add_argument("--weights", metavar="COLUMN", help="each row's sampling weight")
     parser.add_argument("--time", metavar="COLUMN", help="dates or numbers; fits a series")
     parser.add_argument("--subject", metavar="COLUMN", help="the id of a panel in long form")

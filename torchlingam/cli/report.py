@@ -59,6 +59,7 @@ def picture_and_report(
         edges = edges.assign(std_error=errors.std_error, p_value=errors.p_value)
     edges = edges[~(edges.strength < (min_strength or 0))]
     edges = edges.sort_values("strength", ascending=False, kind="stable")
+    edges = edges if edges.forward.notna().any() else edges.drop(columns="forward")
     checks = None if table is None else model.diagnose(table)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("torchlingam.cli", "."), autoescape=True, trim_blocks=True
@@ -77,6 +78,7 @@ def picture_and_report(
         log_odds=[graph.names[variable] for variable in graph.data.log_odds],
         resamples=resamples,
         others=others,
+        questions=model.questions() if hasattr(model, "questions") else None,
         curves=_curves(model, edges) if explained else None,
         responses=_responses(model, resamples) if series and not _nominal(model._coding) else None,
         effects=_largest_effects(model, table) if explained and table is not None else None,

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -93,6 +93,9 @@ class CausalEstimator(FittedEstimator, ABC):
         dependent = dependent_rows(table, X) if describe and self._traits.checks_rows else None
         if dependent is not None:
             structure = allowing_for(dependent, structure, table, constraints, drop=X is not None)
+        structure = self._oriented(table, structure, constraints)
+        if structure.beliefs is not None:
+            constraints = structure.beliefs.constraints()
         equations = self._equations(table, structure, constraints)
         edges = _edges(structure, equations.arrows)
         if describe and structure.selection is None:
@@ -123,6 +126,10 @@ class CausalEstimator(FittedEstimator, ABC):
         columns = column_order(table.columns).tolist()
         found = self._search(table.renumbered(columns), constraints.renumbered(columns))
         return table, found.renumbered(columns)
+
+    def _oriented(self, table: Table, structure: Structure, constraints: Constraints) -> Structure:
+        """Once its edges are settled."""
+        return structure
 
     def _equations(self, table: Table, structure: Structure, constraints: Constraints) -> Equations:
         effect, cause = structure.possible_parents().nonzero().T.cpu().numpy()
@@ -257,7 +264,7 @@ class CausalEstimator(FittedEstimator, ABC):
         self, table: Table, count: int, random_state: int | None, n_jobs: int | None
     ) -> BootstrapResult:
         check_count("n_sampling", count, 1)
-        model = clone(self).set_params(progress=False)
+        model = self._for_bootstrap()
         whole = model._fit(table)
         table, model = whole.table, model._resampler(whole)
         seed = self._seed if random_state is None else seed_from(random_state)
@@ -266,6 +273,9 @@ class CausalEstimator(FittedEstimator, ABC):
         fit = partial(model._fit_resamples, coding=table.learned)
         with progress_bar(self.progress, count, "Resampling") as step:
             return run_bootstrap(fit, source, [plan], at_once, n_jobs, step)[0]
+
+    def _for_bootstrap(self) -> Self:
+        return cast(Self, clone(self).set_params(progress=False))
 
     def _resampler(self, whole: Fit) -> "CausalEstimator":
         """What fits each resample, given the fit of the whole table."""

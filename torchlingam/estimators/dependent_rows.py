@@ -123,16 +123,15 @@ def allowing_for(
     spare = found.margin / clear_margin(selection.flexible)
     verdict = edge_verdicts(rows, table, edges, constraints, spare)
     kept = ~(verdict.unfounded & drop)
-    newly = verdict.doubtful & ~selection.undecided & kept
-    selection = selection._replace(
-        found=found.only(kept),
-        strength=selection.strength[kept],
-        undecided=(selection.undecided | verdict.doubtful)[kept],
-    )
+    forward, most = selection.forward, TUNING.most_doubtful
+    if forward is not None:
+        forward = np.where(verdict.doubtful & (forward < 1), forward.clip(1 - most, most), forward)
+    doubtful = selection.doubtful | verdict.doubtful
+    selection = selection._replace(doubtful=doubtful, forward=forward).only(kept)
     parents = torch.from_numpy(selection.found.parents()).to(structure.parents.device)
     done = (
         f"For the rows' dependence, dropped {int((~kept).sum()):,} of {len(kept):,} edges, and "
-        f"left the direction of {int(newly.sum()):,} more undecided."
+        f"doubted the direction of {int((verdict.doubtful & kept).sum()):,}."
     )
     notes = (*structure.notes, told, done)
     return replace(structure, selection=selection, parents=parents, notes=notes)

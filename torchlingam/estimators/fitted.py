@@ -19,12 +19,13 @@ from torchlingam.edges import Edges, Kind, is_symmetric
 from torchlingam.errors import UndeterminedError, check_range, listing
 from torchlingam.graph import CausalGraph
 from torchlingam.model.equations import EquationSystem
+from torchlingam.model.gaps import GapSampler
 from torchlingam.model.mechanisms import Mechanism
 from torchlingam.model.noise import EmpiricalNoise
 from torchlingam.model.structural_model import StructuralModel
 from torchlingam.search.coarsening import even_noise
 from torchlingam.table.any_size import read_like
-from torchlingam.table.convert import TableLike
+from torchlingam.table.convert import Redraw, TableLike
 from torchlingam.table.gate import Table
 from torchlingam.table.screen import Doubt
 from torchlingam.variables import Variable
@@ -124,7 +125,7 @@ class FittedEstimator(BaseEstimator):
         outliers = {slip.value for slip in table.row_set.slips if slip.variable == i}
         if len(outliers) < 2 or self.graph_.mask(Kind.DIRECTED)[:, i].any() or X is table:
             return found
-        table = read_like(self._table, X, lambda slip: slip.variable != i)
+        table = read_like(self._table, X, lambda slip: slip.variable != i, self._redraw)
         return found.covering(answer(question, table, self.graph_, self._is_curved))
 
     @property
@@ -132,12 +133,22 @@ class FittedEstimator(BaseEstimator):
         """Which slips the fit set aside, and later calls do."""
         return None
 
+    @property
+    def _redraw(self) -> Redraw | None:
+        """Built on first use, and only for a table that has gaps."""
+        return self._redrawn if vars(self).get("mechanisms_") == "flexible" else None
+
+    def _redrawn(self, *arguments: Any) -> Tensor:
+        if "sampler" not in self._built:
+            self._built["sampler"] = GapSampler.of(self._system(), self._kept)
+        return cast(Tensor, self._built["sampler"](*arguments))
+
     def _upstream(self) -> Mask:
         return effects.upstream(self.graph_, vars(self).get("causal_order_"))
 
     def _like_fitted(self, X: TableLike) -> Table:
         check_is_fitted(self)
-        return X if isinstance(X, Table) else read_like(self._table, X, self._doubt)
+        return X if isinstance(X, Table) else read_like(self._table, X, self._doubt, self._redraw)
 
     def _system(self) -> EquationSystem:
         """A copy of the fitted equations."""

@@ -132,6 +132,7 @@ class LinearProblem:
         restarts = _RESTART_WORK // (variables * (variables + self.sample.columns.shape[1] // 10))
         found = search.best(start, min(restarts, TUNING.line_restarts) * thorough)
         search, found = self._with_more_rows(search, found, Search.again)
+        self.lines = search
         return search, supported(search, found)
 
     def at(self, order: Indices) -> tuple[Search, ScoredGraph]:

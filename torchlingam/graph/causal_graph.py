@@ -117,7 +117,7 @@ class CausalGraph:
         return self.edge_list.arrows().at_lag(0).kinds(len(self.names)) != 0
 
     def edges(self) -> pd.DataFrame:
-        """One row for each edge: cause, effect, weight, kind, strength, shape, and lag for series.
+        """A row for each edge: cause, effect, weight, kind, strength, shape, forward and any lag.
 
         An undirected edge or a confounded pair has one row, with its ends in column order.
         """
@@ -130,6 +130,7 @@ class CausalGraph:
             "kind": words(edges.kind),
             "strength": edges.strength,
             "shape": words(edges.shape, Shape),
+            "forward": edges.forward,
         }
         return pd.DataFrame(table | ({"lag": edges.lag} if self.lags else {}))
 

@@ -16,11 +16,11 @@ if TYPE_CHECKING:
     import graphviz
 
 FORMAT = "torchlingam.graph"
-VERSION = 2
+VERSION = 3
 
 Style = Mapping[str, str]
 
-_NUMBERS = ("weight", "reverse", "strength")
+_NUMBERS = ("weight", "reverse", "strength", "forward")
 
 
 def to_json(graph: GraphData) -> str:
@@ -51,7 +51,7 @@ def from_json(text: bytes, source: str) -> GraphData:
             raise ValueError(f"its format is {saved['format']!r}")
         if saved["version"] > VERSION:
             raise ValueError(f"it has version {saved['version']}, which needs a newer torchlingam")
-        return _version_1(saved) if saved["version"] == 1 else _version_2(saved)
+        return _version_1(saved) if saved["version"] == 1 else _later_version(saved)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ValueError(f"{source} cannot be read as a saved graph: {reason}.") from error
@@ -71,8 +71,9 @@ def _version_1(saved: dict[str, Any]) -> GraphData:
     return GraphData(Variables(saved["names"]), Edges.of_matrix(matrix), saved["weighted"])
 
 
-def _version_2(saved: dict[str, Any]) -> GraphData:
+def _later_version(saved: dict[str, Any]) -> GraphData:
     variables, rows = Variables.from_json(saved["labels"]), saved["edges"]
+    rows = [row | {"forward": None} for row in rows] if saved["version"] == 2 else rows
     columns = {field.name: [row[field.name] for row in rows] for field in fields(Edges)}
     ends = [columns["cause"], columns["effect"], saved["log_odds"], *saved["correlated"]]
     _check_within(itertools.chain(*ends), len(variables))

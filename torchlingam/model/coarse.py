@@ -79,4 +79,5 @@ class Coarsened(LocationScale):
         self, parents: Tensor, value: Tensor, new_parents: Tensor, generator: torch.Generator | None
     ) -> Tensor:
         noise = self.drawn_noise(parents, value, seeded_uniform(value, self.parents, generator))
-        return value + (self.forward(new_parents, noise) - self.forward(parents, noise))
+        new = self.forward(new_parents, noise)
+        return new.where(self._heap_of(new)[1], value + (new - self.forward(parents, noise)))

@@ -152,9 +152,6 @@ class EquationSystem(nn.Module):
         )
         return mechanism.log_prob(parents, own, of_noise)
 
-    def order(self) -> list[int]:
-        return [variable for layer in self._members for variable in layer]
-
     def children_of(self, variable: int) -> list[int]:
         return [child for child, parents in enumerate(self.parents) if variable in parents]
 

@@ -15,7 +15,7 @@ from torchlingam.ops.group_slopes import group_slopes
 from torchlingam.ops.levels_loss import fit_levels
 from torchlingam.regression.curves import Array, Curve, evaluate, padded
 from torchlingam.regression.least_squares import LeastSquares, group_means
-from torchlingam.search.coarsening import Heaps, find_heaps, intervals
+from torchlingam.search.coarsening import Heaps, coarse_columns, intervals
 from torchlingam.search.families import group_basis, parameter_penalty
 from torchlingam.search.structure import Selection
 from torchlingam.tuning import TUNING
@@ -88,8 +88,8 @@ class MechanismFitter:
             rows[-1].long() if skip else None,
         )
         fit = LeastSquares(design, target[None], groups)
-        heaps = find_heaps(rows[child].cpu().numpy()) if self.selection.flexible else None
-        if heaps is not None:
+        heaps = coarse_columns(rows[[child]], (), self.sample.copies).get(0)
+        if heaps is not None and self.selection.flexible:
             observed, bounds = target[None], intervals(heaps, rows[child], own, target, 1)[:, None]
             for _ in range(2):  # the second frees each slope from the one stretch
                 shift = observed - target

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from torchlingam.model.equations import EquationSystem
 from torchlingam.model.noise import EmpiricalNoise
+from torchlingam.ops.order_statistics import sorted_values
 
 _SWEEPS, _TRIES = 4, 12
 
@@ -15,9 +16,20 @@ _SWEEPS, _TRIES = 4, 12
 class GapSampler:
     equations: EquationSystem
     noise: EmpiricalNoise
+    reach: Tensor  # each variable's least and greatest value
+
+    @classmethod
+    @torch.no_grad()
+    def of(cls, equations: EquationSystem, columns: Tensor) -> "GapSampler":
+        """With the noise of these complete (variables, rows)."""
+        noise = sorted_values(equations.to(columns.device).drawn_noise(columns))
+        law = EmpiricalNoise(noise, torch.arange(len(noise), device=noise.device))
+        return cls(equations, law, torch.stack(columns.aminmax(dim=1), 1).cpu())
 
     @torch.no_grad()
-    def __call__(self, columns: Tensor, missing: Tensor, generator: torch.Generator) -> Tensor:
+    def __call__(
+        self, columns: Tensor, missing: Tensor, order: list[int], generator: torch.Generator
+    ) -> Tensor:
         """Gibbs sampling from the earlier draws in (variables, rows), with any groups last.
 
         Each gap takes one of its own equation's draws or its present value, by how well its
@@ -25,13 +37,14 @@ class GapSampler:
         """
         equations, columns = self.equations.to(columns.device), columns.clone()
         self.noise.to(columns.device)
-        order = [v for v in equations.order() if v < len(missing) and missing[v].any()]
         for _ in range(_SWEEPS):
             for variable in order:
                 rows = missing[variable].nonzero()[:, 0]
                 tried = columns[:, rows].repeat(1, _TRIES + 1)
                 noise = self.noise.draws(variable, tried.shape[1], generator)
                 tried[variable, len(rows) :] = equations.value(variable, tried, noise)[len(rows) :]
+                # Past what was seen, a curve is a guess, and one wild draw would bend the scale.
+                tried[variable].clamp_(*self.reach[variable].tolist())
                 fit = torch.zeros_like(noise)
                 for child in equations.children_of(variable):
                     fit += equations.log_prob_of(child, tried, self.noise.log_density)

@@ -39,6 +39,8 @@ def _description(line: Stroke, names: list[str]) -> str:
     ]
     if not math.isnan(line.strength):
         parts.append(f"{line.shape} of strength {line.strength:.2f}".strip())
+    if not math.isnan(line.forward):
+        parts.append(f"{line.forward:.0%} likely to point this way")
     if line.probability is not None:
         parts.append(f"in {line.probability:.0%} of resamples")
     return "<br>".join(part for part in parts if part not in ("", "directed"))

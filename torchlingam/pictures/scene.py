@@ -35,6 +35,7 @@ class Stroke(NamedTuple):
     role: str  # the kind, or the verdict against a true graph: a key of COLOURS
     strength: float = math.nan
     shape: str = ""
+    forward: float = math.nan
     probability: float | None = None
 
     @property
@@ -94,9 +95,13 @@ def _strokes(graph: GraphData, number: dict[str, int]) -> dict[tuple[int, int, s
         cause, effect = number[names[edges.cause[at]]], number[names[edges.effect[at]]]
         # One slope says little of a curve, so the picture marks it as rough.
         label = "\u2248" * (shapes[at] == "curve" and graph.weighted) + labels[at]
+        if kinds[at] == "undecided" and not math.isnan(edges.forward[at]):
+            label = f"{label} ({edges.forward[at]:.0%} down)".strip()
         if cause != effect:
             details = edges.weight[at], label, kinds[at], edges.strength[at], shapes[at]
-            strokes[_key(cause, effect, kinds[at])] = Stroke(cause, effect, kinds[at], *details)
+            strokes[_key(cause, effect, kinds[at])] = Stroke(
+                cause, effect, kinds[at], *details, edges.forward[at]
+            )
     return strokes
 
 

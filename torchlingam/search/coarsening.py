@@ -14,7 +14,7 @@ from torchlingam.regression.curves import Array, Curve, evaluate
 # A value is a heap if it fills this share of the rows, or this many times more than its neighbours.
 LEAST_HEAP_SHARE, _PEAK_RATIO, _LEAST_ROWS = 0.02, 4, 5
 # With less in its heaps, a column is as good as continuous.
-_LEAST_HEAPED_SHARE = 0.05
+_LEAST_HEAPED_SHARE, _MANY_HEAPS = 0.05, 4
 # In standard deviations: how far past a floor or a ceiling the finer value may lie.
 _CENSORED_REACH = 8.0
 # And the reach of an exact value, which must be the same in every regression.
@@ -31,18 +31,20 @@ class Heaps(NamedTuple):
     high: Array
 
 
-def find_heaps(column: Array) -> Heaps | None:
+def find_heaps(column: Array, copies: int = 1) -> Heaps | None:
+    """With gaps, the column is there in several `copies`."""
     distinct, counts = np.unique(column, return_counts=True)
-    beside = np.maximum(np.append(0, counts[:-1]), np.append(counts[1:], 0))
+    beside = np.maximum(np.append(0, counts[:-1]), np.append(counts[1:], 0)).clip(min=copies)
     common = counts >= np.minimum(LEAST_HEAP_SHARE * len(column), _PEAK_RATIO * beside)
-    places = np.flatnonzero(common & (counts >= _LEAST_ROWS))
+    places = np.flatnonzero(common & (counts >= _LEAST_ROWS * copies))
     if len(distinct) < 2 or counts[places].sum() < _LEAST_HEAPED_SHARE * len(column):
         return None
     values, sizes, gaps = distinct[places], counts[places], np.diff(distinct)
     reach = np.stack([np.append(np.inf, gaps), np.append(gaps, np.inf)])[:, places] / 2
-    # Two heaps that outweigh the exact values between them are where that stretch was rounded to.
+    # Many heaps, or two that outweigh the exact values between them, show rounding.
     between = counts.cumsum()[places[1:] - 1] - counts.cumsum()[places[:-1]]
-    halves = np.diff(values) / 2 * (sizes[:-1] + sizes[1:] > _PEAK_RATIO * between / 2)
+    outweigh = sizes[:-1] + sizes[1:] > _PEAK_RATIO * between / 2
+    halves = np.diff(values) / 2 * (outweigh | (len(values) >= _MANY_HEAPS))
     rounded = np.stack([np.append(0, halves), np.append(halves, 0)])
     rounded = np.where(rounded > 0, rounded, rounded[::-1]) * np.isfinite(reach).all(0)
     borders = np.minimum(
@@ -52,11 +54,13 @@ def find_heaps(column: Array) -> Heaps | None:
     return Heaps(values, values - below, values + above)
 
 
-def coarse_columns(columns: Tensor, discrete: Collection[int]) -> dict[int, Heaps]:
+def coarse_columns(columns: Tensor, discrete: Collection[int], copies: int) -> dict[int, Heaps]:
     """Of (variables, rows), whose rows are in a random order."""
     first = sorted_values(columns[:, :_GLANCE_ROWS])
     tied = set((first[:, 2:] == first[:, :-2]).any(-1).nonzero()[:, 0].tolist()) - set(discrete)
-    found = {variable: find_heaps(columns[variable].cpu().numpy()) for variable in sorted(tied)}
+    found = {
+        variable: find_heaps(columns[variable].cpu().numpy(), copies) for variable in sorted(tied)
+    }
     return {variable: heaps for variable, heaps in found.items() if heaps}
 
 

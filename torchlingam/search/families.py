@@ -35,6 +35,7 @@ class Sample:
     context: Sequence[int] = ()
     seen: Tensor | None = None  # False where a value was drawn for a gap
     weights: Tensor | None = None  # of the rows
+    copies: int = 1  # of each row, with different draws for its gaps
 
     def renumbered(self, order: Sequence[int]) -> "Sample":
         place = np.argsort(order).tolist()
@@ -87,6 +88,7 @@ class Family:
     bases: Sequence[Curve] = ()
     spreads: Sequence[Curve] = ()
     sample_grams: Tensor | None = None  # of the rows of `data`, if `grams` are of more
+    warped: bool = False
 
     @property
     def parameter_penalty(self) -> float:
@@ -196,6 +198,7 @@ def feature_family(
         ridge=_CURVED_RIDGE if warps or discrete else _STRAIGHT_RIDGE,
         bases=bases,
         spreads=spreads,
+        warped=warps is not None,
     )
 
 

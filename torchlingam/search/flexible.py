@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -87,7 +88,7 @@ class Flexible:
     def __init__(self, sample: Sample, constraints: Constraints, floors: Array) -> None:
         self.sample, self.constraints, self.floors = sample, constraints, floors
         self.marginals = dict(enumerate(marginals(sample.columns, sample.nominal)))
-        self.heaps = coarse_columns(sample.columns, sample.nominal)
+        self.heaps = coarse_columns(sample.columns, sample.nominal, sample.copies)
         self._families: dict[Callable[[Marginal], Array], Family] = {}
 
     def search(self, scale: Callable[[Marginal], Array] | None = _plain) -> Search:
@@ -141,18 +142,16 @@ class Flexible:
 
         scale, start = min(options, key=loss)
         search, start = searches[scale], start if scale else first
-        if scale != _PLAIN:  # a warp may be all that lines lacked
+        if scale != _PLAIN and not self.heaps:  # a warp may be all that lines lacked
             found = _at(search, start)
             warps = {v: _SCALES[scale](marginal) for v, marginal in self.marginals.items()}
-            lines = feature_family(
-                self.sample, self.marginals, warps, TUNING.bandwidth, bends=False
-            )
-            straight = replace(search, family=lines)
-            left = (
-                search.alone() - found.scores - straight.alone() + _at(straight, found.order).scores
-            )
+            warped = partial(feature_family, self.sample, self.marginals, warps, bends=False)
+            straight = replace(search, family=warped(TUNING.bandwidth))
+            left = search.alone() - found.scores
+            left -= straight.alone() - _at(straight, found.order).scores
             if left.sum() < TUNING.least_misfit * cells:
-                search = replace(search, floors=least)
+                search = Search(warped(), self.constraints, least)
+                return search, search.best(found.order, 4 * restarts)  # lines cost far less
         return search, search.best(start, restarts)
 
     def _floors(self, misfit: Misfit, linear: ScoredGraph) -> Array:

@@ -69,7 +69,7 @@ def dependence(search: Search, found: ScoredGraph, seen: Tensor | None = None) -
 
 def has_coarse_edge(search: Search, found: ScoredGraph, sample: Sample) -> bool:
     """Sums of spikes have heaps too, but a line fits most of their rows exactly."""
-    coarse = list(coarse_columns(sample.columns, sample.nominal))
+    coarse = list(coarse_columns(sample.columns, sample.nominal, sample.copies))
     edges = np.isin(found.child, coarse) | np.isin(found.parent, coarse)
     if not edges.any():
         return False
@@ -91,8 +91,8 @@ def _mostly_exact(residuals: Tensor) -> Tensor:
     """A line that fits most rows exactly is no curve, however the others depend on it."""
     ranked, middle = residuals.sort().values, residuals.shape[1] // 2
     distances = (ranked - ranked[:, middle, None]).abs()
-    half = (ranked[:, middle + middle // 2] - ranked[:, middle // 2]) / 2
-    return half < TUNING.spike_share * distances.mean(-1)
+    shortest_half = (ranked[:, middle:] - ranked[:, : ranked.shape[1] - middle]).amin(-1)
+    return shortest_half / 2 < TUNING.spike_share * distances.mean(-1)
 
 
 def _of_residuals(residuals: Tensor) -> tuple[Tensor, Tensor]:
@@ -111,6 +111,7 @@ def _of_residuals(residuals: Tensor) -> tuple[Tensor, Tensor]:
 
 def residuals_of(search: Search, found: ScoredGraph, features: Tensor) -> Tensor:
     family, nodes = search.family, search.family.data.layout()
+    features = features.contiguous()
     residuals = features[nodes.first.tolist()]
     widths = np.where(found.whole, nodes.width[found.parent], 1)
     terms = np.repeat(nodes.first[found.parent] - widths.cumsum() + widths, widths) + np.arange(

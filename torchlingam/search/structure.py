@@ -1,6 +1,6 @@
 """What any search returns. Every mask is [effect, cause]."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -9,11 +9,14 @@ import torch
 from torch import Tensor
 
 from torchlingam.dag import Mask
-from torchlingam.edges import Edges
+from torchlingam.edges import Edges, Indices
 from torchlingam.regression.curves import Array, Curve
 from torchlingam.regressors.interface import FittedFunction
+from torchlingam.search.arrows import Evidence
+from torchlingam.search.beliefs import Beliefs
 from torchlingam.search.families import Sample
 from torchlingam.search.likelihood import ScoredGraph
+from torchlingam.tuning import TUNING
 
 
 class Selection(NamedTuple):
@@ -21,12 +24,30 @@ class Selection(NamedTuple):
 
     found: ScoredGraph
     strength: Array
-    undecided: Mask
+    doubtful: Mask  # by the margin alone, or for dependent rows
     sample: Sample | None = None  # with curves or levels: the rows that were searched
     bases: Sequence[Curve] = ()
     spreads: Sequence[Curve] = ()
     flexible: bool = False
     units: tuple[Array, Array] | None = None  # the mean and scale of those rows
+    # The rest is the default's alone.
+    forward: Array | None = None
+    joined: Array | None = None  # the chance that each pair is
+    evidence: Evidence | None = None
+    refit: Callable[[Mask, Indices], "Selection"] | None = None  # for other parents and their order
+
+    @property
+    def undecided(self) -> Mask:
+        return self.doubtful if self.forward is None else self.forward < TUNING.least_directed
+
+    def only(self, kept: Mask) -> "Selection":
+        forward = None if self.forward is None else self.forward[kept]
+        return self._replace(
+            found=self.found.only(kept),
+            strength=self.strength[kept],
+            doubtful=self.doubtful[kept],
+            forward=forward,
+        )
 
 
 @dataclass(frozen=True)
@@ -48,6 +69,7 @@ class Structure:
     ancestors: Mask | None = None
     functions: Mapping[int, tuple[list[int], FittedFunction]] = field(default_factory=dict)
     selection: Selection | None = None  # always in the table's own numbering
+    beliefs: Beliefs | None = None
     described: Edges | None = None  # with their kinds, strengths and shapes
     group_weights: Array | None = None  # (groups, effects, causes), in the user's units
     # For the user: sentences, and fitted attributes that name no variable.

@@ -7,7 +7,7 @@ from scipy.sparse import issparse
 
 from torchlingam.table.chunked import Chunked
 from torchlingam.table.coding import Coding
-from torchlingam.table.convert import Source, TableLike, as_frame
+from torchlingam.table.convert import Redraw, Source, TableLike, as_frame
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table, checked_table
 from torchlingam.table.passes import Bar, Passes, no_bar
@@ -55,7 +55,9 @@ def _in_parts(matrix: Any) -> Chunked:
     return Chunked(lambda: (matrix[at : at + step] for at in range(0, matrix.shape[0], step)))
 
 
-def read_like(fitted: Table, data: TableLike, doubted: Doubt | None) -> Table:
+def read_like(
+    fitted: Table, data: TableLike, doubted: Doubt | None, redraw: Redraw | None = None
+) -> Table:
     """Later data, read as a fit read its own."""
     coding = fitted.coding
 
@@ -63,7 +65,7 @@ def read_like(fitted: Table, data: TableLike, doubted: Doubt | None) -> Table:
         source = coding.read(rows)
         if coding.weighting and source.weights is None and not isinstance(rows, Source):
             raise coding.weighting.absent("weights")
-        return coding, source
+        return coding, replace(source, redraw=redraw)
 
     if not coding.may_have_gaps:
         return checked_table(coding.read(data), fitted.device, wide=True)

@@ -1,6 +1,6 @@
 """DataFrames, arrays and tensors to float64 columns with names."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -16,6 +16,8 @@ from torchlingam.ops.native import allocate
 from torchlingam.table.chunked import Chunked
 
 TableLike = Any
+# From (variables, rows), the mask of their gaps and the order to draw them in, to other draws.
+Redraw = Callable[[Tensor, Tensor, list[int], torch.Generator], Tensor]
 
 TAKES_CATEGORIES = "This estimator cannot take categories. Use AutoLiNGAM, or drop the column."
 
@@ -50,6 +52,7 @@ class Source:
     groups: NDArray[np.int64] | None = None  # each row's
     set_in: Mapping[int, tuple[int, ...]] = field(default_factory=dict)  # by an experiment
     weights: NDArray[np.float64] | None = None  # each row's
+    redraw: Redraw | None = None  # improves on linear draws for the gaps
     may_be_singular: bool = False  # once its copies and totals have been left out
 
     def columns(self, device: torch.device) -> Tensor:
@@ -103,7 +106,7 @@ class Source:
 
     def emptied(self) -> "Source":
         nothing = np.empty((0, len(self.names)))
-        return replace(self, values=nothing, row_labels=(), groups=None, weights=None)
+        return replace(self, values=nothing, row_labels=(), groups=None, weights=None, redraw=None)
 
     def cell(self, variable: int, row: int) -> str:
         return f"column {self.names[variable]!r}, row {self.row_labels[row]}"

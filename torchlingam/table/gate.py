@@ -143,7 +143,17 @@ class Table:
         count = self.count if self.draw is None else self.columns.shape[1]
         seen = None if self.gaps is None else ~self.gaps.missing.repeat(1, self.gaps.copies)
         nominal = {variable: levels.nominal for variable, levels in source.levels.items()}
-        return Sample(self.columns, count, nominal, groups, set_in, (), seen, self.weights)
+        return Sample(
+            self.columns,
+            count,
+            nominal,
+            groups,
+            set_in,
+            (),
+            seen,
+            self.weights,
+            self.gaps.copies if self.gaps else 1,
+        )
 
     def blocks(self) -> Iterator[Sample]:
         """Every row, in standard units. Those that are not held have NaN for their gaps."""

@@ -26,6 +26,7 @@ class Imputation:
 
     def __init__(self, columns: Tensor, source: Source) -> None:
         self.columns, self.missing = columns, columns.isnan()
+        self._source = source
         self.never_together = _never_together(self.missing, source).cpu().numpy()
         self.shares = self.missing.double().mean(-1).cpu().numpy()
         self.copies = min(math.ceil(self.shares.max() / _SHARE_PER_COPY), _MOST_COPIES)
@@ -100,7 +101,14 @@ class Imputation:
         for variable, (own, basis, _) in blocks.items():
             nearest = (basis.square().sum(-1) - 2 * features[..., own] @ basis.T).argmin(-1)
             drawn[:, variable] = self._levels[variable][0][nearest]
-        return drawn.where(self.missing, self.columns)
+        drawn = drawn.where(self.missing, self.columns)
+        if (redraw := self._source.redraw) is not None:
+            rows = self._rows[self.missing.any(0)[self._rows]]
+            copies = torch.cat([self._source.with_groups(copy)[:, rows] for copy in drawn], 1)
+            order = [variable for variable in self._order if self.shares[variable] > 0]
+            copies = redraw(copies, self.missing[:, rows].repeat(1, count), order, generator)
+            drawn[..., rows] = copies[: len(self.columns)].unflatten(1, (count, -1)).transpose(0, 1)
+        return drawn
 
 
 class GivenCopies(Imputation):

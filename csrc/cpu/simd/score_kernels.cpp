@@ -215,8 +215,9 @@ TORCHLINGAM_INLINE Doubles clamped(Doubles x, double least, double most) {
 // For any x over 2^-200.
 TORCHLINGAM_INLINE Doubles any_logarithm(Doubles x) { return logarithm(x * 0x1p200) - 200 * kLn2; }
 
-__attribute__((flatten)) double draw_within(double* out, const double* x, const Intervals& intervals,
-                                            double centre, double scale, int64_t size) {
+__attribute__((flatten)) double draw_within(double* out, const double* x,
+                                            const Intervals& intervals, double centre, double scale,
+                                            int64_t size) {
   constexpr double kReach = 12, kLeastWidth = 1e-6;
   const double rescale = 1 / scale;
   Doubles sum{};

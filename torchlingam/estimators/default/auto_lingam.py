@@ -1,20 +1,31 @@
 """AutoLiNGAM."""
 
+from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
+import pandas as pd
 import torch
+from sklearn.base import clone
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from torchlingam.analysis.bootstrap_result import BootstrapResult
 from torchlingam.analysis.effects import upstream
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask
-from torchlingam.errors import RedundantColumnError, check_option, listing
+from torchlingam.errors import RedundantColumnError, check_count, check_option, listing
 from torchlingam.estimators.base import CausalEstimator, Equations, Fit
 from torchlingam.estimators.default.equations import equations_with_features, selected_arrows
+from torchlingam.estimators.default.expert import (
+    Expert,
+    Recorded,
+    edge_probabilities,
+    questions_of,
+    with_answers,
+)
 from torchlingam.estimators.default.search import default_structure
 from torchlingam.estimators.fitted import full_precision
 from torchlingam.estimators.likelihood_fits import feature_rows
@@ -23,8 +34,10 @@ from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.estimators.traits import Traits
 from torchlingam.regression.linear import listed_weights
 from torchlingam.regression.rule import Rule
+from torchlingam.search.beliefs import Beliefs
 from torchlingam.search.structure import Structure
 from torchlingam.search.weights import structure_weights
+from torchlingam.table.answers import array_like
 from torchlingam.table.any_size import table_of_any_size
 from torchlingam.table.as_it_comes import Reading
 from torchlingam.table.assumptions import warn
@@ -53,6 +66,11 @@ class AutoLiNGAM(LinearEstimator):
     screen : bool
         Whether to take missing-value codes and filled-in means for gaps, and to set aside rows
         with an outlier that nothing bears out. False takes every cell and row as given.
+    expert : callable, optional
+        `expert(first, second)` gets two labels, and gives the chance that `first` comes first, or
+        None. That is added to the data's evidence; 0 and 1 are knowledge.
+    max_questions : int, optional
+        For the expert. By default, as many as there are variables.
     regression, criterion, pilot, refit
         As for `DirectLiNGAM`, to thin or shrink the parents of a linear fit on complete numbers.
         The criterion "auto" keeps what the search chose.
@@ -64,11 +82,17 @@ class AutoLiNGAM(LinearEstimator):
     mechanisms_ : {"linear", "flexible"}
     explanation_ : str
         What was done to the table, what was chosen, and why.
+    edge_probabilities_ : ndarray or Tensor of shape (variables, variables)
+        Entry [i, j] is the chance of an edge from j to i, whether or not the graph has it.
+    answers_ : dict
+        The expert's, by (first, second).
     excluded_rows_ : list
         The rows that were set aside: index labels for a DataFrame, and otherwise positions.
     causal_order_, adjacency_matrix_, intercept_, graph_, feature_names_in_
         As for `DirectLiNGAM`. A curved edge's weight is its least-squares slope.
     """
+
+    _beliefs: Beliefs
 
     def __init__(
         self,
@@ -78,6 +102,8 @@ class AutoLiNGAM(LinearEstimator):
         mechanisms: str = "auto",
         categorical: Any = None,
         screen: bool = True,
+        expert: Expert | None = None,
+        max_questions: int | None = None,
         regression: str = "adaptive_lasso",
         criterion: str | float = "auto",
         pilot: str = "ols",
@@ -90,6 +116,8 @@ class AutoLiNGAM(LinearEstimator):
         self.mechanisms = mechanisms
         self.categorical = categorical
         self.screen = screen
+        self.expert = expert
+        self.max_questions = max_questions
         self.regression = regression
         self.criterion = criterion
         self.pilot = pilot
@@ -144,6 +172,23 @@ class AutoLiNGAM(LinearEstimator):
         table = self._read_as_it_comes(self._in_memory(X), reading, whole=True)
         return self._bootstrap(table, n_sampling, random_state, n_jobs)
 
+    def questions(self, count: int = 5) -> pd.DataFrame:
+        """The pairs whose order it would help most to know, best first.
+
+        `forward` is the chance that `first` is the cause. `settles` is how many edges' worth of
+        doubt a sure answer would remove, counting an edge at even odds as one.
+        """
+        check_is_fitted(self)
+        check_count("count", count, 0)
+        return questions_of(self._beliefs, self.graph_.variables, count)
+
+    def __sklearn_clone__(self) -> Self:
+        if self.expert is None:
+            return super().__sklearn_clone__()
+        # An expert may hold a connection or a terminal, which cannot be copied.
+        plain = copy(self).set_params(expert=None)
+        return cast(Self, clone(plain).set_params(expert=self.expert))
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
@@ -152,6 +197,10 @@ class AutoLiNGAM(LinearEstimator):
     def _check_options(self) -> None:
         check_option("mechanisms", self.mechanisms, ("auto", "linear", "flexible"))
         check_option("screen", self.screen, (True, False))
+        if not (self.expert is None or callable(self.expert) or isinstance(self.expert, Recorded)):
+            raise ValueError(f"expert={self.expert!r} must be a function of two labels.")
+        if self.max_questions is not None:
+            check_count("max_questions", self.max_questions, 0)
         self._stated_rule.check("bic")
 
     @property
@@ -196,14 +245,20 @@ class AutoLiNGAM(LinearEstimator):
         return upstream(self.graph_, None)
 
     def _search(self, table: Table, constraints: Constraints) -> Structure:
-        return default_structure(table.winsorised(), constraints, self.mechanisms, self.progress)
+        return self._searched(table, constraints)[1]
+
+    def _searched(self, table: Table, constraints: Constraints) -> tuple[Table, Structure]:
+        searched, found = default_structure(
+            table.winsorised(), constraints, self.mechanisms, self.progress
+        )
+        return table if table.bounds else searched, found
 
     def _discover(self, table: Table, constraints: Constraints) -> tuple[Table, Structure]:
-        found = self._search(table, constraints)
+        unscreened, (table, found) = table.unscreened, self._searched(table, constraints)
         near = not all(slip.far for slip in table.row_set.slips)
-        if near and found.choices["mechanisms_"] == "flexible" and table.unscreened is not None:
-            table = replace(screened(table.unscreened, far_slip), notes=table.notes)
-            found = self._search(table, constraints)
+        if near and found.choices["mechanisms_"] == "flexible" and unscreened is not None:
+            table = replace(screened(unscreened, far_slip), notes=table.notes)
+            table, found = self._searched(table, constraints)
         if slips := table.row_set.slips:
             cells = [f"{slip.row}: {table.names[slip.variable]} = {slip.value:g}" for slip in slips]
             aside = (
@@ -213,6 +268,33 @@ class AutoLiNGAM(LinearEstimator):
             warn(f"{aside} Check them; screen=False (--no-screen) keeps them.")
             found = replace(found, notes=(aside, *found.notes))
         return table, found
+
+    def _oriented(self, table: Table, structure: Structure, constraints: Constraints) -> Structure:
+        most = len(table.names) if self.max_questions is None else self.max_questions
+        structure = with_answers(structure, constraints, table.variables, self.expert, most)
+        assert structure.selection is not None
+        if not (undecided := structure.selection.undecided).any():
+            return structure
+        note = f"The direction of {undecided.sum():,} of {len(undecided):,} edges is undecided."
+        return replace(structure, notes=(*structure.notes, note))
+
+    def _attributes(self, fit: Fit, X: TableLike) -> dict[str, Any]:
+        selection, beliefs, labels = (
+            fit.structure.selection,
+            fit.structure.beliefs,
+            fit.graph.labels,
+        )
+        assert selection is not None
+        assert beliefs is not None
+        chances = edge_probabilities(selection, fit.constraints)
+        if (places := fit.table.variables.columns) is not None and fit.table.coding.given:
+            chances, among = np.zeros((len(fit.table.coding.given),) * 2), chances
+            chances[np.ix_(places, places)] = among
+        return super()._attributes(fit, X) | {
+            "edge_probabilities_": array_like(torch.from_numpy(chances), X),
+            "answers_": {(labels[i], labels[j]): own for (i, j), own in beliefs.answers.items()},
+            "_beliefs": beliefs,
+        }
 
     def _equations(self, table: Table, structure: Structure, constraints: Constraints) -> Equations:
         selection = structure.selection
@@ -237,15 +319,23 @@ class AutoLiNGAM(LinearEstimator):
             return equations_with_features(table, selection, values)
         return Equations(selected_arrows(selection, values)[values != 0].tidied(), weighted=True)
 
+    def _for_bootstrap(self) -> Self:
+        model = super()._for_bootstrap()
+        if self.expert is not None and hasattr(self, "graph_"):
+            model.set_params(expert=Recorded(self._beliefs.answers))
+        return model
+
     def _resampler(self, whole: Fit) -> CausalEstimator:
         """Repeated rows would sway the choices, so these are made once, on the whole table."""
         chosen = {"mechanisms": whole.structure.choices["mechanisms_"]}
+        if whole.structure.beliefs is not None:
+            chosen["expert"] = Recorded(whole.structure.beliefs.answers)
         return _Resampler(**self.get_params(deep=False) | chosen)
 
 
 class _Resampler(AutoLiNGAM):
     def _discover(self, table: Table, constraints: Constraints) -> tuple[Table, Structure]:
-        return table, default_structure(table, constraints, self.mechanisms, False, thorough=False)
+        return default_structure(table, constraints, self.mechanisms, False, thorough=False)
 
 
 def _told_of(table: Table) -> list[str]:

@@ -23,7 +23,11 @@ def selected_arrows(selection: Selection, weights: Array) -> Edges:
     arrows = Edges.of(found.parent, found.child, weights, Kind.DIRECTED)
     kind = np.where(selection.undecided, Kind.UNDECIDED, Kind.DIRECTED).astype(np.int8)
     return replace(
-        arrows, kind=kind, strength=selection.strength, shape=np.full_like(kind, Shape.LINE)
+        arrows,
+        kind=kind,
+        strength=selection.strength,
+        shape=np.full_like(kind, Shape.LINE),
+        forward=arrows.forward if selection.forward is None else selection.forward,
     )
 
 

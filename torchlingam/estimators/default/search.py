@@ -1,21 +1,33 @@
 """The default's search: linear first, and flexible where that measurably misfits."""
 
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import torch
 
-from torchlingam.constraints import Constraints
+from torchlingam.constraints import Constraints, GivenGraph
+from torchlingam.dag import Mask
+from torchlingam.edges import Array, Indices
 from torchlingam.errors import DataError, listing
+from torchlingam.estimators.default.equations import equations_with_features
 from torchlingam.estimators.likelihood_fits import LinearProblem, feature_rows
 from torchlingam.estimators.progress import Progress
+from torchlingam.model.equations import EquationSystem
+from torchlingam.model.gaps import GapSampler
+from torchlingam.search.arrows import arrow_evidence, joined_chances
 from torchlingam.search.flexible import Flexible
 from torchlingam.search.likelihood import ScoredGraph, Search
 from torchlingam.search.misfit import MOST_CROSSED_VARIABLES, dependence, has_coarse_edge
 from torchlingam.search.structure import Selection, Structure
 from torchlingam.table.device import check_memory
-from torchlingam.table.gate import Table
-from torchlingam.tuning import TUNING
+from torchlingam.table.gate import Table, checked_table
+from torchlingam.tuning import ARROW_WEIGHTS, TUNING
 
 _RESTART_VARIABLES = 240
+_SETTLED_BY_EXPERIMENT = 0.95
+_LEAST_COMPLETE_ROWS = 20  # for each variable
 MOST_FLEXIBLE_VARIABLES = 1000
 # With more, the floor that the misfit sets decides which edges stay, and the rows add nothing.
 _MOST_FLEXIBLE_ROWS = 1 << 16
@@ -29,7 +41,9 @@ def default_structure(
     mechanisms: str,
     progress: Progress,
     thorough: bool = True,
-) -> Structure:
+    redraw: bool = True,
+) -> tuple[Table, Structure]:
+    """With the table as it was searched: for curves, its gaps are drawn again."""
     variables = len(table.names)
     if mechanisms == "flexible" and variables > MOST_FLEXIBLE_VARIABLES:
         raise DataError(
@@ -39,16 +53,18 @@ def default_structure(
     problem = LinearProblem(table, constraints.for_search())
     search, found = problem.best(progress=progress, thorough=thorough)
     if mechanisms == "linear":
-        return _structure(problem, search, found, "Fitted linear mechanisms, as asked.")
+        return table, _structure(problem, search, found, "Fitted linear mechanisms, as asked.")
     cells = variables if variables > MOST_CROSSED_VARIABLES else min(variables, TUNING.corner)
     # Lines take a floor or a count for strong evidence of a direction, however well they fit.
     coarse = variables <= MOST_FLEXIBLE_VARIABLES and has_coarse_edge(search, found, problem.sample)
     if mechanisms == "auto" and not coarse:
         if variables > MOST_FLEXIBLE_VARIABLES:
             note = "Fitted linear mechanisms: there are too many variables to look for curves."
-            return _structure(problem, search, found, note)
+            return table, _structure(problem, search, found, note)
         if dependence(search, found, problem.sample.seen) <= TUNING.least_dependence * cells:
-            return _structure(problem, search, found, "Fitted linear mechanisms: no curve showed.")
+            return table, _structure(
+                problem, search, found, "Fitted linear mechanisms: no curve showed."
+            )
 
     rows = min(_rows_read(table), table.rows)
     need = _FLEXIBLE_BYTES_PER_CELL * rows * variables
@@ -62,14 +78,17 @@ def default_structure(
         richer = "curves, changing spreads and each group's own slopes"
     if mechanisms == "auto" and not coarse and misfit.gains.sum() <= TUNING.least_misfit * cells:
         note = f"Fitted linear mechanisms: {richer} would gain only {gain}."
-        return _structure(problem, search, found, note)
+        return table, _structure(problem, search, found, note)
+    if redraw and table.gaps is not None and table.source.redraw is None:
+        table = _with_gaps_redrawn(table, constraints)
+        return default_structure(table, constraints, "flexible", progress, thorough)
     problem.sample, problem.rows = sample, rows
     restarts = min(_RESTART_VARIABLES // variables, TUNING.flexible_restarts) * thorough
     note = f"Fitted flexible mechanisms: {richer} gain {gain} over straight lines."
     if coarse and flexible.heaps:
         named = listing([table.names[v] for v in sorted(problem.columns[list(flexible.heaps)])])
         note = f"Fitted flexible mechanisms, with {named} as counts, or as heaped or cut off."
-    return _structure(problem, *flexible.best(found, misfit, restarts), note)
+    return table, _structure(problem, *flexible.best(found, misfit, restarts), note)
 
 
 def _rows_read(table: Table) -> int:
@@ -77,36 +96,93 @@ def _rows_read(table: Table) -> int:
 
 
 def _structure(problem: LinearProblem, search: Search, found: ScoredGraph, note: str) -> Structure:
-    table, family, columns = problem.table, search.family, problem.columns
-    flexible, back = family.data.bandwidth > 0, columns.argsort().tolist()
+    table, columns = problem.table, problem.columns
+    strengths, back = search.strengths(found.terms()), columns.argsort()
+    evidence = arrow_evidence(
+        search, found, strengths, problem.sample, problem.lines, ARROW_WEIGHTS
+    )
+    misfit_chance = evidence.misfit_chance(ARROW_WEIGHTS)
+    # An experiment's evidence does not rest on the shape of the noise.
+    tested = np.isin([found.child, found.parent], list(problem.sample.set_in)).any(0)
+    forward = evidence.forward(ARROW_WEIGHTS, np.where(tested, 0, misfit_chance)).clip(
+        1e-6, 1 - 1e-6
+    )
+    forward[np.isposinf(found.margin) | (tested & (forward > _SETTLED_BY_EXPERIMENT))] = 1
     edges = np.lexsort((columns[found.parent], columns[found.child]))
-    strengths, found = search.strengths(found.terms())[edges], found.renumbered(columns)
-    selection = Selection(found, strengths, found.margin < search.clear_margin)
+    selection = _selection(problem, search, found, strengths)._replace(
+        forward=forward[edges],
+        joined=joined_chances(search, found, strengths).take(back, 0).take(back, 1),
+        evidence=evidence._replace(margins=evidence.margins[edges], signs=evidence.signs[edges]),
+        refit=partial(_refitted, problem, search),
+    )
     notes = [note]
-    if family.bases:
-        bases, spreads = ([curves[v] for v in back] for curves in (family.bases, family.spreads))
-        rows = min(_rows_read(table), table.rows)
-        sample = problem.sample.renumbered(back) if problem.rows >= rows else table.sample(rows)
-        selection = selection._replace(
-            sample=sample,
-            bases=bases,
-            spreads=spreads,
-            flexible=flexible,
-            units=(table.mean.cpu().numpy(), table.scale.cpu().numpy()),
-        )
-        if flexible and rows < table.rows:
-            notes.append(f"The graph rests on about {rows:,} of the rows, drawn at random.")
-    if undecided := int(selection.undecided.sum()):
+    if selection.flexible and (rows := _rows_read(table)) < table.rows:
+        notes.append(f"The graph rests on about {rows:,} of the rows, drawn at random.")
+    if misfit_chance > 0.5 and (forward < 1).any():
         notes.append(
-            f"The data do not decide the direction of {undecided:,} of {len(edges):,} edges."
+            "The model fits only roughly, so the arrows rest on signs that hold on real tables."
         )
-    device = table.factor.device
+    device, found = table.factor.device, selection.found
     order = torch.from_numpy(found.order).to(device)
     parents = torch.zeros(len(order), len(order), dtype=torch.bool, device=device)
-    parents[torch.from_numpy(found.child).to(device), torch.from_numpy(found.parent).to(device)] = (
-        True
-    )
-    choices = {"mechanisms_": "flexible" if flexible else "linear"}
+    parents[torch.from_numpy(np.stack([found.child, found.parent])).to(device).unbind()] = True
+    choices = {"mechanisms_": "flexible" if selection.flexible else "linear"}
     return Structure(
         order, parents=parents, selection=selection, notes=tuple(notes), choices=choices
     )
+
+
+def _selection(
+    problem: LinearProblem, search: Search, found: ScoredGraph, strengths: Array
+) -> Selection:
+    """In the table's numbering."""
+    table, family, columns = problem.table, search.family, problem.columns
+    edges, found = (
+        np.lexsort((columns[found.parent], columns[found.child])),
+        found.renumbered(columns),
+    )
+    selection, back = (
+        Selection(found, strengths[edges], found.margin < search.clear_margin),
+        columns.argsort().tolist(),
+    )
+    if not family.bases:
+        return selection
+    rows = min(_rows_read(table), table.rows)
+    return selection._replace(
+        sample=problem.sample.renumbered(back) if problem.rows >= rows else table.sample(rows),
+        bases=[family.bases[variable] for variable in back],
+        spreads=[family.spreads[variable] for variable in back],
+        flexible=family.warped,
+        units=(table.mean.cpu().numpy(), table.scale.cpu().numpy()),
+    )
+
+
+def _refitted(problem: LinearProblem, search: Search, parents: Mask, order: Indices) -> Selection:
+    """The best shape for each of these edges."""
+    columns = problem.columns
+    given = GivenGraph.of(parents[np.ix_(columns, columns)], Constraints.none(len(columns)))
+    search = replace(search, constraints=given.for_search())
+    found = search.at(columns.argsort()[order], margins=False)
+    return _selection(problem, search, found, search.strengths(found.terms()))
+
+
+def _with_gaps_redrawn(table: Table, constraints: Constraints) -> Table:
+    """From curves that are fitted to the complete rows, or if those are few, to the first draws."""
+    assert table.gaps is not None
+    complete = np.flatnonzero(~table.gaps.missing.any(0).cpu().numpy())
+    pilot, device = replace(table, population=None), table.columns.device
+    if len(complete) >= max(_LEAST_COMPLETE_ROWS * len(table.names), table.rows / 5):
+        with suppress(DataError):  # a column may be constant in them
+            whole = checked_table(table.source.take(complete), device, wide=True)
+            groups = table.source.groups
+            if groups is None or np.isin(groups, groups[complete]).all():
+                pilot = whole
+    selection = default_structure(pilot, constraints, "flexible", False, redraw=False)[1].selection
+    assert selection is not None
+    equations = equations_with_features(pilot, selection, np.ones(len(selection.strength)))
+    rows = pilot.kept(_rows_read(pilot))
+    means = torch.nn.functional.pad(pilot.mean.cpu(), (0, len(rows) - len(pilot.mean)))
+    sampler = GapSampler.of(EquationSystem.of(equations.arrows, means, equations.mechanisms), rows)
+    redrawn = checked_table(replace(table.source, redraw=sampler), device, wide=True)
+    kept = ("row_set", "device", "learned", "notes", "population")
+    return replace(redrawn, **{name: getattr(table, name) for name in kept})

@@ -9,6 +9,7 @@ from torchlingam.estimators.default.auto_lingam import AutoLiNGAM
 
 class LinearDefault(AutoLiNGAM):
     mechanisms, categorical, screen = "linear", None, True
+    expert, max_questions = None, None
     regression, criterion, pilot, refit = "adaptive_lasso", "auto", "ols", True
 
     def _default(self, **changes: Any) -> AutoLiNGAM:

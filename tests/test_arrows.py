@@ -1,0 +1,168 @@
+"""`forward`, the questions and the expert."""
+
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import torchlingam as tl
+from tests.data import edge_set, outside_the_model
+from tests.simulations import chain, clinic
+from torchlingam.cli.main import main
+
+pytestmark = outside_the_model
+
+
+def gaussian_chain(seed=0):
+    """No direction shows in it."""
+    return chain(seed, weights=(0.9, -0.8, 0.9, 0.8), noise="normal")[list("cadeb")]
+
+
+def by_alphabet(first, second):
+    return float(first < second)
+
+
+def pairs(model):
+    edges = model.graph_.edges()
+    return sorted(edges.cause + edges.effect)
+
+
+def test_forward_is_high_only_where_the_direction_shows():
+    assert tl.AutoLiNGAM().fit(chain(0)).graph_.edges().forward.min() > 0.99
+    edges = tl.AutoLiNGAM().fit(gaussian_chain()).graph_.edges()
+    assert 0.5 < edges.forward.median() < 0.85
+    assert (edges.kind == "directed").equals(edges.forward >= 0.9)
+    assert tl.DirectLiNGAM().fit(chain(0)).graph_.edges().forward.isna().all()
+
+
+def test_forward_is_as_often_right_as_it_says():
+    found = []
+    for seed in range(150):
+        X = chain(seed, 40 + 2 * seed, weights=(0.8,), noise="logistic")
+        found.append(tl.AutoLiNGAM().fit(X).graph_.edges())
+    edges = pd.concat(found)
+    assert 0.6 < edges.forward.mean() < 0.9
+    assert (edges.cause == "a").mean() == pytest.approx(edges.forward.mean(), abs=0.1)
+
+
+def test_edge_probabilities_rank_an_edge_that_is_too_faint_for_the_graph():
+    X = chain(0, 4000, weights=(0.9, 0.0, 0.0))
+    X["c"] += (0.045 - np.corrcoef(X.b, X.c)[0, 1]) * X.b * X.c.std() / X.b.std()
+    model = tl.AutoLiNGAM().fit(X)
+    chances = model.edge_probabilities_
+    assert pairs(model) == ["ab"]
+    assert chances[1, 0] > 0.99 > 0.01 > chances[0, 1]
+    assert (chances + chances.T)[2, 1] > 5 * (chances + chances.T)[3].max()
+    assert ((chances + chances.T) <= 1).all()
+
+
+def test_forward_is_saved_and_exported(tmp_path):
+    graph = tl.AutoLiNGAM().fit(gaussian_chain()).graph_
+    graph.save(tmp_path / "graph.json")
+    edges = tl.CausalGraph.load(tmp_path / "graph.json").edges()
+    pd.testing.assert_frame_equal(edges, graph.edges())
+    first = edges.iloc[0]
+    assert graph.to_networkx().edges[first.cause, first.effect]["forward"] == first.forward
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_true_answers_turn_the_graph_its_order_and_its_equations(seed):
+    X = gaussian_chain(seed)
+    model = tl.AutoLiNGAM(expert=by_alphabet).fit(X)
+    assert pairs(model) == ["ab", "bc", "cd", "de"]
+    assert list(X.columns[model.causal_order_]) == list("abcde")
+    assert model.graph_.edges().forward.eq(1).all()
+    moved = model.structural_model_.counterfactual(X, {"b": lambda b: b + 1}) - X
+    np.testing.assert_allclose(moved.mean()[list("abc")], [0, 1, -0.8], atol=0.05)
+    assert model.questions().empty
+
+
+def test_an_answer_is_added_to_the_log_odds():
+    X = chain(0, weights=(0.8,), noise="normal")
+    asked = tl.AutoLiNGAM().fit(X).questions().iloc[0]
+    edge = tl.AutoLiNGAM(expert=lambda first, second: 0.8).fit(X).graph_.edges().iloc[0]
+    assert (edge.cause, edge.effect) == (asked["first"], asked["second"])
+    assert edge.forward / (1 - edge.forward) == pytest.approx(
+        4 * asked.forward / (1 - asked.forward)
+    )
+
+
+def test_a_doubtful_expert_does_not_overrule_clear_data():
+    model = tl.AutoLiNGAM(expert=lambda first, second: 0.3 if first < second else 0.7)
+    assert pairs(model.fit(chain(0))) == ["ab", "bc", "cd"]
+
+
+def test_the_first_question_is_about_the_hub():
+    noise = np.random.default_rng(0).normal(size=(7, 3000))
+    X = pd.DataFrame({"hub": noise[0], "u": noise[5], "v": noise[5] + noise[6]})
+    X = X.assign(**{f"leaf{k}": noise[0] + noise[k] for k in range(1, 5)})
+    questions = tl.AutoLiNGAM().fit(X).questions(3)
+    assert "hub" in questions.iloc[0].tolist()
+    assert questions.settles.is_monotonic_decreasing
+
+
+def test_the_expert_is_asked_no_more_than_allowed_and_not_by_the_bootstrap():
+    asked = []
+
+    def expert(first, second):
+        asked.append((first, second))
+        return by_alphabet(first, second)
+
+    X = gaussian_chain()
+    model = tl.AutoLiNGAM(expert=expert, max_questions=2).fit(X)
+    resampled = model.bootstrap(X, 5).edges()
+    assert list(model.answers_) == asked
+    assert len(asked) == 2
+    told = resampled.set_index(["cause", "effect"]).probability[tuple(sorted(asked[0]))]
+    assert told == 1
+
+
+@pytest.mark.parametrize("answer", ["yes", 1.5, float("nan"), [0.5], ZeroDivisionError])
+def test_a_bad_expert_gets_an_error_that_names_the_pair(answer):
+    def expert(first, second):
+        return 1 / 0 if answer is ZeroDivisionError else answer
+
+    with pytest.raises(ValueError, match=r"about '[ab]' and '[ab]'"):
+        tl.AutoLiNGAM(expert=expert).fit(chain(0, weights=(0.8,), noise="normal"))
+
+
+def test_an_interrupt_keeps_the_answers_given(tmp_path, monkeypatch, capsys):
+    class Interrupted(io.StringIO):
+        def readline(self):
+            if line := super().readline():
+                return line
+            raise KeyboardInterrupt
+
+    data, out = tmp_path / "data.csv", tmp_path / "out"
+    gaussian_chain().to_csv(data, index=False)
+    monkeypatch.setattr("sys.stdin", Interrupted("what?\n2\n"))
+    assert main(["fit", str(data), "--ask", "--out", str(out)]) == 0
+    [[later, earlier]] = json.loads((out / "answers.json").read_text())["forbidden_paths"]
+    assert f"1: {later}, 2: {earlier}" in capsys.readouterr().err
+    assert main(["fit", str(data), "--prior", str(out / "answers.json")]) == 0
+    edges = pd.read_csv(io.StringIO(capsys.readouterr().out)).set_index(["cause", "effect"])
+    assert edges.forward[earlier, later] == 1
+
+
+def test_diagnose_names_the_equation_that_misfits():
+    X = chain(0, 3000)
+    X["d"] += 0.5 * np.abs(X.c)
+    equations = tl.AutoLiNGAM(mechanisms="linear").fit(X).diagnose(X).equations
+    assert equations.variable[0] == "d"
+    assert equations.misfit[0] > 0.2 > 0.05 > equations.misfit[1]
+
+
+def test_a_table_that_is_gaussian_in_its_logarithms_has_few_sure_arrows():
+    tables = [chain(seed, 800, noise="normal") for seed in range(10)]
+    sure = [edge_set(tl.AutoLiNGAM().fit(np.exp(X / X.std())).graph_) for X in tables]
+    assert sum(map(len, sure)) <= 3  # of 30
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_gaps_are_drawn_from_the_curves(seed):
+    X = clinic(seed, 1500)
+    X["pain"] = np.exp(X.pain)
+    holed = X.mask(np.random.default_rng(seed).random(X.shape) < 0.05)
+    assert pairs(tl.AutoLiNGAM().fit(holed)) == ["agedose", "agepain", "bloodpain", "doseblood"]

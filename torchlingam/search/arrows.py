@@ -1,0 +1,170 @@
+"""The chance that each edge points the way that the search has it.
+
+Where the model holds, the search's margin says. Where it does not, the margin only shows which way
+hides the misfit better, and a few signs that hold on real tables say more. The chance mixes the two
+by how likely the table is to break the model. `tuning.ArrowWeights` has the fitted weights.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy import special
+from torch import Tensor
+
+from torchlingam.ops.order_statistics import sorted_values
+from torchlingam.regression.curves import Array
+from torchlingam.search.families import Sample, parameter_penalty
+from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
+from torchlingam.search.misfit import residuals_of
+from torchlingam.search.support import squashed, unit_variance_
+from torchlingam.tuning import ArrowWeights
+
+# A table's symptoms are means, which this many rows and edges settle.
+_MOST_ROWS, _MOST_EDGES = 5000, 32
+# The sizes at which the margin, and each sign, turn from counting in full to counting as a log.
+# A kernel's likelihood has more ways to be lucky than a line's.
+_LINE_SCALE, _KERNEL_SCALE, _SIGN_SCALES = 4.0, 9.0, np.array([0.02, 0.3, 0.1, 0.5])
+_MOST_MARGIN, _MOST_JOINT_VARIABLES = 1e6, 64
+_RIDGE = 1e-3
+# The slope of the log odds of an edge, for each standard error by which it clears its penalty.
+_JOINED_SLOPE = 2.0
+
+
+class Evidence(NamedTuple):
+    margins: Array  # for each edge, through asinh
+    signs: Array  # (edges, signs): a number of the cause less that of the effect, through asinh
+    symptoms: Array  # of the table
+
+    def misfit_chance(self, weights: ArrowWeights) -> float:
+        return _misfit_chance(self.symptoms, weights)
+
+    def forward(self, weights: ArrowWeights, misfit_chance: Array | float) -> Array:
+        holds = special.expit(weights.margin * self.margins)
+        breaks = special.expit(self.signs @ weights.signs)
+        return np.asarray(holds + misfit_chance * (breaks - holds))
+
+
+def _misfit_chance(symptoms: Array, weights: ArrowWeights) -> float:
+    return float(special.expit(symptoms @ weights.symptoms + weights.intercept))
+
+
+def arrow_evidence(
+    search: Search,
+    found: ScoredGraph,
+    strengths: Array,
+    sample: Sample,
+    lines: Search,
+    weights: ArrowWeights,
+) -> Evidence:
+    """`lines` is the linear search of the same table."""
+    margins, signs = found.margin.clip(-_MOST_MARGIN, _MOST_MARGIN), np.zeros((len(strengths), 4))
+    per_row = margins / search.family.sample_count
+    symptoms = _symptoms(search, found, strengths, sample, per_row)
+    signs[:, 0] = per_row
+    if _misfit_chance(symptoms, weights) > weights.least_chance:  # else they would only cost time
+        numbers = _of_variables(lines, sample)
+        signs[:, 1:] = numbers[found.parent] - numbers[found.child]
+    scale = _KERNEL_SCALE if search.family.data.bandwidth else _LINE_SCALE
+    return Evidence(np.arcsinh(margins / scale), np.arcsinh(signs / _SIGN_SCALES), symptoms)
+
+
+def _of_variables(lines: Search, sample: Sample) -> Array:
+    """The sum of each one's absolute correlations, its multiple R², and its log kurtosis."""
+    nodes, gram = lines.family.data.layout(), lines.family.grams[0]
+    # A category counts by all its levels, so that their numbering changes nothing.
+    widths = np.where(nodes.nominal, nodes.width, 1)
+    starts = widths.cumsum() - widths
+    used = torch.from_numpy(np.repeat(nodes.first - starts, widths) + np.arange(widths.sum()))
+    spreads = gram.diagonal()[used].sqrt().clamp(min=1e-9)
+    correlations = gram[used][:, used] / spreads.outer(spreads)
+    squares = np.add.reduceat(np.add.reduceat(correlations.square().numpy(), starts), starts, 1)
+    ridged = correlations + _RIDGE * torch.eye(len(used), dtype=gram.dtype, device="cpu")
+    explained = 1 - 1 / torch.linalg.inv(ridged).diagonal().clamp(min=1).numpy()
+    kurtoses = unit_variance_(sample.columns[:, :_MOST_ROWS].clone()).pow(4).mean(-1).cpu().numpy()
+    kurtoses[widths > 1] = 1  # as of two even levels
+    sums, most = np.sqrt(squares).clip(max=1).sum(1), np.add.reduceat(explained, starts).clip(max=1)
+    return np.stack([sums, most, np.log(kurtoses.clip(min=1))], 1)
+
+
+def _symptoms(
+    search: Search, found: ScoredGraph, strengths: Array, sample: Sample, per_row: Array
+) -> Array:
+    """Shares of tied and of few-valued columns; how far the residuals' skew and mean still follow
+    their parents; and how much of an edge's gain its direction accounts for."""
+    variables, rows = len(found.order), min(sample.columns.shape[1], _MOST_ROWS)
+    discrete = np.isin(range(variables), list(sample.nominal))
+    numeric = np.flatnonzero(~discrete)[:: variables // _MOST_EDGES + 1].tolist()
+    ranked = sorted_values(sample.columns[numeric, :rows])
+    distinct = (ranked.diff() != 0).sum(-1) + 1
+    # One heap is a spike in the noise, or a floor, which the model has.
+    others = (ranked != ranked[:, rows // 2, None]).sum(-1) + 1
+    copies = max(sample.copies * rows / sample.columns.shape[1], 1)
+    ties = float((1 - copies * distinct / others).clamp(min=0).sqrt().mean()) if numeric else 0.5
+
+    edges = np.flatnonzero(~discrete[found.child])
+    edges = edges[:: len(edges) // _MOST_EDGES + 1]
+    left: Array = np.zeros(2)
+    flexible = search.family.warped
+    if len(edges) and not (flexible and sample.groups is not None):  # groups' slopes would show
+        some = found.only(np.isin(found.child, found.child[edges]))
+        residuals = residuals_of(search, some, search.family.data.features[:, :rows])
+        errors = squashed(residuals[found.child[edges].tolist()].float())
+        causes = squashed(sample.columns[found.parent[edges].tolist(), : errors.shape[1]].float())
+        left = _following(errors, causes, sample.count * rows / sample.columns.shape[1])
+    gains = -np.log1p(-(strengths.clip(0.02, 0.999) ** 2)) / 2
+    free = np.isfinite(found.margin)
+    decisive = (per_row / gains).clip(0, 1)[free].mean() if free.any() else 0.5
+    return np.array([ties, discrete.mean(), flexible * discrete.mean(), *left, decisive])
+
+
+def _following(errors: Tensor, causes: Tensor, count: float) -> Array:
+    """The mean correlation of their skews and means with the causes, less what chance gives."""
+    skews = unit_variance_(errors**3 - errors * errors.pow(4).mean(-1, keepdim=True))
+    left = torch.stack([skews, errors], 1)
+    right = torch.stack([causes, unit_variance_(causes**2)], 2)
+    squares = (left @ right / errors.shape[1]).square().amax(-1).mean(0).cpu().numpy()
+    # The greater of two squared Gaussians has a mean of 1.64.
+    return np.asarray(np.sqrt((squares - 1.64 / count).clip(min=0)))
+
+
+def joined_chances(search: Search, found: ScoredGraph, strengths: Array) -> Array:
+    """A symmetric matrix: over a half for the edges, and under a half for the other pairs."""
+    family, nodes = search.family, search.family.data.layout()
+    variables, gram = len(found.order), family.grams[0]
+    # The residuals are linear in the features, so these are their covariances with them.
+    shared = residuals_of(search, found, gram)
+    noise = shared[range(variables), nodes.first.tolist()].clamp(min=1e-300)
+    gains = shared.square_().mul_(family.count / 2 / noise[:, None]).numpy()
+    if len(gram) > variables:
+        whole = np.add.reduceat(gains, nodes.first, 1)
+        whole -= (nodes.width - 1) * parameter_penalty(family.count)
+        gains = np.maximum(gains[:, nodes.first] * (nodes.nominal == 0), whole)
+    if nodes.spread_width.any() and variables <= _MOST_JOINT_VARIABLES:
+        gains = np.maximum(gains, _joint_gains(search, found))
+    place = found.order.argsort()
+    gains *= place < place[:, None]
+    gains[found.child, found.parent] = -family.count / 2 * np.log1p(-(strengths**2).clip(max=0.999))
+    penalty = edge_cost(family.count, variables)
+    scores = torch.from_numpy(gains + gains.T).mul_(2).sqrt_() - (2 * penalty) ** 0.5
+    chances, ends = scores.mul_(_JOINED_SLOPE).sigmoid_().numpy(), (found.child, found.parent)
+    kept = chances[ends].clip(min=0.5)
+    chances /= 1 + chances  # under a half, in the same order
+    chances[ends] = chances[ends[::-1]] = kept
+    return np.asarray(chances)
+
+
+def _joint_gains(search: Search, found: ScoredGraph) -> Array:
+    """What a variable would gain from another through its spread, or together with a parent."""
+    family, nodes = search.family, search.family.data.layout()
+    features = family.data.features[: family.grams.shape[-1], :_MOST_ROWS]
+    errors = squashed(residuals_of(search, found, features))
+    causes = squashed(features[nodes.first.tolist()])
+    joint = unit_variance_(errors[found.child.tolist()] * causes[found.parent.tolist()])
+    left = torch.cat([unit_variance_(errors.abs()), joint])
+    squares = (left @ features.T / features.shape[1]).square().cpu().numpy()
+    each = np.add.reduceat(squares, nodes.first, 1) * min(family.count, _MOST_ROWS) / 2
+    each -= nodes.width * parameter_penalty(family.count) / 2
+    gains = each[: len(errors)]
+    np.maximum.at(gains, found.child, each[len(errors) :])
+    return np.asarray(gains)
