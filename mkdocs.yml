@@ -3,6 +3,7 @@ theme: readthedocs
 nav:
   - index.md
   - tutorial.md
+  - arrows.md
   - methods.md
   - series.md
   - regressors.md
