@@ -88,7 +88,7 @@ def weight_coverage() -> pd.DataFrame:
 
 
 def _ours(sample: datasets.Dataset, cause: str) -> Any:
-    scm = tl.AutoLiNGAM(progress=False).fit(sample.data).structural_model_
+    scm = tl.AutoLiNGAM(progress=False).fit(sample.data, graph=sample.graph).structural_model_
     return scm.counterfactual(sample.data, {cause: 1.0})
 
 
@@ -110,7 +110,7 @@ def _gcm(sample: datasets.Dataset, cause: str, curved: bool) -> Any:
 
 
 def versus_gcm() -> pd.DataFrame:
-    """A fit and every row's counterfactual. gcm is given the graph; ours finds it."""
+    """A fit of the true graph, and every row's counterfactual."""
     rows = []
     for make in (datasets.random_graph, datasets.random_additive):
         for variables, count in ((20, 5000), (100, 5000), (20, 100_000)):

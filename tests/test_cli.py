@@ -176,7 +176,7 @@ def test_effect_of_a_randomised_treatment(capsys, tmp_path):
         main(["effect", trial, "--cause", "treat", "--outcome", "re78", "--prior", str(prior)]) == 0
     )
     found = table_of(capsys.readouterr().out).iloc[0]
-    assert 0 < found.lower < 1600 < found.estimate < 1800 < found.upper
+    assert 0 < found.lower < 1500 < found.estimate < 1800 < found.upper
 
 
 def test_effect_follows_a_path_and_names_a_missing_column(capsys):

@@ -56,7 +56,7 @@ def test_two_ranks_give_the_result_of_one_process(ranks, name):
         ("missing", "DataError: On rank 1: A missing value is in column 'x1', row 2"),
         ("text", "DataError: On rank 1: Column 'x3'"),
         ("empty", "DataError: On rank 1: The shard has no rows"),
-        ("constant", "DataError: Column 'x2' is constant"),
+        ("constant", "ConstantColumnError: Column 'x2' is constant"),
         ("refine", "ValueError: Only AutoLiNGAM, DirectLiNGAM and LayeredLiNGAM"),
         ("options", "RuntimeError: The ranks took different steps"),
     ],

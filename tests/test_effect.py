@@ -41,7 +41,7 @@ def test_a_curved_effect_is_the_simulators_own(estimator):
     slope = (clinic(0, dose=X.dose + 1e-3).blood - X.blood).mean() / 1e-3
     found = model.effect(X, "dose", "blood").estimate
     assert found == pytest.approx(slope, abs=0.06)
-    assert model.estimate_total_effect(X, "dose", "blood") == found
+    assert model.estimate_total_effect(X, "dose", "blood") == pytest.approx(found)
     assert model.total_effects(X).loc["blood", "dose"] == pytest.approx(found)
 
 

@@ -6,9 +6,9 @@ from . import nn as nn
 from . import regressors as regressors
 from . import tools as tools
 from . import utils as utils
+from .analysis.answers import Effect as Effect
 from .analysis.bootstrap_result import BootstrapResult as BootstrapResult
 from .analysis.diagnostics import Diagnostics as Diagnostics
-from .analysis.effect import Effect as Effect
 from .analysis.series_bootstrap import LongitudinalBootstrapResult as LongitudinalBootstrapResult
 from .analysis.series_bootstrap import VARBootstrapResult as VARBootstrapResult
 from .analysis.series_checks import SeriesDiagnostics as SeriesDiagnostics

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from torchlingam.dag import Mask, acyclic_layers, acyclic_order, compose, reachable
+from torchlingam.dag import Mask, acyclic_layers, acyclic_order, components, compose, reachable
 
 
 @dataclass(frozen=True)
@@ -94,14 +94,29 @@ class Constraints:
         return ~barred
 
 
+@dataclass(frozen=True)
 class GivenGraph(Constraints):
-    """The required edges are the whole graph."""
+    """The required edges are the whole graph. `shared` marks its confounded pairs."""
+
+    shared: Mask
 
     @classmethod
-    def of(cls, parents: Mask, known: Constraints) -> "GivenGraph":
+    def of(cls, parents: Mask, known: Constraints, shared: Mask | None = None) -> "GivenGraph":
         paths = reachable(parents)
-        return cls(parents, known.forbidden_edges | paths.T, paths, known.forbidden_paths | paths.T)
+        back, shared = paths.T & ~paths, np.zeros_like(paths) if shared is None else shared
+        return cls(
+            parents, known.forbidden_edges | back, paths, known.forbidden_paths | back, shared
+        )
+
+    def __bool__(self) -> bool:
+        return True
+
+    def order(self) -> list[int]:
+        return [variable for members in components(self.required_edges) for variable in members]
 
     def for_search(self) -> Constraints:
-        others = ~self.required_edges & ~np.eye(len(self.required_edges), dtype=bool)
-        return Constraints(self.required_edges, others, self.required_paths, self.forbidden_paths)
+        """Less the edges that close its loops."""
+        place = np.argsort(self.order())
+        edges = self.required_edges & (place < place[:, None])
+        paths, others = reachable(edges), ~edges & ~np.eye(len(edges), dtype=bool)
+        return Constraints(edges, others, paths, paths.T)

@@ -2,17 +2,36 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 
 Mask = NDArray[np.bool_]
 
 
 def reachable(edges: Mask) -> Mask:
-    """Where a directed path leads, in a graph with no cycle."""
-    paths = edges.copy()
-    for variable in acyclic_order(edges):
+    """Where a directed path leads. A variable in a loop reaches itself."""
+    paths, order = edges.copy(), acyclic_order(edges)
+    for variable in order:
         if len(parents := np.flatnonzero(edges[variable])):
             paths[variable] |= paths[parents].any(0)
+    if len(order) < len(edges):
+        for members in components(edges):
+            paths[members] = edges[members].any(0) | paths[edges[members].any(0)].any(0)
     return paths
+
+
+def components(edges: Mask) -> list[list[int]]:
+    """Each loop, and each variable that is in none, causes first."""
+    return [members for layer in component_layers(edges) for members in layer]
+
+
+def component_layers(edges: Mask) -> list[list[list[int]]]:
+    count, labels = connected_components(csr_array(edges), connection="strong")
+    effect, cause = (labels[ends] for ends in np.nonzero(edges))
+    between = np.zeros((count, count), bool)
+    between[effect, cause] = effect != cause
+    members = np.split(labels.argsort(kind="stable"), np.bincount(labels).cumsum()[:-1])
+    return [sorted(members[own].tolist() for own in layer) for layer in acyclic_layers(between)]
 
 
 def descendants(edges: Mask, variable: int) -> Mask:

@@ -117,16 +117,26 @@ class Edges:
         cause, effect = np.where(turn, [self.effect, self.cause], [self.cause, self.effect])
         weight, reverse = np.where(turn, [self.reverse, self.weight], [self.weight, self.reverse])
         turned = replace(self, cause=cause, effect=effect, weight=weight, reverse=reverse)
-        return turned[np.lexsort((effect, cause, self.lag))]
+        return turned[np.lexsort((self.kind == Kind.CONFOUNDED, effect, cause, self.lag))]
 
     def at_lag(self, lag: int) -> "Edges":
         return self[self.lag == lag]
 
     def entries(self) -> tuple[Indices, Indices, Array]:
         """The rows, columns and values of the adjacency matrix, for edges of one lag."""
-        both = self[is_symmetric(self.kind)]
-        rows, columns = np.append(self.effect, both.cause), np.append(self.cause, both.effect)
-        return rows, columns, np.append(self.weight, both.reverse)
+        edges = self._one_for_a_pair()
+        both = edges[is_symmetric(edges.kind)]
+        rows, columns = np.append(edges.effect, both.cause), np.append(edges.cause, both.effect)
+        return rows, columns, np.append(edges.weight, both.reverse)
+
+    def _one_for_a_pair(self) -> "Edges":
+        """A matrix has no room for a pair that is both an arrow and confounded."""
+        if not (marked := self.kind == Kind.CONFOUNDED).any():
+            return self
+        pairs = np.minimum(self.cause, self.effect) * (1 << 32) + np.maximum(
+            self.cause, self.effect
+        )
+        return self[~(marked & np.isin(pairs, pairs[~marked]))]
 
     def matrix(self, variables: int) -> Array:
         matrix = np.zeros((variables, variables))
@@ -140,9 +150,10 @@ class Edges:
 
     def kinds(self, variables: int) -> NDArray[np.int8]:
         kinds = np.zeros((variables, variables), np.int8)
-        both = self[is_symmetric(self.kind)]
+        edges = self._one_for_a_pair()
+        both = edges[is_symmetric(edges.kind)]
         kinds[both.cause, both.effect] = both.kind
-        kinds[self.effect, self.cause] = self.kind
+        kinds[edges.effect, edges.cause] = edges.kind
         return kinds
 
 
@@ -155,6 +166,7 @@ class GraphData(NamedTuple):
     correlated: Sequence[Sequence[int]] = ()
     log_odds: Sequence[int] = ()  # the binary variables whose parents' weights are log odds
     lags: int = 0
+    factors: Sequence[Sequence[float]] = ()  # each hidden one's loading on every variable
 
     def weight_labels(self) -> list[str]:
         edges = self.edges

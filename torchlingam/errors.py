@@ -11,6 +11,10 @@ class DataError(ValueError):
     """The data cannot be fitted as they are. The message names the cause and the remedy."""
 
 
+class ConstantColumnError(DataError):
+    """A column does not vary."""
+
+
 class RedundantColumnError(DataError):
     """A column copies or combines others."""
 

@@ -15,7 +15,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
-from torchlingam.analysis.adjustment import adjusted_effects, pooled
+from torchlingam.analysis.adjustment import Contrast, adjusted_effects, pooled
 from torchlingam.analysis.slopes import slopes
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask, acyclic_order, compose, reachable
@@ -114,11 +114,13 @@ def adjustment_sets(graph: CausalGraph) -> Mask:
     return parents | partners | compose(partners, parents)
 
 
-def by_regression(table: Table, graph: CausalGraph, impossible: Mask, curved: bool) -> Tensor:
-    """Effects that are `impossible` are zero."""
+def by_regression(
+    table: Table, graph: CausalGraph, impossible: Mask, curved: bool, causes: Any = None
+) -> Tensor:
+    """Effects that are `impossible` are zero. With `causes`, the others' may be left out."""
     device, adjusted = table.factor.device, adjustment_sets(graph)
     if curved or not table.is_plain:
-        total = torch.from_numpy(_by_rows(table, graph, adjusted, curved)).to(device)
+        total = torch.from_numpy(_by_rows(table, graph, adjusted, curved, causes)).to(device)
     else:
         # The slope on the cause, adjusted for other variables, is that on its residual on them.
         weights = parent_weights(table.factor, table.rows, torch.tensor(adjusted, device=device))
@@ -135,17 +137,21 @@ def on_the_way(paths: Mask, cause: int, outcome: int) -> list[int]:
     return [*np.flatnonzero(paths[:, cause] & paths[outcome]).tolist(), outcome]
 
 
-def _by_rows(table: Table, graph: CausalGraph, adjusted: Mask, curved: bool) -> NDArray[np.float64]:
+def _by_rows(
+    table: Table, graph: CausalGraph, adjusted: Mask, curved: bool, causes: Any
+) -> NDArray[np.float64]:
     paths, total = reachable(graph.parents()), np.full(adjusted.shape, np.nan)
     numeric = [v for v in range(len(total)) if not table.source.levels.get(v, Levels(())).nominal]
-    for cause in numeric:
+    for cause in set(numeric) & set(causes or numeric):
         alike: dict[frozenset[int], list[int]] = {}
         for outcome in numeric:
             disturbed = frozenset(on_the_way(paths, cause, outcome) & table.source.set_in.keys())
             alike.setdefault(disturbed, []).append(outcome)
         adjusters = np.flatnonzero(adjusted[cause]).tolist()
         for disturbed, outcomes in alike.items():
-            found = adjusted_effects(table, cause, adjusters, outcomes, curved, None, disturbed)
+            found = adjusted_effects(
+                table, Contrast(cause, outcomes, adjusters, curved, None, disturbed)
+            )
             total[outcomes, cause] = found.values
     return total
 

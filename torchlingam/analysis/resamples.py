@@ -58,6 +58,7 @@ class Resample(NamedTuple):
     ranks: NDArray[np.float64] | None
     weighted: bool
     log_odds: Sequence[int]
+    unpruned: NDArray[np.float64] | None = None  # a series' weights at every lag
 
     @classmethod
     def of(cls, graph: CausalGraph, order: Sequence[Any] | None) -> "Resample":

@@ -41,14 +41,15 @@ class VARBootstrapResult(BootstrapResult):
     def impulse_response(self, steps: int, confidence: float = 0.95) -> tuple[Array, Array]:
         """The lower and upper band of each response, as (steps + 1, effect, cause).
 
-        They are percentiles over the resamples, so they include the doubt in choosing the graph.
+        They are percentiles over the resamples, with a weight for every lag, however faint.
         """
         check_count("steps", steps, 0)
         check_range("confidence", confidence, 0, 1)
         need = 24 * self.n_sampling * (steps + 1) * len(self.names) ** 2
         check_memory(need, torch.device("cpu"), "Every resample's response")
         end = 1 + self._lags
-        every = [responses(stack[:end], steps, stack[end:]) for stack in self._stacks()]
+        full = [fit.unpruned for fit in self._fits if fit.unpruned is not None]
+        every = [responses(stack[:end], steps, stack[end:]) for stack in full or self._stacks()]
         lower, upper = np.quantile(every, [(1 - confidence) / 2, (1 + confidence) / 2], axis=0)
         return lower, upper
 

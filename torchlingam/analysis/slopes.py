@@ -21,7 +21,7 @@ def is_binary(table: Table, variable: int) -> bool:
 
 def slopes(table: Table, child: int, parents: Sequence[int]) -> Estimates:
     """By least squares, or as log odds for a binary child. A category has no one slope."""
-    sample = undisturbed(table, [child])
+    sample = undisturbed(table.whole(), [child])
     columns, target = sample.columns[list(parents)], sample.columns[child]
     nominal = [at for at, parent in enumerate(parents) if sample.nominal.get(parent)]
     curves = bases(columns, nominal, 0)

@@ -2,7 +2,10 @@
 
 import argparse
 import sys
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import torch
@@ -19,6 +22,7 @@ from torchlingam.graph.files import write_atomically
 from torchlingam.ops import cuda, native
 
 OUTPUTS = ("edges.csv", "graph.json", "graph.png", "report.html")
+EFFECT_OUTPUTS = ("effect.csv", "effect.html")
 
 
 def fit(options: argparse.Namespace, notes: Notes) -> None:
@@ -29,8 +33,7 @@ def fit(options: argparse.Namespace, notes: Notes) -> None:
         check_range("--min-strength", options.min_strength, 0, 1)
         if options.out is None:
             raise ValueError("--min-strength is for the picture and the report, so it needs --out.")
-    if options.out is not None:
-        _check_folder(options.out, [options.data, options.prior])
+    _check_folder(options.out, OUTPUTS, [options.data, options.prior, options.graph])
     file = fitting.read_file(options, notes)
     model = fitting.fitted(options, file, notes)
     edges, variables = model.graph_.edges(), model.n_features_in_
@@ -42,17 +45,22 @@ def fit(options: argparse.Namespace, notes: Notes) -> None:
         edges = _with_shares(edges, resamples.edges())
     text = _csv(edges, ["cause", "effect"])
     if options.out is not None:
-        from torchlingam.cli.report import picture_and_report
+        from torchlingam.cli.report import knowledge, picture_and_report
         from torchlingam.graph.formats import to_json
 
         title = "standard input" if str(options.data) == "-" else options.data.name
         pages = picture_and_report(
-            title, model, file.data, edges, resamples, notes, options.min_strength
+            title,
+            knowledge(options),
+            model,
+            file.data,
+            edges,
+            resamples,
+            notes,
+            options.min_strength,
         )
-        options.out.mkdir(parents=True, exist_ok=True)
         contents = (text, to_json(model.graph_.data), *pages)
-        write_atomically(options.out, dict(zip(OUTPUTS, contents, strict=True)))
-        notes.add(f"Wrote {', '.join(OUTPUTS)} in {options.out}.")
+        _write(options.out, dict(zip(OUTPUTS, contents, strict=True)), notes)
     sys.stdout.write(text)
 
 
@@ -66,27 +74,66 @@ def _with_shares(edges: pd.DataFrame, found: pd.DataFrame) -> pd.DataFrame:
 
 def effect(options: argparse.Namespace, notes: Notes) -> None:
     fitting.check_method(options)
+    _check_folder(options.out, EFFECT_OUTPUTS, [options.data, options.prior, options.graph])
     file = fitting.read_file(options, notes)
     ends, names = (options.cause, options.outcome), [str(name) for name in file.head]
     # A panel's variables are named for their waves, which only its fit knows.
     if options.subject is None and (absent := [name for name in ends if name not in names]):
         raise ValueError(f"The table lacks {listing(absent)}. It has {listing(names, 100)}.")
+    asked = {name: getattr(options, name) for name in ("by", "adjust", "through", "instrument")}
+    asked = {
+        k: v for k, v in (asked | {"where": _conditions(options.where)}).items() if v is not None
+    }
     model = fitting.fitted(options, file, notes)
     if isinstance(model, SeriesEstimator):
-        found = model.effect(file.data, *ends, options.after or 0, values=options.values)
-        notes.add(f"After {options.after or 0} steps: {found}")
+        if asked:
+            raise ValueError(f"An effect in a series takes no --{next(iter(asked))}.")
+        asked = {"lag": options.after or 0}
+        notes.add(f"The effect is that after {asked['lag']} steps.")
     elif options.after is not None:
         panel = isinstance(model, LongitudinalLiNGAM)
         remedy = f"name the waves, as in {model.graph_.names[-1]!r}" if panel else "give --time"
         raise ValueError(f"--after is for series. Here, {remedy}.")
+    by, history = asked.pop("by", None), list(notes.messages)
+    ask = partial(model.effect, file.data, *ends, **asked)
+    notes.add(str(found := ask(values=options.values)))
+    if by is not None:
+        table = ask(values=options.values, by=by).astype({by: str})
+        text = _csv(table, [by])
     else:
-        found = model.effect(file.data, *ends, options.values)
-        notes.add(str(found))
-    row = {
-        name: getattr(found, name) for name in ("cause", "outcome", "estimate", "lower", "upper")
-    }
-    row["adjusted_for"] = "; ".join(map(str, found.adjusted_for))
-    sys.stdout.write(_csv(pd.DataFrame([row]), ["cause", "outcome", "adjusted_for"]))
+        parts = {"total": found, "direct": found.direct, "indirect": found.indirect}
+        fields = "cause", "outcome", "estimate", "lower", "upper"
+        table = pd.DataFrame(
+            [{k: getattr(own, k) for k in fields} for own in parts.values() if own]
+        )
+        table = table.assign(
+            adjusted_for="; ".join(map(str, found.adjusted_for)), forward=found.forward
+        )
+        table = table.assign(part=list(parts)) if found.direct else table
+        text = _csv(table, ["cause", "outcome", "adjusted_for"])
+    if options.out is not None:
+        from torchlingam.cli.effect_report import effect_report
+
+        page = effect_report(options, model, ask, found, table, history)
+        _write(options.out, dict(zip(EFFECT_OUTPUTS, (text, page), strict=True)), notes)
+    sys.stdout.write(text)
+
+
+def _conditions(stated: list[str] | None) -> dict[str, list[str]] | None:
+    """A name that comes twice may have either value."""
+    conditions: dict[str, list[str]] = {}
+    for condition in stated or ():
+        name, equals, value = condition.partition("=")
+        if not equals:
+            raise ValueError(f"--where takes NAME=VALUE; got {condition!r}.")
+        conditions.setdefault(name, []).append(value)
+    return conditions or None
+
+
+def _write(folder: Path, contents: dict[str, Any], notes: Notes) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    write_atomically(folder, contents)
+    notes.add(f"Wrote {', '.join(contents)} in {folder}.")
 
 
 def compare(options: argparse.Namespace, notes: Notes) -> None:
@@ -121,11 +168,13 @@ def info(options: argparse.Namespace, notes: Notes) -> None:
         print(f"{name}: {value}")
 
 
-def _check_folder(folder: Path, inputs: list[Path | None]) -> None:
+def _check_folder(folder: Path | None, outputs: Sequence[str], inputs: list[Path | None]) -> None:
+    if folder is None:
+        return
     if not (existing := next(p for p in (folder, *folder.parents) if p.exists())).is_dir():
         raise NotADirectoryError(f"--out needs a folder, and {existing} is a file.")
     for path in (path for path in inputs if path is not None and path.exists()):
-        if any((folder / name).exists() and (folder / name).samefile(path) for name in OUTPUTS):
+        if any((folder / name).exists() and (folder / name).samefile(path) for name in outputs):
             raise ValueError(f"--out {folder} would overwrite {path}. Choose another folder.")
 
 

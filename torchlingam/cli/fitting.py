@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from torchlingam.cli.asking import Terminal
-from torchlingam.cli.inputs import File, read_prior
+from torchlingam.cli.inputs import File, read_graph_file, read_prior
 from torchlingam.cli.notes import Notes
 from torchlingam.errors import DataError, check_count, check_option, listing
 from torchlingam.estimators.methods import METHODS
@@ -46,7 +46,7 @@ def check_method(options: argparse.Namespace) -> None:
         what = "A fit of series" if name == "auto" else f"The method {name!r}"
         remedy = "use --subject" if in_time(options) else "use the method 'auto'"
         raise ValueError(f"{what} takes no --groups. Leave it out, or {remedy}.")
-    for option in ("weights", "ask"):
+    for option in ("weights", "ask", "graph"):
         if getattr(options, option) and (name != "auto" or in_time(options)):
             raise ValueError(f"Only the method 'auto' takes --{option}, and not for series.")
     if options.ask and str(options.data) == "-":
@@ -95,6 +95,8 @@ def fitted(options: argparse.Namespace, file: File, notes: Notes) -> Any:
         roles = {"groups": options.groups, "interventions": file.head.attrs.get("interventions")}
     if options.weights is not None:
         roles["sample_weight"] = options.weights
+    if options.graph is not None:
+        roles["graph"] = read_graph_file(options.graph, file.head.columns)
     model = estimator(name, options)
     if options.ask:
         model.set_params(expert=Terminal(_answers_path(options), model.prior_knowledge))

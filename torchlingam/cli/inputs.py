@@ -2,10 +2,13 @@
 
 import argparse
 import dataclasses
+import io
 import json
+import re
 import tomllib
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +16,7 @@ import pandas as pd
 
 from torchlingam.cli.notes import Notes
 from torchlingam.errors import PriorKnowledgeError, listing
+from torchlingam.graph import CausalGraph
 from torchlingam.graph.knowledge import PriorKnowledge
 from torchlingam.reading.options import Options
 from torchlingam.table.chunked import Chunked
@@ -63,3 +67,28 @@ def read_prior(path: Path) -> PriorKnowledge:
     ):
         raise PriorKnowledgeError(f"{path} must map some of {listing(fields)} to lists.")
     return PriorKnowledge(**stated)
+
+
+def read_graph_file(path: Path, names: Collection[Any]) -> Any:
+    """A saved graph, a JSON list of pairs, or a table of edges such as `fit` prints."""
+    if path.suffix.lower() == ".json":
+        with suppress(ValueError):  # `load` then names the fault
+            if isinstance(pairs := json.loads(path.read_bytes()), list):
+                return pairs
+        return CausalGraph.load(path)
+    text = path.read_text(encoding="utf-8-sig")
+    cells = re.compile(r"\s*(<->|->)\s*")
+    lines = [cells.split(line.strip()) for line in text.splitlines() if line.strip()]
+    if lines and all(len(line) == 3 for line in lines):
+        arrows, shared = ([own[::2] for own in lines if own[1] == mark] for mark in ("->", "<->"))
+        return CausalGraph.from_edges(arrows, shared)
+    table = pd.read_csv(
+        io.StringIO(text), sep=None, engine="python", header=None, dtype=str, keep_default_na=False
+    )
+    # `fit` puts an apostrophe before a name that a spreadsheet would run.
+    table = table.map(str.strip).replace(
+        {f"'{name}": name for name in names if f"'{name}" not in names}
+    )
+    if table.shape[1] == 2 and all(cell in names for cell in table.iloc[0]):
+        return table.to_numpy().tolist()
+    return table[1:].set_axis(table.iloc[0].str.lower(), axis=1)

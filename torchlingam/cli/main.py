@@ -75,6 +75,19 @@ def _parser() -> argparse.ArgumentParser:
     effect.add_argument(
         "--values", nargs=2, metavar=("FROM", "TO"), help="of the cause; default: one unit more"
     )
+    effect.add_argument("--where", nargs="+", metavar="NAME=VALUE", help="answer for these rows")
+    effect.add_argument("--by", metavar="NAME", help="answer for each of its levels or quartiles")
+    for name, meaning in (
+        ("adjust", "to adjust for, in place of the graph's choice"),
+        ("through", "mediators, for a direct and an indirect effect"),
+        ("instrument", "they move the outcome only through the cause"),
+    ):
+        effect.add_argument(
+            f"--{name}", nargs="*" if name == "adjust" else "+", metavar="NAME", help=meaning
+        )
+    effect.add_argument(
+        "--out", type=Path, metavar="DIR", help="write the result and a report there"
+    )
     effect.add_argument("--after", type=int, metavar="STEPS", help="for series; default: 0")
 
     compare = choices.add_parser("compare", parents=[_shared()], help="set methods side by side")
@@ -101,6 +114,9 @@ def _one_method() -> argparse.ArgumentParser:
         "--ask",
         action="store_true",
         help="ask about the order of a few pairs, and save the answers for --prior",
+    )
+    parser.add_argument(
+        "--graph", type=Path, metavar="FILE", help="your own graph: a list of edges, or graph.json"
     )
     parser.add_argument("--weights", metavar="COLUMN", help="each row's sampling weight")
     parser.add_argument("--time", metavar="COLUMN", help="dates or numbers; fits a series")

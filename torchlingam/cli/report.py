@@ -1,6 +1,8 @@
 """The picture and the HTML report of one fit."""
 
+import argparse
 import base64
+import dataclasses
 from typing import Any
 
 import jinja2
@@ -10,6 +12,7 @@ from matplotlib.figure import Figure
 
 import torchlingam
 from torchlingam.analysis.bootstrap_result import BootstrapResult
+from torchlingam.cli.inputs import read_prior
 from torchlingam.cli.notes import Notes
 from torchlingam.dag import reachable
 from torchlingam.estimators.explained import EquationEstimator
@@ -33,6 +36,7 @@ _MOST_ARROWS, _MOST_ARROWED_VARIABLES = 45, 60
 
 def picture_and_report(
     title: str,
+    known: list[str],
     model: Any,
     data: Any,
     edges: pd.DataFrame,
@@ -61,13 +65,10 @@ def picture_and_report(
     edges = edges.sort_values("strength", ascending=False, kind="stable")
     edges = edges if edges.forward.notna().any() else edges.drop(columns="forward")
     checks = None if table is None else model.diagnose(table)
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("torchlingam.cli", "."), autoescape=True, trim_blocks=True
-    )
-    templates.filters["table"] = _html_table
-    report = templates.get_template("report.html").render(
+    report = rendered(
+        "report.html",
+        known=known,
         title=title,
-        version=torchlingam.__version__,
         method=type(model).__name__,
         series=series,
         notes=notes.messages,
@@ -83,10 +84,29 @@ def picture_and_report(
         responses=_responses(model, resamples) if series and not _nominal(model._coding) else None,
         effects=_largest_effects(model, table) if explained and table is not None else None,
         checks=checks,
-        quantiles=checks and _embedded(charts.draw_quantiles(checks.shown_quantiles(), False)),
+        quantiles=checks and embedded(charts.draw_quantiles(checks.shown_quantiles(), False)),
         listed=_MOST_LISTED,
     )
     return picture, report
+
+
+def rendered(template: str, **values: Any) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("torchlingam.cli", "."), autoescape=True, trim_blocks=True
+    )
+    templates.filters["table"] = _html_table
+    return templates.get_template(template).render(version=torchlingam.__version__, **values)
+
+
+def knowledge(options: argparse.Namespace) -> list[str]:
+    """What the user gave, a line for each kind."""
+    stated = {} if options.prior is None else dataclasses.asdict(read_prior(options.prior))
+    lines = [] if options.graph is None else [f"The whole graph, from {options.graph.name}"]
+    for name, items in stated.items():
+        within, between = (", ", "; then ") if name == "tiers" else (" \u2192 ", ", ")
+        words = [within.join(map(str, own)) if isinstance(own, list) else str(own) for own in items]
+        lines += [f"{name.replace('_', ' ').capitalize()}: {between.join(words)}"] * bool(items)
+    return lines
 
 
 def _readable_strength(graph: CausalGraph) -> float:
@@ -120,7 +140,7 @@ def _curves(model: Any, edges: pd.DataFrame) -> str | None:
     # A category has no one fitted value to draw.
     bent = bent[~bent.effect.isin(_nominal(model._table.coding))].head(_MOST_CURVES)
     shapes = [model.edge_shape(*ends) for ends in zip(bent.cause, bent.effect, strict=True)]
-    return _embedded(charts.draw_shapes(shapes, False)) if shapes else None
+    return embedded(charts.draw_shapes(shapes, False)) if shapes else None
 
 
 def _nominal(coding: Coding) -> list[Any]:
@@ -130,7 +150,7 @@ def _nominal(coding: Coding) -> list[Any]:
 def _responses(model: SeriesEstimator, resamples: Any) -> str:
     banded = resamples if len(model.graph_.names) <= _MOST_BANDED_SERIES else None
     curves = model._response_curves(_RESPONSE_STEPS, banded, None, 0.95)
-    return _embedded(charts.draw_responses(curves, False))
+    return embedded(charts.draw_responses(curves, False))
 
 
 def _largest_effects(model: Any, table: Table) -> pd.DataFrame:
@@ -149,5 +169,5 @@ def _largest_effects(model: Any, table: Table) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["cause", "effect", *numbered, "path", "adjusted for"])
 
 
-def _embedded(figure: Figure) -> str:
+def embedded(figure: Figure) -> str:
     return base64.b64encode(charts.as_png(figure)).decode()

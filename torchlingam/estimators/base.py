@@ -30,6 +30,7 @@ from torchlingam.estimators.orientation import described
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.estimators.traits import Traits
 from torchlingam.graph import CausalGraph
+from torchlingam.graph.given import read_graph
 from torchlingam.graph.knowledge import check_paths, read_knowledge
 from torchlingam.model.mechanisms import Mechanism
 from torchlingam.search.structure import Structure
@@ -80,13 +81,15 @@ class CausalEstimator(FittedEstimator, ABC):
         self._check_options()
         return self._fit_and_keep(self._read(X), X)
 
-    def _fit_and_keep(self, table: Table, X: TableLike) -> Self:
-        self.__dict__.update(self._attributes(self._fit(table, X=X), X))
+    def _fit_and_keep(self, table: Table, X: TableLike, graph: Any = None) -> Self:
+        self.__dict__.update(self._attributes(self._fit(table, X=X, given=graph), X))
         return self
 
-    def _fit(self, table: Table, describe: bool = True, X: TableLike = None) -> Fit:
+    def _fit(
+        self, table: Table, describe: bool = True, X: TableLike = None, given: Any = None
+    ) -> Fit:
         """`X` is what the table was read from, if the graph is the user's to keep."""
-        constraints = self._constraints_on(table)
+        constraints = self._constraints_on(table, given)
         table, structure = self._discover(table, constraints)
         for part in getattr(table, "parts", [table]):
             warn_of_columns(part.columns, part.low, part.high, part.source)
@@ -177,12 +180,17 @@ class CausalEstimator(FittedEstimator, ABC):
             )
         return checked_table(X, self.device, self._traits.wide)
 
-    def _constraints_on(self, table: Table) -> Constraints:
+    def _constraints_on(self, table: Table, graph: Any = None) -> Constraints:
         """The knowledge may name columns that were left out."""
         if isinstance(settled := vars(self).get("prior_knowledge"), Constraints):
             return settled
         given = table.coding.given or table.variables
         constraints = self._read_knowledge(given)
+        if graph is not None:
+            grouping = table.coding.grouping
+            if grouping and grouping.per_row.column not in (None, *given.names):
+                given = Variables([*given.labels, grouping.per_row.column])
+            constraints = read_graph(graph, given, self._read_knowledge(given))
         if given is not table.variables:
             constraints = constraints.renumbered(given.positions(table.names))
         if table.gaps is None or not (apart := table.gaps.never_together).any():
@@ -307,7 +315,7 @@ def _edges(structure: Structure, arrows: Edges) -> Edges:
         (Kind.CONFOUNDED, structure.confounded, np.nan),
     ):
         if marks is not None:
-            joined = arrows.kinds(len(marks)) != 0
+            joined = (arrows.kinds(len(marks)) != 0) & (structure.selection is None)
             first, second = np.nonzero(np.triu(marks & ~joined & ~joined.T, 1))
             parts.append(Edges.of(first, second, np.full(len(first), weight), kind))
     return Edges.joined(parts)

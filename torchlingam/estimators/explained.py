@@ -97,18 +97,17 @@ class EquationEstimator(CausalEstimator, ABC):
     def estimate_total_effect(
         self, X: TableLike, from_index: Variable, to_index: Variable, method: str = "regression"
     ) -> float:
-        """The estimate of `effect`, which is an entry of `total_effects`."""
+        """One entry of `total_effects`. `effect` also gives an interval."""
+        check_is_fitted(self)
         check_option("method", method, ("regression", "paths"))
-        found = self.effect(X, from_index, to_index)
         cause, outcome = self.graph_.index(from_index), self.graph_.index(to_index)
+        found = self.effect(X, from_index, to_index)
         if found.reason and not self._constraints.forbidden_paths[outcome, cause]:
             warn(found.reason)
-        if method == "paths":
-            return float(self._total_effects(None, method)[outcome, cause])
-        return found.estimate
+        return float(self._total_effects(X, method, [cause])[outcome, cause])
 
     @full_precision
-    def _total_effects(self, X: TableLike | None, method: str | None) -> Tensor:
+    def _total_effects(self, X: TableLike | None, method: str | None, causes: Any = None) -> Tensor:
         check_is_fitted(self)
         method = method or ("paths" if X is None and self._is_linear else "regression")
         check_option("method", method, ("regression", "paths"))
@@ -118,7 +117,7 @@ class EquationEstimator(CausalEstimator, ABC):
             return torch.from_numpy(effects.along_paths(self.graph_))
         table = self._like_fitted(self._table.source.holding(self._kept) if X is None else X)
         impossible = np.logical_or(self._upstream(), self._constraints.forbidden_paths)
-        return effects.by_regression(table, self.graph_, impossible, self._is_curved)
+        return effects.by_regression(table, self.graph_, impossible, self._is_curved, causes)
 
     def edge_shape(self, cause: Variable, effect: Variable, points: int = 100) -> pd.Series:
         """The effect's fitted value over the cause's range, averaged over its other parents."""

@@ -3,20 +3,31 @@
 import contextlib
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from torchlingam.analysis import effects
-from torchlingam.analysis.effect import Effect, Question, answer
+from torchlingam.analysis.answers import Effect
+from torchlingam.analysis.effect import Question, answer
+from torchlingam.analysis.identification import causal_path, shown
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask
 from torchlingam.edges import Edges, Kind, is_symmetric
-from torchlingam.errors import UndeterminedError, check_range, listing
+from torchlingam.errors import (
+    ConstantColumnError,
+    DataError,
+    RedundantColumnError,
+    UndeterminedError,
+    check_range,
+    listing,
+)
 from torchlingam.graph import CausalGraph
 from torchlingam.model.equations import EquationSystem
 from torchlingam.model.gaps import GapSampler
@@ -25,9 +36,11 @@ from torchlingam.model.noise import EmpiricalNoise
 from torchlingam.model.structural_model import StructuralModel
 from torchlingam.search.coarsening import even_noise
 from torchlingam.table.any_size import read_like
-from torchlingam.table.convert import Redraw, TableLike
+from torchlingam.table.convert import Redraw, Source, TableLike
 from torchlingam.table.gate import Table
+from torchlingam.table.row_order import dependent_rows
 from torchlingam.table.screen import Doubt
+from torchlingam.table.subsets import column_of, levels_of, rows_where, with_constants_varied
 from torchlingam.variables import Variable
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -80,7 +93,9 @@ class FittedEstimator(BaseEstimator):
                 noise[variable] = even_noise(noise.shape[1], noise)
         streams = np.append(effects.districts(self.graph_), len(self.graph_.names))[: len(noise)]
         law = EmpiricalNoise(noise, torch.from_numpy(streams).to(columns.device))
-        return StructuralModel(self._table.coding, equations, law)
+        table = self._table
+        reach = torch.stack([table.low, table.high], 1) * table.scale[:, None] + table.mean[:, None]
+        return StructuralModel(table.coding, equations, law, reach.tolist())
 
     def _own_noise(self, noise: Tensor, columns: Tensor) -> Tensor:
         """Where an experiment set a variable, it borrows the noise of its other rows."""
@@ -99,34 +114,99 @@ class FittedEstimator(BaseEstimator):
         outcome: Variable,
         values: Sequence[Any] | None = None,
         *,
+        where: Any = None,
+        by: Variable = None,
+        adjust: Any = None,
+        through: Any = None,
+        instrument: Any = None,
         confidence: float = 0.95,
-    ) -> Effect:
+    ) -> Any:
         """How far setting `cause` moves `outcome`, by a regression on X that the graph adjusts.
 
-        The interval is conditional on the graph, but covers both directions of an open edge.
+        The result is an `Effect`. Its interval covers both directions of any open edge.
 
         Parameters
         ----------
         values : pair, optional
             The cause is moved from the first to the second. By default the effect is for one unit
             of it, averaged over the rows.
+        where : dict or row mask, optional
+            The rows to answer for, such as `{"sex": "female"}`.
+        by : a column's name, optional
+            Gives a DataFrame, with a row for each of its levels or quartiles.
+        adjust : variables, optional
+            To adjust for, in place of the graph's choice.
+        through : variables, optional
+            Mediators. The result then has `direct` and `indirect`.
+        instrument : variables, optional
+            They move the cause, and the outcome only through it.
         """
         check_is_fitted(self)
         check_range("confidence", confidence, 0, 1)
-        j, i = self.graph_.index(cause), self.graph_.index(outcome)
+        graph = self.graph_
+        j, i = graph.index(cause), graph.index(outcome)
         if i == j:
-            raise ValueError(f"The cause and the effect are both {self.graph_.names[i]!r}.")
-        pair = tuple(values) if isinstance(values, list | np.ndarray) else values
-        forbidden, upstream = self._constraints.forbidden_paths[i, j], self._upstream()[i, j]
-        reversible = not self._constraints.forbidden_paths[j, i]
-        question = Question(j, i, cast(Any, pair), confidence, forbidden, upstream, reversible)
-        found = answer(question, table := self._like_fitted(X), self.graph_, self._is_curved)
+            raise ValueError(f"The cause and the effect are both {graph.names[i]!r}.")
+        stated = {"adjust": adjust, "through": through, "instrument": instrument}
+        roles = {role: _positions(graph, role, own, (i, j)) for role, own in stated.items()}
+        if roles["through"] and roles["instrument"]:
+            raise ValueError("An instrument gives only the total effect. Leave out through.")
+        question = Question(
+            j,
+            i,
+            cast(Any, tuple(values) if isinstance(values, list | np.ndarray) else values),
+            confidence,
+            self._constraints,
+            self._is_curved,
+            bool(self._upstream()[i, j]) and not hasattr(self, "edge_probabilities_"),
+            None if adjust is None else roles["adjust"],
+            roles["through"],
+            roles["instrument"],
+        )
+        if where is None and by is None:
+            return self._answer(question, X)
+        for name in [*(where if isinstance(where, Mapping) else ()), by]:
+            if str(name) in graph.names:
+                path = causal_path(graph.mask(Kind.DIRECTED), j, graph.names.index(str(name)))
+                if path:
+                    raise ValueError(
+                        f"Rows that are chosen by {name!r} are not comparable, since the cause "
+                        f"affects it: {shown(path, graph.names)}."
+                    )
+        coding, source = self._table.coding, self._as_source(X)
+        chosen = rows_where(X, source, coding, where)
+        if by is None:
+            return self._answer(question, source.take(np.flatnonzero(chosen)))
+        rows = []
+        for level, own in levels_of(column_of(X, source, coding, by), chosen):
+            try:
+                found = self._answer(question, source.take(np.flatnonzero(own)))
+                figures = [found.estimate, found.lower, found.upper, found.reason]
+            except DataError as error:
+                figures = [np.nan, np.nan, np.nan, str(error)]
+            rows.append([level, int(own.sum()), *figures])
+        return pd.DataFrame(rows, columns=[by, "rows", "estimate", "lower", "upper", "reason"])
+
+    def _as_source(self, X: TableLike) -> Source:
+        return self._table.coding.read(X)
+
+    def _answer(self, question: Question, X: TableLike) -> Effect:
+        try:
+            table = self._like_fitted(X)
+        except (ConstantColumnError, RedundantColumnError):  # as in the rows of one subgroup
+            X, constant = with_constants_varied(self._as_source(X))
+            if {question.cause, question.outcome, *question.instruments} & set(constant):
+                raise
+            table, question = self._like_fitted(X), replace(question, constant=constant)
+        if dependent := dependent_rows(table, X):
+            question = replace(question, period=dependent.period or 1)
+        found, i = answer(question, table, self.graph_), question.outcome
         # Only an outcome's own effects can show that its outliers are false. One value is a code.
         outliers = {slip.value for slip in table.row_set.slips if slip.variable == i}
         if len(outliers) < 2 or self.graph_.mask(Kind.DIRECTED)[:, i].any() or X is table:
             return found
         table = read_like(self._table, X, lambda slip: slip.variable != i, self._redraw)
-        return found.covering(answer(question, table, self.graph_, self._is_curved))
+        return found.covering(answer(question, table, self.graph_))
 
     @property
     def _doubt(self) -> Doubt | None:
@@ -156,3 +236,13 @@ class FittedEstimator(BaseEstimator):
             self._table.mean, (0, len(self._kept) - len(self._table.mean))
         )
         return EquationSystem.of(self._linear, mean, self._mechanisms)
+
+
+def _positions(graph: CausalGraph, role: str, stated: Any, ends: tuple[int, int]) -> list[int]:
+    several = isinstance(stated, list | set | np.ndarray | pd.Index) or (
+        isinstance(stated, tuple) and stated not in graph.labels
+    )
+    found = [] if stated is None else sorted({*map(graph.index, stated if several else [stated])})
+    if clash := [graph.names[end] for end in ends if end in found]:
+        raise ValueError(f"{role} names {listing(clash)}, which is the cause or the outcome.")
+    return found

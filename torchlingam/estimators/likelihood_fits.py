@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from torchlingam.constraints import Constraints
-from torchlingam.dag import Mask
+from torchlingam.dag import Mask, acyclic_order
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.ops.contrasts import entropy
 from torchlingam.ops.node_losses import Indices
@@ -134,6 +134,12 @@ class LinearProblem:
         search, found = self._with_more_rows(search, found, Search.again)
         self.lines = search
         return search, supported(search, found)
+
+    def given(self) -> tuple[Search, ScoredGraph]:
+        """Where the constraints leave one graph."""
+        self.lines, order = self.search(), acyclic_order(self.constraints.required_edges)
+        found = self.lines.at(np.array(order), margins=False)
+        return self.lines, replace(found, margin=np.full(len(found.child), np.inf))
 
     def at(self, order: Indices) -> tuple[Search, ScoredGraph]:
         search = self.search()

@@ -1,7 +1,9 @@
 """A causal graph with named variables."""
 
 import io
+import itertools
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,11 +18,13 @@ from torchlingam.edges import Edges, GraphData, Kind, Shape, words
 from torchlingam.errors import check_option, check_range, listing
 from torchlingam.graph import formats
 from torchlingam.graph.files import PathLike, write_file
-from torchlingam.variables import Variable, Variables, aligned, is_labelled
+from torchlingam.variables import Variable, Variables, aligned, is_labelled, plain
 
 if TYPE_CHECKING:
     import networkx
     from matplotlib.figure import Figure
+
+Pairs = Iterable[Iterable[Variable]]
 
 
 class CausalGraph:
@@ -85,6 +89,57 @@ class CausalGraph:
         graph = cls.__new__(cls)
         graph._hold(data)
         return graph
+
+    @classmethod
+    def from_edges(
+        cls, edges: Pairs, confounded: Pairs = (), names: Iterable[Hashable] = ()
+    ) -> "CausalGraph":
+        """From (cause, effect) pairs, and the pairs that share a hidden cause.
+
+        `names` sets the variables' order, and may add some that have no edge.
+        """
+        edges, confounded = _pairs(edges), _pairs(confounded)
+        variables = Variables(dict.fromkeys([*names, *itertools.chain(*edges, *confounded)]))
+        parts = []
+        for pairs, kind, weight in (
+            (edges, Kind.DIRECTED, 1),
+            (confounded, Kind.CONFOUNDED, np.nan),
+        ):
+            ends = np.array([variables.positions(pair) for pair in pairs], int).reshape(-1, 2)
+            ends = np.unique(np.sort(ends) if kind.symmetric else ends, axis=0)
+            parts.append(Edges.of(ends[:, 0], ends[:, 1], np.full(len(ends), weight, float), kind))
+        return cls.of(GraphData(variables, Edges.joined(parts), weighted=False))
+
+    def edit(self, add: Pairs = (), remove: Pairs = (), reverse: Pairs = ()) -> "CausalGraph":
+        """A new graph, with no weights, for `fit(graph=)`. Pairs are (cause, effect).
+
+        `remove` takes out a pair's arrow, or if it has none, its other mark. `add` also settles an
+        undirected or undecided edge.
+        """
+        if self.lags:
+            raise ValueError("A graph with lags cannot be edited.")
+        edges = self.edge_list
+        for action, pairs in (("remove", remove), ("reverse", reverse), ("add", add)):
+            for pair in _pairs(pairs):
+                cause, effect = map(self.index, pair)
+                along = (edges.cause == cause) & (edges.effect == effect)
+                either = along | (edges.cause == effect) & (edges.effect == cause)
+                unsettled = either & np.isin(edges.kind, (Kind.UNDECIDED, Kind.UNDIRECTED))
+                old = unsettled | (along & (edges.kind == Kind.DIRECTED))
+                if action == "remove" and not old.any():
+                    old = either & (edges.kind == Kind.CONFOUNDED)
+                if action != "add" and not old.any():
+                    raise ValueError(
+                        f"There is no edge from {pair[0]!r} to {pair[1]!r} to {action}."
+                    )
+                if action == "reverse":
+                    cause, effect = effect, cause
+                    old |= either & (edges.kind == Kind.DIRECTED)
+                new = Edges.of(np.array([cause]), np.array([effect]), np.ones(1), Kind.DIRECTED)
+                edges = Edges.joined([edges[~old], *[new] * (action != "remove")])
+        weight = np.where(edges.kind == Kind.CONFOUNDED, np.nan, 1)
+        edges = replace(edges, weight=weight)
+        return CausalGraph.of(self.data._replace(edges=edges, weighted=False, log_odds=()))
 
     def _hold(self, data: GraphData) -> None:
         self.data = data._replace(correlated=sorted(set(map(_pair, data.correlated))))
@@ -293,3 +348,13 @@ class CausalGraph:
 
 def _pair(ends: Sequence[int]) -> tuple[int, int]:
     return int(min(ends)), int(max(ends))
+
+
+def _pairs(pairs: Pairs) -> list[tuple[Any, ...]]:
+    found = []
+    for pair in pairs if isinstance(pairs, Iterable) and not isinstance(pairs, str) else [pairs]:
+        ends = () if isinstance(pair, str) or not isinstance(pair, Iterable) else tuple(pair)
+        if len(ends) != 2 or ends[0] == ends[1]:
+            raise ValueError(f"An edge is a pair of two variables, (cause, effect); got {pair!r}.")
+        found.append(tuple(map(plain, ends)))
+    return found

@@ -1,7 +1,7 @@
 """Prior knowledge as users state it, and its translation into constraints on a search."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -81,8 +81,8 @@ def read_lagged_knowledge(
 ) -> tuple[Constraints, Mask, Mask]:
     """On the present, and the forbidden and required edges from the past, (effects, lags * causes).
 
-    What is forbidden is so at every lag, except that a variable may follow its own past. A stack of
-    lingam's matrices speaks of each lag apart.
+    What is forbidden is so at every lag, except that a variable may follow its own past, and
+    that tiers only order a step. A stack of lingam's matrices speaks of each lag apart.
     """
     size = len(variables)
     if knowledge is not None and np.ndim(knowledge) == 3:
@@ -100,7 +100,7 @@ def read_lagged_knowledge(
     if knowledge is None:
         return present, nothing, nothing
     read = _stated if isinstance(knowledge, PriorKnowledge) else _from_matrix
-    stated = read(knowledge, variables)
+    stated = read(replace(knowledge, tiers=()) if read is _stated else knowledge, variables)
     barred = (stated.forbidden_edges | stated.forbidden_paths) & ~np.eye(size, dtype=bool)
     return present, np.tile(barred, lags), nothing
 

@@ -43,7 +43,7 @@ _DAMAGE = (
 )
 
 
-def to_bytes(coding: Coding, equations: EquationSystem, noise: EmpiricalNoise) -> bytes:
+def to_bytes(coding: Coding, equations: EquationSystem, noise: EmpiricalNoise, reach: Any) -> bytes:
     mechanisms = [
         {
             "variable": variable,
@@ -53,6 +53,7 @@ def to_bytes(coding: Coding, equations: EquationSystem, noise: EmpiricalNoise) -
         for variable in map(int, equations.mechanisms)
     ]
     manifest = {"format": FORMAT, "version": VERSION, **coding.to_json(), "mechanisms": mechanisms}
+    manifest["reach"] = reach
     tensors = equations.state_dict() | noise.state_dict()
     del tensors[GRAPH_KEY]
     arrays = {
@@ -76,7 +77,7 @@ def _kind(mechanism: Mechanism, name: str) -> str:
     )
 
 
-def from_file(path: PathLike) -> tuple[Coding, EquationSystem, EmpiricalNoise]:
+def from_file(path: PathLike) -> tuple[Coding, EquationSystem, EmpiricalNoise, Any]:
     content = io.BytesIO(Path(path).read_bytes())
     try:
         if not zipfile.is_zipfile(content):
@@ -109,7 +110,7 @@ def _mechanism(kind: str, parents: list[int], tensors: dict[str, Tensor]) -> Mec
 
 def _rebuilt(
     manifest: dict[str, Any], tensors: dict[str, Tensor]
-) -> tuple[Coding, EquationSystem, EmpiricalNoise]:
+) -> tuple[Coding, EquationSystem, EmpiricalNoise, Any]:
     mechanisms = {
         saved["variable"]: _mechanism(
             saved["kind"], saved["parents"], _within(tensors, f"mechanisms.{saved['variable']}.")
@@ -126,4 +127,4 @@ def _rebuilt(
         trial = equations(noise.residuals[noise.stream, :2], {})
     if len(trial) != len(coding.variables) + (coding.grouping is not None):
         raise ValueError("its equations and its variables differ in number")
-    return coding, equations.requires_grad_(), noise
+    return coding, equations.requires_grad_(), noise, manifest.get("reach")

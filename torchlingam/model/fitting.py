@@ -1,16 +1,18 @@
 """Mechanisms for the terms that a likelihood search chose."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from torchlingam.edges import Indices
 from torchlingam.model.coarse import Coarsened
 from torchlingam.model.curved import LevelChoice, LocationScale
 from torchlingam.model.mechanisms import Mechanism
 from torchlingam.ops.coarse_loss import completed, logistic_scale
-from torchlingam.ops.flexible_loss import best_interaction, flexible_losses, spread_slopes
+from torchlingam.ops.flexible_loss import flexible_losses, spread_slopes
 from torchlingam.ops.group_slopes import group_slopes
 from torchlingam.ops.levels_loss import fit_levels
 from torchlingam.regression.curves import Array, Curve, evaluate, padded
@@ -19,6 +21,8 @@ from torchlingam.search.coarsening import Heaps, coarse_columns, intervals
 from torchlingam.search.families import group_basis, parameter_penalty
 from torchlingam.search.structure import Selection
 from torchlingam.tuning import TUNING
+
+_MOST_PRODUCTS = 300
 
 
 class Fitted(NamedTuple):
@@ -78,7 +82,8 @@ class MechanismFitter:
         ]
         return dict(zip(("knots", "values"), padded(tables), strict=True))
 
-    def continuous(self, child: int) -> Fitted:
+    def continuous(self, child: int, only_if_needed: bool = False) -> Fitted | None:
+        """`only_if_needed` gives None where lines, with no product, say it all."""
         parents, curves, rows = self._terms(child)
         own = self.selection.bases[child]
         target = evaluate([Curve(own.knots, own.values[:1])], rows[[child]])[0]
@@ -97,7 +102,30 @@ class MechanismFitter:
                 fitted = target - fit.residuals[0]
                 target = (fitted + drawn.stretch * (fitted - fitted.mean()) + drawn.residuals)[0]
                 fit = LeastSquares(design, target[None], groups)
-        levels = target - fit.slopes[0] @ design
+        pairs = self._products(design, fit, rows, parents[skip:])
+        if only_if_needed and not len(pairs):
+            return None
+        widths = [len(design)]
+        if len(pairs):
+            leading = self._leading(parents[skip:])
+            features = evaluate(leading, rows[parents[skip:]])
+            owners = np.repeat(range(len(leading)), [len(curve.values) for curve in leading])
+            used = features.new_tensor(np.isin(owners, owners[pairs]))[:, None]
+            design = torch.cat(
+                [design, features * used, features[pairs[:, 0]] * features[pairs[:, 1]]]
+            )
+            fit, widths = LeastSquares(design, target[None], groups), [*widths, len(features)]
+        levels, weights = target - fit.slopes[0] @ design, fit.slopes[0].cpu().numpy()
+        intercept, means = float(levels.mean()), _combined(curves[skip:], weights[: widths[0]])
+        factors: list[list[Array]] = []
+        if len(pairs):
+            added = _combined(leading, weights[widths[0] : sum(widths)])
+            means, units = [a + b for a, b in zip(means, added, strict=True)], np.eye(len(owners))
+            for (first, second), slope in zip(pairs, weights[sum(widths) :], strict=True):
+                for own_weights in (slope * units[first], units[second]):
+                    factors.append(
+                        [0 * c.knots for c in self.group] + _combined(leading, own_weights)
+                    )
 
         spreads = [*self.group, *(self.selection.spreads[p] for p in parents[len(self.group) :])]
         if not self.selection.flexible:
@@ -105,29 +133,21 @@ class MechanismFitter:
         features = evaluate(spreads, rows[parents])
         by_group = self._own_slopes(fit.residuals[0], rows, parents, curves)
         residuals = by_group.residuals
-        fitted, (added, *factors) = self._interaction(residuals, features, parents, spreads)
-        slopes = self._spread(residuals - fitted, features, spreads)
+        slopes = self._spread(residuals, features, spreads)
         log_scale = slopes @ features
-        intercept, means = (
-            float(levels.mean()),
-            _combined(curves[skip:], fit.slopes[0].cpu().numpy()),
-        )
         if groups is not None:
             offsets = group_means((levels - intercept)[None], groups, count=len(curves[0].knots))
             means.insert(0, offsets[0].cpu().numpy())
-        means = [a + b for a, b in zip(means, added, strict=True)]
         means = [a + b for a, b in zip(means, by_group.means, strict=True)]
         factors += by_group.factors
         by_parent = _combined(spreads, slopes.cpu().numpy())
         tensors = self._tables(parents, [means, by_parent, *factors], curves) | {
             "warp": torch.from_numpy(np.stack([self._in_units(own.knots, child), own.values[0]])),
             "limits": torch.stack(log_scale.aminmax()).cpu(),
-            "intercept": torch.from_numpy(
-                np.pad([intercept - float(fitted.mean())], (0, 1 + len(factors)))
-            ),
+            "intercept": torch.from_numpy(np.pad([intercept], (0, 1 + len(factors)))),
         }
         if heaps is not None:
-            noise = (residuals - fitted) * (-log_scale).exp()
+            noise = residuals * (-log_scale).exp()
             tensors |= self._coarsening(heaps, rows[child], child, noise)
         mechanism = (LocationScale if heaps is None else Coarsened)(parents, **tensors)
         spread = [p for p, part in zip(parents, by_parent, strict=True) if part.any()]
@@ -180,25 +200,44 @@ class MechanismFitter:
                 own.means[at] += slopes[0] * curves[at].values[0]
         return own
 
-    def _interaction(
-        self, residuals: Tensor, features: Tensor, parents: list[int], spreads: list[Curve]
-    ) -> tuple[Tensor, list[list[Array]]]:
-        """Its fitted values; and for each parent, what it adds to the mean and to each factor."""
-        widths = np.array([len(curve.values) for curve in spreads], int)
-        tables = np.zeros((3, widths.sum()))
-        numeric = [
-            p < len(self.selection.bases) and not self.sample.nominal.get(p) for p in parents
-        ]
-        used = np.arange(2) < (widths * np.array(numeric, int))[:, None]
-        fitted = torch.zeros_like(residuals)
-        if used[:, 0].sum() > 1:
-            places = ((widths.cumsum() - widths)[:, None] + np.arange(2)) * used
-            leading = features[torch.from_numpy(places)] * features.new_tensor(used)[..., None]
-            found = best_interaction(residuals[None], leading[None], 2 * self.penalty)
-            pair, fitted = places[found.pair[0].tolist()], found.fitted[0]
-            np.add.at(tables[0], pair, found.weights[0].cpu().numpy())
-            tables[1, pair[0, 0]], tables[2, pair[1, 0]] = float(found.slope), 1
-        return fitted, [_combined(spreads, row) for row in tables]
+    def _leading(self, parents: list[int]) -> list[Curve]:
+        """The functions of each that may enter a product: a discrete one's all, or else one."""
+        curves = []
+        for parent in parents:
+            basis, spread = self.selection.bases[parent], self.selection.spreads[parent]
+            own = spread if len(spread.values) else basis  # on normal scores it cannot explode
+            curves.append(
+                basis if parent in self.sample.nominal else own._replace(values=own.values[:1])
+            )
+        return curves
+
+    def _products(
+        self, design: Tensor, fit: LeastSquares, rows: Tensor, parents: list[int]
+    ) -> Indices:
+        """Pairs of `_leading` functions, added one at a time while they pay for themselves."""
+        curves = self._leading(parents)
+        owners = np.repeat(range(len(curves)), [len(curve.values) for curve in curves])
+        pairs = np.argwhere(owners[:, None] < owners)
+        if not 0 < len(pairs) <= min(_MOST_PRODUCTS, rows.shape[1] // 10):
+            return pairs[:0]
+        leading, groups = evaluate(curves, rows[parents]), rows[-1].long() if self.group else None
+        tried = torch.cat([leading[pairs[:, 0]] * leading[pairs[:, 1]], fit.residuals])
+        left, chosen = (
+            LeastSquares(torch.cat([design, leading]), tried, groups).residuals,
+            list[int](),
+        )
+        least = self.penalty + math.log(len(pairs) + 1) / self.sample.count
+        while True:
+            # Scored by its own rows' errors, or a spread that follows a parent would pass for it.
+            sums, sizes = left[:-1] @ left[-1], left[:-1].square().sum(-1)
+            usual = (
+                (left[:-1] * left[-1]).square().sum(-1).maximum(sizes * left[-1].square().mean())
+            )
+            gains = sums.square() / (usual + 1e-9) / (2 * rows.shape[1]) * (sizes > 1e-6)
+            if gains.max() <= least:
+                return np.asarray(pairs[chosen])
+            chosen.append(best := int(gains.argmax()))
+            left = left - (left @ left[best] / sizes[best]).outer(left[best])
 
     def _spread(self, residuals: Tensor, features: Tensor, spreads: list[Curve]) -> Tensor:
         """Weights on the features, which are zero unless a changing spread is the likelier."""

@@ -15,11 +15,14 @@ from torchlingam.model import archive
 from torchlingam.model.equations import EquationSystem, Interventions
 from torchlingam.model.noise import EmpiricalNoise
 from torchlingam.table.answers import array_like, in_library_of, table_like
+from torchlingam.table.assumptions import warn
 from torchlingam.table.coding import Coding
 from torchlingam.table.convert import TableLike, as_frame
 from torchlingam.variables import Variable
 
 Do = Mapping[Variable, Any] | None
+
+_FAR = 0.25  # of the range of the data, past either end
 
 
 class StructuralModel(nn.Module):
@@ -42,8 +45,12 @@ class StructuralModel(nn.Module):
         For each categorical variable, the number of each of its labels.
     """
 
-    def __init__(self, coding: Coding, equations: EquationSystem, noise: EmpiricalNoise) -> None:
+    def __init__(
+        self, coding: Coding, equations: EquationSystem, noise: EmpiricalNoise, reach: Any = None
+    ) -> None:
+        """`reach` is each variable's least and greatest value in the data."""
         super().__init__()
+        self.reach = reach
         self.coding, self.equations, self.noise_law = coding, equations, noise
         self.feature_names_in_ = np.array(coding.variables.names, dtype=object)
         labels = coding.variables.labels
@@ -86,6 +93,10 @@ class StructuralModel(nn.Module):
         before, variables = self._columns(X, groups), self.coding.variables
         after = self.equations.counterfactual(before, self._interventions(do), generator)
         before, after = before[: len(variables)].T, after[: len(variables)].T
+        for variable, value in (do or {}).items():
+            if callable(value) and not isinstance(X, Tensor):
+                index = variables.index(variable)
+                self._warn_if_far(index, after[:, index].nanmedian().item())
         if isinstance(X, Tensor) or (frame := as_frame(X)) is None:
             return array_like(after, X)
         same = ((after == before) | (after.isnan() & before.isnan())).cpu().numpy()
@@ -107,7 +118,7 @@ class StructuralModel(nn.Module):
 
     def save(self, path: PathLike) -> None:
         """Write a versioned file that holds only numbers and text. A failure writes nothing."""
-        write_file(path, archive.to_bytes(self.coding, self.equations, self.noise_law))
+        write_file(path, archive.to_bytes(self.coding, self.equations, self.noise_law, self.reach))
 
     @classmethod
     def load(cls, path: PathLike) -> "StructuralModel":
@@ -147,11 +158,22 @@ class StructuralModel(nn.Module):
             interventions[index] = partial(self._set, index, value)
         return interventions
 
+    def _warn_if_far(self, variable: int, values: Any) -> None:
+        if self.reach is None or torch.compiler.is_compiling() or not np.size(values):
+            return
+        low, high = self.reach[variable]
+        if np.max(np.abs(values - np.clip(values, low, high))) > _FAR * (high - low):
+            warn(
+                f"do sets {self.coding.variables.names[variable]!r} far outside the data, which "
+                f"run from {low:.4g} to {high:.4g}. The equations are only a guess there."
+            )
+
     def _set(self, variable: int, value: Any, natural: Tensor) -> Tensor:
         name = self.coding.variables.names[variable]
         value = value(natural) if callable(value) else value
         if not isinstance(value, Tensor):
             value = self.coding.numbers(variable, value)
+            self._warn_if_far(variable, value)
         values = torch.as_tensor(value, dtype=natural.dtype, device=natural.device)
         if values.shape not in ((), (1,), natural.shape):
             raise ValueError(

@@ -73,15 +73,20 @@ def draw_quantiles(quantiles: pd.DataFrame, managed: bool = True) -> Figure:
     return figure
 
 
-def draw_shape(shape: pd.Series, ax: Axes | None) -> Figure:
+def draw_shape(shape: pd.Series, ax: Axes | None, band: Any = None) -> Figure:
+    """`band` is the lower and the upper end at each point."""
     ax = ax or new_figure((4.5, 3.2), True, "constrained").add_subplot()
     if pd.api.types.is_numeric_dtype(shape.index):
         ax.plot(shape.index, shape)
+        if band is not None:
+            ax.fill_between(shape.index, *band, alpha=0.25, linewidth=0)
     else:
         ax.plot(shape.to_numpy(), "o")
+        if band is not None:
+            ax.vlines(range(len(shape)), *band)
         ax.set_xticks(range(len(shape)), map(str, shape.index), **PLAIN)
     ax.set_xlabel(shape.index.name, **PLAIN)
-    ax.set_ylabel(f"fitted {shape.name}", **PLAIN)
+    ax.set_ylabel(f"{'fitted' if band is None else 'change in'} {shape.name}", **PLAIN)
     figure = ax.get_figure(root=True)
     assert figure is not None
     return figure

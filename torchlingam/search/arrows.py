@@ -128,8 +128,8 @@ def _following(errors: Tensor, causes: Tensor, count: float) -> Array:
     return np.asarray(np.sqrt((squares - 1.64 / count).clip(min=0)))
 
 
-def joined_chances(search: Search, found: ScoredGraph, strengths: Array) -> Array:
-    """A symmetric matrix: over a half for the edges, and under a half for the other pairs."""
+def absent_gains(search: Search, found: ScoredGraph) -> Array:
+    """[effect, cause]: about what each edge that the graph lacks would gain in log likelihood."""
     family, nodes = search.family, search.family.data.layout()
     variables, gram = len(found.order), family.grams[0]
     # The residuals are linear in the features, so these are their covariances with them.
@@ -140,6 +140,12 @@ def joined_chances(search: Search, found: ScoredGraph, strengths: Array) -> Arra
         whole = np.add.reduceat(gains, nodes.first, 1)
         whole -= (nodes.width - 1) * parameter_penalty(family.count)
         gains = np.maximum(gains[:, nodes.first] * (nodes.nominal == 0), whole)
+    return np.asarray(gains)
+
+
+def joined_chances(search: Search, found: ScoredGraph, strengths: Array, gains: Array) -> Array:
+    """Symmetric: over a half for the edges, and under it for other pairs. It overwrites `gains`."""
+    family, nodes, variables = search.family, search.family.data.layout(), len(gains)
     if nodes.spread_width.any() and variables <= _MOST_JOINT_VARIABLES:
         gains = np.maximum(gains, _joint_gains(search, found))
     place = found.order.argsort()

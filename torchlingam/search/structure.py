@@ -33,6 +33,7 @@ class Selection(NamedTuple):
     # The rest is the default's alone.
     forward: Array | None = None
     joined: Array | None = None  # the chance that each pair is
+    faint: Mask | None = None  # too faint for the graph, and kept in the equations
     evidence: Evidence | None = None
     refit: Callable[[Mask, Indices], "Selection"] | None = None  # for other parents and their order
 
@@ -40,7 +41,24 @@ class Selection(NamedTuple):
     def undecided(self) -> Mask:
         return self.doubtful if self.forward is None else self.forward < TUNING.least_directed
 
-    def only(self, kept: Mask) -> "Selection":
+    def with_faint(self) -> "Selection":
+        assert self.faint is not None
+        found, (child, parent) = self.found, np.nonzero(self.faint & ~self.found.parents())
+        nominal = (
+            [] if self.sample is None else [v for v, is_so in self.sample.nominal.items() if is_so]
+        )
+        more = {
+            "child": child,
+            "parent": parent,
+            "whole": np.isin(parent, nominal),
+            "margin": 0 * child,
+        }
+        found = replace(found, **{k: np.append(getattr(found, k), v) for k, v in more.items()})
+        nothing = np.zeros(len(found.child))
+        fuller = self._replace(found=found, strength=nothing, doubtful=nothing > 0, forward=None)
+        return fuller.only(np.lexsort((found.parent, found.child)))
+
+    def only(self, kept: Any) -> "Selection":
         forward = None if self.forward is None else self.forward[kept]
         return self._replace(
             found=self.found.only(kept),

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from torchlingam.errors import DataError, RedundantColumnError, listing
+from torchlingam.errors import ConstantColumnError, DataError, RedundantColumnError, listing
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.order_statistics import sorted_values
 from torchlingam.regression.factor import (
@@ -455,7 +455,7 @@ def check_room(rows: int, variables: int, device: torch.device) -> None:
 def check_not_constant(low: Tensor, high: Tensor, source: Source) -> None:
     constant = (high / 2 <= low / 2).nonzero()[:, 0].tolist()
     if names := [source.names[variable] for variable in constant]:
-        raise DataError(
+        raise ConstantColumnError(
             f"Column {listing(names)} is constant, so it has no cause or effect. Drop it."
             if len(names) == 1
             else f"Columns {listing(names)} are constant, so they have no causes. Drop them."

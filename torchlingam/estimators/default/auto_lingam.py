@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from torchlingam.analysis.bootstrap_result import BootstrapResult
 from torchlingam.analysis.effects import upstream
-from torchlingam.constraints import Constraints
+from torchlingam.constraints import Constraints, GivenGraph
 from torchlingam.dag import Mask
 from torchlingam.errors import RedundantColumnError, check_count, check_option, listing
 from torchlingam.estimators.base import CausalEstimator, Equations, Fit
@@ -35,7 +35,7 @@ from torchlingam.estimators.traits import Traits
 from torchlingam.regression.linear import listed_weights
 from torchlingam.regression.rule import Rule
 from torchlingam.search.beliefs import Beliefs
-from torchlingam.search.structure import Structure
+from torchlingam.search.structure import Selection, Structure
 from torchlingam.search.weights import structure_weights
 from torchlingam.table.answers import array_like
 from torchlingam.table.any_size import table_of_any_size
@@ -133,6 +133,7 @@ class AutoLiNGAM(LinearEstimator):
         *,
         groups: Any = None,
         interventions: Any = None,
+        graph: Any = None,
         sample_weight: Any = None,
     ) -> Self:
         """Find the graph of X, a DataFrame, ndarray or Tensor of shape (rows, variables).
@@ -144,13 +145,15 @@ class AutoLiNGAM(LinearEstimator):
             slopes where those differ.
         interventions : dict, optional
             For a group, the variables that an experiment cut off from their causes there.
+        graph : CausalGraph, networkx DiGraph or list of (cause, effect) pairs, optional
+            Takes the place of the search. Each of its arrows counts as known.
         sample_weight : a column's name, or a number for each row, optional
             How many of the population each row stands for. Only their ratios count.
         """
         self._check_options()
         groups = y if isinstance(y, str) and groups is None else groups
         reading = Reading(self.categorical, groups, interventions, sample_weight, self.screen)
-        return self._fit_and_keep(self._read_as_it_comes(X, reading), X)
+        return self._fit_and_keep(self._read_as_it_comes(X, reading), X, graph)
 
     @full_precision
     def bootstrap(
@@ -271,6 +274,8 @@ class AutoLiNGAM(LinearEstimator):
 
     def _oriented(self, table: Table, structure: Structure, constraints: Constraints) -> Structure:
         most = len(table.names) if self.max_questions is None else self.max_questions
+        if isinstance(constraints, GivenGraph):
+            structure = replace(structure, confounded=constraints.shared)
         structure = with_answers(structure, constraints, table.variables, self.expert, most)
         assert structure.selection is not None
         if not (undecided := structure.selection.undecided).any():
@@ -301,6 +306,16 @@ class AutoLiNGAM(LinearEstimator):
         assert selection is not None
         if selection.sample is not None:
             self._warn_if_set(_REGRESSION_OPTIONS, "curves, categories, groups or gaps")
+        shown = self._of_selection(table, structure, constraints, selection)
+        thinned = self._stated_rule != Rule() or self.criterion != "auto"
+        if selection.faint is None or not selection.faint.any() or thinned:
+            return shown
+        fuller = self._of_selection(table, structure, constraints, selection.with_faint())
+        return replace(shown, mechanisms=fuller.mechanisms, linear=fuller.arrows)
+
+    def _of_selection(
+        self, table: Table, structure: Structure, constraints: Constraints, selection: Selection
+    ) -> Equations:
         if not table.is_plain:
             return equations_with_features(table, selection, None)
         rule, found = self._stated_rule, selection.found
@@ -323,6 +338,8 @@ class AutoLiNGAM(LinearEstimator):
         model = super()._for_bootstrap()
         if self.expert is not None and hasattr(self, "graph_"):
             model.set_params(expert=Recorded(self._beliefs.answers))
+        if isinstance(known := vars(self).get("_constraints"), GivenGraph):
+            model.set_params(prior_knowledge=known)
         return model
 
     def _resampler(self, whole: Fit) -> CausalEstimator:

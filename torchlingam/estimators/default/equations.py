@@ -46,8 +46,11 @@ def equations_with_features(table: Table, selection: Selection, weights: Array |
             arrows.weight[edges] = slopes(table, child, found.parent[edges].tolist()).values
         if child in levels:
             mechanisms[child] = fitter.discrete(child, levels[child].values).mechanism
-        elif grouped or found.whole[edges].any() or (selection.flexible and len(edges)):
-            mechanisms[child], spread, varied = fitter.continuous(child)
+            continue
+        needed = grouped or found.whole[edges].any() or (selection.flexible and len(edges))
+        modifiable = len(edges) > 1 and discrete[found.parent[edges]].any()
+        if (needed or modifiable) and (fitted := fitter.continuous(child, not needed)):
+            mechanisms[child], spread, varied = fitted
             differing += [f"{table.names[parent]} on {table.names[child]}" for parent in varied]
             straight = edges[arrows.shape[edges] == Shape.LINE]
             arrows.shape[straight[np.isin(found.parent[straight], spread)]] = Shape.SPREAD

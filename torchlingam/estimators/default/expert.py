@@ -63,7 +63,7 @@ def with_answers(
     turned = selection.refit(parents, np.array(beliefs.order(parents)))
     chances = forward[turned.found.child, turned.found.parent]
     order, mask = (torch.from_numpy(own).to(device) for own in (turned.found.order, parents))
-    turned = turned._replace(forward=chances, joined=selection.joined)
+    turned = turned._replace(forward=chances, joined=selection.joined, faint=selection.faint)
     return replace(structure, order=order, parents=mask, selection=turned, beliefs=beliefs)
 
 

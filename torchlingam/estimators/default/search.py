@@ -16,7 +16,7 @@ from torchlingam.estimators.likelihood_fits import LinearProblem, feature_rows
 from torchlingam.estimators.progress import Progress
 from torchlingam.model.equations import EquationSystem
 from torchlingam.model.gaps import GapSampler
-from torchlingam.search.arrows import arrow_evidence, joined_chances
+from torchlingam.search.arrows import absent_gains, arrow_evidence, joined_chances
 from torchlingam.search.flexible import Flexible
 from torchlingam.search.likelihood import ScoredGraph, Search
 from torchlingam.search.misfit import MOST_CROSSED_VARIABLES, dependence, has_coarse_edge
@@ -51,7 +51,9 @@ def default_structure(
             f"{variables:,}. Use mechanisms='linear'."
         )
     problem = LinearProblem(table, constraints.for_search())
-    search, found = problem.best(progress=progress, thorough=thorough)
+    if given := isinstance(constraints, GivenGraph):
+        thorough = False
+    search, found = problem.given() if given else problem.best(None, progress, thorough)
     if mechanisms == "linear":
         return table, _structure(problem, search, found, "Fitted linear mechanisms, as asked.")
     cells = variables if variables > MOST_CROSSED_VARIABLES else min(variables, TUNING.corner)
@@ -109,9 +111,11 @@ def _structure(problem: LinearProblem, search: Search, found: ScoredGraph, note:
     )
     forward[np.isposinf(found.margin) | (tested & (forward > _SETTLED_BY_EXPERIMENT))] = 1
     edges = np.lexsort((columns[found.parent], columns[found.child]))
+    gains = absent_gains(search, found)
     selection = _selection(problem, search, found, strengths)._replace(
+        faint=_faint(gains, search.constraints)[np.ix_(back, back)] if search.constraints else None,
         forward=forward[edges],
-        joined=joined_chances(search, found, strengths).take(back, 0).take(back, 1),
+        joined=joined_chances(search, found, strengths, gains).take(back, 0).take(back, 1),
         evidence=evidence._replace(margins=evidence.margins[edges], signs=evidence.signs[edges]),
         refit=partial(_refitted, problem, search),
     )
@@ -130,6 +134,12 @@ def _structure(problem: LinearProblem, search: Search, found: ScoredGraph, note:
     return Structure(
         order, parents=parents, selection=selection, notes=tuple(notes), choices=choices
     )
+
+
+def _faint(gains: Array, known: Constraints) -> Mask:
+    """Links whose direction is known, and that an interval of `effect` would show."""
+    allowed = known.implied_order() & ~known.forbidden_edges
+    return np.asarray(allowed & (gains > np.log(allowed.sum(1, keepdims=True).clip(min=5))))
 
 
 def _selection(

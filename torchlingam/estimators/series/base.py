@@ -55,6 +55,8 @@ _LEAST_ERROR = 1e-6
 # Past this, a second Gram matrix would cost as much as the fit.
 _MOST_CHECKED_COLUMNS = 256
 _MOST_KEPT_CELLS = 1 << 21
+# Each resample keeps every weight of so many.
+_MOST_BANDED_SERIES = 100
 
 
 class Setting(NamedTuple):
@@ -78,10 +80,6 @@ class SeriesEstimator(FittedSeries, ABC):
     prior_knowledge: Any
     period: float | Sequence[float] | None
     progress: Progress
-
-    @abstractmethod
-    def _orders(self) -> tuple[int, int]:
-        """The most lags allowed, of values and of errors."""
 
     @abstractmethod
     def _first_windows(
@@ -336,8 +334,14 @@ class SeriesEstimator(FittedSeries, ABC):
         for rows in draws:
             try:
                 with silenced():
-                    edges, order, *_ = self._edges(windows.take(rows), setting)
-                results.append(Resample(edges, ranks(order, len(order)), True, ()))
+                    edges, order, *_ = self._edges(some := windows.take(rows), setting)
+                size, full = len(order), None
+                if size <= _MOST_BANDED_SERIES and not setting.moving:
+                    barred = self._knowledge(setting.variables, setting.lags)[1]
+                    full = (
+                        Dynamics(edges, order, setting.lags, 0, ()).unpruned(some, barred).stack()
+                    )
+                results.append(Resample(edges, ranks(order, size), True, (), full))
             except DataError as error:
                 results.append(str(error))
         return results

@@ -14,13 +14,15 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
+from torchlingam.analysis.answers import Effect
 from torchlingam.analysis.diagnostics import diagnose, residual_log_p
-from torchlingam.analysis.effect import Effect, Question, answer
+from torchlingam.analysis.effect import Question, answer
 from torchlingam.analysis.effects import CONDITIONAL
 from torchlingam.analysis.impulse_response import largest_root, responses, sensitivity
 from torchlingam.analysis.series_bootstrap import VARBootstrapResult
 from torchlingam.analysis.series_checks import SeriesDiagnostics, with_series_checks
-from torchlingam.dag import reachable
+from torchlingam.constraints import Constraints
+from torchlingam.dag import Mask
 from torchlingam.edges import Array, Edges, GraphData, Kind, lagged_name
 from torchlingam.errors import check_count, check_range, listing
 from torchlingam.estimators.default.inner import InnerDefault
@@ -34,18 +36,21 @@ from torchlingam.estimators.series.unrolled import (
 from torchlingam.graph import CausalGraph
 from torchlingam.model.replay import replayed, replayed_by_step
 from torchlingam.model.structural_model import StructuralModel
+from torchlingam.regression.factor import Factored
+from torchlingam.regression.linear import listed_weights
 from torchlingam.table.answers import array_like, in_library_of, table_like
 from torchlingam.table.coding import Coding
 from torchlingam.table.convert import TableLike, as_frame, is_list_of_tables
 from torchlingam.table.device import Device
 from torchlingam.table.series import Series, read_series
 from torchlingam.table.windows import Windows, windows_of
-from torchlingam.variables import Variable
+from torchlingam.variables import Variable, Variables
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SHOWN_RESPONSES = 12
+ROWS_PER_WEIGHT = 5
 # The unit root test allows for this many earlier changes, where the rows do.
 _TESTED_LAGS = 4
 
@@ -64,6 +69,21 @@ class Dynamics(NamedTuple):
         stack = np.zeros((1 + self.lags + self.moving, len(self.order), len(self.order)))
         stack[self.edges.lag, self.edges.effect, self.edges.cause] = self.edges.weight
         return stack
+
+    def unpruned(self, windows: Windows, barred: Mask) -> "Dynamics":
+        """With an edge from every earlier value that is not `barred`, if the rows bear them all."""
+        size = len(self.order)
+        if self.moving or len(windows.ends) < ROWS_PER_WEIGHT * len(windows.columns):
+            return self
+        effect, column = np.nonzero(~barred)
+        lag, cause = np.divmod(column + size, size)
+        past = replace(Edges.of(cause, effect, 0.0 * cause, Kind.DIRECTED), lag=lag)
+        edges = Edges.joined([self.edges.at_lag(0), past])
+        edges = edges[np.argsort(edges.effect, kind="stable")]
+        start, columns = edges.lag * size + edges.cause, windows.columns
+        weights = listed_weights(Factored(columns, columns @ columns.T), edges.effect, start)
+        units = windows.scale[edges.effect] / windows.scale[start]
+        return self._replace(edges=replace(edges, weight=weights.cpu().numpy() * units).tidied())
 
     def errors(self, windows: Windows) -> Tensor:
         """(variables, windows), in the user's units."""
@@ -87,6 +107,13 @@ class FittedSeries(BaseEstimator, ABC):
     @abstractmethod
     def _windows(self, series: Series, dynamics: Dynamics) -> Windows:
         """With the columns that a fitted system's edges lead from."""
+
+    @abstractmethod
+    def _orders(self) -> tuple[int, int]:
+        """The most lags allowed, of values and of errors."""
+
+    @abstractmethod
+    def _knowledge(self, variables: Variables, lags: int) -> tuple[Constraints, Any, Any]: ...
 
     def _later(self, X: TableLike) -> Series:
         check_is_fitted(self)
@@ -135,8 +162,20 @@ class FittedSeries(BaseEstimator, ABC):
         check_is_fitted(self)
         if any(levels.nominal for levels in self._coding.levels.values()):
             raise ValueError("A category has no unit to respond to. Use effect, with its values.")
-        stack, end = self._dynamics.stack(), 1 + self._dynamics.lags
+        stack, end = self._whole_stack(), 1 + self._dynamics.lags
         return responses(stack[:end], steps, stack[end:])
+
+    def _whole_stack(self) -> Array:
+        return self._dynamics.unpruned(self._kept, self._barred(self._dynamics.lags)).stack()
+
+    def variance_decomposition(self, steps: int) -> Any:
+        """[h, i, j] is the share of the error in forecasting i, h steps ahead, that is due to j.
+
+        Step 0 is the variance within a step, given the past.
+        """
+        found = self._responses(steps)
+        parts = (found**2 * self._dynamics.errors(self._kept).var(-1).cpu().numpy()).cumsum(0)
+        return array_like(torch.from_numpy(parts / parts.sum(-1, keepdims=True)), self.residuals_)
 
     def plot_impulse_response(
         self,
@@ -186,8 +225,8 @@ class FittedSeries(BaseEstimator, ABC):
     ) -> Effect:
         """How far one more unit of `cause`, at one step, moves `outcome` `lag` steps later.
 
-        It follows every path, with the weights refitted on X. The interval is conditional on the
-        graph, and allows for a changing spread. `values` are two of the cause, from and to.
+        It follows every path, with a weight for every lag, however faint, refitted on X. The
+        interval allows for a changing spread. `values` are two of the cause, from and to.
         """
         check_count("lag", lag, 0)
         check_range("confidence", confidence, 0, 1)
@@ -196,9 +235,9 @@ class FittedSeries(BaseEstimator, ABC):
         j, i = graph.index(cause), graph.index(outcome)
         if i == j and lag == 0:
             raise ValueError(f"The cause and the effect are both {graph.names[i]!r}. Give a lag.")
-        if values is not None or not self._is_linear:
+        if values is not None or not self._is_linear or not (lag or self._dynamics.moving):
             return self._projected(X, j, i, lag, values, confidence)
-        dynamics, covariances = self._refitted(X)
+        dynamics, covariances = self._refitted(*self._unpruned(X))
         found, edges = responses(dynamics.stack()[: 1 + dynamics.lags], lag), dynamics.edges
         slopes = sensitivity(found, j, i, dynamics.lags)
         slopes = np.pad(slopes, ((0, 0), (0, dynamics.moving * size)))
@@ -231,17 +270,19 @@ class FittedSeries(BaseEstimator, ABC):
             unrolled_table(windows, unrolled_coding(self._coding, dynamics.lags + lag)),
             dynamics.edges,
         )
-        ends = edges.lag * size + edges.cause, edges.effect
+        starts = edges.lag * size + edges.cause
         steps = [
-            replace(edges, cause=ends[0] + k * size, effect=ends[1] + k * size, lag=0 * edges.lag)
+            replace(
+                edges, cause=starts + k * size, effect=edges.effect + k * size, lag=0 * edges.lag
+            )
             for k in range(lag + 1)
         ]
         graph = CausalGraph.of(GraphData(table.variables, Edges.joined(steps)))
-        against = bool(reachable(graph.parents())[lag * size + j, i])
-        question = Question(
-            lag * size + j, i, values and tuple(values), confidence, False, against, lag == 0
-        )
-        found = answer(question, table, graph, not self._is_linear)
+        ends, never = (lag * size + j, i), np.zeros((len(table.names),) * 2, bool)
+        never[ends] = lag > 0
+        known = replace(Constraints.none(len(never)), forbidden_paths=never)
+        question = Question(*ends, values and tuple(values), confidence, known, not self._is_linear)
+        found = answer(question, table, graph)
         return replace(found, cause=self.graph_.labels[j])
 
     @full_precision
@@ -251,7 +292,9 @@ class FittedSeries(BaseEstimator, ABC):
         They are conditional on the graph, and allow for a changing spread.
         """
         check_range("confidence", confidence, 0, 1)
-        dynamics, covariances = self._refitted(X)
+        dynamics, covariances = self._refitted(
+            self._windows(self._later(X), self._dynamics), self._dynamics
+        )
         error: Array = np.empty(len(dynamics.edges))
         for own, block in covariances:
             error[own] = np.sqrt(block.diagonal())
@@ -268,10 +311,22 @@ class FittedSeries(BaseEstimator, ABC):
             p_value=2 * special.ndtr(-np.abs(weight / error)),
         ).rename_axis(columns=CONDITIONAL)
 
-    def _refitted(self, X: TableLike) -> tuple[Dynamics, list[tuple[Any, Array]]]:
+    def _unpruned(self, X: TableLike) -> tuple[Windows, Dynamics]:
+        """With as many of the allowed lags as the rows bear."""
+        series, dynamics = self._later(X), self._dynamics
+        borne = len(series.ends(self._orders()[0])) // ROWS_PER_WEIGHT // len(dynamics.order) - 1
+        if not dynamics.moving:
+            dynamics = dynamics._replace(lags=max(min(self._orders()[0], borne), dynamics.lags))
+        windows = self._windows(series, dynamics)
+        return windows, dynamics.unpruned(windows, self._barred(dynamics.lags))
+
+    def _barred(self, lags: int) -> Any:
+        return self._knowledge(self.graph_.variables, lags)[1]
+
+    @staticmethod
+    def _refitted(windows: Windows, dynamics: Dynamics) -> tuple[Dynamics, list[tuple[Any, Array]]]:
         """And for each equation, its edges and White's covariance of their weights."""
-        windows = self._windows(self._later(X), self._dynamics)
-        edges, columns = self._dynamics.edges, windows.columns
+        edges, columns = dynamics.edges, windows.columns
         weights, covariances = np.empty(len(edges)), []
         for effect in np.unique(edges.effect).tolist():
             own = np.flatnonzero(edges.effect == effect)
@@ -286,7 +341,7 @@ class FittedSeries(BaseEstimator, ABC):
             block = (duals @ duals.T).cpu().numpy() * np.outer(*[units_and_freedom] * 2)
             weights[own] = fitted.cpu().numpy() * units
             covariances.append((own, block))
-        return self._dynamics._replace(edges=replace(edges, weight=weights)), covariances
+        return dynamics._replace(edges=replace(edges, weight=weights)), covariances
 
     @full_precision
     def counterfactual(self, X: TableLike, do: Mapping[Variable, Any]) -> Any:
@@ -307,7 +362,7 @@ class FittedSeries(BaseEstimator, ABC):
             index = self.graph_.index(variable)
             values = _for_each_row(index, self._coding, given, frame, len(series.positions))
             wanted[index] = wanted.new_tensor(values[series.positions])
-        matrices = self._dynamics.stack()[: 1 + self._dynamics.lags]
+        matrices = self._whole_stack()[: 1 + self._dynamics.lags]
         back = torch.from_numpy(series.positions.argsort()).to(wanted.device)
         if self._is_linear:
             after = replayed(series, matrices, wanted)

@@ -228,13 +228,19 @@ class LongitudinalLiNGAM(LinearEstimator):
         return pd.DataFrame(source.values, pd.Index(source.row_labels), source.names)
 
     def _like_fitted(self, X: TableLike) -> Table:
+        return super()._like_fitted(self._widened(X))
+
+    def _as_source(self, X: TableLike) -> Source:
+        return super()._as_source(self._widened(X))
+
+    def _widened(self, X: TableLike) -> TableLike:
         check_is_fitted(self)
         is_wide = not is_list_of_tables(X) and (
             isinstance(X, Table | Source)
             or not isinstance(X, pd.DataFrame)
             or self.graph_.names[0] in X
         )
-        return super()._like_fitted(X if is_wide else self.wide(X))
+        return X if is_wide else self.wide(X)
 
     def estimate_total_effect(  # type: ignore[override]
         self, X_t: TableLike, from_t: int, from_index: Variable, to_t: int, to_index: Variable

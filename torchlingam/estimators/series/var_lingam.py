@@ -38,7 +38,8 @@ class VARLiNGAM(SeriesEstimator):
     lingam_model : an estimator, optional
         Gives the order, from the residuals. Its prior knowledge holds within a step.
     prior_knowledge : PriorKnowledge, or lingam's matrix, or one for each lag from 0, optional
-        What it forbids is forbidden at every lag. What it requires is required within a step.
+        Its tiers, and what it requires, hold within a step. What it forbids is forbidden at every
+        lag.
     period : float or sequence of floats, optional
         In steps, of patterns to remove beside the cycles that are found.
     mechanisms, categorical
