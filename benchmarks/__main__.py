@@ -14,6 +14,7 @@ from benchmarks import (
     figures,
     gpu,
     groups_and_gaps,
+    hidden,
     large,
     levels,
     measure,
@@ -43,6 +44,7 @@ MODULES = (
     others,
     levels,
     groups_and_gaps,
+    hidden,
     series,
     gpu,
 )

@@ -120,3 +120,7 @@ class GivenGraph(Constraints):
         edges = self.required_edges & (place < place[:, None])
         paths, others = reachable(edges), ~edges & ~np.eye(len(edges), dtype=bool)
         return Constraints(edges, others, paths, paths.T)
+
+
+class GivenWithFactors(GivenGraph):
+    """Its equations allow for hidden factors, whose loadings are still to fit."""

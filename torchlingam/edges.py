@@ -13,6 +13,8 @@ from torchlingam.variables import Variables
 Array = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
+_NOTABLE_LOADING = 0.05
+
 
 class Kind(IntEnum):
     DIRECTED = 1
@@ -107,6 +109,14 @@ class Edges:
     def arrows(self) -> "Edges":
         return self[~is_symmetric(self.kind)]
 
+    def with_loops(self) -> "Edges":
+        """An undirected edge that has two different weights becomes two arrows."""
+        split = (self.kind == Kind.UNDIRECTED) & (self.weight != self.reverse)
+        own = self[split]
+        there = Edges.of(own.cause, own.effect, own.weight, Kind.DIRECTED)
+        back = Edges.of(own.effect, own.cause, own.reverse, Kind.DIRECTED)
+        return Edges.joined([self[~split], there, back])
+
     def renumbered(self, places: Indices) -> "Edges":
         """Variable i becomes `places[i]`. Where that is negative, its edges go."""
         moved = replace(self, cause=places[self.cause], effect=places[self.effect])
@@ -167,6 +177,15 @@ class GraphData(NamedTuple):
     log_odds: Sequence[int] = ()  # the binary variables whose parents' weights are log odds
     lags: int = 0
     factors: Sequence[Sequence[float]] = ()  # each hidden one's loading on every variable
+
+    def moved_by_factors(self) -> dict[str, list[int]]:
+        """The variables that each moves notably, most first."""
+        return {
+            f"hidden factor {number}": np.argsort(-sizes)[
+                : (sizes >= _NOTABLE_LOADING).sum()
+            ].tolist()
+            for number, sizes in enumerate(np.abs(self.factors), 1)
+        }
 
     def weight_labels(self) -> list[str]:
         edges = self.edges

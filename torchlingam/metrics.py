@@ -80,6 +80,9 @@ def _matched_kinds(estimate: Any, truth: Any) -> tuple[NDArray[np.int8], NDArray
     found, true = (_kinds(own, max(graph.lags, other.lags)) for own in (graph, other))
     for kinds in (found, true):
         kinds[kinds == Kind.UNDECIDED] = Kind.DIRECTED
+    for kinds, other_kinds in ((found[0], true[0]), (true[0], found[0])):
+        loops = (other_kinds == Kind.DIRECTED) & (other_kinds.T == Kind.DIRECTED)
+        kinds[loops & (kinds == Kind.UNDIRECTED)] = Kind.DIRECTED  # a matrix of ones cannot tell
     return found, true
 
 

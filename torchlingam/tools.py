@@ -12,6 +12,7 @@ from torch import Tensor
 
 from torchlingam.constraints import Constraints
 from torchlingam.errors import DataError, check_count
+from torchlingam.estimators.default.hidden import Allowed
 from torchlingam.estimators.default.search import default_structure
 from torchlingam.estimators.fitted import full_precision
 from torchlingam.graph.knowledge import read_knowledge
@@ -141,7 +142,7 @@ def _stacked(copies: Tensor, source: Source) -> Table:
 def _default_graph(
     copies: Tensor, table: Table, constraints: Constraints
 ) -> tuple[NDArray[np.int64], Array]:
-    structure = default_structure(table, constraints, "linear", False, thorough=False)[1]
+    structure = default_structure(table, constraints, "linear", Allowed(), False, thorough=False)[1]
     assert structure.order is not None
     columns = copies.clone(memory_format=torch.contiguous_format)
     scale = standardise_(columns, columns.amin(-1), columns.amax(-1))[1].numpy()

@@ -56,6 +56,18 @@ class Tuning:
     # `as_it_comes`: the share of its shortfall in rows that a column with many gaps pays for.
     gap_floor: float = 1.0
 
+    # `hidden_and_loops`: two residuals' nine squared z-scores pass this by chance once in 200.
+    suspect_dependence: float = 24
+    # Beside an edge's, in log likelihood. A hidden link also saves its pair's z-scores.
+    loop_price: float = 5
+    link_price: float = 16
+    # Where a graph with no factor leaves this much dependence a cell, they must beat curves too.
+    masked: float = 0.006
+    # Loops are preferred to curves if they leave at most this share of the dependence.
+    left_by_loops: float = 0.2
+    # And they are tried only where curves gain no more than this, in log likelihood a cell.
+    most_loop_misfit: float = 0.04
+
     # `series_accuracy`: beside a series that its past explains this well, a parent often gains only
     # together with its own last value, so more searches start from a full graph.
     persistent: float = 0.9

@@ -112,11 +112,10 @@ def test_the_stand_in_refuses_and_counts(on_stand_in):
 
 
 def fit_of_kind(device, kind):
-    X = (datasets.random_additive if kind == "curves" else datasets.random_graph)(5, 20_000).data
+    rows = 40_000 if kind == "levels" else 20_000  # the search for links sends small sums back
+    X = (datasets.random_additive if kind == "curves" else datasets.random_graph)(5, rows).data
     if kind == "levels":
-        X = X.assign(
-            x0=(X.x0 + normal(20_000).numpy() * X.x0.std() > 0).map({True: "a", False: "b"})
-        )
+        X = X.assign(x0=(X.x0 + normal(rows).numpy() * X.x0.std() > 0).map({True: "a", False: "b"}))
     if kind == "slopes":
         X = X.assign(x0=X.x0 * (1 + X.index % 3))
     groups = X.index % 3 if kind in ("groups", "slopes") else None

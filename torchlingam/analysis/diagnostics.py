@@ -12,7 +12,7 @@ from scipy import special
 from torch import Tensor
 
 from torchlingam.analysis.fit_indices import fit_indices
-from torchlingam.dag import Mask, acyclic_layers
+from torchlingam.dag import Mask, component_layers, reachable
 from torchlingam.edges import Kind
 from torchlingam.errors import DataError, listing
 from torchlingam.graph import CausalGraph
@@ -59,7 +59,7 @@ class Diagnostics:
         A test for each residual. In a linear model, two Gaussian ones leave their edge's
         direction open.
     fit : Series or None
-        Fit indices of a linear graph that has no confounded pair, given more rows than variables.
+        Fit indices of a linear graph with no hidden cause or loop, given more rows than variables.
     verdict : str
     passed : bool
         Whether some pair was tested, and no check found fault.
@@ -137,7 +137,8 @@ def diagnose(
         }
     )
     fit = None
-    if table is not None and not table.wide and not confounded.any():
+    hidden = confounded.any() or graph.data.factors or reachable(directed).diagonal().any()
+    if table is not None and not table.wide and not hidden:
         fit = fit_indices(table, graph, untested)
     undecided = graph.mask(Kind.UNDECIDED)
     unoriented = undecided | undecided.T
@@ -152,6 +153,8 @@ def diagnose(
             *sentences,
             f"Pairs that the graph marks as confounded were not tested: {listing(marked, 5)}.",
         ]
+    if graph.data.factors:
+        sentences = [*sentences, "The hidden factors were taken out, which leaves some dependence."]
     verdict = " ".join(sentences)
     return Diagnostics(
         equations, independence, normality, fit, verdict, not faults, _quantiles(residuals, graph)
@@ -182,8 +185,8 @@ def _by_depth(log_p: Tensor, edges: Mask) -> Tensor:
 
 def _depths(edges: Mask) -> np.ndarray:
     depths = np.zeros(len(edges), int)
-    for number, layer in enumerate(acyclic_layers(edges)):
-        depths[layer] = number
+    for number, layer in enumerate(component_layers(edges)):
+        depths[np.concatenate(layer)] = number
     return depths
 
 

@@ -12,6 +12,7 @@ from scipy import special
 
 from torchlingam.analysis.adjustment import Contrast, Estimates, adjusted_effects, pooled
 from torchlingam.analysis.answers import Effect, Sensitivity
+from torchlingam.analysis.hidden import by_own_noise, loop_of
 from torchlingam.analysis.identification import Diagram, Path, causal_path, forward_chance, shown
 from torchlingam.constraints import Constraints, GivenGraph
 from torchlingam.dag import Mask, descendants
@@ -47,7 +48,7 @@ class Question:
     constant: Collection[int] = ()  # in these rows
     period: int | None = None
     # Scores of the hidden factors, that owe nothing to the noise of some variables.
-    hidden: Callable[[Sequence[int], Table], torch.Tensor] | None = None
+    hidden: Callable[[Collection[int], Table], torch.Tensor] | None = None
 
 
 def answer(question: Question, table: Table, graph: CausalGraph) -> Effect:
@@ -66,6 +67,16 @@ def answer(question: Question, table: Table, graph: CausalGraph) -> Effect:
     forward = _forward(question, graph)
     diagram = Diagram.of(graph, cause, outcome, given, forward <= _SURE)
     adjusters, instruments, reasons = _identified(question, diagram, graph)
+    if adjusters is None and not question.through and (loop := loop_of(graph, cause)):
+        found = pooled(table, partial(by_own_noise, graph=graph, members=loop, outcome=outcome))
+        step = 1 if values is None else values[1] - values[0]
+        low, high = np.sort(_interval(found, question.confidence)[0] * step).tolist()
+        reason = f"{first!r} is in a loop, so its own noise served as the instrument."
+        figures: dict[str, Any] = {"lower": low, "upper": high, "if_forward": (low, high)}
+        if math.isfinite(low):
+            return replace(
+                nothing, estimate=float(found.values[0] * step), **figures, reason=reason
+            )
     if adjusters is None:
         path = shown(diagram.open_path(diagram.parents_of([cause, outcome])), graph.names)
         reason = (
@@ -90,12 +101,7 @@ def answer(question: Question, table: Table, graph: CausalGraph) -> Effect:
         rest = diagram.on_the_way, question.through, instruments, question.period, hidden
         return Contrast(cause, [outcome], [*used, *factors], question.curved, values, *rest)
 
-    def interval(found: Estimates) -> Array:
-        margins = (
-            special.stdtrit(found.freedom, (1 + question.confidence) / 2) * found.variances**0.5
-        )
-        return np.stack([found.values - margins, found.values + margins], 1)
-
+    interval = partial(_interval, confidence=question.confidence)
     found = pooled(table, partial(adjusted_effects, asked=asked(adjusters)))
     bounds = interval(found)
     reasons += _doubts(question, found, table, values)
@@ -117,6 +123,8 @@ def answer(question: Question, table: Table, graph: CausalGraph) -> Effect:
                 f"The data leave open whether to adjust for {doubtful}, and "
                 "the interval covers both."
             )
+    if question.hidden:
+        reasons.append("It also allows for the hidden factors.")
     if forward <= _SURE:
         reasons.insert(0, _of_direction(forward, first, second))
     used = sorted(adjusters - {*question.constant, *question.through})
@@ -143,6 +151,11 @@ def answer(question: Question, table: Table, graph: CausalGraph) -> Effect:
         )
 
     return replace(part(0), direct=part(1), indirect=part(2)) if question.through else part(0)
+
+
+def _interval(found: Estimates, confidence: float) -> Array:
+    margins = special.stdtrit(found.freedom, (1 + confidence) / 2) * found.variances**0.5
+    return np.stack([found.values - margins, found.values + margins], 1)
 
 
 def _forward(question: Question, graph: CausalGraph) -> float:

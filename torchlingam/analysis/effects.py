@@ -11,11 +11,12 @@ import torch
 from numpy.typing import NDArray
 from scipy import special
 from scipy.linalg import solve_triangular
-from scipy.sparse import coo_array
+from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from torchlingam.analysis.adjustment import Contrast, adjusted_effects, pooled
+from torchlingam.analysis.hidden import biased_equations
 from torchlingam.analysis.slopes import slopes
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask, acyclic_order, compose, reachable
@@ -48,7 +49,8 @@ def ranks(order: Sequence[Any], variables: int) -> NDArray[np.float64]:
 def upstream(graph: CausalGraph, order: Sequence[Any] | None) -> Mask:
     """Where the would-be effect comes before the cause."""
     if order is None:
-        return reachable(graph.parents()).T
+        paths = reachable(graph.parents())
+        return paths.T & ~paths
     places = ranks(order, len(graph.names))
     return places[:, None] < places
 
@@ -66,15 +68,19 @@ def unidentified(graph: CausalGraph) -> Mask:
 
 
 def along_paths(graph: CausalGraph) -> NDArray[np.float64]:
-    """inv(I - B) - I, by one triangular solve."""
+    """inv(I - B) - I. Setting a variable cuts any loop through it."""
     weights = np.nan_to_num(graph.adjacency_matrix)
-    order = acyclic_order(weights != 0)
-    lower = weights[np.ix_(order, order)]
-    total = np.empty_like(weights)
-    total[np.ix_(order, order)] = solve_triangular(-lower, lower, lower=True, unit_diagonal=True)
+    if len(order := acyclic_order(weights != 0)) == len(weights):
+        lower, total = weights[cells := np.ix_(order, order)], np.empty_like(weights)
+        total[cells] = solve_triangular(-lower, lower, lower=True, unit_diagonal=True)
+    else:
+        total = np.asarray(np.linalg.inv(np.eye(len(weights)) - weights), float)
+        total = total / total.diagonal() * reachable(weights != 0)
+        np.fill_diagonal(total, 0)
     total[unidentified(graph)] = np.nan
     edges = graph.edge_list.arrows().at_lag(0)
-    opaque = edges[(edges.shape == Shape.LEVELS) | np.isin(edges.effect, graph.data.log_odds)]
+    opaque = (edges.shape == Shape.LEVELS) | np.isin(edges.effect, graph.data.log_odds)
+    opaque = edges[opaque | np.isnan(edges.weight)]
     if len(opaque):  # these weights are no slopes
         paths = reachable(graph.parents()) | np.eye(len(total), dtype=bool)
         total[compose(paths[:, opaque.effect], paths[opaque.cause])] = np.nan
@@ -96,11 +102,14 @@ def correlated_noise(table: Table, arrows: Edges, constraints: Constraints) -> l
     return list(np.argwhere(apart & correlated).tolist())
 
 
-def districts(graph: CausalGraph) -> NDArray[np.int64]:
-    """A number for each variable, shared by those whose noise is correlated."""
-    pairs, size = np.array(graph.correlated, int).reshape(-1, 2).T, len(graph.names)
-    shared = coo_array((np.ones(pairs.shape[1]), tuple(pairs)), (size, size))
-    return np.asarray(connected_components(shared, directed=False)[1], np.int64)
+def districts(graph: CausalGraph, hidden: bool = False) -> NDArray[np.int64]:
+    """A number for each variable, shared by those whose noise is correlated.
+
+    With `hidden`, confounded pairs and factors count too.
+    """
+    shared = graph.mask(Kind.CONFOUNDED) & hidden | bool(hidden and graph.data.factors)
+    shared[tuple(np.array(graph.correlated, int).reshape(-1, 2).T)] = True
+    return np.asarray(connected_components(csr_array(shared), directed=False)[1], np.int64)
 
 
 def adjustment_sets(graph: CausalGraph) -> Mask:
@@ -115,12 +124,22 @@ def adjustment_sets(graph: CausalGraph) -> Mask:
 
 
 def by_regression(
-    table: Table, graph: CausalGraph, impossible: Mask, curved: bool, causes: Any = None
+    table: Table,
+    graph: CausalGraph,
+    impossible: Mask,
+    curved: bool,
+    causes: Any = None,
+    hidden: Any = None,
 ) -> Tensor:
-    """Effects that are `impossible` are zero. With `causes`, the others' may be left out."""
+    """Effects that are `impossible` are zero. With `causes`, the others' may be left out.
+
+    `hidden` gives the scores of any factors, as for a `Question`.
+    """
     device, adjusted = table.factor.device, adjustment_sets(graph)
-    if curved or not table.is_plain:
-        total = torch.from_numpy(_by_rows(table, graph, adjusted, curved, causes)).to(device)
+    if curved or hidden or not table.is_plain:
+        total = torch.from_numpy(_by_rows(table, graph, adjusted, curved, causes, hidden)).to(
+            device
+        )
     else:
         # The slope on the cause, adjusted for other variables, is that on its residual on them.
         weights = parent_weights(table.factor, table.rows, torch.tensor(adjusted, device=device))
@@ -129,6 +148,8 @@ def by_regression(
         total *= table.scale[:, None] / table.scale
     total[torch.tensor(impossible | adjusted.T, device=device)] = 0
     total[torch.tensor(unidentified(graph), device=device)] = torch.nan
+    if looped := np.flatnonzero(reachable(graph.parents()).diagonal()).tolist():
+        total[:, looped] = total.new_tensor(along_paths(graph)[:, looped])  # no regression serves
     return total.fill_diagonal_(0)
 
 
@@ -138,7 +159,7 @@ def on_the_way(paths: Mask, cause: int, outcome: int) -> list[int]:
 
 
 def _by_rows(
-    table: Table, graph: CausalGraph, adjusted: Mask, curved: bool, causes: Any
+    table: Table, graph: CausalGraph, adjusted: Mask, curved: bool, causes: Any, hidden: Any
 ) -> NDArray[np.float64]:
     paths, total = reachable(graph.parents()), np.full(adjusted.shape, np.nan)
     numeric = [v for v in range(len(total)) if not table.source.levels.get(v, Levels(())).nominal]
@@ -148,15 +169,20 @@ def _by_rows(
             disturbed = frozenset(on_the_way(paths, cause, outcome) & table.source.set_in.keys())
             alike.setdefault(disturbed, []).append(outcome)
         adjusters = np.flatnonzero(adjusted[cause]).tolist()
+        adjusters += range(len(total), len(total) + len(graph.data.factors))
+        scores = hidden and partial(hidden, np.flatnonzero(paths[:, cause]))
         for disturbed, outcomes in alike.items():
-            found = adjusted_effects(
-                table, Contrast(cause, outcomes, adjusters, curved, None, disturbed)
-            )
-            total[outcomes, cause] = found.values
+            asked = Contrast(cause, outcomes, adjusters, curved, None, disturbed, hidden=scores)
+            total[outcomes, cause] = adjusted_effects(table, asked).values
+        if hidden:  # whose scores hold the noise of all that the cause does not reach
+            total[~paths[:, cause], cause] = 0
     return total
 
 
-def edge_summary(table: Table, graph: CausalGraph, confidence: float) -> pd.DataFrame:
+def edge_summary(
+    table: Table, graph: CausalGraph, confidence: float, hidden: Any, links: bool
+) -> pd.DataFrame:
+    """With `links`, the graph's weights allow for its confounded pairs."""
     check_range("confidence", confidence, 0, 1)
     parents = graph.parents()
     weights, errors = np.full((2, *parents.shape), np.nan)
@@ -164,8 +190,11 @@ def edge_summary(table: Table, graph: CausalGraph, confidence: float) -> pd.Data
     factor, scale = table.factor.cpu(), table.scale.cpu().numpy()
     for effect in np.flatnonzero(parents.any(1)):
         causes = np.flatnonzero(parents[effect])
-        if not table.is_plain or table.weights is not None:
-            found = pooled(table, partial(slopes, child=effect, parents=causes.tolist()))
+        if hidden or not table.is_plain or table.weights is not None:
+            scores = hidden and partial(hidden, [effect])
+            found = pooled(
+                table, partial(slopes, child=effect, parents=causes.tolist(), hidden=scores)
+            )
             weights[effect, causes], errors[effect, causes] = found.values, found.variances**0.5
             freedom[effect] = found.freedom
             continue
@@ -175,6 +204,8 @@ def edge_summary(table: Table, graph: CausalGraph, confidence: float) -> pd.Data
         noise = abs(float(lower[-1, -1])) / np.sqrt(freedom[effect])
         errors[effect, causes] = noise * np.linalg.norm(duals, axis=0) * units
 
+    biased = biased_equations(parents, graph.mask(Kind.CONFOUNDED) & links)
+    weights[biased], errors[biased] = graph.adjacency_matrix[biased], np.nan
     edges = graph.edges()
     rows, columns = (graph.variables.positions(edges[end]) for end in ("effect", "cause"))
     weight, error = np.where(

@@ -1,6 +1,7 @@
 """One variable's slopes on its parents, in a table with levels, groups or gaps."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,13 +20,15 @@ def is_binary(table: Table, variable: int) -> bool:
     return variable in table.source.levels and len(table.source.levels[variable].values) == 2
 
 
-def slopes(table: Table, child: int, parents: Sequence[int]) -> Estimates:
+def slopes(table: Table, child: int, parents: Sequence[int], hidden: Any = None) -> Estimates:
     """By least squares, or as log odds for a binary child. A category has no one slope."""
     sample = undisturbed(table.whole(), [child])
     columns, target = sample.columns[list(parents)], sample.columns[child]
     nominal = [at for at, parent in enumerate(parents) if sample.nominal.get(parent)]
     curves = bases(columns, nominal, 0)
     design = evaluate(curves, columns)
+    if hidden:
+        design = torch.cat([design, hidden(table)[:, table.whole().rows_of(child)]])
     if is_binary(table, child):
         weights, variances, freedom = _log_odds(design, target > 0, sample)
     else:

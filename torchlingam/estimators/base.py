@@ -109,9 +109,9 @@ class CausalEstimator(FittedEstimator, ABC):
             if dependent is not None:
                 edges = with_doubts(edges, dependent, table, constraints)
         correlated = correlated_noise(table, equations.arrows, constraints)
-        graph = CausalGraph.of(
-            GraphData(table.variables, edges, equations.weighted, correlated, equations.log_odds)
-        )
+        factors = [] if structure.hidden is None else structure.hidden.loadings.T.tolist()
+        rest = equations.weighted, correlated * (not factors), equations.log_odds, 0, factors
+        graph = CausalGraph.of(GraphData(table.variables, edges, *rest))
         check_paths(graph, constraints, type(self).__name__)
         return Fit(table, constraints, structure, equations, graph)
 

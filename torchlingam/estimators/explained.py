@@ -12,6 +12,7 @@ from torch import Tensor
 
 from torchlingam.analysis import effects
 from torchlingam.analysis.diagnostics import Diagnostics, diagnose, residual_log_p
+from torchlingam.analysis.hidden import without_factors
 from torchlingam.errors import check_option, check_range
 from torchlingam.estimators.base import CausalEstimator
 from torchlingam.estimators.fitted import full_precision
@@ -39,7 +40,11 @@ class EquationEstimator(CausalEstimator, ABC):
         columns = table.source.with_groups(table.in_units()[:, : table.rows])
         with torch.no_grad():
             noise = self._system().to(columns.device).drawn_noise(columns)
-        return self._own_noise(noise, columns)[: len(table.names)]
+        noise, factors = (
+            self._own_noise(noise, columns)[: len(table.names)],
+            self.graph_.data.factors,
+        )
+        return without_factors(noise, len(factors)) if factors else noise
 
     def residuals(self, X: TableLike) -> Any:
         """X minus its fitted values, in X's type. A DataFrame is matched by column name."""
@@ -117,7 +122,9 @@ class EquationEstimator(CausalEstimator, ABC):
             return torch.from_numpy(effects.along_paths(self.graph_))
         table = self._like_fitted(self._table.source.holding(self._kept) if X is None else X)
         impossible = np.logical_or(self._upstream(), self._constraints.forbidden_paths)
-        return effects.by_regression(table, self.graph_, impossible, self._is_curved, causes)
+        return effects.by_regression(
+            table, self.graph_, impossible, self._is_curved, causes, self._hidden
+        )
 
     def edge_shape(self, cause: Variable, effect: Variable, points: int = 100) -> pd.Series:
         """The effect's fitted value over the cause's range, averaged over its other parents."""

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
@@ -16,6 +16,7 @@ from torch import Tensor
 from torchlingam.analysis import effects
 from torchlingam.analysis.answers import Effect
 from torchlingam.analysis.effect import Question, answer
+from torchlingam.analysis.hidden import factor_scores
 from torchlingam.analysis.identification import causal_path, shown
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask
@@ -75,7 +76,17 @@ class FittedEstimator(BaseEstimator):
         """The fitted equations, as a module that can be asked "what if"."""
         check_is_fitted(self)
         edges, names = self.graph_.edge_list, self.graph_.names
-        if len(unsettled := edges[is_symmetric(edges.kind)]):
+        # Only the default tells a hidden cause from an edge that it may hide.
+        settled = (edges.kind == Kind.CONFOUNDED) & hasattr(self, "hidden_factors_")
+        if len(unknown := self._linear[np.isnan(self._linear.weight)]):
+            listed = listing(
+                [
+                    f"{names[j]} -> {names[i]}"
+                    for j, i in zip(unknown.cause, unknown.effect, strict=True)
+                ]
+            )
+            raise UndeterminedError(f"A hidden cause or a loop leaves {listed} with no weight.")
+        if len(unsettled := edges[is_symmetric(edges.kind) & ~settled]):
             pairs = zip(unsettled.cause, unsettled.effect, unsettled.kind, strict=True)
             listed = listing([f"{names[i]} with {names[j]} ({Kind(k).word})" for i, j, k in pairs])
             raise UndeterminedError(f"The graph does not determine a model: it has {listed}.")
@@ -91,7 +102,9 @@ class FittedEstimator(BaseEstimator):
         for variable, mechanism in self._mechanisms.items():
             if mechanism.is_discrete and mechanism.parents:
                 noise[variable] = even_noise(noise.shape[1], noise)
-        streams = np.append(effects.districts(self.graph_), len(self.graph_.names))[: len(noise)]
+        streams = np.append(effects.districts(self.graph_, hidden=True), len(self.graph_.names))[
+            : len(noise)
+        ]
         law = EmpiricalNoise(noise, torch.from_numpy(streams).to(columns.device))
         table = self._table
         reach = torch.stack([table.low, table.high], 1) * table.scale[:, None] + table.mean[:, None]
@@ -162,6 +175,7 @@ class FittedEstimator(BaseEstimator):
             None if adjust is None else roles["adjust"],
             roles["through"],
             roles["instrument"],
+            hidden=self._hidden,
         )
         if where is None and by is None:
             return self._answer(question, X)
@@ -186,6 +200,19 @@ class FittedEstimator(BaseEstimator):
                 figures = [np.nan, np.nan, np.nan, str(error)]
             rows.append([level, int(own.sum()), *figures])
         return pd.DataFrame(rows, columns=[by, "rows", "estimate", "lower", "upper", "reason"])
+
+    @property
+    def _hidden(self) -> Any:
+        return self._factor_scores if self.graph_.data.factors else None
+
+    @torch.no_grad()
+    def _factor_scores(self, apart: Collection[int], table: Table) -> Tensor:
+        sample = table.whole()
+        columns = sample.columns * table.scale[:, None] + table.mean[:, None]
+        if sample.groups is not None:
+            columns = torch.cat([columns, sample.groups[None].to(columns)])
+        noise = self._system().to(columns.device).drawn_noise(columns)[: len(table.names)]
+        return factor_scores(noise, len(self.graph_.data.factors), apart)
 
     def _as_source(self, X: TableLike) -> Source:
         return self._table.coding.read(X)
@@ -235,7 +262,8 @@ class FittedEstimator(BaseEstimator):
         mean = torch.nn.functional.pad(
             self._table.mean, (0, len(self._kept) - len(self._table.mean))
         )
-        return EquationSystem.of(self._linear, mean, self._mechanisms)
+        known = replace(self._linear, weight=np.nan_to_num(self._linear.weight))
+        return EquationSystem.of(known, mean, self._mechanisms)
 
 
 def _positions(graph: CausalGraph, role: str, stated: Any, ends: tuple[int, int]) -> list[int]:

@@ -65,6 +65,8 @@ class LinearEstimator(EquationEstimator, ABC):
         """Least squares on X for each edge: weight, std_error, lower, upper and p_value.
 
         They are conditional on the graph, so they leave out the doubt in choosing it. `bootstrap`
-        includes that.
+        includes that. Where a loop or a hidden link would bias them, the graph's own weight stands,
+        with no error.
         """
-        return effects.edge_summary(self._like_fitted(X), self.graph_, confidence)
+        table, links = self._like_fitted(X), hasattr(self, "hidden_factors_")
+        return effects.edge_summary(table, self.graph_, confidence, self._hidden, links)

@@ -34,8 +34,8 @@ class CausalGraph:
     ----------
     adjacency_matrix : array, Tensor or DataFrame of shape (variables, variables)
         Entry [i, j] is the effect of j on i, and zero where there is no edge. NaN marks a
-        confounded pair, and an entry in both directions an undirected edge. For series, a stack of
-        them for lags 0, 1, ...
+        confounded pair. Equal entries in both directions are an undirected edge, and unequal ones a
+        loop. For series, a stack of them for lags 0, 1, ...
     names : sequence of labels, optional
         Defaults to a DataFrame's own, or else to x0, x1, ...
     weighted : bool
@@ -73,7 +73,7 @@ class CausalGraph:
         if matrix.ndim not in (2, 3) or matrix.shape[-2] != matrix.shape[-1]:
             raise ValueError(f"An adjacency matrix is square; this one has shape {matrix.shape}.")
         matrices = matrix if matrix.ndim == 3 else matrix[None]
-        matrix, edges = matrices[0], Edges.of_matrices(matrices)
+        matrix, edges = matrices[0], Edges.of_matrices(matrices).with_loops()
         variables = Variables.numbered(len(matrix)) if names is None else Variables(names)
         if len(variables) != len(matrix):
             raise ValueError(f"Expected {len(matrix)} different names; got {variables.names}.")
@@ -193,17 +193,20 @@ class CausalGraph:
         """A DiGraph from cause to effect, with what `edges` knows of each edge as its attributes.
 
         An undirected edge or a confounded pair may hide an effect either way, so it has an arc each
-        way. A confounded or correlated pair gets a common cause, a node with `observed="no"`.
-        A graph with lags is a MultiDiGraph, whose keys are the lags.
+        way. A confounded or correlated pair gets a common cause, a node with `observed="no"`,
+        and a factor is such a node. A graph with lags is a MultiDiGraph, whose keys are the lags.
         """
         import networkx
 
         graph = networkx.MultiDiGraph() if self.lags else networkx.DiGraph()
         graph.add_nodes_from(self.labels)
+        joined = self.parents() | self.parents().T
         for edge in self.edges().to_dict("records"):
             ends = edge.pop("cause"), edge.pop("effect")
             details = {key: value for key, value in edge.items() if pd.notna(value) and value != ""}
             key = [edge["lag"]] if self.lags else []
+            if edge["kind"] == "confounded" and joined[tuple(map(self.index, ends))]:
+                continue  # its hidden node shows it
             graph.add_edge(*ends, *key, **details)
             if Kind[edge["kind"].upper()].symmetric:
                 graph.add_edge(*ends[::-1], *key, **details)
@@ -259,6 +262,7 @@ class CausalGraph:
                 variables=Variables(self.variables.at(kept)),
                 edges=self.edge_list.renumbered(places),
                 correlated=correlated,
+                factors=[[own[v] for v in kept] for own in self.data.factors],
                 log_odds=[int(places[v]) for v in self.data.log_odds if places[v] >= 0],
             )
         )

@@ -3,7 +3,7 @@
 import itertools
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +37,7 @@ def to_json(graph: GraphData) -> str:
         "lags": graph.lags,
         "correlated": graph.correlated,
         "log_odds": graph.log_odds,
+        "factors": graph.factors,
         "edges": [
             dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
         ],
@@ -85,22 +86,25 @@ def _later_version(saved: dict[str, Any]) -> GraphData:
         **{name: np.array(columns[name], np.float64) for name in _NUMBERS},  # type: ignore[arg-type]
     )
     rest = (saved[name] for name in ("weighted", "correlated", "log_odds", "lags"))
-    return GraphData(variables, edges.tidied(), *rest)
+    factors = (
+        np.reshape(saved.get("factors", []), (len(saved.get("factors", [])), len(variables)))
+        .astype(float)
+        .tolist()
+    )
+    return GraphData(variables, edges.tidied(), *rest)._replace(factors=factors)
 
 
-def hidden_causes(graph: GraphData) -> dict[str, tuple[int, int]]:
-    """A name that no variable has, for the common cause of each pair that needs one."""
-    causes: dict[str, tuple[int, int]] = {}
-    taken = set(graph.variables.names)
-    confounded = graph.edges[graph.edges.kind == Kind.CONFOUNDED]
-    for first, second in [
-        *zip(confounded.cause, confounded.effect, strict=True),
-        *graph.correlated,
-    ]:
-        name = f"hidden({graph.variables.names[first]}, {graph.variables.names[second]})"
+def hidden_causes(graph: GraphData) -> dict[str, Sequence[int]]:
+    """A name that no variable has, for each factor and for the common cause of each pair."""
+    names, confounded = graph.variables.names, graph.edges[graph.edges.kind == Kind.CONFOUNDED]
+    pairs = [*zip(confounded.cause, confounded.effect, strict=True), *graph.correlated]
+    named = [(f"hidden({names[pair[0]]}, {names[pair[1]]})", pair) for pair in pairs]
+    causes: dict[str, Sequence[int]] = {}
+    taken = set(names)
+    for name, moved in [*named, *graph.moved_by_factors().items()]:
         while name in taken or name in causes:
             name += "'"
-        causes[name] = first, second
+        causes[name] = moved
     return causes
 
 
@@ -132,8 +136,8 @@ def to_graphviz(
         dot.node(graphviz.escape(name), label, **(node_styles or {}).get(name, {}))
     styles = {Kind.UNDIRECTED: {"dir": "none"}, Kind.CONFOUNDED: {"dir": "both", "style": "dashed"}}
     edges = graph.edges
-    ends = map(graph.variables.at, (edges.cause, edges.effect))
-    for cause, effect, label, kind in zip(*ends, graph.weight_labels(), edges.kind, strict=True):
+    named = map(graph.variables.at, (edges.cause, edges.effect))
+    for cause, effect, label, kind in zip(*named, graph.weight_labels(), edges.kind, strict=True):
         if kind == Kind.DIRECTED:
             add_arc(cause, effect, label or None)
         elif kind == Kind.UNDECIDED:
@@ -141,8 +145,12 @@ def to_graphviz(
         else:
             add_arc(cause, effect, **styles[kind])
             add_arc(effect, cause, style="invis", constraint="false")
-    for hidden, pair in hidden_causes(graph).items():
-        dot.node(graphviz.escape(hidden), observed="no", style="invis", shape="point")
-        for end in pair:
-            add_arc(hidden, graph.variables.names[end], style="invis", constraint="false")
+    for hidden, ends in hidden_causes(graph).items():
+        # A pair's dashed edge shows its cause already.
+        drawn = not hidden.startswith("hidden(")
+        style = {"style": "dashed"} if drawn else {"style": "invis", "constraint": "false"}
+        shape = "ellipse" if drawn else "point"
+        dot.node(graphviz.escape(hidden), observed="no", style=style["style"], shape=shape)
+        for end in ends:
+            add_arc(hidden, graph.variables.names[end], **style)
     return dot

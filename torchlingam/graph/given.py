@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from torchlingam.constraints import Constraints, GivenGraph
+from torchlingam.constraints import Constraints, GivenGraph, GivenWithFactors
 from torchlingam.dag import reachable
 from torchlingam.edges import Kind
 from torchlingam.errors import PriorKnowledgeError, listing
@@ -69,4 +69,4 @@ def read_graph(given: Any, variables: Variables, known: Constraints) -> GivenGra
     if (clashes := clashes | (known.required_edges & ~parents)).any():
         names = [f"{variables.names[j]} -> {variables.names[i]}" for i, j in np.argwhere(clashes)]
         raise PriorKnowledgeError(f"The graph and the prior knowledge differ on {listing(names)}.")
-    return GivenGraph.of(parents, known, shared)
+    return (GivenWithFactors if graph.data.factors else GivenGraph).of(parents, known, shared)

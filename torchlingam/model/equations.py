@@ -1,7 +1,7 @@
 """Every variable's equation, evaluated a layer at a time. Tables here are (variables, rows)."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from torchlingam.dag import acyclic_layers
+from torchlingam.dag import component_layers
 from torchlingam.edges import Edges
+from torchlingam.errors import UndeterminedError
 from torchlingam.model.mechanisms import Mechanism, seeded_uniform
 
 Indices = NDArray[np.int64]
@@ -21,7 +22,7 @@ GRAPH_KEY = "graph"
 
 
 class _Layer(nn.Module):
-    """Variables with no edge among them, and the linear edges that lead to them."""
+    """Variables with no edge among them, or one loop; and the linear edges that lead to them."""
 
     edges: Tensor
     causes: Tensor
@@ -33,6 +34,8 @@ class _Layer(nn.Module):
         super().__init__()
         self.members, self.curved = members, curved
         edges = np.flatnonzero(np.isin(effect, members))
+        self.inner = edges[np.isin(cause[edges], members)].tolist()
+        self.cells = [[members.index(v) for v in ends[self.inner]] for ends in (effect, cause)]
         for name, values in (
             ("edges", edges),
             ("causes", cause[edges]),
@@ -42,7 +45,21 @@ class _Layer(nn.Module):
 
     def forward(self, weight: Tensor, values: Tensor) -> Tensor:
         """Each edge's term. A gap in a row then spreads only along the edges."""
-        return values.index_select(0, self.causes).mul_(weight[self.edges, None])
+        return values.index_select(0, self.causes) * weight[self.edges, None]
+
+    def unmixing(self, weight: Tensor, cut: Collection[int] = ()) -> Tensor:
+        """I - B of a loop, with no edge into those that are `cut`."""
+        itself = torch.eye(len(self.members), dtype=weight.dtype, device=weight.device)
+        cells = torch.tensor(self.cells, device=weight.device).unbind()
+        kept = itself.new_tensor([[v not in cut] for v in self.members])
+        return itself - torch.zeros_like(itself).index_put(cells, weight[self.inner]) * kept
+
+    def settled(
+        self, weight: Tensor, values: Tensor, pushes: Tensor, cut: Collection[int] = ()
+    ) -> Tensor:
+        """`values`, with the loop moved to where it rests after each member's push."""
+        moves = torch.linalg.solve(self.unmixing(weight, cut), pushes)
+        return values.index_add(0, torch.tensor(self.members, device=values.device), moves)
 
 
 class EquationSystem(nn.Module):
@@ -68,10 +85,15 @@ class EquationSystem(nn.Module):
         for child, mechanism in mechanisms.items():
             self.parents[child] = mechanism.parents
             edges[child, mechanism.parents] = True
-        layers = acyclic_layers(edges)
-        if sum(map(len, layers)) < len(edges):
-            raise ValueError("the equations run in a cycle")
-        self._members = layers
+        self._members: list[list[int]] = []
+        for layer in component_layers(edges):
+            loops, single = (
+                [own for own in layer if len(own) > 1],
+                [own[0] for own in layer if len(own) == 1],
+            )
+            if edges.diagonal().any() or any(v in mechanisms for own in loops for v in own):
+                raise UndeterminedError("The equations run in a cycle that is not linear.")
+            self._members += filter(None, [single, *loops])
         self._index_layers()
 
     def _index_layers(self) -> None:
@@ -168,12 +190,31 @@ class EquationSystem(nn.Module):
     def forward(self, noise: Tensor, interventions: Interventions) -> Tensor:
         values = noise + self.intercept[:, None]
         for layer in self._layers():
-            values.index_add_(0, layer.effects, layer(self.weight, values))
+            values = self._passed_on(layer, values)
             for variable in layer.curved:
                 parents = values[self.parents[variable]]
                 values[variable] = self.mechanism(variable)(parents, noise[variable])
-            _intervene(values, layer, interventions)
+            values = self._intervened(layer, values, interventions)
         return values
+
+    def _passed_on(self, layer: _Layer, values: Tensor) -> Tensor:
+        """With the linear terms of the layer's equations added, in place unless it is a loop."""
+        terms = layer(self.weight, values)
+        if not layer.inner:
+            return values.index_add_(0, layer.effects, terms)
+        pushes = torch.zeros_like(values).index_add(0, layer.effects, terms)[layer.members]
+        return layer.settled(self.weight, values, pushes)
+
+    def _intervened(self, layer: _Layer, values: Tensor, interventions: Interventions) -> Tensor:
+        """Out of place, so that `vmap` may batch what they are set to."""
+        if not (targets := [v for v in interventions if v in layer.members]):
+            return values
+        wanted = torch.stack([interventions[v](values[v].clone()) for v in targets])
+        places = torch.tensor(targets, device=values.device)
+        if layer.inner:
+            pushes = values.index_copy(0, places, wanted)[layer.members] - values[layer.members]
+            values = layer.settled(self.weight, values, pushes, targets)
+        return values.index_copy(0, places, wanted)
 
     def noise(self, values: Tensor) -> Tensor:
         noise = values - self.intercept[:, None]
@@ -189,40 +230,43 @@ class EquationSystem(nn.Module):
     ) -> Tensor:
         """Only changes are passed on, so whatever the interventions do not reach stays exact."""
         after, change = values.clone(), torch.zeros_like(values)
-        reached = set(interventions)
+        reached: set[int] = set()
         for layer in self._layers():
             moved = [v for v in layer.members if any(p in reached for p in self.parents[v])]
-            reached.update(moved)
-            if moved:
-                shifts = layer(self.weight, change)
-                change.index_add_(0, layer.effects, shifts)
-                after.index_add_(0, layer.effects, shifts)
+            targets = [v for v in layer.members if v in interventions]
+            if not (moved or targets):
+                continue
+            own = layer.members if layer.inner else sorted({*moved, *targets})
+            reached.update(own)
+            change = self._passed_on(layer, change)
+            after[own] = values[own] + change[own]
             curved = [variable for variable in layer.curved if variable in moved]
             for variable in curved:
                 parents = self.parents[variable]
                 after[variable] = self.mechanism(variable).counterfactual(
                     values[parents], values[variable], after[parents], generator
                 )
-            for variable in curved + _intervene(after, layer, interventions):
-                change[variable] = after[variable] - values[variable]
+            after = self._intervened(layer, after, interventions)
+            # A gap in a linear variable does not stop a change from passing through it.
+            if known := own if layer.inner and targets else sorted({*curved, *targets}):
+                places = torch.tensor(known, device=values.device)
+                change = change.index_copy(0, places, after[known] - values[known])
         return after
 
-    def log_prob(self, values: Tensor, log_density: Callable[[Tensor], Tensor]) -> Tensor:
-        """Each variable's term, given the `log_density` of the noise."""
+    def log_prob(
+        self, values: Tensor, log_density: Callable[[Tensor], Tensor], cut: Collection[int] = ()
+    ) -> Tensor:
+        """Each variable's term, given the `log_density` of the noise. None for those `cut`."""
         terms = log_density(self.noise(values))
+        terms[list(cut)] = 0
         for layer in self._layers():
-            for variable in layer.curved:
+            for variable in (own for own in layer.curved if own not in cut):
                 terms[variable] = self.mechanism(variable).log_prob(
                     values[self.parents[variable]], values[variable], terms[variable].clone()
                 )
+            if layer.inner:
+                terms[layer.members[0]] += layer.unmixing(self.weight, cut).slogdet().logabsdet
         return terms
 
     def _layers(self) -> list[_Layer]:
         return list(self.layers)  # type: ignore[arg-type]
-
-
-def _intervene(values: Tensor, layer: _Layer, interventions: Interventions) -> list[int]:
-    targets = [variable for variable in interventions if variable in layer.members]
-    for variable in targets:
-        values[variable] = interventions[variable](values[variable].clone())
-    return targets

@@ -92,6 +92,8 @@ class MechanismFitter:
             evaluate(curves[skip:], rows[parents[skip:]]),
             rows[-1].long() if skip else None,
         )
+        if self.sample.hidden is not None:  # their part stays in the noise
+            design = torch.cat([design, self.sample.hidden[:, self.sample.rows_of(child)]])
         fit = LeastSquares(design, target[None], groups)
         heaps = coarse_columns(rows[[child]], (), self.sample.copies).get(0)
         if heaps is not None and self.selection.flexible:

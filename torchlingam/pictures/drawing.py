@@ -69,7 +69,7 @@ def _draw_layers(diagram: Diagram, ax: Axes | None, managed: bool) -> Axes:
                 [],
                 [],
                 color=COLOURS[role],
-                linestyle="--" if role in ("missed", "confounded") else "-",
+                linestyle="--" if role in ("missed", "confounded", "hidden") else "-",
             )
             for role in keys
         ]

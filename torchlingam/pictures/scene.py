@@ -8,18 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from torchlingam.dag import acyclic_order
+from torchlingam.dag import components
 from torchlingam.edges import GraphData, Shape, is_symmetric, lagged_name, words
 from torchlingam.pictures.layout import Points, lay_out
 
 NODE_HEIGHT = 0.3
 MOST_LAID_OUT_EDGES = 1000
+_MOST_FACTOR_EDGES = 5  # or they would bury the graph
 
 COLOURS = {
     "directed": "#37474f",
     "undirected": "#37474f",
     "undecided": "#8d99a0",
     "confounded": "#7b1fa2",
+    "hidden": "#7b1fa2",
     "correct": "#2e7d32",
     "false": "#d32f2f",
     "missed": "#ef8a00",
@@ -40,7 +42,7 @@ class Stroke(NamedTuple):
 
     @property
     def dashed(self) -> bool:
-        return self.role == "missed" or self.kind == "confounded"
+        return self.role in ("missed", "hidden") or self.kind == "confounded"
 
     @property
     def share(self) -> float | None:
@@ -71,6 +73,12 @@ class Diagram(NamedTuple):
             verdict = "missed" if key not in found else "correct" if key in true else "false"
             share = None if probabilities is None else probabilities.get(key, 0.0)
             lines.append(line._replace(role=verdict if others else line.kind, probability=share))
+        for name, moved in graph.moved_by_factors().items():
+            ends = (number[graph.variables.names[v]] for v in moved[:_MOST_FACTOR_EDGES])
+            lines += [
+                Stroke(len(names), end, "directed", math.nan, "", "hidden", 0.2) for end in ends
+            ]
+            names.append(name)
         return cls(names, lines, graph.weighted)
 
     def order(self) -> list[int]:
@@ -79,8 +87,7 @@ class Diagram(NamedTuple):
         for line in self.lines:
             if line.kind in ("directed", "undecided") and line.role != "missed":
                 parents[line.effect, line.cause] = True
-        order = acyclic_order(parents)
-        return order + sorted(set(range(len(parents))) - set(order))
+        return [variable for members in components(parents) for variable in members]
 
 
 def _key(cause: int, effect: int, kind: str) -> tuple[int, int, str]:

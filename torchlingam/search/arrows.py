@@ -12,11 +12,12 @@ import torch
 from scipy import special
 from torch import Tensor
 
+from torchlingam.dag import Mask
 from torchlingam.ops.order_statistics import sorted_values
 from torchlingam.regression.curves import Array
 from torchlingam.search.families import Sample, parameter_penalty
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
-from torchlingam.search.misfit import residuals_of
+from torchlingam.search.residuals import residuals_of
 from torchlingam.search.support import squashed, unit_variance_
 from torchlingam.tuning import ArrowWeights
 
@@ -56,11 +57,12 @@ def arrow_evidence(
     sample: Sample,
     lines: Search,
     weights: ArrowWeights,
+    plain: Mask,
 ) -> Evidence:
-    """`lines` is the linear search of the same table."""
+    """`lines` is the table's linear search. Only `plain` edges have least squares' residuals."""
     margins, signs = found.margin.clip(-_MOST_MARGIN, _MOST_MARGIN), np.zeros((len(strengths), 4))
     per_row = margins / search.family.sample_count
-    symptoms = _symptoms(search, found, strengths, sample, per_row)
+    symptoms = _symptoms(search, found.only(plain), strengths[plain], sample, per_row[plain])
     signs[:, 0] = per_row
     if _misfit_chance(symptoms, weights) > weights.least_chance:  # else they would only cost time
         numbers = _of_variables(lines, sample)
@@ -108,7 +110,7 @@ def _symptoms(
     flexible = search.family.warped
     if len(edges) and not (flexible and sample.groups is not None):  # groups' slopes would show
         some = found.only(np.isin(found.child, found.child[edges]))
-        residuals = residuals_of(search, some, search.family.data.features[:, :rows])
+        residuals = residuals_of(search.family, some, search.family.data.features[:, :rows])
         errors = squashed(residuals[found.child[edges].tolist()].float())
         causes = squashed(sample.columns[found.parent[edges].tolist(), : errors.shape[1]].float())
         left = _following(errors, causes, sample.count * rows / sample.columns.shape[1])
@@ -133,7 +135,7 @@ def absent_gains(search: Search, found: ScoredGraph) -> Array:
     family, nodes = search.family, search.family.data.layout()
     variables, gram = len(found.order), family.grams[0]
     # The residuals are linear in the features, so these are their covariances with them.
-    shared = residuals_of(search, found, gram)
+    shared = residuals_of(search.family, found, gram)
     noise = shared[range(variables), nodes.first.tolist()].clamp(min=1e-300)
     gains = shared.square_().mul_(family.count / 2 / noise[:, None]).numpy()
     if len(gram) > variables:
@@ -164,7 +166,7 @@ def _joint_gains(search: Search, found: ScoredGraph) -> Array:
     """What a variable would gain from another through its spread, or together with a parent."""
     family, nodes = search.family, search.family.data.layout()
     features = family.data.features[: family.grams.shape[-1], :_MOST_ROWS]
-    errors = squashed(residuals_of(search, found, features))
+    errors = squashed(residuals_of(search.family, found, features))
     causes = squashed(features[nodes.first.tolist()])
     joint = unit_variance_(errors[found.child.tolist()] * causes[found.parent.tolist()])
     left = torch.cat([unit_variance_(errors.abs()), joint])

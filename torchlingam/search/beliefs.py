@@ -35,8 +35,8 @@ class Beliefs:
     def forward(self) -> Array:
         chances = special.ndtr(self._means / np.sqrt(self._variances))
         chances += _APART * self._unasked * (self._first - chances)
-        chances[self._before[self.effect, self.cause]] = 1
         chances[self._before[self.cause, self.effect]] = 0
+        chances[self._before[self.effect, self.cause]] = 1  # last, for a given loop
         return np.asarray(chances)
 
     def _pulls(self, first: Indices, second: Indices) -> Array:

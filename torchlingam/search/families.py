@@ -36,6 +36,7 @@ class Sample:
     seen: Tensor | None = None  # False where a value was drawn for a gap
     weights: Tensor | None = None  # of the rows
     copies: int = 1  # of each row, with different draws for its gaps
+    hidden: Tensor | None = None  # (factors, rows): draws of any hidden ones
 
     def renumbered(self, order: Sequence[int]) -> "Sample":
         place = np.argsort(order).tolist()
@@ -50,7 +51,7 @@ class Sample:
 
     def part(self, rows: Tensor) -> "Sample":
         """Its groups keep their numbers."""
-        each = {name: getattr(self, name) for name in ("groups", "seen", "weights")}
+        each = {name: getattr(self, name) for name in ("groups", "seen", "weights", "hidden")}
         taken: dict[str, Any] = {k: v[..., rows] for k, v in each.items() if v is not None}
         columns = self.columns.gather(1, rows.expand(len(self.columns), -1))
         return replace(
@@ -89,6 +90,7 @@ class Family:
     spreads: Sequence[Curve] = ()
     sample_grams: Tensor | None = None  # of the rows of `data`, if `grams` are of more
     warped: bool = False
+    whole: "Family | None" = None  # if the sample's hidden factors were taken out of this
 
     @property
     def parameter_penalty(self) -> float:
@@ -158,7 +160,6 @@ def feature_family(
     masks = columns.new_ones(len(sets), rows, dtype=torch.bool)
     for variable in sample.set_in:
         masks[row_set[variable]] = sample.rows_of(variable)  # type: ignore[assignment]
-    parts = [centred[: len(blocks)], *(centred[: len(blocks), mask] for mask in masks[1:])]
 
     likelihood = np.full(variables, Likelihood.FLEXIBLE if bandwidth else Likelihood.LINE)
     likelihood[discrete], likelihood[list(sample.context)] = Likelihood.LEVELS, Likelihood.CONTEXT
@@ -189,17 +190,36 @@ def feature_family(
         bandwidth,
         parameter_penalty(count) / count,
     )
-    return Family(
+    family = Family(
         data,
-        torch.stack([part @ part.T / part.shape[1] for part in parts]).cpu(),
+        _grams(data, len(blocks)),
         count,
         count,
-        [part.shape[1] / rows for part in parts],
+        masks.double().mean(-1).tolist(),
         ridge=_CURVED_RIDGE if warps or discrete else _STRAIGHT_RIDGE,
         bases=bases,
         spreads=spreads,
         warped=warps is not None,
     )
+    if (draws := sample.hidden) is None:
+        return family
+    pull = torch.linalg.solve(draws @ draws.T, draws @ centred[: len(blocks)].T).T
+    data = partialled(data, pull, draws)
+    return replace(family, data=data, grams=_grams(data, len(blocks)), whole=family)
+
+
+def _grams(data: RowData, size: int) -> Tensor:
+    parts = [data.features[:size], *(data.features[:size, mask] for mask in data.masks)]
+    return torch.stack([part @ part.T / part.shape[1] for part in parts]).cpu()
+
+
+def partialled(data: RowData, pull: Tensor, draws: Tensor) -> RowData:
+    """Less each feature's `pull` on hidden factors. Spreads and levels stay as they are."""
+    nodes, features = data.layout(), data.features.clone()
+    features[: len(pull)].addmm_(pull, draws, alpha=-1)
+    apart = (nodes.target != nodes.first) & (nodes.likelihood != Likelihood.LEVELS)
+    features[nodes.target[apart].tolist()] -= pull[nodes.first[apart].tolist()] @ draws
+    return data._replace(features=features)
 
 
 def _packed(nodes: Nodes) -> Tensor:

@@ -13,7 +13,7 @@ from torchlingam.regression.curves import Array, Marginal, marginals
 from torchlingam.search.coarsening import LEAST_HEAP_SHARE, coarse_columns
 from torchlingam.search.families import MOST_DISTINCT_GROUPS, Family, Sample, feature_family
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
-from torchlingam.search.misfit import residuals_of
+from torchlingam.search.residuals import residuals_of
 from torchlingam.search.support import squashed
 from torchlingam.tuning import TUNING
 
@@ -69,7 +69,7 @@ def _at(search: Search, start: ScoredGraph | Indices) -> ScoredGraph:
     if not nodes.spread_width.any():
         return found
     features = family.data.features
-    sizes = squashed(residuals_of(search, found, features).abs())
+    sizes = squashed(residuals_of(search.family, found, features).abs())
     owners = np.repeat(range(variables), nodes.spread_width)
     spreads, gains = features[nodes.spread_first[0] :][: len(owners)], np.zeros(everything.shape)
     np.add.at(gains, owners, (spreads @ sizes.T / sizes.shape[1]).square().cpu().numpy())

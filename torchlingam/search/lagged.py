@@ -14,6 +14,7 @@ from torchlingam.dag import Mask
 from torchlingam.ops.node_losses import Indices
 from torchlingam.regression.curves import Array
 from torchlingam.regression.factor import add_products_
+from torchlingam.search.factors import Factors, best_factors
 from torchlingam.search.families import Sample, line_family
 from torchlingam.search.likelihood import ScoredGraph, Search
 from torchlingam.search.support import supported
@@ -63,9 +64,12 @@ class LaggedProblem:
     variables: int
     count: int  # how many independent rows they are worth
     constraints: Constraints
+    factors: Factors | None = None  # hidden ones, that the search and the weights are given
 
     @cached_property
     def gram(self) -> Array:
+        if self.factors:
+            return np.asarray(self.factors.family.grams[0].numpy())
         gram = self.columns.new_zeros(len(self.columns), len(self.columns))
         add_products_(gram, self.columns)
         gram = gram.tril_().div_(self.columns.shape[1])
@@ -78,6 +82,8 @@ class LaggedProblem:
 
     @cached_property
     def search(self) -> Search:
+        if self.factors:
+            return self.factors.search
         size, rows = self.columns.shape
         columns, most = self.columns, max(_MOST_SCORED_CELLS // size, _LEAST_SCORED_ROWS)
         if rows > 2 * most:
@@ -107,6 +113,11 @@ class LaggedProblem:
         return supported(
             self.search, min(found, key=lambda own: own.scores[: self.variables].sum())
         )
+
+    def with_factors(self, found: ScoredGraph) -> tuple["LaggedProblem", ScoredGraph]:
+        if not (factors := best_factors(self.search, found)):
+            return self, found
+        return replace(self, factors=factors), supported(factors.search, factors.found)
 
     def at(self, order: Indices) -> ScoredGraph:
         start = self._thinned(order) if self.has_spare_rows else self._whole_order(order)
@@ -170,7 +181,7 @@ class LaggedProblem:
             block = self.gram[causes[:, :, None], causes[:, None]] + _RIDGE * np.eye(count)
             inverse, crossed = np.linalg.inv(block), self.gram[effects, causes]
             weight[alike] = own = (inverse @ crossed[..., None])[..., 0]
-            left = (1 - (own * crossed).sum(1, keepdims=True)).clip(min=0)
+            left = (self.gram[effects, effects] - (own * crossed).sum(1, keepdims=True)).clip(min=0)
             explained = own**2 / inverse.diagonal(axis1=1, axis2=2)
             strength[alike] = np.sqrt(explained / (explained + left + 1e-300))
         return Terms(order, child, parent, weight, strength, undecided)

@@ -11,10 +11,11 @@ from torch import Tensor
 from torchlingam.independence.tails import kurtosis
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.node_losses import Likelihood
-from torchlingam.regression.factor import triangulate
+from torchlingam.regression.independent_noise import dependences, noise_features
 from torchlingam.search.coarsening import coarse_columns
 from torchlingam.search.families import Sample, parameter_penalty
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
+from torchlingam.search.residuals import residuals_of
 from torchlingam.search.support import evidence, squashed, unit_variance_
 from torchlingam.tuning import TUNING
 
@@ -30,7 +31,7 @@ def dependence(search: Search, found: ScoredGraph, seen: Tensor | None = None) -
     variables, held = len(found.order), family.data.features.shape[1]
     rows = min(held, max(_MOST_CELLS // variables, _LEAST_ROWS))
     features, count = family.data.features[:, :rows], family.sample_count * rows / held
-    residuals = residuals_of(search, found, features).float()
+    residuals = residuals_of(search.family, found, features).float()
     left, inflation = _of_residuals(residuals)
     causes = squashed(features[nodes.first.tolist()].float())
     right = unit_variance_(torch.stack([causes, causes**2, causes * (causes**2 - 2)], 1))
@@ -67,13 +68,28 @@ def dependence(search: Search, found: ScoredGraph, seen: Tensor | None = None) -
     return total / count
 
 
+def edge_dependence(search: Search, found: ScoredGraph, rows: int) -> float:
+    """The largest, over the edges, of the sum of nine squared z-scores between the residuals."""
+    family = search.family
+    rows = min(max(_MOST_CELLS // len(found.order), 2 * _LEAST_ROWS), rows)
+    residuals = residuals_of(family, found, family.data.features[:, :rows]).float()
+    features = noise_features(residuals)[0]
+    share = min(family.sample_count / family.data.features.shape[1], 1)
+    return float(
+        share
+        * dependences(features[found.child.tolist()], features[found.parent.tolist()]).max(
+            initial=0
+        )
+    )
+
+
 def has_coarse_edge(search: Search, found: ScoredGraph, sample: Sample) -> bool:
     """Sums of spikes have heaps too, but a line fits most of their rows exactly."""
     coarse = list(coarse_columns(sample.columns, sample.nominal, sample.copies))
     edges = np.isin(found.child, coarse) | np.isin(found.parent, coarse)
     if not edges.any():
         return False
-    residuals = residuals_of(search, found, search.family.data.features[:, :_SPIKE_ROWS])
+    residuals = residuals_of(search.family, found, search.family.data.features[:, :_SPIKE_ROWS])
     return not bool(_mostly_exact(residuals)[found.child[edges].tolist()].all())
 
 
@@ -107,38 +123,6 @@ def _of_residuals(residuals: Tensor) -> tuple[Tensor, Tensor]:
     return unit_variance_(features.clone()), (
         moved.var(-1) / features.var(-1).clamp(min=1e-12)
     ).clamp(min=1)
-
-
-def residuals_of(search: Search, found: ScoredGraph, features: Tensor) -> Tensor:
-    family, nodes = search.family, search.family.data.layout()
-    features = features.contiguous()
-    residuals = features[nodes.first.tolist()]
-    widths = np.where(found.whole, nodes.width[found.parent], 1)
-    terms = np.repeat(nodes.first[found.parent] - widths.cumsum() + widths, widths) + np.arange(
-        widths.sum()
-    )
-    counts = np.bincount(found.child, widths, len(found.order)).astype(int)
-    for count in np.unique(counts[counts > 0]):
-        children = np.flatnonzero(counts == count)
-        used = terms[(counts.cumsum() - counts)[children, None] + np.arange(count)]
-        both = torch.from_numpy(np.column_stack([used, nodes.first[children]]))
-        if family.factor is None:
-            sets = torch.from_numpy(nodes.row_set[children])[:, None, None]
-            gram = family.grams[sets, both[..., None], both[:, None]]
-            gram.diagonal(dim1=1, dim2=2).add_(family.ridge)
-            lower = torch.linalg.cholesky_ex(gram).L
-        else:
-            lower = triangulate(family.factor[both])
-        weights = torch.linalg.solve_triangular(
-            lower[:, :-1, :-1], lower[:, -1:, :-1], upper=False, left=False
-        )
-        residuals[children.tolist()] -= torch.nn.functional.embedding_bag(
-            both[:, :-1].to(features.device),
-            features,
-            mode="sum",
-            per_sample_weights=weights[:, 0].to(features.device),
-        )
-    return residuals
 
 
 def _valid(

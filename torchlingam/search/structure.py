@@ -68,6 +68,16 @@ class Selection(NamedTuple):
         )
 
 
+class Hidden(NamedTuple):
+    """Factors, hidden links and loops. Weights are standardised, and masks [effect, cause]."""
+
+    loadings: Array  # (variables, factors)
+    gram: Tensor  # of the variables, given those
+    weights: Array | None = None  # of all edges, where there are links or loops
+    shared: Mask | None = None
+    lines: Tensor | None = None  # (variables, rows), given the factors
+
+
 @dataclass(frozen=True)
 class Structure:
     """An order, parents, or both.
@@ -88,6 +98,7 @@ class Structure:
     functions: Mapping[int, tuple[list[int], FittedFunction]] = field(default_factory=dict)
     selection: Selection | None = None  # always in the table's own numbering
     beliefs: Beliefs | None = None
+    hidden: Hidden | None = None
     described: Edges | None = None  # with their kinds, strengths and shapes
     group_weights: Array | None = None  # (groups, effects, causes), in the user's units
     # For the user: sentences, and fitted attributes that name no variable.

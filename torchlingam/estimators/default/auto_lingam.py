@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from torchlingam.analysis.bootstrap_result import BootstrapResult
 from torchlingam.analysis.effects import upstream
 from torchlingam.constraints import Constraints, GivenGraph
-from torchlingam.dag import Mask
+from torchlingam.dag import Mask, components, reachable
 from torchlingam.errors import RedundantColumnError, check_count, check_option, listing
 from torchlingam.estimators.base import CausalEstimator, Equations, Fit
 from torchlingam.estimators.default.equations import equations_with_features, selected_arrows
@@ -26,6 +26,7 @@ from torchlingam.estimators.default.expert import (
     questions_of,
     with_answers,
 )
+from torchlingam.estimators.default.hidden import Allowed, unbiased
 from torchlingam.estimators.default.search import default_structure
 from torchlingam.estimators.fitted import full_precision
 from torchlingam.estimators.likelihood_fits import feature_rows
@@ -46,6 +47,7 @@ from torchlingam.table.coding import Coding
 from torchlingam.table.convert import TableLike
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
+from torchlingam.table.row_order import dependent_rows
 from torchlingam.table.screen import Doubt, any_slip, far_slip, screened
 from torchlingam.table.sharded import Sharded
 
@@ -61,6 +63,8 @@ class AutoLiNGAM(LinearEstimator):
     Parameters
     ----------
     mechanisms : {"auto", "linear", "flexible"}
+    hidden, loops : "auto" or False
+        Whether to look for hidden common causes, and for feedback within a row.
     categorical : sequence of variables, optional
         Columns of numbers that are only codes. Text, booleans and categories need no naming.
     screen : bool
@@ -84,6 +88,8 @@ class AutoLiNGAM(LinearEstimator):
         What was done to the table, what was chosen, and why.
     edge_probabilities_ : ndarray or Tensor of shape (variables, variables)
         Entry [i, j] is the chance of an edge from j to i, whether or not the graph has it.
+    hidden_factors_ : ndarray or Tensor of shape (variables, factors)
+        How far one standard deviation of each moves each equation, in its variable's own.
     answers_ : dict
         The expert's, by (first, second).
     excluded_rows_ : list
@@ -100,6 +106,8 @@ class AutoLiNGAM(LinearEstimator):
         prior_knowledge: Any = None,
         *,
         mechanisms: str = "auto",
+        hidden: str | bool = "auto",
+        loops: str | bool = "auto",
         categorical: Any = None,
         screen: bool = True,
         expert: Expert | None = None,
@@ -114,6 +122,8 @@ class AutoLiNGAM(LinearEstimator):
         self.random_state = random_state
         self.prior_knowledge = prior_knowledge
         self.mechanisms = mechanisms
+        self.hidden = hidden
+        self.loops = loops
         self.categorical = categorical
         self.screen = screen
         self.expert = expert
@@ -199,6 +209,8 @@ class AutoLiNGAM(LinearEstimator):
 
     def _check_options(self) -> None:
         check_option("mechanisms", self.mechanisms, ("auto", "linear", "flexible"))
+        for name in ("hidden", "loops"):
+            check_option(name, getattr(self, name), ("auto", False))
         check_option("screen", self.screen, (True, False))
         if not (self.expert is None or callable(self.expert) or isinstance(self.expert, Recorded)):
             raise ValueError(f"expert={self.expert!r} must be a function of two labels.")
@@ -209,6 +221,19 @@ class AutoLiNGAM(LinearEstimator):
     @property
     def _traits(self) -> Traits:
         return Traits(wide=True, spread_rows=True, any_column_order=True)
+
+    @property
+    def _allowed(self) -> Allowed:
+        """The regression options are for a graph with neither."""
+        return (
+            Allowed()
+            if self._thins
+            else Allowed(*map(bool, (self.hidden, self.hidden, self.loops)))
+        )
+
+    @property
+    def _thins(self) -> bool:
+        return self._stated_rule != Rule() or self.criterion != "auto"
 
     @property
     def _stated_rule(self) -> Rule:
@@ -251,9 +276,11 @@ class AutoLiNGAM(LinearEstimator):
         return self._searched(table, constraints)[1]
 
     def _searched(self, table: Table, constraints: Constraints) -> tuple[Table, Structure]:
-        searched, found = default_structure(
-            table.winsorised(), constraints, self.mechanisms, self.progress
-        )
+        search = partial(default_structure, table.winsorised(), constraints, self.mechanisms)
+        searched, found = search(self._allowed, self.progress)
+        if found.confounded is not None and dependent_rows(table, None):
+            # Such rows fake the dependence that loops and links are told by.
+            searched, found = search(Allowed(self._allowed.factors), self.progress)
         return table if table.bounds else searched, found
 
     def _discover(self, table: Table, constraints: Constraints) -> tuple[Table, Structure]:
@@ -274,8 +301,6 @@ class AutoLiNGAM(LinearEstimator):
 
     def _oriented(self, table: Table, structure: Structure, constraints: Constraints) -> Structure:
         most = len(table.names) if self.max_questions is None else self.max_questions
-        if isinstance(constraints, GivenGraph):
-            structure = replace(structure, confounded=constraints.shared)
         structure = with_answers(structure, constraints, table.variables, self.expert, most)
         assert structure.selection is not None
         if not (undecided := structure.selection.undecided).any():
@@ -292,11 +317,17 @@ class AutoLiNGAM(LinearEstimator):
         assert selection is not None
         assert beliefs is not None
         chances = edge_probabilities(selection, fit.constraints)
+        loadings = np.reshape(fit.graph.data.factors, (-1, len(chances))).T
+        if fit.structure.hidden is not None:
+            arrows = fit.graph.edge_list.arrows()
+            looped = arrows[reachable(fit.graph.parents())[arrows.cause, arrows.effect]]
+            chances[looped.effect, looped.cause] = looped.forward
         if (places := fit.table.variables.columns) is not None and fit.table.coding.given:
-            chances, among = np.zeros((len(fit.table.coding.given),) * 2), chances
-            chances[np.ix_(places, places)] = among
+            spread = np.eye(len(fit.table.coding.given))[:, places]
+            chances, loadings = spread @ chances @ spread.T, spread @ loadings
         return super()._attributes(fit, X) | {
             "edge_probabilities_": array_like(torch.from_numpy(chances), X),
+            "hidden_factors_": array_like(torch.from_numpy(loadings), X),
             "answers_": {(labels[i], labels[j]): own for (i, j), own in beliefs.answers.items()},
             "_beliefs": beliefs,
         }
@@ -307,13 +338,29 @@ class AutoLiNGAM(LinearEstimator):
         if selection.sample is not None:
             self._warn_if_set(_REGRESSION_OPTIONS, "curves, categories, groups or gaps")
         shown = self._of_selection(table, structure, constraints, selection)
-        thinned = self._stated_rule != Rule() or self.criterion != "auto"
-        if selection.faint is None or not selection.faint.any() or thinned:
+        if selection.faint is None or not selection.faint.any() or self._thins:
             return shown
         fuller = self._of_selection(table, structure, constraints, selection.with_faint())
         return replace(shown, mechanisms=fuller.mechanisms, linear=fuller.arrows)
 
+    def _order(self, fit: Fit) -> list[Any] | None:
+        if (hidden := fit.structure.hidden) is None or hidden.weights is None:
+            return super()._order(fit)
+        before = fit.graph.parents() | fit.constraints.implied_order()
+        return [variable for members in components(before) for variable in members]
+
     def _of_selection(
+        self, table: Table, structure: Structure, constraints: Constraints, selection: Selection
+    ) -> Equations:
+        found = self._least_squares(table, structure, constraints, selection)
+        if structure.hidden is None:
+            return found
+        given = isinstance(constraints, GivenGraph)
+        arrows, biased = unbiased(found.arrows, structure.hidden, table, given)
+        mechanisms = {v: own for v, own in found.mechanisms.items() if v not in biased}
+        return replace(found, arrows=arrows, mechanisms=mechanisms)
+
+    def _least_squares(
         self, table: Table, structure: Structure, constraints: Constraints, selection: Selection
     ) -> Equations:
         if not table.is_plain:
@@ -322,7 +369,7 @@ class AutoLiNGAM(LinearEstimator):
         child, parent = (
             torch.from_numpy(a).to(table.factor.device) for a in (found.child, found.parent)
         )
-        if selection.flexible or (rule == Rule() and self.criterion == "auto"):
+        if selection.flexible or not self._thins:
             weights = listed_weights(table.factored, found.child, found.parent)
         else:
             rows = table.sample(feature_rows(table), True).columns if rule.cross_validates else None
@@ -345,6 +392,8 @@ class AutoLiNGAM(LinearEstimator):
     def _resampler(self, whole: Fit) -> CausalEstimator:
         """Repeated rows would sway the choices, so these are made once, on the whole table."""
         chosen = {"mechanisms": whole.structure.choices["mechanisms_"]}
+        if whole.structure.hidden is None:
+            chosen |= {"hidden": False, "loops": False}
         if whole.structure.beliefs is not None:
             chosen["expert"] = Recorded(whole.structure.beliefs.answers)
         return _Resampler(**self.get_params(deep=False) | chosen)
@@ -352,7 +401,9 @@ class AutoLiNGAM(LinearEstimator):
 
 class _Resampler(AutoLiNGAM):
     def _discover(self, table: Table, constraints: Constraints) -> tuple[Table, Structure]:
-        return default_structure(table, constraints, self.mechanisms, False, thorough=False)
+        return default_structure(
+            table, constraints, self.mechanisms, self._allowed, False, thorough=False
+        )
 
 
 def _told_of(table: Table) -> list[str]:

@@ -16,6 +16,14 @@ class InnerDefault(AutoLiNGAM):
 
     @classmethod
     def of(cls, table: Table, constraints: Constraints, mechanisms: str) -> "InnerDefault":
-        model = cls(None, constraints, mechanisms=mechanisms, screen=False, progress=False)
+        model = cls(
+            None,
+            constraints,
+            mechanisms=mechanisms,
+            hidden=False,
+            loops=False,
+            screen=False,
+            progress=False,
+        )
         with silenced():
             return model._fit_and_keep(table, None)

@@ -1,26 +1,31 @@
 """The default's search: linear first, and flexible where that measurably misfits."""
 
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 
-from torchlingam.constraints import Constraints, GivenGraph
+from torchlingam.constraints import Constraints, GivenGraph, GivenWithFactors
 from torchlingam.dag import Mask
 from torchlingam.edges import Array, Indices
 from torchlingam.errors import DataError, listing
 from torchlingam.estimators.default.equations import equations_with_features
+from torchlingam.estimators.default.hidden import Allowed, hidden_parts, mended, told, without_loops
 from torchlingam.estimators.likelihood_fits import LinearProblem, feature_rows
 from torchlingam.estimators.progress import Progress
 from torchlingam.model.equations import EquationSystem
 from torchlingam.model.gaps import GapSampler
 from torchlingam.search.arrows import absent_gains, arrow_evidence, joined_chances
+from torchlingam.search.factors import Factors, best_factors, of_given, under_curves
 from torchlingam.search.flexible import Flexible
 from torchlingam.search.likelihood import ScoredGraph, Search
 from torchlingam.search.misfit import MOST_CROSSED_VARIABLES, dependence, has_coarse_edge
-from torchlingam.search.structure import Selection, Structure
+from torchlingam.search.structure import Hidden, Selection, Structure
+from torchlingam.search.support import supported
 from torchlingam.table.device import check_memory
 from torchlingam.table.gate import Table, checked_table
 from torchlingam.tuning import ARROW_WEIGHTS, TUNING
@@ -39,74 +44,151 @@ def default_structure(
     table: Table,
     constraints: Constraints,
     mechanisms: str,
+    allowed: Allowed,
     progress: Progress,
     thorough: bool = True,
     redraw: bool = True,
 ) -> tuple[Table, Structure]:
     """With the table as it was searched: for curves, its gaps are drawn again."""
-    variables = len(table.names)
+    variables, given = len(table.names), isinstance(constraints, GivenGraph)
     if mechanisms == "flexible" and variables > MOST_FLEXIBLE_VARIABLES:
         raise DataError(
             f"Flexible mechanisms take up to {MOST_FLEXIBLE_VARIABLES:,} variables; there are "
             f"{variables:,}. Use mechanisms='linear'."
         )
-    problem = LinearProblem(table, constraints.for_search())
-    if given := isinstance(constraints, GivenGraph):
-        thorough = False
+    problem, factors = LinearProblem(table, constraints.for_search()), None
+    allowed = Allowed() if given else allowed
     search, found = problem.given() if given else problem.best(None, progress, thorough)
-    if mechanisms == "linear":
-        return table, _structure(problem, search, found, "Fitted linear mechanisms, as asked.")
     cells = variables if variables > MOST_CROSSED_VARIABLES else min(variables, TUNING.corner)
+    masked = False  # whether the factors may stand in for curves, and so hide them
+    if allowed.factors and (factors := best_factors(search, found)):
+        masked = mechanisms != "linear" and variables <= MOST_FLEXIBLE_VARIABLES
+        masked = masked and dependence(search, found, problem.sample.seen) > TUNING.masked * cells
+        if masked and problem.sample.groups is not None:  # the contest cannot weigh their slopes
+            factors = None
+        else:
+            search, found = factors.search, supported(factors.search, factors.found)
+    if isinstance(constraints, GivenWithFactors) and (factors := of_given(search, found)):
+        search = factors.search
+    linear = partial(_linear, problem, search, found, factors, allowed, constraints)
+    if variables > MOST_FLEXIBLE_VARIABLES and mechanisms == "auto":
+        return table, linear(
+            "Fitted linear mechanisms: there are too many variables to look for curves."
+        )
     # Lines take a floor or a count for strong evidence of a direction, however well they fit.
-    coarse = variables <= MOST_FLEXIBLE_VARIABLES and has_coarse_edge(search, found, problem.sample)
-    if mechanisms == "auto" and not coarse:
-        if variables > MOST_FLEXIBLE_VARIABLES:
-            note = "Fitted linear mechanisms: there are too many variables to look for curves."
-            return table, _structure(problem, search, found, note)
-        if dependence(search, found, problem.sample.seen) <= TUNING.least_dependence * cells:
-            return table, _structure(
-                problem, search, found, "Fitted linear mechanisms: no curve showed."
-            )
+    coarse = has_coarse_edge(problem.lines, found, problem.sample)
+    bends = (
+        coarse
+        or masked
+        or dependence(search, found, problem.sample.seen) > TUNING.least_dependence * cells
+    )
+    if mechanisms == "linear":
+        return table, linear("Fitted linear mechanisms, as asked.", float(bends))
+    if mechanisms == "auto" and not bends:
+        return table, linear("Fitted linear mechanisms: no curve showed.")
 
     rows = min(_rows_read(table), table.rows)
     need = _FLEXIBLE_BYTES_PER_CELL * rows * variables
     check_memory(need, table.columns.device, f"A flexible fit of {variables:,} variables")
     sample = table.sample(rows, True, problem.columns.tolist())
-    flexible = Flexible(sample, problem.constraints, problem.floors)
+    flexible = Flexible(
+        factors.drawn_for(sample) if factors else sample, problem.constraints, problem.floors
+    )
     misfit = flexible.misfit(found)
     gain = f"{misfit.gains.sum():.2g} a row in log likelihood"
     richer = "curves and changing spreads"
     if sample.groups is not None:
         richer = "curves, changing spreads and each group's own slopes"
-    if mechanisms == "auto" and not coarse and misfit.gains.sum() <= TUNING.least_misfit * cells:
-        note = f"Fitted linear mechanisms: {richer} would gain only {gain}."
-        return table, _structure(problem, search, found, note)
+    if mechanisms == "auto" and not (coarse or masked):
+        if misfit.gains.sum() <= TUNING.least_misfit * cells:
+            return table, linear(f"Fitted linear mechanisms: {richer} would gain only {gain}.")
+        if misfit.gains.sum() <= TUNING.most_loop_misfit * cells and (
+            allowed.links or allowed.loops
+        ):
+            looped = linear(
+                "Fitted linear mechanisms: loops or hidden causes fit better than curves.",
+                misfit.gains.sum() / TUNING.least_misfit / cells,
+            )
+            if looped.hidden and looped.hidden.weights is not None:
+                return table, looped
     if redraw and table.gaps is not None and table.source.redraw is None:
         table = _with_gaps_redrawn(table, constraints)
-        return default_structure(table, constraints, "flexible", progress, thorough)
-    problem.sample, problem.rows = sample, rows
-    restarts = min(_RESTART_VARIABLES // variables, TUNING.flexible_restarts) * thorough
+        return default_structure(table, constraints, "flexible", allowed, progress, thorough)
+    restarts = min(_RESTART_VARIABLES // variables, TUNING.flexible_restarts) * (
+        thorough and not given
+    )
     note = f"Fitted flexible mechanisms: {richer} gain {gain} over straight lines."
     if coarse and flexible.heaps:
         named = listing([table.names[v] for v in sorted(problem.columns[list(flexible.heaps)])])
         note = f"Fitted flexible mechanisms, with {named} as counts, or as heaped or cut off."
-    return table, _structure(problem, *flexible.best(found, misfit, restarts), note)
+    lines, (search, found) = search, flexible.best(found, misfit, 0 if factors else restarts)
+    if factors and (factors := under_curves(search, found, factors.count, problem.floors)):
+        search, sample = factors.search, factors.drawn_for(sample)
+        found = search.best(factors.found, restarts)
+    elif flexible.sample.hidden is not None and not given:  # curves say all that the factors did
+        return default_structure(table, constraints, "flexible", Allowed(), progress, thorough)
+    problem.sample, problem.rows = sample, rows
+    hidden = hidden_parts(
+        lines, factors, *_given_parts(constraints, problem), problem.columns.argsort()
+    )
+    return table, _structure(problem, search, found, note, hidden)
+
+
+def _given_parts(constraints: Constraints, problem: LinearProblem) -> tuple[Any, Any]:
+    """Any given loops and hidden links, in the search's numbering."""
+    if not isinstance(constraints, GivenGraph):
+        return None, None
+    if not (constraints.shared.any() or constraints.required_paths.diagonal().any()):
+        return None, None
+    cells = np.ix_(problem.columns, problem.columns)
+    return 1.0 * constraints.required_edges[cells], constraints.shared[cells]
+
+
+def _linear(
+    problem: LinearProblem,
+    search: Search,
+    found: ScoredGraph,
+    factors: Factors | None,
+    allowed: Allowed,
+    constraints: Constraints,
+    note: str,
+    curves_rival: float = 0,
+) -> Structure:
+    parts = _given_parts(constraints, problem)
+    if patches := mended(search, found, allowed, factors is not None, curves_rival):
+        found, parts = without_loops(search, found, patches), (patches.weights, patches.shared)
+    if factors is not None and search.family.bases:
+        problem, rows = copy(problem), min(_rows_read(problem.table), problem.table.rows)
+        problem.sample = factors.drawn_for(
+            problem.table.sample(rows, False, problem.columns.tolist())
+        )
+        problem.rows = rows
+    hidden = hidden_parts(search, factors, *parts, problem.columns.argsort())
+    return _structure(problem, search, found, note, hidden, patches and patches.opened)
 
 
 def _rows_read(table: Table) -> int:
     return min(feature_rows(table), _MOST_FLEXIBLE_ROWS)
 
 
-def _structure(problem: LinearProblem, search: Search, found: ScoredGraph, note: str) -> Structure:
+def _structure(
+    problem: LinearProblem,
+    search: Search,
+    found: ScoredGraph,
+    note: str,
+    hidden: Hidden | None,
+    opened: Any = None,
+) -> Structure:
     table, columns = problem.table, problem.columns
     strengths, back = search.strengths(found.terms()), columns.argsort()
+    plain = np.ones(len(strengths), bool) if opened is None else ~opened[found.child]
     evidence = arrow_evidence(
-        search, found, strengths, problem.sample, problem.lines, ARROW_WEIGHTS
+        search, found, strengths, problem.sample, problem.lines, ARROW_WEIGHTS, plain
     )
     misfit_chance = evidence.misfit_chance(ARROW_WEIGHTS)
     # An experiment's evidence does not rest on the shape of the noise.
     tested = np.isin([found.child, found.parent], list(problem.sample.set_in)).any(0)
-    forward = evidence.forward(ARROW_WEIGHTS, np.where(tested, 0, misfit_chance)).clip(
+    forward = evidence.forward(ARROW_WEIGHTS, misfit_chance * (plain & ~tested)).clip(
         1e-6, 1 - 1e-6
     )
     forward[np.isposinf(found.margin) | (tested & (forward > _SETTLED_BY_EXPERIMENT))] = 1
@@ -119,7 +201,7 @@ def _structure(problem: LinearProblem, search: Search, found: ScoredGraph, note:
         evidence=evidence._replace(margins=evidence.margins[edges], signs=evidence.signs[edges]),
         refit=partial(_refitted, problem, search),
     )
-    notes = [note]
+    notes = [note, *(told(hidden, table.names) if hidden else ())]
     if selection.flexible and (rows := _rows_read(table)) < table.rows:
         notes.append(f"The graph rests on about {rows:,} of the rows, drawn at random.")
     if misfit_chance > 0.5 and (forward < 1).any():
@@ -132,7 +214,13 @@ def _structure(problem: LinearProblem, search: Search, found: ScoredGraph, note:
     parents[torch.from_numpy(np.stack([found.child, found.parent])).to(device).unbind()] = True
     choices = {"mechanisms_": "flexible" if selection.flexible else "linear"}
     return Structure(
-        order, parents=parents, selection=selection, notes=tuple(notes), choices=choices
+        order,
+        parents=parents,
+        confounded=hidden and hidden.shared,
+        hidden=hidden,
+        selection=selection,
+        notes=tuple(notes),
+        choices=choices,
     )
 
 
@@ -187,7 +275,9 @@ def _with_gaps_redrawn(table: Table, constraints: Constraints) -> Table:
             groups = table.source.groups
             if groups is None or np.isin(groups, groups[complete]).all():
                 pilot = whole
-    selection = default_structure(pilot, constraints, "flexible", False, redraw=False)[1].selection
+    selection = default_structure(pilot, constraints, "flexible", Allowed(), False, redraw=False)[
+        1
+    ].selection
     assert selection is not None
     equations = equations_with_features(pilot, selection, np.ones(len(selection.strength)))
     rows = pilot.kept(_rows_read(pilot))

@@ -21,7 +21,7 @@ _SEARCH = "the order search, which replaces lingam's optimiser"
 class LiM(LinearDefault):
     """A linear model of continuous and discrete variables (Zeng et al., 2022).
 
-    This is `AutoLiNGAM(mechanisms="linear")` under lingam's name, and has its attributes.
+    This is `AutoLiNGAM(mechanisms="linear", hidden=False, loops=False)` under lingam's name.
 
     Parameters
     ----------

@@ -21,6 +21,7 @@ from torchlingam.constraints import Constraints
 from torchlingam.edges import Array, Edges, GraphData, Indices, Kind, Shape, lagged_name
 from torchlingam.errors import DataError, check_count, check_option, check_range, listing
 from torchlingam.estimators.base import CausalEstimator
+from torchlingam.estimators.default.hidden import told_of_factors
 from torchlingam.estimators.default.inner import InnerDefault
 from torchlingam.estimators.fitted import full_precision
 from torchlingam.estimators.progress import Progress, progress_bar
@@ -68,6 +69,7 @@ class Setting(NamedTuple):
     constraints: Constraints  # on the windows' columns
     coding: Coding
     mechanisms: str
+    hidden: bool
 
 
 class SeriesEstimator(FittedSeries, ABC):
@@ -111,7 +113,9 @@ class SeriesEstimator(FittedSeries, ABC):
         series = read_series(X, self.device, time, subject, reading=self._reading)
         dynamics, windows, setting = self._fit(series)
         shown = dynamics.edges[dynamics.edges.lag <= dynamics.lags]
-        graph = CausalGraph.of(GraphData(series.variables, shown, lags=dynamics.lags))
+        graph = CausalGraph.of(
+            GraphData(series.variables, shown, lags=dynamics.lags, factors=dynamics.factors)
+        )
         check_paths(graph, self._knowledge(series.variables, 0)[0], type(self).__name__)
         errors, stack = dynamics.errors(windows), dynamics.stack()
         _check_errors(errors, windows, dynamics, graph.names)
@@ -130,6 +134,12 @@ class SeriesEstimator(FittedSeries, ABC):
             causal_order_=order,
             residuals_=array_like(errors.T, like),
             graph_=graph,
+            hidden_factors_=array_like(
+                torch.tensor(dynamics.factors, dtype=torch.float64, device="cpu")
+                .view(-1, len(order))
+                .T,
+                like,
+            ),
             periods_=[1 / frequency for frequency in dynamics.frequencies],
             explanation_=" ".join(self._notes(series, windows, dynamics)),
             _dynamics=dynamics,
@@ -186,6 +196,7 @@ class SeriesEstimator(FittedSeries, ABC):
         frequencies = cycles_of(series, harmonics(self._periods))
         fixed = self.criterion is None or self._stated_weights(size) is not None
         mechanisms = vars(self).get("mechanisms", "linear")
+        hidden = bool(vars(self).get("hidden"))
         while True:
             windows = self._first_windows(series, lags, frequencies)
             _check_no_identity(series, windows.ends, lags)
@@ -194,22 +205,28 @@ class SeriesEstimator(FittedSeries, ABC):
             if moving and lags:  # an error stands in for its series
                 past[0][:, lags * size :] = np.tile(past[0][:, :size], moving)
             setting = Setting(
-                series.variables, lags, moving, with_past(present, *past), series.coding, mechanisms
+                series.variables,
+                lags,
+                moving,
+                with_past(present, *past),
+                series.coding,
+                mechanisms,
+                hidden,
             )
-            edges, order, longest, chosen = self._edges(windows, setting, thorough=True)
+            edges, order, longest, chosen, factors = self._edges(windows, setting, thorough=True)
             if fixed or longest >= lags or lags == 1:
                 return (
-                    Dynamics(edges, order, lags, moving, frequencies),
+                    Dynamics(edges, order, lags, moving, frequencies, factors),
                     windows,
-                    setting._replace(mechanisms=chosen),
+                    setting._replace(mechanisms=chosen, hidden=bool(factors)),
                 )
             costly = len(series.ends(lags)) < (1 - _COSTLY_LAG) * len(series.ends(lags - 1))
             lags = lags - 1 if costly else max(longest, 1)
 
     def _edges(
         self, windows: Windows, setting: Setting, thorough: bool = False
-    ) -> tuple[Edges, list[int], int, str]:
-        """With the order, the longest lag that the search kept, and the kind of mechanisms."""
+    ) -> tuple[Edges, list[int], int, str, Any]:
+        """With the order, the longest lag that the search kept, the mechanisms and factors."""
         size = windows.variables
         if setting.mechanisms != "linear" or setting.coding.levels:
             return _by_the_default(windows, setting)
@@ -241,10 +258,14 @@ class SeriesEstimator(FittedSeries, ABC):
             # A few longer lags can mimic an earlier error, and then keep it out.
             longer = range(2 * size, (1 + setting.lags) * size * (setting.moving > 0))
             found = problem.best(thorough, longer)
+            if self.prune and setting.hidden:
+                problem, found = problem.with_factors(found)
         terms = problem.terms(found) if self.prune else problem.unpruned(found, stated)
         lags = found.parent // size
         longest = int(lags[lags <= setting.lags].max(initial=0))
-        return _as_edges(terms, columns, scale), first[terms.order].tolist(), longest, "linear"
+        factors = problem.factors.loadings()[first.argsort()].T.tolist() if problem.factors else []
+        edges = _as_edges(terms, columns, scale)
+        return edges, first[terms.order].tolist(), longest, "linear", factors
 
     def _order_by_model(
         self, innovations: torch.Tensor, first: Indices, variables: Variables
@@ -278,6 +299,7 @@ class SeriesEstimator(FittedSeries, ABC):
                 f"Used the {len(windows.ends):,} of {len(series.step):,} rows that have "
                 "no gap or hole within their lags."
             )
+        notes += told_of_factors(dynamics.factors, series.variables.names)
         longest = edges.lag[edges.lag <= dynamics.lags].max(initial=0)
         notes.append(f"The longest lag with an edge is {longest}, of {self._orders()[0]} allowed.")
         if undecided := int((edges.kind == Kind.UNDECIDED).sum()):
@@ -334,12 +356,14 @@ class SeriesEstimator(FittedSeries, ABC):
         for rows in draws:
             try:
                 with silenced():
-                    edges, order, *_ = self._edges(some := windows.take(rows), setting)
+                    edges, order, *_, factors = self._edges(some := windows.take(rows), setting)
                 size, full = len(order), None
                 if size <= _MOST_BANDED_SERIES and not setting.moving:
                     barred = self._knowledge(setting.variables, setting.lags)[1]
                     full = (
-                        Dynamics(edges, order, setting.lags, 0, ()).unpruned(some, barred).stack()
+                        Dynamics(edges, order, setting.lags, 0, (), factors)
+                        .unpruned(some, barred)
+                        .stack()
                     )
                 results.append(Resample(edges, ranks(order, size), True, (), full))
             except DataError as error:
@@ -347,7 +371,7 @@ class SeriesEstimator(FittedSeries, ABC):
         return results
 
 
-def _by_the_default(windows: Windows, setting: Setting) -> tuple[Edges, list[int], int, str]:
+def _by_the_default(windows: Windows, setting: Setting) -> tuple[Edges, list[int], int, str, Any]:
     """Each weight is a least-squares slope, as the responses and residuals take it."""
     size, table = (
         windows.variables,
@@ -359,7 +383,7 @@ def _by_the_default(windows: Windows, setting: Setting) -> tuple[Edges, list[int
     slopes = (weights * table.scale[:, None] / table.scale).cpu().numpy()
     edges = rolled(replace(edges, weight=slopes[edges.effect, edges.cause]), size)
     order = [variable for variable in vars(model)["causal_order_"] if variable < size]
-    return edges, order, int(edges.lag.max(initial=0)), vars(model)["mechanisms_"]
+    return edges, order, int(edges.lag.max(initial=0)), vars(model)["mechanisms_"], []
 
 
 def _as_edges(terms: Terms, columns: Indices, scale: Array) -> Edges:

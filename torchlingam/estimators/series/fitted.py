@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -18,6 +18,7 @@ from torchlingam.analysis.answers import Effect
 from torchlingam.analysis.diagnostics import diagnose, residual_log_p
 from torchlingam.analysis.effect import Question, answer
 from torchlingam.analysis.effects import CONDITIONAL
+from torchlingam.analysis.hidden import factor_scores
 from torchlingam.analysis.impulse_response import largest_root, responses, sensitivity
 from torchlingam.analysis.series_bootstrap import VARBootstrapResult
 from torchlingam.analysis.series_checks import SeriesDiagnostics, with_series_checks
@@ -42,6 +43,7 @@ from torchlingam.table.answers import array_like, in_library_of, table_like
 from torchlingam.table.coding import Coding
 from torchlingam.table.convert import TableLike, as_frame, is_list_of_tables
 from torchlingam.table.device import Device
+from torchlingam.table.gate import Table
 from torchlingam.table.series import Series, read_series
 from torchlingam.table.windows import Windows, windows_of
 from torchlingam.variables import Variable, Variables
@@ -63,6 +65,7 @@ class Dynamics(NamedTuple):
     lags: int
     moving: int
     frequencies: Sequence[float]
+    factors: Sequence[Sequence[float]] = ()
 
     def stack(self) -> Array:
         """(1 + lags + moving, effect, cause)"""
@@ -73,7 +76,11 @@ class Dynamics(NamedTuple):
     def unpruned(self, windows: Windows, barred: Mask) -> "Dynamics":
         """With an edge from every earlier value that is not `barred`, if the rows bear them all."""
         size = len(self.order)
-        if self.moving or len(windows.ends) < ROWS_PER_WEIGHT * len(windows.columns):
+        if (
+            self.moving
+            or self.factors
+            or len(windows.ends) < ROWS_PER_WEIGHT * len(windows.columns)
+        ):
             return self
         effect, column = np.nonzero(~barred)
         lag, cause = np.divmod(column + size, size)
@@ -134,7 +141,9 @@ class FittedSeries(BaseEstimator, ABC):
             table = unrolled_table(
                 kept, unrolled_coding(self._coding, dynamics.lags, dynamics.moving)
             )
-            given = unrolled_graph(dynamics.edges, kept.variables, len(kept.columns))
+            given = unrolled_graph(
+                dynamics.edges, kept.variables, len(kept.columns), bool(dynamics.factors)
+            )
             self._built["static"] = InnerDefault.of(table, given, self.mechanisms_)
         return self._built["static"]
 
@@ -277,11 +286,26 @@ class FittedSeries(BaseEstimator, ABC):
             )
             for k in range(lag + 1)
         ]
-        graph = CausalGraph.of(GraphData(table.variables, Edges.joined(steps)))
+        graph = CausalGraph.of(
+            GraphData(table.variables, Edges.joined(steps), factors=dynamics.factors)
+        )
         ends, never = (lag * size + j, i), np.zeros((len(table.names),) * 2, bool)
         never[ends] = lag > 0
         known = replace(Constraints.none(len(never)), forbidden_paths=never)
         question = Question(*ends, values and tuple(values), confidence, known, not self._is_linear)
+        if dynamics.factors:  # those of the cause's step
+            errors = dynamics.errors(
+                replace(
+                    windows,
+                    columns=windows.columns[lag * size :],
+                    scale=windows.scale[lag * size :],
+                )
+            )
+
+            def scores(apart: Collection[int], table: Table) -> Tensor:
+                return factor_scores(errors, len(dynamics.factors), [v - lag * size for v in apart])
+
+            question = replace(question, hidden=scores)
         found = answer(question, table, graph)
         return replace(found, cause=self.graph_.labels[j])
 
@@ -331,9 +355,16 @@ class FittedSeries(BaseEstimator, ABC):
         for effect in np.unique(edges.effect).tolist():
             own = np.flatnonzero(edges.effect == effect)
             causes = (edges.lag[own] * windows.variables + edges.cause[own]).tolist()
-            duals = torch.linalg.solve(columns[causes] @ columns[causes].T, columns[causes])
+            design = columns[causes]
+            if dynamics.factors:
+                scores = factor_scores(dynamics.errors(windows), len(dynamics.factors), [effect])
+                design = torch.cat([design, scores])
+            duals = torch.linalg.solve(design @ design.T, design)
             fitted = duals @ columns[effect]
-            duals *= columns[effect] - fitted @ columns[causes]
+            duals, fitted = (
+                duals[: len(own)] * (columns[effect] - fitted @ design),
+                fitted[: len(own)],
+            )
             units = windows.scale[effect] / windows.scale[causes]
             units_and_freedom = (
                 units * (columns.shape[1] / max(windows.freedom - len(own), 1)) ** 0.5

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from torchlingam.constraints import Constraints, GivenGraph
+from torchlingam.constraints import Constraints, GivenGraph, GivenWithFactors
 from torchlingam.edges import Edges, lagged_name
 from torchlingam.search.lagged import with_past
 from torchlingam.table.coding import Coding
@@ -42,10 +42,11 @@ def past_is_given(constraints: Constraints, size: int) -> Constraints:
     return with_past(Constraints.none(size), nothing, nothing, always=True)
 
 
-def unrolled_graph(edges: Edges, size: int, columns: int) -> GivenGraph:
+def unrolled_graph(edges: Edges, size: int, columns: int, factors: bool) -> GivenGraph:
     parents = np.zeros((columns, columns), bool)
     parents[edges.effect, edges.lag * size + edges.cause] = True
-    return GivenGraph.of(parents, past_is_given(Constraints.none(columns), size))
+    kind = GivenWithFactors if factors else GivenGraph
+    return kind.of(parents, past_is_given(Constraints.none(columns), size))
 
 
 def rolled(edges: Edges, size: int) -> Edges:

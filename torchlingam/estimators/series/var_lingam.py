@@ -44,6 +44,8 @@ class VARLiNGAM(SeriesEstimator):
         In steps, of patterns to remove beside the cycles that are found.
     mechanisms, categorical
         As for `AutoLiNGAM`. They need `prune`, and no `ar_coefs` or `lingam_model`.
+    hidden : "auto" or False
+        Whether a linear search of numbers allows for hidden factors, that act within a step.
     random_state, device, progress
         As for `DirectLiNGAM`.
 
@@ -54,6 +56,7 @@ class VARLiNGAM(SeriesEstimator):
     residuals_ : array of shape (windows, variables)
         What the past does not foretell, before the effects within a step are taken out.
     graph_ : CausalGraph
+    hidden_factors_ : array of shape (variables, factors)
     periods_ : list of float
         Of the cycles that were removed.
     explanation_ : str
@@ -71,6 +74,7 @@ class VARLiNGAM(SeriesEstimator):
         prior_knowledge: Any = None,
         period: float | Sequence[float] | None = None,
         mechanisms: str = "linear",
+        hidden: str | bool = "auto",
         categorical: Any = None,
         device: Device = None,
         progress: Progress = "auto",
@@ -84,6 +88,7 @@ class VARLiNGAM(SeriesEstimator):
         self.prior_knowledge = prior_knowledge
         self.period = period
         self.mechanisms = mechanisms
+        self.hidden = hidden
         self.categorical = categorical
         self.device = device
         self.progress = progress
@@ -91,6 +96,7 @@ class VARLiNGAM(SeriesEstimator):
     def _check_options(self) -> None:
         check_count("lags", self.lags, 1)
         check_option("mechanisms", self.mechanisms, ("auto", "linear", "flexible"))
+        check_option("hidden", self.hidden, ("auto", False))
         if self._reading is None and (self.mechanisms != "linear" or self.categorical is not None):
             raise ValueError(
                 "Curves and categories need prune=True, and no ar_coefs or lingam_model."

@@ -1,0 +1,171 @@
+"""The default where there are hidden causes or loops."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+import torchlingam as tl
+from benchmarks import real
+from benchmarks.measure import seeds_for, timed
+from benchmarks.simulations import NOISES, standard
+from torchlingam.dag import Mask, reachable
+from torchlingam.datasets.dataset import Array, signed_uniform
+from torchlingam.datasets.random_graphs import random_pairs, weighted_dag
+from torchlingam.edges import Kind
+
+# Factors; hidden causes of a pair with no edge, and with one; loops of two, and longer.
+KINDS: dict[str, dict[str, Any]] = {
+    "nothing hidden": {},
+    "three factors": {"factors": 3},
+    "six hidden pairs": {"pairs": 6},
+    "six confounded edges": {"bows": 6},
+    "five loops of two": {"returns": 5},
+    "three longer loops": {"loops": 3},
+    "all together": {"factors": 2, "pairs": 3, "returns": 2},
+    "curves": {"curved": True},
+    "curves and factors": {"curved": True, "factors": 3},
+}
+
+
+class Truth(NamedTuple):
+    data: Array
+    weights: Array
+    shared: Mask
+
+    def effect(self, cause: int, outcome: int) -> float:
+        inverse = np.linalg.inv(np.eye(len(self.weights)) - self.weights)
+        return float(inverse[outcome, cause] / inverse[cause, cause])
+
+
+def simulate(
+    variables: int = 30,
+    rows: int = 2000,
+    seed: int = 0,
+    *,
+    factors: int = 0,
+    pairs: int = 0,
+    bows: int = 0,
+    returns: int = 0,
+    loops: int = 0,
+    curved: bool = False,
+) -> Truth:
+    rng = np.random.default_rng(seed)
+    weights = weighted_dag(rng, random_pairs(rng, variables, 3), variables, (0.3, 0.7))
+    edges, shared = weights != 0, np.zeros(weights.shape, bool)
+
+    def noise() -> Array:
+        return standard(NOISES[rng.choice(["Laplace", "uniform", "exponential"])](rng, rows))
+
+    def some(cells: Mask, count: int) -> Iterator[Any]:
+        """Pairs with no variable in common."""
+        for _ in range(count):
+            yield (pair := rng.choice(np.argwhere(cells)))
+            cells = cells.copy()
+            cells[pair] = cells[:, pair] = False
+
+    shocks = np.stack([noise() for _ in range(variables)]) * rng.uniform(0.6, 1, (variables, 1))
+    for _ in range(factors):
+        loadings = signed_uniform(rng, (0.3, 0.9), variables) * (rng.random(variables) < 0.6)
+        shocks += np.outer(loadings, noise())
+    for pair in (*some(np.tril(~edges & ~edges.T, -1), pairs), *some(edges, bows)):
+        shocks[pair] += np.outer(signed_uniform(rng, (0.5, 1), 2), noise())
+        shared[pair, pair[::-1]] = True
+    for effect, cause in (*some(edges, returns), *some(reachable(edges) & ~edges, loops)):
+        weights[cause, effect] = signed_uniform(rng, (0.3, 0.6), 1)[0]
+    values = np.linalg.solve(np.eye(variables) - weights, shocks)
+    bends = (rng.random(weights.shape) < 0.5) & curved
+    for _ in range(variables * curved):  # as many passes as the longest path
+        values = shocks + (weights * ~bends) @ values + (weights * bends) @ (2 * np.sin(values))
+    return Truth(values.T, weights, shared)
+
+
+def _f1(found: Mask, true: Mask) -> float:
+    return float(2 * (found & true).sum() / max(found.sum() + true.sum(), 1))
+
+
+def _fit(data: Any, **options: Any) -> Any:
+    return tl.AutoLiNGAM(progress=False, **options).fit(data)
+
+
+def hidden_and_loops() -> pd.DataFrame:
+    """Means over ten tables of 30 by 2000. `without` is the fit that assumes neither."""
+    rows, _ = [], _fit(simulate(curved=True).data)  # imports are not timed
+    for kind, options in KINDS.items():
+        for truth in (simulate(seed=seed, **options) for seed in range(seeds_for(10))):
+            seconds, model = timed(_fit, truth.data, budget=0.1)
+            plain_seconds, plain = timed(
+                partial(_fit, truth.data, hidden=False, loops=False), budget=0.1
+            )
+            marked = model.graph_.mask(Kind.CONFOUNDED)
+            figures = {
+                "F1": _f1(model.graph_.parents(), truth.weights != 0),
+                "without": _f1(plain.graph_.parents(), truth.weights != 0),
+                "factors": model.hidden_factors_.shape[1],
+                "true pairs": (marked & truth.shared).sum() / 2,
+                "false pairs": (marked & ~truth.shared).sum() / 2,
+                "time ratio": seconds / plain_seconds,
+            }
+            rows.append({"kind": kind} | figures)
+    return pd.DataFrame(rows).groupby("kind", sort=False, as_index=False).mean()
+
+
+def hidden_peers() -> pd.DataFrame:
+    """F1 of the arrows, and seconds, on two tables of 30 by 2000."""
+    from causallearn.search.ConstraintBased.FCI import fci
+
+    def by_fci(data: Array) -> Mask:
+        marks = fci(data, show_progress=False)[0].graph
+        return np.asarray((marks == 1) & (marks.T != 1))
+
+    methods = {
+        "default": lambda data: _fit(data).graph_.parents(),
+        "Parce": lambda data: tl.BottomUpParceLiNGAM(progress=False).fit(data).graph_.parents(),
+        "RCD": lambda data: tl.RCD(progress=False).fit(data).graph_.parents(),
+        "FCI": by_fci,
+    }
+    rows = []
+    for kind in ("six hidden pairs", "five loops of two"):
+        for truth in (simulate(seed=seed, **KINDS[kind]) for seed in range(seeds_for(2))):
+            for name, method in methods.items():
+                seconds, found = timed(method, truth.data, budget=0.1)
+                rows.append((kind, name, _f1(found, truth.weights != 0), seconds))
+    table = pd.DataFrame(rows, columns=["kind", "method", "F1", "seconds"])
+    return table.groupby(["kind", "method"], sort=False, as_index=False).mean()
+
+
+def hidden_coverage() -> pd.DataFrame:
+    """95% intervals of `effect`, for 15 true edges in each of ten tables."""
+    rows = []
+    for kind in ("three factors", "six hidden pairs", "five loops of two", "three longer loops"):
+        for truth in (simulate(seed=seed, **KINDS[kind]) for seed in range(seeds_for(10))):
+            model, rng = _fit(truth.data), np.random.default_rng(0)
+            for outcome, cause in rng.permutation(np.argwhere(truth.weights))[:15].tolist():
+                found = model.effect(truth.data, cause, outcome)
+                covers = found.lower <= truth.effect(cause, outcome) <= found.upper
+                rows.append((kind, known := np.isfinite(found.lower), covers if known else np.nan))
+    table = pd.DataFrame(rows, columns=["kind", "identified", "coverage"]).astype(
+        {"coverage": float}
+    )
+    return table.groupby("kind", sort=False, as_index=False).mean()
+
+
+def stock_sectors() -> pd.DataFrame:
+    """Every third stock of sp500."""
+    rows = []
+    for folder in real.folders("sp500"):
+        data = real.read(folder).iloc[:, ::3]
+        sector = pd.read_csv(folder / "sectors.csv", index_col=0).iloc[:, 0]
+        for hidden in ("auto", False):
+            seconds, model = timed(partial(_fit, data, hidden=hidden), budget=0.1)
+            edges = model.graph_.edges()
+            within = (edges.cause.map(sector) == edges.effect.map(sector)).mean()
+            rows.append((hidden, model.hidden_factors_.shape[1], len(edges), within, seconds))
+    return pd.DataFrame(rows, columns=["hidden", "factors", "edges", "within a sector", "seconds"])
+
+
+BENCHMARKS = {
+    run.__name__: run for run in (hidden_and_loops, hidden_peers, hidden_coverage, stock_sectors)
+}

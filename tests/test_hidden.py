@@ -1,0 +1,227 @@
+"""Hidden factors, hidden links and loops, from the search to the saved file."""
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import torchlingam as tl
+from benchmarks.hidden import simulate
+from torchlingam.edges import Kind
+from torchlingam.errors import UndeterminedError
+
+pytestmark = pytest.mark.filterwarnings("ignore::torchlingam.AssumptionWarning")
+
+LOOP = pd.DataFrame(0.0, *[["cost", "income", "price", "demand", "tax"]] * 2)
+LOOP.loc["price", ["cost", "demand"]] = 0.8, 0.5
+LOOP.loc["demand", ["income", "price"]] = 0.7, -0.6
+LOOP.loc["tax", "demand"] = 0.9
+
+
+def arrow_f1(model, truth):
+    found, true = model.graph_.parents(), truth.weights != 0
+    return 2 * (found & true).sum() / (found.sum() + true.sum())
+
+
+@pytest.fixture(scope="module")
+def market():
+    noise = np.random.default_rng(0).uniform(-1, 1, (5, 4000))
+    X = pd.DataFrame(np.linalg.solve(np.eye(5) - LOOP, noise).T, columns=LOOP.columns)
+    return X, tl.AutoLiNGAM().fit(X)
+
+
+@pytest.fixture(scope="module")
+def factors():
+    truth = simulate(24, 3000, seed=1, factors=2)
+    return truth, tl.AutoLiNGAM().fit(truth.data)
+
+
+def confounded(instrument, seed=0):
+    z, u, a, b = np.random.default_rng(seed).exponential(size=(4, 5000))
+    dose = z * instrument + u + a
+    return pd.DataFrame({"z": z, "dose": dose, "pain": 0.5 * dose + 1.5 * u + b})
+
+
+def test_factors_no_longer_fill_the_graph(factors):
+    truth, model = factors
+    assert model.hidden_factors_.shape == (24, 2)
+    assert "hidden factor" in model.explanation_
+    assert arrow_f1(model, truth) > 0.9
+    plain = tl.AutoLiNGAM(hidden=False).fit(truth.data)
+    assert plain.hidden_factors_.shape == (24, 0)
+    assert arrow_f1(plain, truth) < 0.7
+
+
+@pytest.mark.parametrize("curved", [False, True])
+def test_nothing_hidden_is_made_up(curved):
+    truth = simulate(15, 1500, seed=3, curved=curved)
+    model = tl.AutoLiNGAM().fit(truth.data)
+    assert model.hidden_factors_.shape[1] == 0
+    assert not model.graph_.mask(Kind.CONFOUNDED).any()
+    assert arrow_f1(model, truth) > 0.95
+
+
+def test_factors_are_found_under_curves_and_in_chunks():
+    truth = simulate(24, 1500, seed=0, factors=2, curved=True)
+    model = tl.AutoLiNGAM().fit(truth.data)
+    assert (model.mechanisms_, model.hidden_factors_.shape[1]) == ("flexible", 2)
+    assert arrow_f1(model, truth) > 0.85
+    truth = simulate(18, 4000, seed=1, factors=1)
+    model = tl.AutoLiNGAM().fit(tl.Chunked(np.split(truth.data, 4)))
+    assert arrow_f1(model, truth) > 0.9
+    assert "loop" not in model.explanation_
+
+
+def test_every_kind_of_effect_allows_for_factors(factors):
+    truth, model = factors
+    cells = np.argwhere((truth.weights != 0) & model.graph_.parents())
+    true = np.array([truth.effect(j, i) for i, j in cells])
+    found = [model.effect(truth.data, int(j), int(i)) for i, j in cells[:12]]
+    assert sum(own.lower < value < own.upper for own, value in zip(found, true, strict=False)) >= 10
+    for method in ("regression", "paths"):
+        totals = model.total_effects(truth.data, method)[tuple(cells.T)]
+        assert np.abs(totals - true).mean() < 0.06
+    summary = model.summary(truth.data)
+    weights = truth.weights[
+        tuple(map(model.graph_.variables.positions, (summary.effect, summary.cause)))
+    ]
+    assert ((summary.lower < weights) & (weights < summary.upper)).mean() > 0.75
+    assert model.diagnose(truth.data).equations.misfit.max() < 0.2  # a loading is up to 0.7
+
+
+def test_samples_keep_what_factors_share(factors):
+    truth, model = factors
+    drawn = model.structural_model_.sample(20_000, generator=torch.Generator().manual_seed(0))
+    gaps = np.corrcoef(drawn.detach().T) - np.corrcoef(truth.data.T)
+    assert np.abs(gaps).max() < 0.05
+
+
+def test_factors_are_saved_drawn_and_given_back(factors, tmp_path):
+    truth, model = factors
+    model.graph_.save(tmp_path / "graph.json")
+    graph = tl.CausalGraph.load(tmp_path / "graph.json")
+    np.testing.assert_array_equal(np.transpose(graph.data.factors), model.hidden_factors_)
+    assert graph.to_networkx().nodes["hidden factor 2"]["observed"] == "no"
+    assert '"hidden factor 1" ->' in graph.to_dot()
+    texts = [text.get_text() for text in graph.neighbourhood("x0").plot().axes[0].texts]
+    assert texts.count("hidden factor 1") == 1
+    again = tl.AutoLiNGAM().fit(truth.data, graph=graph)
+    np.testing.assert_allclose(again.adjacency_matrix_, model.adjacency_matrix_, atol=0.05)
+    pairs = graph.edges()[["cause", "effect"]].to_numpy()
+    assert tl.AutoLiNGAM().fit(truth.data, graph=pairs).hidden_factors_.shape[1] == 0
+
+
+def test_a_series_allows_for_a_factor():
+    rng, size = np.random.default_rng(0), 12
+    past = 0.4 * np.eye(size, k=-1) + 0.2 * np.eye(size)
+    X = rng.laplace(size=(3000, size)) + np.outer(rng.laplace(size=3000), rng.uniform(0.6, 1, size))
+    for step in range(1, len(X)):
+        X[step] += past @ X[step - 1]
+    model = tl.VARLiNGAM().fit(X)
+    assert model.hidden_factors_.shape == (size, 1)
+    np.testing.assert_allclose(model.adjacency_matrices_, [0 * past, past], atol=0.06)
+    assert np.count_nonzero(tl.VARLiNGAM(hidden=False).fit(X).adjacency_matrices_[0]) > size
+    assert model.effect(X, 0, 1, 1).estimate == pytest.approx(0.4, abs=0.06)
+    assert model.effect(X, 0, 1, 1, values=(0, 1)).estimate == pytest.approx(0.4, abs=0.06)
+    assert model.effect(X, 0, 1).if_forward[0] < 0.03
+    assert model.structural_model_.sample(3).shape == (3, 2 * size)
+
+
+def test_hidden_pairs_are_marked():
+    truth = simulate(15, 3000, seed=0, pairs=2)
+    model = tl.AutoLiNGAM().fit(truth.data)
+    np.testing.assert_array_equal(model.graph_.mask(Kind.CONFOUNDED), truth.shared)
+    assert arrow_f1(model, truth) > 0.95
+    assert not tl.AutoLiNGAM(hidden=False).fit(truth.data).graph_.mask(Kind.CONFOUNDED).any()
+    drawn = model.structural_model_.sample(20_000, generator=torch.Generator().manual_seed(0))
+    assert np.abs(np.corrcoef(drawn.detach().T) - np.corrcoef(truth.data.T)).max() < 0.07
+
+
+def test_a_confounded_arrow_needs_an_instrument():
+    bow = {"confounded": [("dose", "pain")]}
+    X, graph = confounded(1), tl.CausalGraph.from_edges([("z", "dose"), ("dose", "pain")], **bow)
+    model = tl.AutoLiNGAM(mechanisms="linear").fit(X, graph=graph)
+    assert model.adjacency_matrix_[2, 1] == pytest.approx(0.5, abs=0.06)
+    assert model.summary(X).weight[1] == model.adjacency_matrix_[2, 1]
+    after = model.structural_model_.counterfactual(X, {"dose": lambda dose: dose + 1})
+    assert (after - X).pain.mean() == pytest.approx(0.5, abs=0.06)
+    assert model.graph_.to_networkx().edges["dose", "pain"]["kind"] == "directed"
+
+    X, graph = confounded(0), tl.CausalGraph.from_edges([("dose", "pain")], **bow)
+    model = tl.AutoLiNGAM(mechanisms="linear").fit(X, graph=graph)
+    assert np.isnan(model.effect(X, "dose", "pain").estimate)
+    with pytest.raises(UndeterminedError, match="dose -> pain"):
+        model.structural_model_.sample(1)
+
+
+def test_a_loop_is_two_directed_edges(market):
+    X, model = market
+    np.testing.assert_allclose(model.adjacency_matrix_, LOOP, atol=0.04)
+    assert set(model.graph_.edges().kind) == {"directed"}
+    assert set(model.causal_order_[2:4]) == {2, 3}
+    assert "feedback loop" in model.explanation_
+    assert list(map(set, nx.simple_cycles(model.graph_.to_networkx()))) == [{"price", "demand"}]
+    assert {"price -> demand", "demand -> price"} <= {
+        line.split(" [")[0].strip() for line in model.graph_.to_dot().splitlines()
+    }
+    assert tl.metrics.f1(model.graph_, LOOP) == tl.metrics.f1(model.graph_, LOOP != 0) == 1
+    assert tl.metrics.structural_hamming_distance(model.adjacency_matrix_, np.tril(LOOP)) == 1
+    assert len(model.graph_.plot().axes[0].texts) == 10
+    assert model.diagnose(X).passed
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"loops": False}, {"prior_knowledge": tl.PriorKnowledge(tiers=[["price"], ["demand"]])}],
+)
+def test_loops_can_be_ruled_out(market, options):
+    parents = tl.AutoLiNGAM(**options).fit(market[0]).graph_.parents()
+    assert nx.is_directed_acyclic_graph(nx.DiGraph(parents))
+
+
+def test_effects_solve_the_loop(market):
+    X, model = market
+    for cause, outcome, true in [
+        ("price", "demand", -0.6),
+        ("demand", "price", 0.5),
+        ("cost", "tax", 0.8 * -0.6 * 0.9 / 1.3),
+    ]:
+        found = model.effect(X, cause, outcome, confidence=0.999)
+        assert found.lower < true < found.upper < found.lower + 0.25
+        for totals in (model.total_effects(), model.total_effects(X)):
+            assert totals.loc[outcome, cause] == pytest.approx(true, abs=0.05)
+    pair = (
+        X[["price", "demand"]]
+        - X[["cost", "income"]].to_numpy()
+        @ np.linalg.lstsq(X[["cost", "income"]], X[["price", "demand"]])[0]
+    )
+    model = tl.AutoLiNGAM().fit(pair, graph=[("price", "demand"), ("demand", "price")])
+    found = model.effect(pair, "price", "demand", confidence=0.999)
+    assert "own noise" in found.reason
+    assert found.lower < -0.6 < found.upper < found.lower + 0.3
+
+
+def test_the_model_solves_the_loop(market, tmp_path):
+    X, model = market
+    model.structural_model_.save(tmp_path / "model.npz")
+    scm, rows = tl.StructuralModel.load(tmp_path / "model.npz"), torch.tensor(X.to_numpy()[:50])
+    torch.testing.assert_close(scm(scm.noise(rows)), rows)
+    weights = torch.tensor(model.adjacency_matrix_)
+    cut, pushes = weights.clone(), rows - rows @ weights.T
+    cut[2], pushes[:, 2] = 0, 1
+    wanted = torch.linalg.solve(torch.eye(5) - cut, pushes.T).T
+    torch.testing.assert_close(scm.counterfactual(rows, {"price": 1}), wanted)
+    torch.testing.assert_close(scm(scm.noise(rows), {"price": 1}), wanted)
+    torch.testing.assert_close(
+        scm.counterfactual(rows, {"cost": 0.5}), scm(scm.noise(rows), {"cost": 0.5})
+    )
+    # The noise is uniform on a box of side 2, and the loop shrinks volumes by 1.3.
+    assert scm.log_prob(X).median() == pytest.approx(np.log(1.3 / 2**5), abs=0.15)
+
+
+def test_a_given_loop_is_fitted(market):
+    X, found = market
+    model = tl.AutoLiNGAM().fit(X, graph=found.graph_.edit())
+    np.testing.assert_allclose(model.adjacency_matrix_, LOOP, atol=0.05)
+    assert found.bootstrap(X, 3).n_sampling == 3

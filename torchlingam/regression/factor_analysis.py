@@ -1,0 +1,65 @@
+"""Gaussian factor analysis by maximum likelihood, of a covariance matrix."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from torchlingam.regression.curves import Array
+
+_STEPS, _SPARE_DIRECTIONS = 12, 4
+# Of a variable's variance. A factor that leaves it less would only be a copy of it.
+_LEAST_NOISE = 0.02
+
+
+class Analysis(NamedTuple):
+    loadings: Array  # (variables, factors)
+    noise: Array  # each variable's own variance
+    directions: Array  # the leading eigenvectors, for the next analysis to start from
+
+    @property
+    def scaled(self) -> Array:
+        return np.asarray(self.loadings / np.sqrt(self.noise)[:, None])
+
+    def posterior(self) -> tuple[Array, Array]:
+        """The weights that give the factors' mean from a row, and their covariance given it."""
+        spread = np.linalg.inv(np.eye(self.loadings.shape[1]) + self.scaled.T @ self.scaled)
+        return spread @ (self.loadings / self.noise[:, None]).T, np.asarray(spread, float)
+
+
+def factor_analysis(
+    covariance: Array, rows: float, most: int, start: Analysis | None = None
+) -> Analysis:
+    """With as many factors as pay half the BIC's price, or with `most` if `rows` is infinite."""
+    size, variances = len(covariance), covariance.diagonal()
+    noise = variances if start is None else start.noise.clip(max=variances)
+    directions = (
+        np.linalg.qr(
+            covariance
+            @ np.sin(
+                np.outer(range(1, size + 1), range(1, min(most + _SPARE_DIRECTIONS, size) + 1))
+                ** 2.0
+            )
+        ).Q
+        if start is None
+        else start.directions
+    )
+    price = size * math.log(rows) / rows / 2 if math.isfinite(rows) else 0
+    for _ in range(_STEPS if start is None else _STEPS // 3):
+        roots = np.sqrt(noise)[:, None]
+        directions = np.linalg.qr(covariance @ (directions / roots) / roots).Q
+        values, turn = np.linalg.eigh(directions.T @ (covariance @ (directions / roots) / roots))
+        values, directions = values[::-1].clip(min=1), directions @ turn[:, ::-1]
+        count = int((values[:most] - 1 - np.log(values[:most]) >= price).sum())
+        loadings = roots * directions[:, :count] * np.sqrt(values[:count] - 1)
+        noise = (variances - (loadings**2).sum(1)).clip(min=_LEAST_NOISE * variances)
+    return Analysis(loadings, noise, directions)
+
+
+def varimax(loadings: Array) -> Array:
+    """Turned so that each factor's loadings are as unequal as can be (Kaiser, 1958)."""
+    turned = loadings
+    for _ in range(30):
+        left, _, right = np.linalg.svd(loadings.T @ (turned**3 - turned * (turned**2).mean(0)))
+        turned = loadings @ left @ right
+    return turned

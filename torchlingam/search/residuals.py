@@ -1,0 +1,53 @@
+"""What a graph's equations leave of a family's features."""
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from torchlingam.regression.factor import triangulate
+from torchlingam.search.families import Family
+from torchlingam.search.likelihood import ScoredGraph
+
+
+def residual_weights(family: Family, found: ScoredGraph) -> csr_array:
+    """(variables, features): each one's line, less its least-squares fit on its parents."""
+    nodes = family.data.layout()
+    widths = np.where(found.whole, nodes.width[found.parent], 1)
+    terms = np.repeat(nodes.first[found.parent] - widths.cumsum() + widths, widths)
+    terms += np.arange(len(terms))
+    counts, weights = np.bincount(found.child, widths, len(found.order)).astype(int), 0.0 * terms
+    for count in np.unique(counts[counts > 0]):
+        children = np.flatnonzero(counts == count)
+        own = (counts.cumsum() - counts)[children, None] + np.arange(count)
+        both = np.column_stack([terms[own], nodes.first[children]])
+        if family.factor is None:
+            sets = nodes.row_set[children][:, None, None]
+            gram = family.grams.numpy()[sets, both[..., None], both[:, None]]
+            gram = gram + family.ridge * np.eye(count + 1)
+            lower = torch.linalg.cholesky_ex(torch.from_numpy(gram)).L
+        else:
+            lower = triangulate(family.factor[torch.from_numpy(both)])
+        weights[own] = torch.linalg.solve_triangular(
+            lower[:, :-1, :-1], lower[:, -1:, :-1], upper=False, left=False
+        )[:, 0].numpy()
+    starts = counts.cumsum() - counts
+    entries = np.insert(-weights, starts, 1), np.insert(terms, starts, nodes.first)
+    shape = len(counts), family.grams.shape[-1]
+    return csr_array((*entries, np.append(0, (counts + 1).cumsum())), shape)
+
+
+def applied(weights: csr_array, features: Tensor) -> Tensor:
+    """Their product, on the features' device."""
+    terms, starts = (
+        torch.from_numpy(own).to(features.device, torch.int64)
+        for own in (weights.indices, weights.indptr[:-1])
+    )
+    sizes = torch.from_numpy(weights.data).to(features)
+    return torch.nn.functional.embedding_bag(
+        terms, features.contiguous(), starts, mode="sum", per_sample_weights=sizes
+    )
+
+
+def residuals_of(family: Family, found: ScoredGraph, features: Tensor) -> Tensor:
+    return applied(residual_weights(family, found), features)
