@@ -4,6 +4,7 @@ nav:
   - index.md
   - tutorial.md
   - arrows.md
+  - hidden.md
   - methods.md
   - series.md
   - regressors.md
