@@ -35,7 +35,7 @@ class _Layer(nn.Module):
         self.members, self.curved = members, curved
         edges = np.flatnonzero(np.isin(effect, members))
         self.inner = edges[np.isin(cause[edges], members)].tolist()
-        self.cells = [[members.index(v) for v in ends[self.inner]] for ends in (effect, cause)]
+        self.cells = np.searchsorted(members, [effect[self.inner], cause[self.inner]]).tolist()
         for name, values in (
             ("edges", edges),
             ("causes", cause[edges]),
@@ -101,6 +101,8 @@ class EquationSystem(nn.Module):
             _Layer(layer, [v for v in layer if str(v) in self.mechanisms], self.cause, self.effect)
             for layer in self._members
         )
+        everything = list(range(len(self.parents)))
+        self.whole = _Layer(everything, list(map(int, self.mechanisms)), self.cause, self.effect)
 
     def _graph(self) -> Tensor:
         """Each edge's ends, in the order that the parameters have them."""
@@ -122,6 +124,7 @@ class EquationSystem(nn.Module):
         super()._load_from_state_dict(state_dict, prefix, *rest)
         self._index_layers()  # `to_empty` leaves their buffers uninitialised
         self.layers.to(self.weight.device)
+        self.whole.to(self.weight.device)
 
     @classmethod
     def of(
@@ -218,11 +221,10 @@ class EquationSystem(nn.Module):
 
     def noise(self, values: Tensor) -> Tensor:
         noise = values - self.intercept[:, None]
-        for layer in self._layers():
-            noise.index_add_(0, layer.effects, layer(self.weight, values), alpha=-1)
-            for variable in layer.curved:
-                parents = values[self.parents[variable]]
-                noise[variable] = self.mechanism(variable).inverse(parents, values[variable])
+        noise.index_add_(0, self.whole.effects, self.whole(self.weight, values), alpha=-1)
+        for variable in self.whole.curved:
+            parents = values[self.parents[variable]]
+            noise[variable] = self.mechanism(variable).inverse(parents, values[variable])
         return noise
 
     def counterfactual(

@@ -1,6 +1,6 @@
 """The public face of the fitted equations."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -34,6 +34,8 @@ class StructuralModel(nn.Module):
     function of the values that the variable would have had. Gradients reach those and the
     parameters.
 
+    A tensor may have leading batch dimensions, and the values in `do` broadcast to them.
+
     In a tensor, a category is its number in `levels`. A cell that rests on a gap is NaN. After a
     fit with groups, `groups` is one label or one for each row, where X does not tell them.
 
@@ -58,8 +60,8 @@ class StructuralModel(nn.Module):
 
     def forward(self, noise: Tensor, do: Do = None, *, groups: Any = None) -> Tensor:
         """The rows that this (rows, variables) noise gives. It undoes the method `noise`."""
-        values: Tensor = self.equations(self._columns(noise, groups), self._interventions(do))
-        return values[: len(self.coding.variables)].T
+        values = self.equations(self._columns(noise, groups), self._interventions(do, noise))
+        return self._rows(values, noise)
 
     def sample(
         self,
@@ -91,8 +93,8 @@ class StructuralModel(nn.Module):
         each time.
         """
         before, variables = self._columns(X, groups), self.coding.variables
-        after = self.equations.counterfactual(before, self._interventions(do), generator)
-        before, after = before[: len(variables)].T, after[: len(variables)].T
+        after = self.equations.counterfactual(before, self._interventions(do, X), generator)
+        before, after = self._rows(before, X), self._rows(after, X)
         for variable, value in (do or {}).items():
             if callable(value) and not isinstance(X, Tensor):
                 index = variables.index(variable)
@@ -106,12 +108,21 @@ class StructuralModel(nn.Module):
     def noise(self, X: TableLike, *, groups: Any = None) -> Any:
         """The noise that gave each cell of X, in X's type."""
         noise, variables = self.equations.noise(self._columns(X, groups)), self.coding.variables
-        return table_like(noise[: len(variables)].T, X, variables.labels)
+        return table_like(self._rows(noise, X), X, variables.labels)
 
-    def log_prob(self, X: TableLike, *, groups: Any = None) -> Any:
-        """Each row's log density: a Series for a DataFrame, and otherwise of X's type."""
-        terms = self.equations.log_prob(self._columns(X, groups), self.noise_law.log_density)
-        values = array_like(terms[: len(self.coding.variables)].sum(0), X)
+    def log_prob(
+        self, X: TableLike, do: Iterable[Variable] | None = None, *, groups: Any = None
+    ) -> Any:
+        """Each row's log density: a Series for a DataFrame, and otherwise of X's type.
+
+        `do` names the variables that an experiment set in these rows, which then have no term. X
+        holds what they were set to, so the values of a dict are not read.
+        """
+        cut = [
+            self.coding.variables.index(own) for own in ([do] if isinstance(do, str) else do or ())
+        ]
+        terms = self.equations.log_prob(self._columns(X, groups), self.noise_law.log_density, cut)
+        values = array_like(self._rows(terms, X).sum(-1), X)
         if isinstance(X, pd.DataFrame):
             return pd.Series(values, X.index, name="log_prob")
         return values
@@ -125,6 +136,10 @@ class StructuralModel(nn.Module):
         """Read what `save` wrote, in this release or an earlier one. It runs no pickle."""
         return cls(*archive.from_file(path))
 
+    def _rows(self, columns: Tensor, X: TableLike) -> Tensor:
+        rows = columns[: len(self.coding.variables)].T
+        return rows.reshape(*X.shape[:-1], rows.shape[1]) if isinstance(X, Tensor) else rows
+
     def _columns(self, X: TableLike, groups: Any) -> Tensor:
         like, variables, grouping = (
             self.equations.intercept,
@@ -136,7 +151,7 @@ class StructuralModel(nn.Module):
         if not isinstance(X, Tensor):
             source = self.coding.read(X, groups)
             return source.with_groups(source.columns(like.device)).to(like.dtype)
-        X = self.coding.own_part(X)
+        X = self.coding.own_part(X.flatten(0, -2) if X.ndim > 2 else X)
         if X.ndim != 2 or X.shape[1] != variables:
             raise DataError(
                 f"Expected a tensor of shape (rows, {variables}); got {tuple(X.shape)}."
@@ -147,15 +162,16 @@ class StructuralModel(nn.Module):
             [X.T.to(like), like.new_tensor(grouping.numbers(None, len(X), groups))[None]]
         )
 
-    def _interventions(self, do: Do) -> Interventions:
+    def _interventions(self, do: Do, X: TableLike = None) -> Interventions:
         if do is not None and not isinstance(do, Mapping):
             raise TypeError(f"do maps variables to values, as in {{'dose': 2.0}}; got {do!r}.")
         interventions: dict[int, Callable[[Tensor], Tensor]] = {}
+        shape = X.shape[:-1] if isinstance(X, Tensor) else (-1,)
         for variable, value in (do or {}).items():
             index = self.coding.variables.index(variable)
             if index in interventions:
                 raise ValueError(f"do sets {self.coding.variables.names[index]!r} twice.")
-            interventions[index] = partial(self._set, index, value)
+            interventions[index] = partial(self._set, index, value, shape)
         return interventions
 
     def _warn_if_far(self, variable: int, values: Any) -> None:
@@ -168,16 +184,17 @@ class StructuralModel(nn.Module):
                 f"run from {low:.4g} to {high:.4g}. The equations are only a guess there."
             )
 
-    def _set(self, variable: int, value: Any, natural: Tensor) -> Tensor:
-        name = self.coding.variables.names[variable]
+    def _set(self, variable: int, value: Any, shape: Any, natural: Tensor) -> Tensor:
+        name, natural = self.coding.variables.names[variable], natural.reshape(shape)
         value = value(natural) if callable(value) else value
         if not isinstance(value, Tensor):
             value = self.coding.numbers(variable, value)
             self._warn_if_far(variable, value)
         values = torch.as_tensor(value, dtype=natural.dtype, device=natural.device)
-        if values.shape not in ((), (1,), natural.shape):
+        sizes = zip(values.shape[::-1], natural.shape[::-1], strict=False)
+        if values.ndim > natural.ndim or any(own not in (1, size) for own, size in sizes):
             raise ValueError(
                 f"do gives {name!r} a value of shape {tuple(values.shape)}. Give one number, or "
-                f"one for each of the {len(natural)} rows."
+                f"one for each of the {natural.numel()} rows."
             )
-        return values.expand_as(natural)
+        return values.expand_as(natural).flatten()
