@@ -34,3 +34,22 @@ def test_graphs_are_matched_by_name():
 def test_empty_graphs():
     empty = np.zeros((4, 4))
     assert (metrics.f1(empty, empty), metrics.f1(empty, TRUTH)) == (1, 0)
+
+
+def test_scores_are_ranked_and_never_taken_for_a_graph():
+    truth = np.eye(3, k=-1)
+    scores = np.array([[0, 0.1, 0.02], [0.9, 0, 0.6], [0.05, 0.4, 0]])
+    assert metrics.auroc(scores, truth) == pytest.approx(7 / 8)
+    assert metrics.aupr(scores, truth) == pytest.approx((1 + 2 / 3) / 2)
+    for metric in (metrics.f1, metrics.structural_hamming_distance):
+        with pytest.raises(ValueError, match="probabilities"):
+            metric(scores, truth)
+
+
+def test_sid_counts_the_effects_that_come_out_wrong():
+    chain = np.eye(3, k=-1)
+    assert metrics.structural_intervention_distance(np.tri(3, k=-1), chain) == 0
+    assert metrics.structural_intervention_distance(0 * chain, chain) == 3  # each one upstream
+    assert metrics.structural_intervention_distance(chain.T, chain) == 6
+    with pytest.raises(ValueError, match="DAGs"):
+        metrics.structural_intervention_distance(chain + chain.T, chain)

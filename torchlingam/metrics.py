@@ -13,10 +13,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from torchlingam.dag import acyclic_order
 from torchlingam.edges import Kind, is_symmetric
 from torchlingam.graph import CausalGraph
 
-__all__ = ["edges_against_order", "f1", "precision", "recall", "structural_hamming_distance"]
+__all__ = [
+    "aupr",
+    "auroc",
+    "edges_against_order",
+    "f1",
+    "precision",
+    "recall",
+    "structural_hamming_distance",
+    "structural_intervention_distance",
+]
 
 
 def precision(estimate: Any, truth: Any) -> float:
@@ -41,6 +51,46 @@ def structural_hamming_distance(estimate: Any, truth: Any) -> int:
     found, true = _matched_kinds(estimate, truth)
     differs = found != true
     return int(np.triu(differs[0] | differs[0].T).sum() + differs[1:].sum())
+
+
+def structural_intervention_distance(estimate: Any, truth: Any) -> int:
+    """SID: the number of ordered pairs whose effect comes out wrong, if one adjusts for the cause's
+    estimated parents (Peters and Bühlmann, 2015). Both graphs must be DAGs."""
+    import gadjid
+
+    found, true = _matched_kinds(estimate, truth)
+    for kinds in (found, true):
+        if len(kinds) > 1 or len(acyclic_order(kinds[0] != 0)) < len(kinds[0]):
+            raise ValueError(
+                "SID needs two DAGs: no lag, loop, undirected edge or confounded pair."
+            )
+    return int(gadjid.sid(true[0], found[0], edge_direction="from column to row")[1])
+
+
+def auroc(scores: Any, truth: Any) -> float:
+    """The chance that a true edge has a larger score than a pair with none, in that direction.
+
+    `scores` is a matrix, such as `edge_probabilities_`. Only their sizes count.
+    """
+    from sklearn.metrics import roc_auc_score
+
+    return float(roc_auc_score(*_ranked(scores, truth)))
+
+
+def aupr(scores: Any, truth: Any) -> float:
+    """The area under the precision-recall curve, as average precision. See `auroc`."""
+    from sklearn.metrics import average_precision_score
+
+    return float(average_precision_score(*_ranked(scores, truth)))
+
+
+def _ranked(scores: Any, truth: Any) -> tuple[Any, Any]:
+    true = _as_graph(truth)
+    sizes = np.nan_to_num(np.abs(true.matched(scores).adjacency_matrix))
+    apart = ~np.eye(len(sizes), dtype=bool)
+    if not (edges := true.parents() | true.mask(Kind.UNDIRECTED)).any():
+        raise ValueError("The true graph has no edge to rank.")
+    return edges[apart], sizes[apart]
 
 
 def edges_against_order(order: Any, truth: Any) -> int:
@@ -77,6 +127,12 @@ def _matched_kinds(estimate: Any, truth: Any) -> tuple[NDArray[np.int8], NDArray
         return _matched_kinds(truth, estimate)[::-1]
     graph = _as_graph(estimate)
     other = graph.matched(truth)
+    for given, own in ((estimate, graph), (truth, other)):
+        if not isinstance(given, CausalGraph) and _are_probabilities(own.adjacency_matrix):
+            raise ValueError(
+                "This looks like a matrix of probabilities, in which every pair would count as an "
+                "edge. Use auroc or aupr, or apply a threshold first."
+            )
     found, true = (_kinds(own, max(graph.lags, other.lags)) for own in (graph, other))
     for kinds in (found, true):
         kinds[kinds == Kind.UNDECIDED] = Kind.DIRECTED
@@ -84,6 +140,14 @@ def _matched_kinds(estimate: Any, truth: Any) -> tuple[NDArray[np.int8], NDArray
         loops = (other_kinds == Kind.DIRECTED) & (other_kinds.T == Kind.DIRECTED)
         kinds[loops & (kinds == Kind.UNDIRECTED)] = Kind.DIRECTED  # a matrix of ones cannot tell
     return found, true
+
+
+def _are_probabilities(matrix: NDArray[np.float64]) -> bool:
+    """A loop has weights both ways too, but few pairs of a graph are loops."""
+    both = (matrix > 0) & (matrix.T > 0) & (matrix < 1) & (matrix + matrix.T <= 1 + 1e-9)
+    return bool(
+        (matrix >= 0).all() and matrix.max() <= 1 and 4 * both.sum() > np.count_nonzero(matrix) > 2
+    )
 
 
 def _share(part: int, whole: int) -> float:
