@@ -32,6 +32,8 @@ _WEAK = 0.25
 _EXACT = 1e-10  # a residual variance that is only rounding
 # No few edges can pass for a factor that enters so many equations.
 _SURE_BREADTH = 20
+# One that enters fewer stands in for a loop or a hidden link, and is left to those.
+_LEAST_BREADTH = 3.5
 
 
 @dataclass(frozen=True)
@@ -173,7 +175,8 @@ def best_factors(search: Search, plain: ScoredGraph) -> Factors | None:
         starts = (None, count, 0), (None, count, 2), (None, max(count - 1, 1), 3), (best, count, 2)
         for start in starts[: None if len(plain.order) <= _RESTART_VARIABLES else 1]:
             options += filter(None, [_annealed(search, *start)])
-        best = min(options, key=lambda each: each.cost)
+        broad = [each for each in options if each.breadths.min() > _LEAST_BREADTH]
+        best = min(broad, key=lambda each: each.cost, default=None)
     best = best and settled(best, _RESTART_VARIABLES // len(plain.order))
     return best if best and best.cost < least else None
 
