@@ -37,3 +37,14 @@ def test_resit_runs_on_the_users_network():
 def test_gradient_descent_finds_the_best_dose():
     result = run("best_dose")
     assert abs(result["dose"].item() - result["best"]) < 0.2
+
+
+def test_the_screen_gives_its_network():
+    result = run("fit_screen")
+    assert result["tl"].metrics.f1(result["model"].graph_, result["screen"].graph) > 0.8
+
+
+@outside_the_model
+def test_training_together_undoes_the_crosstalk():
+    result = run("train_together")
+    assert result["leak"](result["encoder"].weight) < 0.1

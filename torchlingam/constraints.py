@@ -84,6 +84,12 @@ class Constraints:
             barred = barred | reachable(edges)[:, self.forbidden_paths[child]].any(1)
         return [j for j in among if j != child and not barred[j]]
 
+    def without_forbidden_paths(self, edges: Mask) -> Mask:
+        """Less the last edges of such paths."""
+        if not self.forbidden_paths.any():
+            return edges
+        return edges & (~compose(self.forbidden_paths, reachable(edges).T) | self.required_edges)
+
     def addable(self, edges: Mask) -> Mask:
         """The edges that would each close no cycle and break no rule, if added to `edges`."""
         itself = np.eye(len(edges), dtype=bool)

@@ -37,6 +37,8 @@ class Tuning:
     # Johnson's must beat the logarithm by this much a cell.
     plain_handicap: float = 0.003
     johnson_handicap: float = 0.01
+    # With groups the residuals' symptoms go unmeasured, so this chance of a misfit is already high.
+    rough_groups: float = 0.1
     # From so many rows on, a spread may also level off.
     levelling_rows: float = 2000
 
@@ -67,6 +69,25 @@ class Tuning:
     left_by_loops: float = 0.2
     # And they are tried only where curves gain no more than this, in log likelihood a cell.
     most_loop_misfit: float = 0.04
+
+    # `network_accuracy`: in log likelihood a row, the price of an edge, and the margin that gives
+    # its direction odds of e. Networks' scores are no finer, however many rows there are.
+    network_price: float = 0.025
+    network_margin: float = 0.012
+    # A sum of curves misfits if its residuals' skew has this correlation with a parent, or if the
+    # product of two parents explains this share of them.
+    following_skew: float = 0.06
+    interaction: float = 0.02
+    # Of a score, the part that is a plain Gaussian's. Of two fits alike, it favours simple noise.
+    plain_noise: float = 0.35
+
+    # `screens`: in log odds, the least that a cause's knock-out must show, the most that it adds
+    # to an edge's gain, and the lead over the other direction that gives odds of e.
+    least_shift: float = 2.0
+    most_shift: float = 6.0
+    shift_scale: float = 1.5
+    # More cells than this make no fainter edge believable.
+    screen_rows: float = 4000
 
     # `series_accuracy`: beside a series that its past explains this well, a parent often gains only
     # together with its own last value, so more searches start from a full graph.

@@ -149,7 +149,9 @@ def _shared() -> argparse.ArgumentParser:
         "--prior", type=Path, metavar="FILE", help="prior knowledge, as JSON or TOML"
     )
     parser.add_argument(
-        "--mechanisms", choices=("auto", "linear", "flexible"), help="for the methods auto and var"
+        "--mechanisms",
+        choices=("auto", "linear", "flexible", "network"),
+        help="for the methods auto and var",
     )
     parser.add_argument(
         "--no-screen", action="store_true", help="take codes such as -99, and outliers, as given"

@@ -10,11 +10,13 @@ from torchlingam.datasets.nonlinear import (
 )
 from torchlingam.datasets.random_graphs import barabasi_albert, layered_graph, random_graph
 from torchlingam.datasets.samples import hard_sample, large_sample, paradox, sample_6, sample_10
+from torchlingam.datasets.screens import Screen, random_screen
 from torchlingam.datasets.series import random_panel, random_series
 
 __all__ = [
     "NOISES",
     "Dataset",
+    "Screen",
     "barabasi_albert",
     "camuv_sample",
     "hard_sample",
@@ -26,6 +28,7 @@ __all__ = [
     "random_graph",
     "random_mechanisms",
     "random_panel",
+    "random_screen",
     "random_series",
     "rcd_sample",
     "resit_sample",

@@ -243,7 +243,7 @@ class FittedEstimator(BaseEstimator):
     @property
     def _redraw(self) -> Redraw | None:
         """Built on first use, and only for a table that has gaps."""
-        return self._redrawn if vars(self).get("mechanisms_") == "flexible" else None
+        return self._redrawn if vars(self).get("mechanisms_") in ("flexible", "network") else None
 
     def _redrawn(self, *arguments: Any) -> Tensor:
         if "sampler" not in self._built:

@@ -16,6 +16,7 @@ from torchlingam.model.coarse import Coarsened
 from torchlingam.model.curved import LevelChoice, LocationScale
 from torchlingam.model.equations import GRAPH_KEY, EquationSystem
 from torchlingam.model.mechanisms import AdditiveNoise, Mechanism
+from torchlingam.model.network import NetworkLaw
 from torchlingam.model.noise import EmpiricalNoise
 from torchlingam.regressors.gam import AdditiveFunction
 from torchlingam.regressors.perceptrons import PerceptronFunction
@@ -30,6 +31,7 @@ _MECHANISMS: dict[str, Any] = {
     "location and scale": LocationScale,
     "levels": LevelChoice,
     "coarsened": Coarsened,
+    "network": NetworkLaw,
 }
 
 _DAMAGE = (
@@ -121,7 +123,7 @@ def _rebuilt(
     equations = EquationSystem(cause, effect, tensors["weight"], tensors["intercept"], mechanisms)
     coding, noise = (
         Coding.from_json(manifest),
-        EmpiricalNoise(tensors["residuals"], tensors["stream"]),
+        EmpiricalNoise(tensors["residuals"], tensors["stream"], tensors.get("shape")),
     )
     with torch.no_grad():
         trial = equations(noise.residuals[noise.stream, :2], {})

@@ -38,7 +38,7 @@ class Networks(KeptRegressor):
                 if task in wanted:
                     found[task] = ensemble.function(index)
 
-        with self._isolated():
+        with isolated(self.settings, self.columns.device):
             for ensemble in self._recent:
                 take(ensemble)
             for ensemble, _ in self._trained([t for t in dict.fromkeys(tasks) if t not in found]):
@@ -47,7 +47,7 @@ class Networks(KeptRegressor):
 
     def _fitted_values(self, tasks: Sequence[Task]) -> Tensor:
         errors: dict[Task, Tensor] = {}
-        with self._isolated():
+        with isolated(self.settings, self.columns.device):
             for ensemble, folds in self._trained(tasks):
                 networks = list(range(len(ensemble.tasks) * FOLDS))
                 by_fold = held_out_errors(
@@ -73,24 +73,24 @@ class Networks(KeptRegressor):
             return [Perceptrons(tasks, len(self.columns), self.seed, device)]
         starts = {}
         for width in sorted({len(task.predictors) for task in tasks}):
-            _seed_globally(self.seed, device)
+            seed_globally(self.seed, device)
             starts[width] = new_modules(factory, width, device)
         return module_ensembles(tasks, starts, self.settings.batched)
 
-    @contextmanager
-    def _isolated(self) -> Iterator[None]:
-        """Shut out the caller's modes. A user's module draws its weights and dropout masks from
-        torch's global generators, which are put back."""
-        device = self.columns.device
-        with torch.inference_mode(False), torch.no_grad(), torch.autocast(device.type, None, False):
-            if self.settings.factory is None:
-                yield
-                return
-            with _GLOBAL_GENERATORS, torch.random.fork_rng([device] * (device.type == "cuda")):
-                yield
+
+@contextmanager
+def isolated(settings: Network, device: torch.device) -> Iterator[None]:
+    """Shut out the caller's modes. A user's module draws its weights and dropout masks from
+    torch's global generators, which are put back."""
+    with torch.inference_mode(False), torch.no_grad(), torch.autocast(device.type, None, False):
+        if settings.factory is None:
+            yield
+            return
+        with _GLOBAL_GENERATORS, torch.random.fork_rng([device] * (device.type == "cuda")):
+            yield
 
 
-def _seed_globally(seed: int, device: torch.device) -> None:
+def seed_globally(seed: int, device: torch.device) -> None:
     torch.default_generator.manual_seed(seed)
     if device.type == "cuda":
         torch.cuda.default_generators[device.index].manual_seed(seed)

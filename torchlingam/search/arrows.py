@@ -19,7 +19,7 @@ from torchlingam.search.families import Sample, parameter_penalty
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.search.residuals import residuals_of
 from torchlingam.search.support import squashed, unit_variance_
-from torchlingam.tuning import ArrowWeights
+from torchlingam.tuning import TUNING, ArrowWeights
 
 # A table's symptoms are means, which this many rows and edges settle.
 _MOST_ROWS, _MOST_EDGES = 5000, 32
@@ -28,6 +28,7 @@ _MOST_ROWS, _MOST_EDGES = 5000, 32
 _LINE_SCALE, _KERNEL_SCALE, _SIGN_SCALES = 4.0, 9.0, np.array([0.02, 0.3, 0.1, 0.5])
 _MOST_MARGIN, _MOST_JOINT_VARIABLES = 1e6, 64
 _RIDGE = 1e-3
+_UNSURE = 0.4  # which leaves at most 0.8, about as often as such arrows are right
 # The slope of the log odds of an edge, for each standard error by which it clears its penalty.
 _JOINED_SLOPE = 2.0
 
@@ -37,11 +38,17 @@ class Evidence(NamedTuple):
     signs: Array  # (edges, signs): a number of the cause less that of the effect, through asinh
     symptoms: Array  # of the table
 
+    @property
+    def noise_follows_parents(self) -> bool:
+        return bool(self.symptoms[3] > TUNING.following_skew)
+
     def misfit_chance(self, weights: ArrowWeights) -> float:
         return _misfit_chance(self.symptoms, weights)
 
     def forward(self, weights: ArrowWeights, misfit_chance: Array | float) -> Array:
         holds = special.expit(weights.margin * self.margins)
+        # Under such noise a large margin is no surer than a small one.
+        holds += (0.5 - holds) * _UNSURE * self.noise_follows_parents * (misfit_chance > 0)
         breaks = special.expit(self.signs @ weights.signs)
         return np.asarray(holds + misfit_chance * (breaks - holds))
 

@@ -142,7 +142,7 @@ def feature_family(
     if own_slopes:
         blocks, widths = _with_group_slopes(blocks, widths, sample)
     first, discrete = widths.cumsum() - widths, sorted(sample.nominal)
-    targets = _ties_spread(blocks[first.tolist()]) if bandwidth else blocks[first.tolist()]
+    targets = ties_spread(blocks[first.tolist()]) if bandwidth else blocks[first.tolist()]
     coarse = [
         intervals(own, columns[v], bases[v], targets[v], v + 1) for v, own in (heaps or {}).items()
     ]
@@ -246,7 +246,7 @@ def _curves(
     return marginal.spline(spline_size(sample.count), warps[variable]), spread
 
 
-def _ties_spread(values: Tensor) -> Tensor:
+def ties_spread(values: Tensor) -> Tensor:
     """A repeated value is spread over the gap to its nearest neighbour, or a kernel would take
     rounding for a sharp density. The rows must be in a random order."""
     ranked = sorted_values(values)

@@ -23,6 +23,7 @@ from torchlingam.tuning import TUNING
 MOST_CROSSED_VARIABLES = 256
 _MOST_CELLS, _LEAST_ROWS = 1 << 17, 1000
 _SPIKE_ROWS = 256
+_MOST_EDGES, _INTERACTION_ROWS = 100, 5000
 
 
 def dependence(search: Search, found: ScoredGraph, seen: Tensor | None = None) -> float:
@@ -143,3 +144,28 @@ def _masked(features: Tensor, valid: Tensor) -> Tensor:
     valid = valid[:, None]
     mean = (features * valid).sum(-1, keepdim=True) / valid.sum(-1, keepdim=True).clamp(min=1)
     return unit_variance_((features - mean) * valid)
+
+
+def interaction(search: Search, found: ScoredGraph) -> float:
+    """The share of a residual that the product of two parents explains, beyond chance.
+
+    It is the mean over the equations that have two, of each one's best pair.
+    """
+    family, nodes = search.family, search.family.data.layout()
+    pairs = np.argwhere(np.triu(found.child[:_MOST_EDGES, None] == found.child[:_MOST_EDGES], 1))
+    pairs = pairs[nodes.likelihood[found.child[pairs[:, 0]]] != Likelihood.LEVELS]
+    if not (family.warped and len(pairs)):
+        return 0.0
+    features, child = family.data.features[:, :_INTERACTION_ROWS], found.child[pairs[:, 0]]
+    errors = squashed(residuals_of(family, found, features).float())[child.tolist()]
+    causes = squashed(features[nodes.first.tolist()].float())
+    products = (
+        errors
+        * causes[found.parent[pairs[:, 0]].tolist()]
+        * causes[found.parent[pairs[:, 1]].tolist()]
+    )
+    squares = (
+        (products.mean(-1).square() / products.square().mean(-1).clamp(min=1e-12)).cpu().numpy()
+    )
+    best = np.maximum.reduceat(squares, np.unique(child, return_index=True)[1])
+    return float(best.mean() - 4 / min(family.sample_count, _INTERACTION_ROWS))

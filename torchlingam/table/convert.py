@@ -172,10 +172,20 @@ def joined(sources: Sequence[Source]) -> Source:
     )
 
 
+def is_annotated(data: TableLike) -> bool:
+    """Whether it is like AnnData."""
+    return not isinstance(data, pd.DataFrame) and all(
+        hasattr(data, part) for part in ("X", "obs", "var_names")
+    )
+
+
 def as_frame(data: TableLike) -> pd.DataFrame | None:
     """Any table whose columns have labels, as pandas has it."""
     if isinstance(data, pd.DataFrame):
         return _without_arrow(data)
+    if is_annotated(data):
+        values = data.X.toarray() if issparse(data.X) else np.asarray(data.X)
+        return pd.DataFrame(values, data.obs.index, data.var_names)
     if issparse(data):  # one format is a dict
         return None
     if hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):

@@ -16,6 +16,7 @@ from torchlingam.analysis.bootstrap_result import BootstrapResult
 from torchlingam.analysis.effects import upstream
 from torchlingam.constraints import Constraints, GivenGraph
 from torchlingam.dag import Mask, components, reachable
+from torchlingam.edges import Shape
 from torchlingam.errors import RedundantColumnError, check_count, check_option, listing
 from torchlingam.estimators.base import CausalEstimator, Equations, Fit
 from torchlingam.estimators.default.equations import equations_with_features, selected_arrows
@@ -27,6 +28,12 @@ from torchlingam.estimators.default.expert import (
     with_answers,
 )
 from torchlingam.estimators.default.hidden import Allowed, unbiased
+from torchlingam.estimators.default.knockouts import screen_structure
+from torchlingam.estimators.default.networks import (
+    check_for_networks,
+    network_mechanisms,
+    searched_by_networks,
+)
 from torchlingam.estimators.default.search import default_structure
 from torchlingam.estimators.fitted import full_precision
 from torchlingam.estimators.likelihood_fits import feature_rows
@@ -35,6 +42,7 @@ from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.estimators.traits import Traits
 from torchlingam.regression.linear import listed_weights
 from torchlingam.regression.rule import Rule
+from torchlingam.regressors.settings import Network
 from torchlingam.search.beliefs import Beliefs
 from torchlingam.search.structure import Selection, Structure
 from torchlingam.search.weights import structure_weights
@@ -44,9 +52,10 @@ from torchlingam.table.as_it_comes import Reading
 from torchlingam.table.assumptions import warn
 from torchlingam.table.chunked import Chunked
 from torchlingam.table.coding import Coding
-from torchlingam.table.convert import TableLike
+from torchlingam.table.convert import TableLike, is_annotated
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
+from torchlingam.table.knockouts import is_screen, screen_table
 from torchlingam.table.row_order import dependent_rows
 from torchlingam.table.screen import Doubt, any_slip, far_slip, screened
 from torchlingam.table.sharded import Sharded
@@ -62,7 +71,8 @@ class AutoLiNGAM(LinearEstimator):
 
     Parameters
     ----------
-    mechanisms : {"auto", "linear", "flexible"}
+    mechanisms : {"auto", "linear", "flexible", "network"} or a `regressors.Network`
+        Networks fit any joint function of the parents, and assume nothing hidden and no loop.
     hidden, loops : "auto" or False
         Whether to look for hidden common causes, and for feedback within a row.
     categorical : sequence of variables, optional
@@ -83,7 +93,7 @@ class AutoLiNGAM(LinearEstimator):
 
     Attributes
     ----------
-    mechanisms_ : {"linear", "flexible"}
+    mechanisms_ : {"linear", "flexible", "network"}
     explanation_ : str
         What was done to the table, what was chosen, and why.
     edge_probabilities_ : ndarray or Tensor of shape (variables, variables)
@@ -105,7 +115,7 @@ class AutoLiNGAM(LinearEstimator):
         random_state: int | None = None,
         prior_knowledge: Any = None,
         *,
-        mechanisms: str = "auto",
+        mechanisms: str | Network = "auto",
         hidden: str | bool = "auto",
         loops: str | bool = "auto",
         categorical: Any = None,
@@ -163,7 +173,8 @@ class AutoLiNGAM(LinearEstimator):
         self._check_options()
         groups = y if isinstance(y, str) and groups is None else groups
         reading = Reading(self.categorical, groups, interventions, sample_weight, self.screen)
-        return self._fit_and_keep(self._read_as_it_comes(X, reading), X, graph)
+        table = self._read_as_it_comes(X, reading)
+        return self._fit_and_keep(table, X.X if is_annotated(X) else X, graph)
 
     @full_precision
     def bootstrap(
@@ -208,7 +219,8 @@ class AutoLiNGAM(LinearEstimator):
         return tags
 
     def _check_options(self) -> None:
-        check_option("mechanisms", self.mechanisms, ("auto", "linear", "flexible"))
+        if not isinstance(self.mechanisms, Network):
+            check_option("mechanisms", self.mechanisms, ("auto", "linear", "flexible", "network"))
         for name in ("hidden", "loops"):
             check_option(name, getattr(self, name), ("auto", False))
         check_option("screen", self.screen, (True, False))
@@ -220,7 +232,9 @@ class AutoLiNGAM(LinearEstimator):
 
     @property
     def _traits(self) -> Traits:
-        return Traits(wide=True, spread_rows=True, any_column_order=True)
+        # A repeated row would be both trained on and held out.
+        repeated = self._network is None
+        return Traits(wide=True, spread_rows=True, any_column_order=True, repeated_rows=repeated)
 
     @property
     def _allowed(self) -> Allowed:
@@ -230,6 +244,11 @@ class AutoLiNGAM(LinearEstimator):
             if self._thins
             else Allowed(*map(bool, (self.hidden, self.hidden, self.loops)))
         )
+
+    @property
+    def _network(self) -> Network | None:
+        stated = Network() if self.mechanisms == "network" else self.mechanisms
+        return stated if isinstance(stated, Network) else None
 
     @property
     def _thins(self) -> bool:
@@ -242,10 +261,27 @@ class AutoLiNGAM(LinearEstimator):
 
     @property
     def _doubt(self) -> Doubt | None:
-        curved = vars(self).get("mechanisms_") == "flexible"
-        return (far_slip if curved else any_slip) if self.screen else None
+        curved = vars(self).get("mechanisms_", "linear") != "linear"
+        screened = self.screen and not self._is_screen(self._table)
+        return (far_slip if curved else any_slip) if screened else None
 
     def _read_as_it_comes(self, X: TableLike, reading: Reading, whole: bool = False) -> Table:
+        if is_annotated(X) and isinstance(reading.groups, str) and reading.groups in X.obs:
+            reading = replace(reading, groups=X.obs[reading.groups])
+        table = screen_table(X, reading, self.device) if self._takes_screens and not whole else None
+        table = table or self._read_any_other(X, reading, whole)
+        for note in table.coding.notes:
+            warn(note)
+        return replace(table, notes=(*table.coding.notes, *table.notes, *_told_of(table)))
+
+    @property
+    def _takes_screens(self) -> bool:
+        return self.mechanisms in ("auto", "linear") and not self._thins
+
+    def _is_screen(self, table: Table) -> bool:
+        return self._takes_screens and table.gaps is None and is_screen(table.source)
+
+    def _read_any_other(self, X: TableLike, reading: Reading, whole: bool) -> Table:
         if not all(
             own is None or np.isscalar(own) for own in (reading.groups, reading.sample_weight)
         ):
@@ -257,16 +293,13 @@ class AutoLiNGAM(LinearEstimator):
         bar = partial(progress_bar, self.progress, label="Reading rows")
         rest = self.device, any_slip if self.screen else None, whole, bar
         try:
-            table = table_of_any_size(X, reading, *rest)
+            return table_of_any_size(X, reading, *rest)
         except RedundantColumnError:
-            table = table_of_any_size(X, replace(reading, find_derived=True), *rest)
-        for note in table.coding.notes:
-            warn(note)
-        return replace(table, notes=(*table.coding.notes, *table.notes, *_told_of(table)))
+            return table_of_any_size(X, replace(reading, find_derived=True), *rest)
 
     def _read_whole(self, X: TableLike, coding: Coding | None) -> Table:
         table = replace(super()._read_whole(X, coding), learned=coding)
-        return screened(table, any_slip if self.screen else None)
+        return screened(table, any_slip if self.screen and not self._is_screen(table) else None)
 
     def _upstream(self) -> Mask:
         """The order of two variables that no path joins is arbitrary, and says nothing."""
@@ -276,17 +309,32 @@ class AutoLiNGAM(LinearEstimator):
         return self._searched(table, constraints)[1]
 
     def _searched(self, table: Table, constraints: Constraints) -> tuple[Table, Structure]:
-        search = partial(default_structure, table.winsorised(), constraints, self.mechanisms)
+        if self._network is not None:
+            return self._by_networks(table, constraints, self._network)
+        if self._is_screen(table):
+            return table, screen_structure(table, constraints, bool(self.hidden))
+        search = partial(default_structure, table.winsorised(), constraints, str(self.mechanisms))
         searched, found = search(self._allowed, self.progress)
         if found.confounded is not None and dependent_rows(table, None):
             # Such rows fake the dependence that loops and links are told by.
             searched, found = search(Allowed(self._allowed.factors), self.progress)
         return table if table.bounds else searched, found
 
+    def _by_networks(
+        self, table: Table, known: Constraints, settings: Network
+    ) -> tuple[Table, Structure]:
+        check_for_networks(table)
+        table, found = default_structure(table, known, "flexible", Allowed(), self.progress, False)
+        if len(table.names) > 1 and not isinstance(known, GivenGraph):
+            found = searched_by_networks(table, found, known, settings, self._seed, self.progress)
+        return table, replace(
+            found, notes=("Fitted networks, as asked.",), choices={"mechanisms_": "network"}
+        )
+
     def _discover(self, table: Table, constraints: Constraints) -> tuple[Table, Structure]:
         unscreened, (table, found) = table.unscreened, self._searched(table, constraints)
         near = not all(slip.far for slip in table.row_set.slips)
-        if near and found.choices["mechanisms_"] == "flexible" and unscreened is not None:
+        if near and found.choices["mechanisms_"] != "linear" and unscreened is not None:
             table = replace(screened(unscreened, far_slip), notes=table.notes)
             table, found = self._searched(table, constraints)
         if slips := table.row_set.slips:
@@ -338,6 +386,12 @@ class AutoLiNGAM(LinearEstimator):
         if selection.sample is not None:
             self._warn_if_set(_REGRESSION_OPTIONS, "curves, categories, groups or gaps")
         shown = self._of_selection(table, structure, constraints, selection)
+        if self._network is not None and structure.hidden is None:
+            networks = network_mechanisms(
+                table, selection.found.parents(), self._network, self._seed, self.progress
+            )
+            shown.arrows.shape[np.isin(shown.arrows.effect, list(networks))] = Shape.CURVE
+            return replace(shown, mechanisms={**shown.mechanisms, **networks}, curved=True)
         if selection.faint is None or not selection.faint.any() or self._thins:
             return shown
         fuller = self._of_selection(table, structure, constraints, selection.with_faint())
@@ -363,7 +417,7 @@ class AutoLiNGAM(LinearEstimator):
     def _least_squares(
         self, table: Table, structure: Structure, constraints: Constraints, selection: Selection
     ) -> Equations:
-        if not table.is_plain:
+        if not table.is_plain and not self._is_screen(table):
             return equations_with_features(table, selection, None)
         rule, found = self._stated_rule, selection.found
         child, parent = (
@@ -391,7 +445,7 @@ class AutoLiNGAM(LinearEstimator):
 
     def _resampler(self, whole: Fit) -> CausalEstimator:
         """Repeated rows would sway the choices, so these are made once, on the whole table."""
-        chosen = {"mechanisms": whole.structure.choices["mechanisms_"]}
+        chosen = {} if self._network else {"mechanisms": whole.structure.choices["mechanisms_"]}
         if whole.structure.hidden is None:
             chosen |= {"hidden": False, "loops": False}
         if whole.structure.beliefs is not None:
@@ -401,8 +455,10 @@ class AutoLiNGAM(LinearEstimator):
 
 class _Resampler(AutoLiNGAM):
     def _discover(self, table: Table, constraints: Constraints) -> tuple[Table, Structure]:
+        if self._network is not None or self._is_screen(table):
+            return self._searched(table, constraints)
         return default_structure(
-            table, constraints, self.mechanisms, self._allowed, False, thorough=False
+            table, constraints, str(self.mechanisms), self._allowed, False, thorough=False
         )
 
 

@@ -23,7 +23,12 @@ from torchlingam.search.arrows import absent_gains, arrow_evidence, joined_chanc
 from torchlingam.search.factors import Factors, best_factors, of_given, under_curves
 from torchlingam.search.flexible import Flexible
 from torchlingam.search.likelihood import ScoredGraph, Search
-from torchlingam.search.misfit import MOST_CROSSED_VARIABLES, dependence, has_coarse_edge
+from torchlingam.search.misfit import (
+    MOST_CROSSED_VARIABLES,
+    dependence,
+    has_coarse_edge,
+    interaction,
+)
 from torchlingam.search.structure import Hidden, Selection, Structure
 from torchlingam.search.support import supported
 from torchlingam.table.device import check_memory
@@ -121,17 +126,51 @@ def default_structure(
     if coarse and flexible.heaps:
         named = listing([table.names[v] for v in sorted(problem.columns[list(flexible.heaps)])])
         note = f"Fitted flexible mechanisms, with {named} as counts, or as heaped or cut off."
-    lines, (search, found) = search, flexible.best(found, misfit, 0 if factors else restarts)
+    lines, by_lines = search, found
+    search, found = flexible.best(found, misfit, 0 if factors else restarts)
     if factors and (factors := under_curves(search, found, factors.count, problem.floors)):
         search, sample = factors.search, factors.drawn_for(sample)
         found = search.best(factors.found, restarts)
     elif flexible.sample.hidden is not None and not given:  # curves say all that the factors did
         return default_structure(table, constraints, "flexible", Allowed(), progress, thorough)
+    straight = copy(problem)
     problem.sample, problem.rows = sample, rows
     hidden = hidden_parts(
         lines, factors, *_given_parts(constraints, problem), problem.columns.argsort()
     )
-    return table, _structure(problem, search, found, note, hidden)
+    curved = _structure(problem, search, found, note, hidden)
+    if (
+        mechanisms == "auto"
+        and sample.groups is not None
+        and not (given or hidden)
+        and _is_rough(curved)
+    ):
+        return table, _on_graph_of(_structure(straight, lines, by_lines, note, None), curved)
+    return table, curved
+
+
+def _is_rough(structure: Structure) -> bool:
+    assert structure.selection is not None
+    assert structure.selection.evidence is not None
+    return structure.selection.evidence.misfit_chance(ARROW_WEIGHTS) > TUNING.rough_groups
+
+
+def _on_graph_of(straight: Structure, curved: Structure) -> Structure:
+    """Where neither fits, each group's own slopes mostly let a search hide the misfit."""
+    lines, curves = straight.selection, curved.selection
+    assert lines is not None
+    assert curves is not None
+    assert curves.refit is not None
+    selection = curves.refit(lines.found.parents(), lines.found.order)._replace(
+        forward=lines.forward,
+        joined=lines.joined,
+        evidence=lines.evidence,
+        faint=lines.faint,
+        refit=curves.refit,
+    )
+    selection = selection._replace(found=replace(selection.found, margin=lines.found.margin))
+    notes = (*straight.notes, "The edges were chosen with lines, since curves misfit too.")
+    return replace(straight, selection=selection, notes=notes, choices=curved.choices)
 
 
 def _given_parts(constraints: Constraints, problem: LinearProblem) -> tuple[Any, Any]:
@@ -208,6 +247,9 @@ def _structure(
         notes.append(
             "The model fits only roughly, so the arrows rest on signs that hold on real tables."
         )
+    joint = evidence.noise_follows_parents or interaction(search, found) > TUNING.interaction
+    if selection.flexible and joint and problem.sample.groups is None:
+        notes.append("A sum of curves misfits too; mechanisms='network' may do better.")
     device, found = table.factor.device, selection.found
     order = torch.from_numpy(found.order).to(device)
     parents = torch.zeros(len(order), len(order), dtype=torch.bool, device=device)
