@@ -5,6 +5,7 @@ nav:
   - tutorial.md
   - arrows.md
   - hidden.md
+  - networks.md
   - methods.md
   - series.md
   - regressors.md
