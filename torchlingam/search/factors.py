@@ -175,6 +175,10 @@ def best_factors(search: Search, plain: ScoredGraph) -> Factors | None:
         starts = (None, count, 0), (None, count, 2), (None, max(count - 1, 1), 3), (best, count, 2)
         for start in starts[: None if len(plain.order) <= _RESTART_VARIABLES else 1]:
             options += filter(None, [_annealed(search, *start)])
+        best = min(options, key=lambda each: each.cost)
+        while best and best.count > 1 and best.breadths.min() <= _LEAST_BREADTH:
+            best = settled(best.less_one())
+            options += filter(None, [best])
         broad = [each for each in options if each.breadths.min() > _LEAST_BREADTH]
         best = min(broad, key=lambda each: each.cost, default=None)
     best = best and settled(best, _RESTART_VARIABLES // len(plain.order))
