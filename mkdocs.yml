@@ -13,6 +13,7 @@ nav:
   - input.md
   - results.md
   - what-if.md
+  - root-causes.md
   - command-line.md
   - pytorch.md
   - gpus.md

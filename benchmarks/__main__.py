@@ -22,6 +22,7 @@ from benchmarks import (
     nonlinear,
     others,
     real,
+    root_causes,
     series,
     tensors,
     training,
@@ -47,6 +48,7 @@ MODULES = (
     levels,
     groups_and_gaps,
     hidden,
+    root_causes,
     series,
     gpu,
 )

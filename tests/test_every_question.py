@@ -69,6 +69,15 @@ def test_every_estimator_gives_a_structural_model(estimator, tmp_path):
 
 
 @every
+def test_every_estimator_gives_a_structural_model_that_attributes(estimator):
+    model, _, cause, outcome = fitted(estimator)
+    scm = model.structural_model_
+    place = scm.feature_names_in_.tolist().index(cause)
+    parts = scm.attribute(scm.sample(200, {cause: 2.0}, torch.Generator().manual_seed(0)), outcome)
+    assert parts.mean(0).argmax() == place
+
+
+@every
 def test_every_estimator_diagnoses_and_resamples(estimator):
     model, X, *_ = fitted(estimator)
     assert not model.diagnose(X, 0.001).independence.dependent.any()

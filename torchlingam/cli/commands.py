@@ -12,7 +12,7 @@ import torch
 
 import torchlingam
 from torchlingam.cli import fitting
-from torchlingam.cli.inputs import File
+from torchlingam.cli.inputs import File, read_later
 from torchlingam.cli.notes import Notes
 from torchlingam.errors import check_count, check_range, listing
 from torchlingam.estimators import methods
@@ -23,6 +23,7 @@ from torchlingam.ops import cuda, native
 
 OUTPUTS = ("edges.csv", "graph.json", "graph.png", "report.html")
 EFFECT_OUTPUTS = ("effect.csv", "effect.html")
+WHY_OUTPUTS = ("causes.csv", "path.png")
 
 
 def fit(options: argparse.Namespace, notes: Notes) -> None:
@@ -116,6 +117,33 @@ def effect(options: argparse.Namespace, notes: Notes) -> None:
 
         page = effect_report(options, model, ask, found, table, history)
         _write(options.out, dict(zip(EFFECT_OUTPUTS, (text, page), strict=True)), notes)
+    sys.stdout.write(text)
+
+
+def why(options: argparse.Namespace, notes: Notes) -> None:
+    fitting.check_method(options)
+    _check_folder(
+        options.out, WHY_OUTPUTS, [options.data, options.later, options.prior, options.graph]
+    )
+    file = fitting.read_file(options, notes)
+    if options.target not in (names := [str(name) for name in file.head]):
+        raise ValueError(f"The table lacks {options.target!r}. It has {listing(names, 100)}.")
+    later = read_later(options, file.head)
+    model = fitting.fitted(options, file, notes)
+    normal = file.data if file.data is file.head else pd.concat(list(file.data))
+    text = _csv(found := model.root_causes(normal, later, options.target), ["variable"])
+    contents: list[Any] = [text]
+    if len(found):
+        from torchlingam.cli.report import path_picture
+
+        first = found.iloc[0]
+        path, picture = path_picture(model.graph_, first.variable, options.target)
+        notes.add(f"Likeliest, the {first.change} of {first.variable!r} changed: {path}.")
+        contents.append(picture)
+    if options.out is not None:
+        _write(options.out, dict(zip(WHY_OUTPUTS, contents, strict=False)), notes)
+        if not len(found):  # or an earlier run's would blame something
+            (options.out / WHY_OUTPUTS[1]).unlink(missing_ok=True)
     sys.stdout.write(text)
 
 

@@ -55,6 +55,20 @@ class File:
         self.rows = rows
 
 
+def read_later(options: argparse.Namespace, head: pd.DataFrame) -> pd.DataFrame:
+    """With the columns of `head`, however few its rows, and whatever stays constant in them."""
+    own = {
+        "data": options.later,
+        "columns": [str(name) for name in head if name != options.weights],
+        "categorical": [str(name) for name in head.select_dtypes("category")],
+    }
+    unused = dict.fromkeys(("exclude", "weights", "interventions"))
+    try:
+        return File(argparse.Namespace(**vars(options) | unused | own), Notes()).data
+    except ValueError as error:
+        raise ValueError(f"In {options.later}: {error}") from error
+
+
 def read_prior(path: Path) -> PriorKnowledge:
     parse = tomllib.loads if path.suffix.lower() == ".toml" else json.loads
     try:

@@ -90,6 +90,16 @@ def _parser() -> argparse.ArgumentParser:
     )
     effect.add_argument("--after", type=int, metavar="STEPS", help="for series; default: 0")
 
+    why = choices.add_parser(
+        "why", parents=[_shared(), _one_method()], help="name what changed in a later table"
+    )
+    why.set_defaults(run=commands.why)
+    why.add_argument("later", type=Path, help="the rows of the incident, with the same columns")
+    why.add_argument("--target", required=True, metavar="NAME")
+    why.add_argument(
+        "--out", type=Path, metavar="DIR", help="write the ranking and a picture of the path there"
+    )
+
     compare = choices.add_parser("compare", parents=[_shared()], help="set methods side by side")
     compare.set_defaults(run=commands.compare)
     compare.add_argument(

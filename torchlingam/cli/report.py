@@ -12,9 +12,11 @@ from matplotlib.figure import Figure
 
 import torchlingam
 from torchlingam.analysis.bootstrap_result import BootstrapResult
+from torchlingam.analysis.identification import causal_path, shown
 from torchlingam.cli.inputs import read_prior
 from torchlingam.cli.notes import Notes
 from torchlingam.dag import reachable
+from torchlingam.edges import Kind
 from torchlingam.estimators.explained import EquationEstimator
 from torchlingam.estimators.linear import LinearEstimator
 from torchlingam.estimators.series.base import SeriesEstimator
@@ -90,6 +92,16 @@ def picture_and_report(
     return picture, report
 
 
+def path_picture(graph: CausalGraph, culprit: Any, target: Any) -> tuple[str, bytes]:
+    """The shortest way from one to the other, in words and as a PNG."""
+    arrows = (graph.adjacency_matrices != 0).any(0) | graph.mask(Kind.UNDECIDED).T
+    path = causal_path(arrows, start := graph.index(culprit), graph.index(target)) or [("", start)]
+    diagram = scene.Diagram.of(graph.subgraph([graph.names[v] for _, v in path]).data)
+    return shown(path, graph.names), charts.as_png(
+        drawing.draw(diagram, "layers", None, managed=False)
+    )
+
+
 def rendered(template: str, **values: Any) -> str:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("torchlingam.cli", "."), autoescape=True, trim_blocks=True
@@ -118,12 +130,10 @@ def _readable_strength(graph: CausalGraph) -> float:
 
 def _html_table(table: pd.DataFrame) -> str:
     """pandas escapes the cells."""
-    shown = table.head(_MOST_ROWS).to_html(
+    text = table.head(_MOST_ROWS).to_html(
         index=False, border=0, na_rep="", float_format="{:.3g}".format
     )
-    return str(shown) + (
-        f"<p>The first {_MOST_ROWS:,} rows.</p>" if len(table) > _MOST_ROWS else ""
-    )
+    return str(text) + (f"<p>The first {_MOST_ROWS:,} rows.</p>" if len(table) > _MOST_ROWS else "")
 
 
 def _others(resamples: BootstrapResult, edges: pd.DataFrame) -> pd.DataFrame:

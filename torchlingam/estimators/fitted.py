@@ -18,6 +18,7 @@ from torchlingam.analysis.answers import Effect
 from torchlingam.analysis.effect import Question, answer
 from torchlingam.analysis.hidden import factor_scores
 from torchlingam.analysis.identification import causal_path, shown
+from torchlingam.analysis.root_causes import Comparison, ranking
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask
 from torchlingam.edges import Edges, Kind, is_symmetric
@@ -37,14 +38,16 @@ from torchlingam.model.noise import EmpiricalNoise
 from torchlingam.model.structural_model import StructuralModel
 from torchlingam.search.coarsening import even_noise
 from torchlingam.table.any_size import read_like
-from torchlingam.table.convert import Redraw, Source, TableLike
-from torchlingam.table.gate import Table
+from torchlingam.table.convert import Redraw, Source, TableLike, as_rows
+from torchlingam.table.gate import Table, check_rows
 from torchlingam.table.row_order import dependent_rows
 from torchlingam.table.screen import Doubt
 from torchlingam.table.subsets import column_of, levels_of, rows_where, with_constants_varied
 from torchlingam.variables import Variable
 
 Method = TypeVar("Method", bound=Callable[..., Any])
+
+_MOST_NORMAL_ROWS = 100_000
 
 
 def full_precision(method: Method) -> Method:
@@ -200,6 +203,39 @@ class FittedEstimator(BaseEstimator):
                 figures = [np.nan, np.nan, np.nan, str(error)]
             rows.append([level, int(own.sum()), *figures])
         return pd.DataFrame(rows, columns=[by, "rows", "estimate", "lower", "upper", "reason"])
+
+    @full_precision
+    def root_causes(self, X: TableLike, later: TableLike, target: Variable) -> pd.DataFrame:
+        """Whose equation changed between the normal rows X and `later`, one row or many.
+
+        It has a row for each variable that may reach `target`, likeliest first, and none if nothing
+        changed beyond chance. `score` is -log10 of a p-value that allows for their number. `change`
+        is "mean", "spread", "slope" or empty. `share` is its part in the change of the target's
+        mean.
+        """
+        check_is_fitted(self)
+        normal, after = (self._table.values_of(rows) for rows in (X, as_rows(later)))
+        found, index = (
+            self._compared(normal, after, len(self.graph_.names)),
+            self.graph_.index(target),
+        )
+        return ranking(found, index, self.graph_.parents(), found.shares(index))
+
+    def _compared(self, normal: Tensor, later: Tensor, size: int) -> Comparison:
+        if self.graph_.mask(Kind.UNDIRECTED).any():
+            raise UndeterminedError(
+                "The graph has undirected edges. Settle them with edit, and fit it as graph=."
+            )
+        check_rows(normal.shape[1], 0)
+        if not later.shape[1] or later.isinf().any():
+            raise DataError(
+                "The later table has " + ("an infinite value." if later.shape[1] else "no rows.")
+            )
+        normal = normal[:, :: normal.shape[1] // _MOST_NORMAL_ROWS + 1]
+        values = torch.cat([normal, later.to(normal.device)], 1)
+        return Comparison(
+            self._system().to(values.device), self.graph_, values, normal.shape[1], size
+        )
 
     @property
     def _hidden(self) -> Any:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torchlingam.errors import DataError, check_count
 from torchlingam.graph.files import PathLike, write_file
 from torchlingam.model import archive
+from torchlingam.model.attribution import attributed
 from torchlingam.model.equations import EquationSystem, Interventions
 from torchlingam.model.noise import EmpiricalNoise
 from torchlingam.table.answers import array_like, in_library_of, table_like
@@ -126,6 +127,17 @@ class StructuralModel(nn.Module):
         if isinstance(X, pd.DataFrame):
             return pd.Series(values, X.index, name="log_prob")
         return values
+
+    def attribute(self, X: TableLike, target: Variable, *, groups: Any = None) -> Any:
+        """Each variable's part in how far `target` lies from normal, in its units and X's type.
+
+        Normal is what it would be with every noise at its mean, and a row's parts sum to the
+        difference. They are Shapley values: exact for lines, and otherwise from six orders.
+        """
+        variables, noise = self.coding.variables, self.equations.noise(self._columns(X, groups))
+        usual = self.noise_law.residuals.mean(-1)
+        parts = attributed(self.equations, noise, usual, variables.index(target), len(variables))
+        return table_like(self._rows(parts, X), X, variables.labels)
 
     def save(self, path: PathLike) -> None:
         """Write a versioned file that holds only numbers and text. A failure writes nothing."""

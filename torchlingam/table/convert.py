@@ -172,6 +172,15 @@ def joined(sources: Sequence[Source]) -> Source:
     )
 
 
+def as_rows(data: TableLike) -> TableLike:
+    """One row may come with no axis of rows."""
+    if isinstance(data, pd.Series) or (
+        isinstance(data, Mapping) and all(map(np.isscalar, data.values()))
+    ):
+        return pd.DataFrame([dict(data)])
+    return data[None] if getattr(data, "ndim", 2) == 1 else data
+
+
 def is_annotated(data: TableLike) -> bool:
     """Whether it is like AnnData."""
     return not isinstance(data, pd.DataFrame) and all(

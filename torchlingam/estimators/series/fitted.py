@@ -20,12 +20,13 @@ from torchlingam.analysis.effect import Question, answer
 from torchlingam.analysis.effects import CONDITIONAL
 from torchlingam.analysis.hidden import factor_scores
 from torchlingam.analysis.impulse_response import largest_root, responses, sensitivity
+from torchlingam.analysis.root_causes import ranking
 from torchlingam.analysis.series_bootstrap import VARBootstrapResult
 from torchlingam.analysis.series_checks import SeriesDiagnostics, with_series_checks
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask
 from torchlingam.edges import Array, Edges, GraphData, Kind, lagged_name
-from torchlingam.errors import check_count, check_range, listing
+from torchlingam.errors import DataError, check_count, check_range, listing
 from torchlingam.estimators.default.inner import InnerDefault
 from torchlingam.estimators.fitted import full_precision
 from torchlingam.estimators.series.unrolled import (
@@ -159,6 +160,30 @@ class FittedSeries(BaseEstimator, ABC):
         coding = unrolled_coding(self._coding, dynamics.lags, dynamics.moving)
         index = pd.Index(series.source.row_labels)[windows.ends]
         return coding.as_frame(unrolled_values(windows, coding).values, index)
+
+    @full_precision
+    def root_causes(self, X: TableLike, later: TableLike, target: Variable) -> pd.DataFrame:
+        """As for a table. `later` needs a step more than there are lags, and keeps its trends.
+
+        `share` is of the change that the target settles to.
+        """
+        check_is_fitted(self)
+        dynamics, index, size = self._dynamics, self.graph_.index(target), len(self.graph_.names)
+        if dynamics.moving:
+            raise ValueError("A fit with earlier errors names no root cause. Use VARLiNGAM.")
+        normal, after = (self._raw_windows(rows) for rows in (X, later))
+        found, stack = self._static._compared(normal, after, size), dynamics.stack()
+        shifts = found.noise[:size, found.normal :].mean(1) - found.noise[
+            :size, : found.normal
+        ].mean(1)
+        parts = np.linalg.pinv(np.eye(size) - stack.sum(0))[index] * shifts.cpu().numpy()
+        return ranking(found, index, stack.any(0), parts / (parts.sum() or math.nan))
+
+    def _raw_windows(self, X: TableLike) -> Tensor:
+        series, lags = self._later(X), self._dynamics.lags
+        if not len(ends := torch.from_numpy(series.ends(lags)).to(series.columns.device)):
+            raise DataError(f"It needs {lags + 1} steps in a row with no gap.")
+        return torch.cat([series.columns[:, ends - lag] for lag in range(lags + 1)])
 
     def impulse_response(self, steps: int) -> Any:
         """[h, i, j] is the change in i, h steps after a shock of one unit to j.
