@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 import torchlingam as tl
+from benchmarks import real
 from benchmarks.measure import extra_bytes, seeds_for, timed
 from benchmarks.peers import flop
 from torchlingam import datasets, metrics
@@ -61,6 +62,41 @@ def default_speed() -> pd.DataFrame:
 def five_thousand() -> pd.DataFrame:
     """The same at 5000 variables by 10,000 rows."""
     return _speeds([("RG4", 5000, 10_000)])
+
+
+def of_kind(kind: str, rows: int = 20_000) -> tuple[Any, dict[str, Any], tl.CausalGraph]:
+    """A table of 30 variables, what `fit` must be told of it, and its graph."""
+    sample, rng = datasets.random_graph(30, rows, weights=(0.3, 0.8)), np.random.default_rng(0)
+    X, groups = sample.data, rng.integers(1000, size=rows)
+    tables = {
+        "plain": lambda: X,
+        "five-point items": lambda: (1.2 * (X - X.mean()) / X.std() + 3).round().clip(1, 5),
+        "a thousand groups": lambda: X + rng.normal(size=(1000, 30))[groups],
+        "a tenth missing": lambda: X.mask(rng.random(X.shape) < 0.1),
+    }
+    return tables[kind](), {"groups": groups} if "groups" in kind else {}, sample.graph
+
+
+def kinds_speed() -> pd.DataFrame:
+    """Each as times the plain linear fit of the same shape. Census has a column for each level."""
+    cases = {
+        k: (*of_kind(k), (30, 20_000))
+        for k in ("five-point items", "a thousand groups", "a tenth missing")
+    }
+    curved = datasets.random_additive(100, 1000)
+    cases["curves"] = curved.data, {}, curved.graph, (100, 1000)
+    for folder in real.folders("census"):
+        table = tl.read_table(next(folder.glob("data.*")))
+        levels = sum(own.nunique() if own.dtype == "category" else 1 for _, own in table.items())
+        cases["census"] = table, {}, None, (levels, len(table))
+    rows = []
+    for kind, (data, roles, truth, shape) in cases.items():
+        plain = timed(fit, array(*shape)[0], budget=1)[0]
+        seconds, model = timed(partial(tl.AutoLiNGAM(progress=False).fit, data, **roles), budget=1)
+        rows.append(
+            (kind, *shape, seconds, seconds / plain, truth and metrics.f1(model.graph_, truth))
+        )
+    return pd.DataFrame(rows, columns=["kind", "variables", "rows", "seconds", "over plain", "F1"])
 
 
 def doubling_rows() -> pd.DataFrame:
@@ -125,5 +161,5 @@ def tall_memory() -> pd.DataFrame:
 
 BENCHMARKS = {
     run.__name__: run
-    for run in (default_speed, five_thousand, doubling_rows, sampled_rows, tall_memory)
+    for run in (default_speed, five_thousand, kinds_speed, doubling_rows, sampled_rows, tall_memory)
 }

@@ -95,7 +95,7 @@ class Comparison:
             return np.zeros(len(CHANGES))
         # Rows that follow their neighbours, and the normal rows' own error, leave less to go by.
         follows = np.clip(before[1:] @ before[:-1] / (before @ before + 1e-300), 0, 1 - 1e-9)
-        each = min((1 + follows) / (1 - follows), count) * (1 + count / self.normal)
+        each = min(float((1 + follows) / (1 - follows)), count) * (1 + count / self.normal)
         mean = special.log_ndtr(-abs(later.sum()) / (count * each) ** 0.5)
         squares, freedom = later @ later / max(before.var(), 1) / each, count / each
         cube = ((squares / freedom) ** (1 / 3) - 1 + 2 / (9 * freedom)) / (2 / (9 * freedom)) ** 0.5

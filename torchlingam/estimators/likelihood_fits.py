@@ -31,18 +31,22 @@ _ROWS_PER_GROUP = 10
 _MOST_SAMPLE_CELLS = 1 << 25
 # With curves, parents too are chosen from the sample, and a row costs far more.
 _MOST_FEATURE_CELLS, _LEAST_FEATURE_ROWS = 1 << 21, 5000
+# A row of a multinomial fit costs its own levels times its parents'.
+_MOST_LEVEL_WORK = 50_000_000
 
 # A variable that the others explain to within this share of its variance marks a deep graph.
 _DEEP_SHARE, _FACTOR_SHARE = 1e-6, 1e-4
 # The dense layered order is the surer start, and up to here no slower than the sparse one.
 _MOST_DENSE_VARIABLES = 256
 LAYER_LEVEL = 0.01
-# A restart costs about variables * (variables + rows / 10).
+# A restart costs about features * (features + rows / 10).
 _RESTART_WORK = 400_000
 
 
 def feature_rows(table: Table) -> int:
-    return max(_MOST_FEATURE_CELLS // len(table.names), _LEAST_FEATURE_ROWS)
+    levels = sum(len(own.values) - 1 for own in table.source.levels.values())
+    rows = min(_MOST_FEATURE_CELLS // len(table.names), _MOST_LEVEL_WORK // max(levels, 1) ** 2)
+    return max(rows, _LEAST_FEATURE_ROWS)
 
 
 def canonical_order(sample: Sample) -> Indices:
@@ -122,18 +126,28 @@ class LinearProblem:
         return {"grams": grams, "shares": shares, "count": self.count - groups}
 
     def best(
-        self, start: Indices | None = None, progress: Progress = False, thorough: bool = True
+        self,
+        start: Indices | None = None,
+        progress: Progress = False,
+        thorough: bool = True,
+        hopeless: Callable[[Search, ScoredGraph], bool] | None = None,
     ) -> tuple[Search, ScoredGraph]:
-        """`start` is an order in the table's numbering."""
-        variables = len(self.columns)
+        """`start` is an order in the table's numbering. A `hopeless` graph gets no more rows."""
         self._ignored = coincidences(self.sample.columns, self.count)
         search = self.search()
         start = self._dense_start(progress) if start is None else self.columns.argsort()[start]
-        restarts = _RESTART_WORK // (variables * (variables + self.sample.columns.shape[1] // 10))
+        width = search.family.grams.shape[-1]
+        restarts = _RESTART_WORK // (width * (width + self.sample.columns.shape[1] // 10))
         found = search.best(start, min(restarts, TUNING.line_restarts) * thorough)
-        search, found = self._with_more_rows(search, found, Search.again)
-        self.lines = search
-        return search, supported(search, found)
+        doubtful = (found.margin < 2 * search.clear_margin).any()
+        if self.rows < self.table.rows and doubtful and hopeless and hopeless(search, found):
+            self.lines = search
+            return search, supported(search, found)
+        return self.completed(search, found)
+
+    def completed(self, search: Search, found: ScoredGraph) -> tuple[Search, ScoredGraph]:
+        self.lines, found = self._with_more_rows(search, found, Search.again)
+        return self.lines, supported(self.lines, found)
 
     def given(self) -> tuple[Search, ScoredGraph]:
         """Where the constraints leave one graph."""
@@ -158,7 +172,7 @@ class LinearProblem:
         while (
             doubtful := (found.margin < 2 * search.clear_margin) | unconfirmed(search, found)
         ).any():
-            if self.rows >= most:
+            if self.rows >= most or 2 * self.rows > most < self.table.rows:
                 return search, found.only(~unconfirmed(search, found))
             self.rows = min(self.rows * _GROWTH, most)
             del search, self.sample

@@ -13,11 +13,12 @@ from scipy import special
 from torch import Tensor
 
 from torchlingam.dag import Mask
+from torchlingam.independence.tails import kurtosis
 from torchlingam.ops.order_statistics import sorted_values
 from torchlingam.regression.curves import Array
 from torchlingam.search.families import Sample, parameter_penalty
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
-from torchlingam.search.residuals import residuals_of
+from torchlingam.search.residuals import applied, residual_weights, residuals_of
 from torchlingam.search.support import squashed, unit_variance_
 from torchlingam.tuning import TUNING, ArrowWeights
 
@@ -90,7 +91,11 @@ def _of_variables(lines: Search, sample: Sample) -> Array:
     squares = np.add.reduceat(np.add.reduceat(correlations.square().numpy(), starts), starts, 1)
     ridged = correlations + _RIDGE * torch.eye(len(used), dtype=gram.dtype, device="cpu")
     explained = 1 - 1 / torch.linalg.inv(ridged).diagonal().clamp(min=1).numpy()
-    kurtoses = unit_variance_(sample.columns[:, :_MOST_ROWS].clone()).pow(4).mean(-1).cpu().numpy()
+    kurtoses = (
+        kurtosis(unit_variance_(sample.columns[:, :_MOST_ROWS].to(torch.float32, copy=True)))
+        .cpu()
+        .numpy()
+    )
     kurtoses[widths > 1] = 1  # as of two even levels
     sums, most = np.sqrt(squares).clip(max=1).sum(1), np.add.reduceat(explained, starts).clip(max=1)
     return np.stack([sums, most, np.log(kurtoses.clip(min=1))], 1)
@@ -116,9 +121,8 @@ def _symptoms(
     left: Array = np.zeros(2)
     flexible = search.family.warped
     if len(edges) and not (flexible and sample.groups is not None):  # groups' slopes would show
-        some = found.only(np.isin(found.child, found.child[edges]))
-        residuals = residuals_of(search.family, some, search.family.data.features[:, :rows])
-        errors = squashed(residuals[found.child[edges].tolist()].float())
+        weights = residual_weights(search.family, found)[found.child[edges]]
+        errors = squashed(applied(weights, search.family.data.features)[:, :rows].float())
         causes = squashed(sample.columns[found.parent[edges].tolist(), : errors.shape[1]].float())
         left = _following(errors, causes, sample.count * rows / sample.columns.shape[1])
     gains = -np.log1p(-(strengths.clip(0.02, 0.999) ** 2)) / 2
@@ -129,7 +133,7 @@ def _symptoms(
 
 def _following(errors: Tensor, causes: Tensor, count: float) -> Array:
     """The mean correlation of their skews and means with the causes, less what chance gives."""
-    skews = unit_variance_(errors**3 - errors * errors.pow(4).mean(-1, keepdim=True))
+    skews = unit_variance_(errors * (errors.square() - kurtosis(errors)[:, None]))
     left = torch.stack([skews, errors], 1)
     right = torch.stack([causes, unit_variance_(causes**2)], 2)
     squares = (left @ right / errors.shape[1]).square().amax(-1).mean(0).cpu().numpy()

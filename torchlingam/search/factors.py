@@ -28,7 +28,7 @@ MOST_FACTORS, VARIABLES_PER_FACTOR = 8, 3
 # A full graph has soaked the factors up, so the first rounds admit only these partial correlations.
 _FIRST_STRENGTHS = (0.99, 0.5, 0.35, 0.25, 0.18, 0.12, 0.08)
 _MOST_ROUNDS, _INNER_ROUNDS, _RESTART_VARIABLES = 6, 3, 300
-_WEAK = 0.25
+_WEAK, _VARIABLES_PER_DISCRETE = 0.25, 4
 _EXACT = 1e-10  # a residual variance that is only rounding
 # No few edges can pass for a factor that enters so many equations.
 _SURE_BREADTH = 20
@@ -128,10 +128,11 @@ def gaussian_cost(family: Family, found: ScoredGraph) -> float:
     return float(family.count / 2 * np.log(variances).sum() + penalty)
 
 
-def _may_have_factors(search: Search, found: ScoredGraph) -> bool:
+def may_have_factors(search: Search, found: ScoredGraph) -> bool:
     """Whether the weak edges, and those that were too weak, cost half of what a factor would."""
     family, explained = search.family, _explained(search.family)
-    if explained.sum() < 2 * VARIABLES_PER_FACTOR:
+    discrete = family.data.layout().likelihood == Likelihood.LEVELS  # whose noise is not added
+    if explained.sum() < max(2 * VARIABLES_PER_FACTOR, _VARIABLES_PER_DISCRETE * discrete.sum()):
         return False
     strengths, gains = search.strengths(found.terms()), absent_gains(search, found)
     place, penalty = found.order.argsort(), edge_cost(family.count, len(found.order))
@@ -145,7 +146,7 @@ def _may_have_factors(search: Search, found: ScoredGraph) -> bool:
 
 def best_factors(search: Search, plain: ScoredGraph) -> Factors | None:
     """None unless they beat the `plain` graph."""
-    if not _may_have_factors(search, plain):
+    if not may_have_factors(search, plain):
         return None
     options: list[Factors] = []
     own, least, count = None, gaussian_cost(search.family, plain), 1

@@ -1,5 +1,7 @@
 """What a graph's equations leave of a family's features."""
 
+from typing import cast
+
 import numpy as np
 import torch
 from scipy.sparse import csr_array
@@ -12,6 +14,13 @@ from torchlingam.search.likelihood import ScoredGraph
 
 def residual_weights(family: Family, found: ScoredGraph) -> csr_array:
     """(variables, features): each one's line, less its least-squares fit on its parents."""
+    key = found.child.tobytes(), found.parent.tobytes(), found.whole.tobytes()
+    if vars(family).get("_last", (None,))[0] != key:  # several checks read one graph in turn
+        vars(family)["_last"] = key, _solved(family, found)
+    return cast(csr_array, vars(family)["_last"][1])
+
+
+def _solved(family: Family, found: ScoredGraph) -> csr_array:
     nodes = family.data.layout()
     widths = np.where(found.whole, nodes.width[found.parent], 1)
     terms = np.repeat(nodes.first[found.parent] - widths.cumsum() + widths, widths)

@@ -16,7 +16,7 @@ from torchlingam.table.convert import Source
 from torchlingam.table.sampling import RowKeys
 
 # More copies than five gain next to nothing; with few gaps, so does more than one.
-_MOST_COPIES, _SHARE_PER_COPY = 5, 0.02
+_MOST_COPIES, _SHARE_PER_COPY = 5, 0.05
 # The sum over rows of the cube of their gaps: about a minute's work for a CPU.
 _MOST_WORK = 3e10
 

@@ -2,6 +2,7 @@
 //
 // With orthonormal predictors and contrasts the Hessian starts as the identity, so L-BFGS needs
 // few steps, and none costs more than the logits do.
+#include <cstring>
 #include <deque>
 
 #include "../kernels.h"
@@ -12,7 +13,9 @@ namespace torchlingam {
 namespace {
 
 constexpr double kRidge = 0.01, kLeastNovelShare = 1e-8;
-constexpr double kLeastProgress = 1e-5;  // in log likelihood, far below what decides a move
+// In log likelihood for each weight, whose penalty is ten thousand times that. Levels that are told
+// apart exactly would creep on for hundreds of steps.
+constexpr double kLeastProgress = 5e-4;
 constexpr int kMostSteps = 200, kRemembered = 12, kMostHalvings = 30;
 
 using Point = std::vector<double>;
@@ -23,24 +26,66 @@ void add_scaled(Point& y, const Point& x, double factor) {
   for (size_t i = 0; i < y.size(); ++i) y[i] += factor * x[i];
 }
 
+// Rows with the same predictors, which a fit can take as one. Discrete parents make few such kinds.
+struct Patterns {
+  std::vector<int32_t> of_row, first_row;
+};
+
+Patterns patterns_of(const std::vector<const double*>& features, int64_t size) {
+  // Rows that differ have different sums, under weights that no fraction relates.
+  Point keys(size), weights;
+  for (size_t k = 0; k < features.size(); ++k) weights.push_back(std::log(k + 2.3));
+  kernels().score->combine(keys.data(), features.data(), weights.data(), features.size(), size);
+  int bits = 1;
+  while (int64_t{1} << bits < 2 * size) ++bits;
+  std::vector<int32_t> slots(size_t{1} << bits, -1);
+  Patterns found{std::vector<int32_t>(size), {}};
+  for (int64_t row = 0; row < size; ++row) {
+    uint64_t hash;
+    std::memcpy(&hash, &keys[row], sizeof hash);
+    size_t slot = hash * 0x9e3779b97f4a7c15 >> (64 - bits);
+    while (slots[slot] >= 0 && keys[found.first_row[slots[slot]]] != keys[row])
+      slot = (slot + 1) & (slots.size() - 1);
+    if (slots[slot] < 0) slots[slot] = found.first_row.size(), found.first_row.push_back(row);
+    found.of_row[row] = slots[slot];
+  }
+  return found;
+}
+
 class Multinomial {
  public:
   Multinomial(const RowData& data, const Node& child, JobRows& rows, const int64_t* terms,
               int64_t count, int64_t outputs)
-      : size_(rows.size()),
+      : rows_(rows.size()),
         levels_(child.block.width + 1),
         outputs_(outputs),
         stride_(data.most_levels),
-        contrasts_(data.contrasts + child.first_level * stride_),
-        observed_(rows.feature(child.target)),
-        design_(1 + data.groups.width + count, size_),
-        logits_(levels_, size_),
-        log_totals_(size_) {
+        contrasts_(data.contrasts + child.first_level * stride_) {
+    std::vector<const double*> features;
+    for (int64_t k = 0; k < data.groups.width; ++k)
+      features.push_back(rows.feature(data.groups.first + k));
+    for (int64_t k = 0; k < count; ++k) features.push_back(rows.feature(terms[k]));
+    const Patterns patterns = patterns_of(features, rows_);
+    size_ = patterns.first_row.size();
+    design_.reset(1 + features.size(), size_), weighted_.reset(1 + features.size(), size_);
+    logits_.reset(levels_, size_), log_totals_.resize(size_);
+
+    Matrix& counts = logits_;
+    const double* observed = rows.feature(child.target);
+    for (int64_t row = 0; row < rows_; ++row) {
+      const int64_t level = std::clamp<int64_t>(static_cast<int64_t>(observed[row]), 0, levels_ - 1);
+      counts[level][patterns.of_row[row]] += 1, weighted_[0][patterns.of_row[row]] += 1;
+    }
     std::fill_n(design_[0], size_, 1.0);
     predictors_.push_back(design_[0]);
-    for (int64_t k = 0; k < data.groups.width; ++k) add(rows.feature(data.groups.first + k));
-    intercepts_ = predictors_.size();
-    for (int64_t k = 0; k < count; ++k) add(rows.feature(terms[k]));
+    for (int64_t k = 0; k < data.groups.width + count; ++k) {
+      add(features[k], patterns);
+      if (k < data.groups.width) intercepts_ = predictors_.size();
+    }
+    seen_.reset(levels_, predictors_.size());
+    for (int64_t level = 0; level < levels_; ++level)
+      for (size_t k = 0; k < predictors_.size(); ++k)
+        seen_[level][k] = kernels().vector->dot(counts[level], predictors_[k], size_);
   }
 
   int64_t parameters() const { return predictors_.size() * (levels_ - 1); }
@@ -48,50 +93,51 @@ class Multinomial {
   double operator()(const Point& at, Point& gradient) {
     const int64_t count = predictors_.size(), width = levels_ - 1;
     Point weights(count);
+    double loss = kRidge / 2 * dot(at, at);
     for (int64_t level = 0; level < levels_; ++level) {
       const double* contrast = contrasts_ + level * stride_;
       for (int64_t k = 0; k < count; ++k) weights[k] = short_dot(&at[k * width], contrast + 1, width);
       weights[0] += contrast[0];
       kernels().score->combine(logits_[level], predictors_.data(), weights.data(), count, size_);
+      loss -= short_dot(weights.data(), seen_[level], count);
     }
-    double loss = kRidge / 2 * dot(at, at);
-    for (int64_t row = 0; row < size_; ++row) loss -= logits_[level_of(row)][row];
     kernels().score->softmax(logits_[0], levels_, size_, log_totals_.data());
-    loss += kernels().score->moments(log_totals_.data(), size_).mean * size_;
-    for (int64_t row = 0; row < size_; ++row) logits_[level_of(row)][row] -= 1;
+    loss += kernels().vector->dot(log_totals_.data(), weighted_[0], size_);
 
     gradient.assign(at.size(), 0);
-    add_scaled(gradient, at, kRidge / size_);
+    add_scaled(gradient, at, kRidge / rows_);
     for (int64_t level = 0; level < levels_; ++level)
       for (int64_t k = 0; k < count; ++k) {
-        const double pull = kernels().vector->dot(logits_[level], predictors_[k], size_) / size_;
+        const double expected = kernels().vector->dot(logits_[level], weighted_[k], size_);
+        const double pull = (expected - seen_[level][k]) / rows_;
         for (int64_t a = 0; a < (k < intercepts_ ? width : outputs_); ++a)
           gradient[k * width + a] += pull * contrasts_[level * stride_ + 1 + a];
       }
-    return loss / size_;
+    return loss / rows_;
   }
 
  private:
-  int64_t level_of(int64_t row) const {
-    return std::clamp<int64_t>(static_cast<int64_t>(observed_[row]), 0, levels_ - 1);
-  }
-
-  void add(const double* feature) {
+  void add(const double* feature, const Patterns& patterns) {
     const VectorKernels& vector = *kernels().vector;
-    double* novel = design_[predictors_.size()];
-    std::copy_n(feature, size_, novel);
-    for (const double* known : predictors_)
-      vector.add_scaled(novel, known, -vector.dot(novel, known, size_) / size_, size_);
-    const double variance = vector.dot(novel, novel, size_) / size_;
+    const size_t known = predictors_.size();
+    double* novel = design_[known];
+    for (int64_t at = 0; at < size_; ++at) novel[at] = feature[patterns.first_row[at]];
+    for (size_t k = 0; k < known; ++k)
+      vector.add_scaled(novel, design_[k], -vector.dot(novel, weighted_[k], size_) / rows_, size_);
+    double* weighted = weighted_[known];
+    kernels().score->multiply(weighted, novel, weighted_[0], size_);
+    const double variance = vector.dot(novel, weighted, size_) / rows_;
     if (variance < kLeastNovelShare) return;
     const double rescale = 1 / std::sqrt(variance);
-    for (int64_t row = 0; row < size_; ++row) novel[row] *= rescale;
+    for (int64_t at = 0; at < size_; ++at) novel[at] *= rescale, weighted[at] *= rescale;
     predictors_.push_back(novel);
   }
 
-  int64_t size_, levels_, outputs_, stride_, intercepts_ = 1;
-  const double *contrasts_, *observed_;
+  int64_t rows_, size_ = 0, levels_, outputs_, stride_, intercepts_ = 1;
+  const double* contrasts_;
   Matrix design_, logits_;
+  Matrix weighted_;  // the design, times each pattern's number of rows
+  Matrix seen_;      // each predictor's sum over the rows of each level
   Point log_totals_;
   std::vector<const double*> predictors_;
 };
@@ -130,7 +176,7 @@ double levels_loss(const RowData& data, const Node& child, JobRows& rows, const 
   for (int step = 0; step < kMostSteps; ++step) {
     const Point direction = newton_direction(gradient, secants);
     const double promise = dot(direction, gradient);
-    if (promise * rows.size() < kLeastProgress) break;
+    if (promise * rows.size() < kLeastProgress * at.size()) break;
     double length = 1, next_loss = loss;
     for (int halving = 0; halving < kMostHalvings; ++halving, length /= 2) {
       add_scaled(next = at, direction, -length);

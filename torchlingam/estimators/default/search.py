@@ -4,7 +4,7 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -20,8 +20,15 @@ from torchlingam.estimators.progress import Progress
 from torchlingam.model.equations import EquationSystem
 from torchlingam.model.gaps import GapSampler
 from torchlingam.search.arrows import absent_gains, arrow_evidence, joined_chances
-from torchlingam.search.factors import Factors, best_factors, of_given, under_curves
-from torchlingam.search.flexible import Flexible
+from torchlingam.search.factors import (
+    Factors,
+    best_factors,
+    may_have_factors,
+    of_given,
+    under_curves,
+)
+from torchlingam.search.families import Sample
+from torchlingam.search.flexible import Flexible, Misfit
 from torchlingam.search.likelihood import ScoredGraph, Search
 from torchlingam.search.misfit import (
     MOST_CROSSED_VARIABLES,
@@ -35,7 +42,8 @@ from torchlingam.table.device import check_memory
 from torchlingam.table.gate import Table, checked_table
 from torchlingam.tuning import ARROW_WEIGHTS, TUNING
 
-_RESTART_VARIABLES = 240
+# Restarts are fewer on a larger table, where a search seldom ends far from the best.
+_RESTART_VARIABLES, _RESTART_ROWS = 240, 5000
 _SETTLED_BY_EXPERIMENT = 0.95
 _LEAST_COMPLETE_ROWS = 20  # for each variable
 MOST_FLEXIBLE_VARIABLES = 1000
@@ -43,6 +51,14 @@ MOST_FLEXIBLE_VARIABLES = 1000
 _MOST_FLEXIBLE_ROWS = 1 << 16
 # Three scales' features, spreads and targets, with their temporaries.
 _FLEXIBLE_BYTES_PER_CELL = 8 * 11 * 6
+
+
+class _Lines(NamedTuple):
+    """A linear graph, given any factors."""
+
+    search: Search
+    found: ScoredGraph
+    factors: Factors | None = None
 
 
 def default_structure(
@@ -61,92 +77,132 @@ def default_structure(
             f"Flexible mechanisms take up to {MOST_FLEXIBLE_VARIABLES:,} variables; there are "
             f"{variables:,}. Use mechanisms='linear'."
         )
-    problem, factors = LinearProblem(table, constraints.for_search()), None
-    allowed = Allowed() if given else allowed
-    search, found = problem.given() if given else problem.best(None, progress, thorough)
+    problem = LinearProblem(table, constraints.for_search())
+    allowed, may_bend = Allowed() if given else allowed, variables <= MOST_FLEXIBLE_VARIABLES
     cells = variables if variables > MOST_CROSSED_VARIABLES else min(variables, TUNING.corner)
-    masked = False  # whether the factors may stand in for curves, and so hide them
-    if allowed.factors and (factors := best_factors(search, found)):
-        masked = mechanisms != "linear" and variables <= MOST_FLEXIBLE_VARIABLES
-        masked = masked and dependence(search, found, problem.sample.seen) > TUNING.masked * cells
-        if masked and problem.sample.groups is not None:  # the contest cannot weigh their slopes
-            factors = None
-        else:
-            search, found = factors.search, supported(factors.search, factors.found)
-    if isinstance(constraints, GivenWithFactors) and (factors := of_given(search, found)):
-        search = factors.search
-    linear = partial(_linear, problem, search, found, factors, allowed, constraints)
-    if variables > MOST_FLEXIBLE_VARIABLES and mechanisms == "auto":
-        return table, linear(
-            "Fitted linear mechanisms: there are too many variables to look for curves."
+
+    def left(search: Search, found: ScoredGraph) -> float:
+        has_numbers = len(table.source.levels) < variables  # levels have every shape already
+        return (
+            dependence(search, found, problem.sample.seen) / cells
+            if may_bend and has_numbers
+            else 0
         )
-    # Lines take a floor or a count for strong evidence of a direction, however well they fit.
-    coarse = has_coarse_edge(problem.lines, found, problem.sample)
-    bends = (
-        coarse
-        or masked
-        or dependence(search, found, problem.sample.seen) > TUNING.least_dependence * cells
+
+    def is_bent(search: Search, found: ScoredGraph) -> bool:
+        """So plainly that more rows are wasted on lines, and factors would only hide it."""
+        return mechanisms != "linear" and left(search, found) > TUNING.masked
+
+    plain = _Lines(
+        *(
+            problem.given()
+            if given
+            else problem.best(None, progress, thorough and table.source.redraw is None, is_bent)
+        )
     )
+    dependent = left(plain.search, plain.found)
+    bent = mechanisms != "linear" and dependent > TUNING.masked
+    lines = plain if bent and not given else _with_factors(plain, allowed, constraints)
+    dependent = left(lines.search, lines.found) if lines.factors else dependent
+    linear = partial(_linear, problem, allowed, constraints)
+    if not may_bend and mechanisms == "auto":
+        note = "Fitted linear mechanisms: there are too many variables to look for curves."
+        return table, linear(lines, note)
+    # Lines take a floor or a count for strong evidence of a direction, however well they fit.
+    coarse = has_coarse_edge(problem.lines, lines.found, problem.sample)
+    bends = coarse or dependent > TUNING.least_dependence
     if mechanisms == "linear":
-        return table, linear("Fitted linear mechanisms, as asked.", float(bends))
+        return table, linear(lines, "Fitted linear mechanisms, as asked.", float(bends))
     if mechanisms == "auto" and not bends:
-        return table, linear("Fitted linear mechanisms: no curve showed.")
+        return table, linear(lines, "Fitted linear mechanisms: no curve showed.")
 
     rows = min(_rows_read(table), table.rows)
     need = _FLEXIBLE_BYTES_PER_CELL * rows * variables
     check_memory(need, table.columns.device, f"A flexible fit of {variables:,} variables")
     sample = table.sample(rows, True, problem.columns.tolist())
-    flexible = Flexible(
-        factors.drawn_for(sample) if factors else sample, problem.constraints, problem.floors
-    )
-    misfit = flexible.misfit(found)
+    flexible = _flexible(problem, sample, lines)
+    misfit = flexible.misfit(lines.found)
     gain = f"{misfit.gains.sum():.2g} a row in log likelihood"
     richer = "curves and changing spreads"
     if sample.groups is not None:
         richer = "curves, changing spreads and each group's own slopes"
-    if mechanisms == "auto" and not (coarse or masked):
-        if misfit.gains.sum() <= TUNING.least_misfit * cells:
-            return table, linear(f"Fitted linear mechanisms: {richer} would gain only {gain}.")
-        if misfit.gains.sum() <= TUNING.most_loop_misfit * cells and (
-            allowed.links or allowed.loops
-        ):
-            looped = linear(
-                "Fitted linear mechanisms: loops or hidden causes fit better than curves.",
-                misfit.gains.sum() / TUNING.least_misfit / cells,
+    if mechanisms == "auto" and not coarse:
+        if (each := misfit.gains.sum() / cells) <= TUNING.least_misfit:
+            if bent and not given:
+                lines = _with_factors(_Lines(*problem.completed(*plain[:2])), allowed, constraints)
+            return table, linear(
+                lines, f"Fitted linear mechanisms: {richer} would gain only {gain}."
             )
-            if looped.hidden and looped.hidden.weights is not None:
+        if each <= TUNING.most_loop_misfit and (allowed.links or allowed.loops):
+            note = "Fitted linear mechanisms: loops or hidden causes fit better than curves."
+            if (looped := linear(lines, note, each / TUNING.least_misfit)).confounded is not None:
                 return table, looped
     if redraw and table.gaps is not None and table.source.redraw is None:
         table = _with_gaps_redrawn(table, constraints)
         return default_structure(table, constraints, "flexible", allowed, progress, thorough)
-    restarts = min(_RESTART_VARIABLES // variables, TUNING.flexible_restarts) * (
-        thorough and not given
-    )
     note = f"Fitted flexible mechanisms: {richer} gain {gain} over straight lines."
     if coarse and flexible.heaps:
         named = listing([table.names[v] for v in sorted(problem.columns[list(flexible.heaps)])])
         note = f"Fitted flexible mechanisms, with {named} as counts, or as heaped or cut off."
-    lines, by_lines = search, found
-    search, found = flexible.best(found, misfit, 0 if factors else restarts)
-    if factors and (factors := under_curves(search, found, factors.count, problem.floors)):
-        search, sample = factors.search, factors.drawn_for(sample)
-        found = search.best(factors.found, restarts)
-    elif flexible.sample.hidden is not None and not given:  # curves say all that the factors did
-        return default_structure(table, constraints, "flexible", Allowed(), progress, thorough)
-    straight = copy(problem)
-    problem.sample, problem.rows = sample, rows
-    hidden = hidden_parts(
-        lines, factors, *_given_parts(constraints, problem), problem.columns.argsort()
-    )
-    curved = _structure(problem, search, found, note, hidden)
+
+    work = _RESTART_VARIABLES * min(_RESTART_ROWS / sample.columns.shape[1], 1) / variables
+    restarts = min(int(work), TUNING.flexible_restarts) * (thorough and not given)
+    curves = _curves(problem, flexible, misfit, lines, restarts)
+    if curves is None and given:
+        curves = _Lines(*flexible.best(lines.found, misfit, 0), lines.factors)
+    elif curves is None:  # they say all that the factors did
+        flexible, lines = _flexible(problem, sample, plain), plain
+        curves = _Lines(*flexible.best(plain.found, flexible.misfit(plain.found), restarts))
+    # The contest cannot weigh groups' own slopes.
+    elif bent and allowed.factors and sample.groups is None and may_have_factors(*curves[:2]):
+        rival = _with_factors(plain, allowed, constraints)
+        other = _flexible(problem, sample, rival)
+        if rival.factors and (
+            won := _curves(problem, other, other.misfit(rival.found), rival, restarts)
+        ):
+            lines, curves = rival, won
+
+    straight, problem.rows = copy(problem), rows
+    problem.sample = sample
+    if curves.factors:
+        problem.sample = (
+            flexible.sample if curves.factors is lines.factors else curves.factors.drawn_for(sample)
+        )
+    parts = _given_parts(constraints, problem)
+    hidden = hidden_parts(lines.search, curves.factors, *parts, problem.columns.argsort())
+    curved = _structure(problem, curves.search, curves.found, note, hidden)
     if (
         mechanisms == "auto"
         and sample.groups is not None
         and not (given or hidden)
         and _is_rough(curved)
     ):
-        return table, _on_graph_of(_structure(straight, lines, by_lines, note, None), curved)
+        return table, _on_graph_of(_structure(straight, *lines[:2], note, None), curved)
     return table, curved
+
+
+def _with_factors(plain: _Lines, allowed: Allowed, constraints: Constraints) -> _Lines:
+    if isinstance(constraints, GivenWithFactors) and (factors := of_given(*plain[:2])):
+        return _Lines(factors.search, plain.found, factors)
+    if allowed.factors and (factors := best_factors(*plain[:2])):
+        return _Lines(factors.search, supported(factors.search, factors.found), factors)
+    return plain
+
+
+def _flexible(problem: LinearProblem, sample: Sample, lines: _Lines) -> Flexible:
+    sample = lines.factors.drawn_for(sample) if lines.factors else sample
+    return Flexible(sample, problem.constraints, problem.floors)
+
+
+def _curves(
+    problem: LinearProblem, flexible: Flexible, misfit: Misfit, lines: _Lines, restarts: int
+) -> _Lines | None:
+    """None if the lines have factors, and those lose to curves alone."""
+    search, found = flexible.best(lines.found, misfit, 0 if lines.factors else restarts)
+    if lines.factors is None:
+        return _Lines(search, found)
+    factors = under_curves(search, found, lines.factors.count, problem.floors)
+    return factors and _Lines(factors.search, factors.search.best(factors.found, restarts), factors)
 
 
 def _is_rough(structure: Structure) -> bool:
@@ -185,14 +241,13 @@ def _given_parts(constraints: Constraints, problem: LinearProblem) -> tuple[Any,
 
 def _linear(
     problem: LinearProblem,
-    search: Search,
-    found: ScoredGraph,
-    factors: Factors | None,
     allowed: Allowed,
     constraints: Constraints,
+    lines: _Lines,
     note: str,
     curves_rival: float = 0,
 ) -> Structure:
+    search, found, factors = lines
     parts = _given_parts(constraints, problem)
     if patches := mended(search, found, allowed, factors is not None, curves_rival):
         found, parts = without_loops(search, found, patches), (patches.weights, patches.shared)
@@ -317,9 +372,9 @@ def _with_gaps_redrawn(table: Table, constraints: Constraints) -> Table:
             groups = table.source.groups
             if groups is None or np.isin(groups, groups[complete]).all():
                 pilot = whole
-    selection = default_structure(pilot, constraints, "flexible", Allowed(), False, redraw=False)[
-        1
-    ].selection
+    selection = default_structure(
+        pilot, constraints, "flexible", Allowed(), False, False, redraw=False
+    )[1].selection
     assert selection is not None
     equations = equations_with_features(pilot, selection, np.ones(len(selection.strength)))
     rows = pilot.kept(_rows_read(pilot))

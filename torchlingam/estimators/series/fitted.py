@@ -177,7 +177,7 @@ class FittedSeries(BaseEstimator, ABC):
             :size, : found.normal
         ].mean(1)
         parts = np.linalg.pinv(np.eye(size) - stack.sum(0))[index] * shifts.cpu().numpy()
-        return ranking(found, index, stack.any(0), parts / (parts.sum() or math.nan))
+        return ranking(found, index, np.asarray(stack.any(0)), parts / (parts.sum() or math.nan))
 
     def _raw_windows(self, X: TableLike) -> Tensor:
         series, lags = self._later(X), self._dynamics.lags
