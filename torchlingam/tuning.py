@@ -112,7 +112,7 @@ class ArrowWeights:
     symptoms: tuple[float, ...] = (6.5, 6.7, 4.6, 30.9, 26.1, -5.9)
     intercept: float = -3.4
     # Under this chance of a misfit, the signs are not measured.
-    least_chance: float = 0.002
+    least_chance: float = 0.03
 
 
 TUNING, ARROW_WEIGHTS = Tuning(), ArrowWeights()

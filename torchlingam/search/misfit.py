@@ -15,7 +15,7 @@ from torchlingam.regression.independent_noise import dependences, noise_features
 from torchlingam.search.coarsening import coarse_columns
 from torchlingam.search.families import Sample, parameter_penalty
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
-from torchlingam.search.residuals import residuals_of
+from torchlingam.search.residuals import applied, residual_weights, residuals_of
 from torchlingam.search.support import evidence, squashed, unit_variance_
 from torchlingam.tuning import TUNING
 
@@ -23,7 +23,7 @@ from torchlingam.tuning import TUNING
 MOST_CROSSED_VARIABLES = 256
 _MOST_CELLS, _LEAST_ROWS = 1 << 17, 1000
 _SPIKE_ROWS = 256
-_MOST_EDGES, _INTERACTION_ROWS = 100, 5000
+_MOST_EDGES, _INTERACTION_ROWS, _MOST_SUSPECTS = 100, 5000, 48
 
 
 def dependence(search: Search, found: ScoredGraph, seen: Tensor | None = None) -> float:
@@ -54,11 +54,12 @@ def dependence(search: Search, found: ScoredGraph, seen: Tensor | None = None) -
     else:
         products = (left.flatten(0, 1) @ right.flatten(0, 1).T).view(variables, 2, variables, 3)
         products = products[child, :, parent]
-    kurtoses = kurtosis(left)[child, :, None] * kurtosis(right)[parent, None]
     squares = count * (products.double() / rows).square() / inflation[child, :, None]
-    gains = evidence(squares, kurtoses.double(), count)
-    # The best of six tests is charged for the choice.
-    net = gains.flatten(1).amax(1) - edge_cost(count, 6 * variables)
+    # The best of six tests is charged for the choice. No evidence is over half its square.
+    price = edge_cost(count, 6 * variables)
+    large = (squares.flatten(1).amax(1) > 2 * price).nonzero()[:, 0]
+    kurtoses = kurtosis(left)[child[large], :, None] * kurtosis(right)[parent[large], None]
+    net = evidence(squares[large], kurtoses.double(), count).flatten(1).amax(1) - price
     total = float(net.clamp(min=0).sum())
     if contrasts := family.data.groups:
         group = features[family.data.first_group + contrasts]
@@ -70,18 +71,19 @@ def dependence(search: Search, found: ScoredGraph, seen: Tensor | None = None) -
 
 
 def edge_dependence(search: Search, found: ScoredGraph, rows: int) -> float:
-    """The largest, over the edges, of the sum of nine squared z-scores between the residuals."""
-    family = search.family
-    rows = min(max(_MOST_CELLS // len(found.order), 2 * _LEAST_ROWS), rows)
-    residuals = residuals_of(family, found, family.data.features[:, :rows]).float()
-    features = noise_features(residuals)[0]
+    """The largest sum of nine squared z-scores between an edge's residuals.
+
+    A loop or a hidden link blurs an edge's direction, so only the least clear edges are read.
+    """
+    family, edges = search.family, found.margin.argsort(kind="stable")[:_MOST_SUSPECTS]
+    if not len(edges):
+        return 0.0
+    ends, places = np.unique([found.child[edges], found.parent[edges]], return_inverse=True)
+    rows = min(max(_MOST_CELLS // len(ends), 2 * _LEAST_ROWS), rows)
+    residuals = applied(residual_weights(family, found)[ends], family.data.features)[:, :rows]
+    features, (first, second) = noise_features(residuals.float())[0], places.reshape(2, -1).tolist()
     share = min(family.sample_count / family.data.features.shape[1], 1)
-    return float(
-        share
-        * dependences(features[found.child.tolist()], features[found.parent.tolist()]).max(
-            initial=0
-        )
-    )
+    return float(share * dependences(features[first], features[second]).max())
 
 
 def has_coarse_edge(search: Search, found: ScoredGraph, sample: Sample) -> bool:
