@@ -8,6 +8,7 @@
 #include "gram.cuh"
 #include "lasso_path.cuh"
 #include "launches.h"
+#include "node_losses.cuh"
 #include "pruned_scores.cuh"
 
 namespace torchlingam::cuda {
@@ -158,6 +159,15 @@ void lasso(Stream stream, const double* factor, const double* crossed, bool has_
   const LassoBatch batch{factor, crossed, has_gram, members,  variables,
                          rank,   targets, weights,  capacity, workspace};
   launch(stream, blocks, lasso_paths, batch, settings, count, pending, coefficients);
+}
+
+void node_losses(Stream stream, const double* features, int64_t rows, const int64_t* nodes,
+                 const int64_t* jobs, const double* weights, int64_t count, int64_t most_terms,
+                 int64_t most_parents, double bandwidth, double penalty, int64_t blocks,
+                 double* workspace, double* losses) {
+  const NodeJobs batch{features, rows,       nodes,        jobs,      weights,
+                       count,    most_terms, most_parents, bandwidth, penalty};
+  launch(stream, blocks, job_losses, batch, workspace, losses);
 }
 
 }  // namespace torchlingam::cuda

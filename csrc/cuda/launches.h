@@ -71,6 +71,19 @@ struct Pivot {
   int64_t row;
 };
 
+// See torchlingam/ops/node_losses.py. A job is its child, its terms and its parents, in a row.
+struct NodeJobs {
+  const double* features;
+  int64_t rows;
+  const int64_t *nodes, *jobs;
+  const double* weights;
+  int64_t count, most_terms, most_parents;
+  double bandwidth, penalty;
+};
+
+enum NodeField { kLikelihood = 0, kNominal = 3, kTarget, kSpreadFirst, kSpreadWidth, kNodeFields = 10 };
+inline constexpr int kMostSpreadFeatures = 48;
+
 // Throws if the kernels cannot run on the device.
 void probe(Stream);
 
@@ -108,5 +121,10 @@ void lasso(Stream, const double* factor, const double* crossed, bool has_gram, i
            int64_t variables, int64_t rank, int64_t targets, const double* weights,
            int64_t capacity, double* workspace, int64_t blocks, const double* settings,
            int64_t count, bool* pending, double* coefficients);
+// Each of the `blocks` needs room for three columns.
+void node_losses(Stream, const double* features, int64_t rows, const int64_t* nodes,
+                 const int64_t* jobs, const double* weights, int64_t count, int64_t most_terms,
+                 int64_t most_parents, double bandwidth, double penalty, int64_t blocks,
+                 double* workspace, double* losses);
 
 }  // namespace torchlingam::cuda

@@ -24,6 +24,7 @@ void define(py::module_& module, const char* name, void (*op)(Stream, Arguments.
 PYBIND11_MODULE(_cuda, module) {
   using namespace torchlingam::cuda;
   module.attr("architectures") = TORCHLINGAM_ARCHITECTURES;
+  module.attr("most_spread_features") = int{kMostSpreadFeatures};
   module.def("segments", segments);
   module.def("lasso_workspace", torchlingam::cuda::lasso_workspace);
   module.def("contest_workspace", contest_workspace);
@@ -41,4 +42,5 @@ PYBIND11_MODULE(_cuda, module) {
   define(module, "gram_factor_float", gram_factor<float>);
   define(module, "gram_factor_double", gram_factor<double>);
   define(module, "lasso", lasso);
+  define(module, "node_losses", node_losses);
 }

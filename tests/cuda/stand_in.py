@@ -17,7 +17,8 @@ from torch.utils import backend_registration
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from torchlingam.ops import cuda
+from torchlingam.ops import cuda, node_losses
+from torchlingam.search import likelihood
 
 NAME = "standin"
 COUNTING_STREAM = 2  # see emulator/cuda_runtime.h
@@ -180,6 +181,12 @@ def _count_launches(name, device, *arguments):
         ctypes.memset(pending, 0, members * targets)
 
 
+def _node_losses(data, jobs):
+    """The search calls this one with no op between, since its jobs are on the host."""
+    node_losses.on_gpu(data, jobs)
+    return DeviceTensor(node_losses.reference(node_losses.RowData(*held(tuple(data))), jobs))
+
+
 class _Backend(backend_registration._DummyBackendModule):
     """What autocast and `fork_rng` ask of a device."""
 
@@ -207,3 +214,4 @@ def install(emulator_path):
     StandIn.emulator = load_extension(emulator_path)
     StandIn.launches = ctypes.c_int64.in_dll(ctypes.CDLL(emulator_path), "emulated_launches")
     cuda.extension, cuda.launch = lambda: StandIn.emulator, _count_launches
+    likelihood.on_device = _node_losses

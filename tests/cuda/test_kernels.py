@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from tests.data import normal, standardised
+from tests.ops.test_node_losses import family, jobs
 from torchlingam import datasets
 from torchlingam.ops import (
     contrasts,
@@ -14,6 +15,7 @@ from torchlingam.ops import (
     gram,
     gram_factor,
     lasso_path,
+    node_losses,
     pair_contrasts,
     pruned_scores,
 )
@@ -182,3 +184,12 @@ def test_where_kernels_cannot_run_the_reference_does_with_one_warning(
         results = [op(normal(9)) for _ in range(3)]
     assert len(caught) == 1
     assert torch.equal(results[0], contrasts.reference(normal(9)))
+
+
+@pytest.mark.parametrize(("bandwidth", "grouped"), [(0, False), (0.7, False), (0.7, True)])
+def test_node_losses(kernel_device, monkeypatch, bandwidth, grouped):
+    monkeypatch.setattr(node_losses, "block_size", lambda *_: 3)  # so a block takes two jobs
+    data = family(bandwidth, grouped)
+    moved = {k: getattr(data, k).to(kernel_device) for k in ("features", "masks", "contrasts")}
+    found = node_losses.on_gpu(data._replace(**moved), jobs(data)).cpu()
+    torch.testing.assert_close(found, node_losses.reference(data, jobs(data)), atol=1e-6, rtol=0)

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from torchlingam import _C
+from torchlingam.ops import cuda
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.coarse_loss import completed
 from torchlingam.ops.contrasts import entropy
@@ -228,10 +229,52 @@ def _cpu(*arguments: Any) -> Tensor:
     return losses
 
 
+def on_gpu(data: RowData, jobs: Jobs) -> Tensor:
+    """One launch for lines and curves. Levels, groups, intervals and experiments take torch's."""
+    nodes, features, rows = data.layout(), data.features.contiguous(), data.features.shape[1]
+    spreads = (nodes.spread_width[jobs.parents] * (jobs.parents >= 0)).sum(1)
+    flexible = (
+        (nodes.likelihood == Likelihood.FLEXIBLE) & (nodes.intervals == 0) & (not data.groups)
+    )
+    plain = ((nodes.likelihood == Likelihood.LINE) | flexible) & (nodes.row_set == 0)
+    fused = plain[jobs.children] & (spreads <= cuda.extension().most_spread_features)
+    own, count = Jobs._make(part[fused] for part in jobs), int(fused.sum())
+    listed = np.column_stack([own.children, own.terms, own.parents]).astype(np.int64)
+    numbers = _up(np.append(data.nodes.numpy(), listed), features)
+    weights, blocks = (
+        _up(np.ascontiguousarray(own.weights), features),
+        min(count, block_size(features.device, 3 * rows)),
+    )
+    room, losses = features.new_empty(blocks, 3, rows), features.new_empty(count)
+    cuda.launch(
+        "node_losses",
+        features.device,
+        *(address(features, torch.float64, features.shape), rows, numbers.data_ptr()),
+        *(
+            numbers[data.nodes.numel() :].data_ptr(),
+            address(weights, torch.float64, own.terms.shape),
+        ),
+        *(count, own.terms.shape[1], own.parents.shape[1], data.bandwidth, data.parameter_penalty),
+        *(blocks, room.data_ptr(), losses.data_ptr()),
+    )
+    if fused.all():
+        return losses
+    others = reference(data, Jobs._make(part[~fused] for part in jobs))
+    return torch.cat([losses, others])[_up(np.argsort(~fused, kind="stable").argsort(), features)]
+
+
+def on_device(data: RowData, jobs: Jobs) -> Tensor:
+    """For features that are not on the CPU."""
+    device = data.features.device
+    return (on_gpu if device.type == "cuda" and cuda.kernels_run_on(device) else reference)(
+        data, jobs
+    )
+
+
 def _elsewhere(*arguments: Any) -> Tensor:
     data = RowData(*arguments[:8])
     jobs = Jobs(*(part.cpu().numpy() for part in arguments[8:]))
-    return reference(data._replace(nodes=data.nodes.cpu()), jobs)
+    return on_device(data._replace(nodes=data.nodes.cpu()), jobs)
 
 
 node_losses = register(

@@ -17,7 +17,7 @@ from torchlingam import _C
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask, reachable
 from torchlingam.ops.native import address
-from torchlingam.ops.node_losses import Indices, Jobs, native_rows, reference
+from torchlingam.ops.node_losses import Indices, Jobs, native_rows, on_device
 from torchlingam.regression.curves import Array
 from torchlingam.search.families import Family, parameter_penalty
 from torchlingam.tuning import TUNING
@@ -189,10 +189,10 @@ class Search:
             "parameter_penalty": family.parameter_penalty,
         }
 
-        def on_device(*jobs: Any) -> Any:
-            return reference(data, Jobs(*jobs)).cpu().numpy()
+        def scored(*jobs: Any) -> Any:
+            return on_device(data, Jobs(*jobs)).cpu().numpy()
 
-        rows = native_rows(data) if data.features.is_cpu else on_device
+        rows = native_rows(data) if data.features.is_cpu else scored
         return function(torch.get_num_threads(), problem, argument, rows)
 
 
