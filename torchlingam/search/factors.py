@@ -29,6 +29,7 @@ MOST_FACTORS, VARIABLES_PER_FACTOR = 8, 3
 _FIRST_STRENGTHS = (0.99, 0.5, 0.35, 0.25, 0.18, 0.12, 0.08)
 _MOST_ROUNDS, _INNER_ROUNDS, _RESTART_VARIABLES = 6, 3, 300
 _WEAK, _VARIABLES_PER_DISCRETE = 0.25, 4
+_CURVED_ROWS = 2000
 _EXACT = 1e-10  # a residual variance that is only rounding
 # No few edges can pass for a factor that enters so many equations.
 _SURE_BREADTH = 20
@@ -139,6 +140,8 @@ def may_have_factors(search: Search, found: ScoredGraph) -> bool:
     absent = (place < place[:, None]) & explained & ~search.constraints.forbidden_edges
     absent[found.child, found.parent] = False
     excess = max(gains.sum(where=absent) - absent.sum() / 2, 0)
+    if family.warped:  # what curves leave grows with the rows too, but stays faint
+        excess *= min(_CURVED_ROWS / family.count, 1)
     weak, size = (strengths < _WEAK) & explained[found.parent], explained.sum()
     spent = excess + penalty * weak.sum()
     return bool(spent > size * family.parameter_penalty / 2)

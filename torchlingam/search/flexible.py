@@ -1,11 +1,13 @@
 """The search under the flexible likelihood: curved means, changing spreads and warped scales."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
-from functools import partial
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from torchlingam.constraints import Constraints
 from torchlingam.ops.node_losses import Indices
@@ -16,6 +18,10 @@ from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.search.residuals import residuals_of
 from torchlingam.search.support import squashed
 from torchlingam.tuning import TUNING
+
+Scale = Callable[[Marginal], Array]
+
+_PILOT_ROWS = 5000
 
 # A start with a feature for each variable in each group is tried if they fit in 270 MB.
 _MOST_SLOPE_CELLS = 1 << 25
@@ -54,7 +60,7 @@ def _johnson(marginal: Marginal) -> Array:
     return _nearest_gaussian(marginal, [up, down, up + down, heavy])
 
 
-_SCALES: list[Callable[[Marginal], Array]] = [_logged, _plain, _johnson]
+_SCALES: list[Scale] = [_logged, _plain, _johnson]
 _PLAIN = 1
 
 
@@ -89,9 +95,9 @@ class Flexible:
         self.sample, self.constraints, self.floors = sample, constraints, floors
         self.marginals = dict(enumerate(marginals(sample.columns, sample.nominal)))
         self.heaps = coarse_columns(sample.columns, sample.nominal, sample.copies)
-        self._families: dict[Callable[[Marginal], Array], Family] = {}
+        self._families: dict[Scale, Family] = {}
 
-    def search(self, scale: Callable[[Marginal], Array] | None = _plain) -> Search:
+    def search(self, scale: Scale | None = _plain) -> Search:
         """With no scale there are no curves or spreads."""
         if scale is None:
             family = feature_family(self.sample, self.marginals, None, TUNING.bandwidth)
@@ -105,7 +111,19 @@ class Flexible:
             self._families[scale] = family
         return Search(family, self.constraints, self.floors)
 
+    @cached_property
+    def _pilot(self) -> "Flexible":
+        """On fewer rows. A wrong order needs the more edges, the more rows there are."""
+        rows = _PILOT_ROWS * self.sample.copies
+        if self.sample.columns.shape[1] < 2 * rows or self.sample.groups is not None:
+            return self
+        pilot, first = copy(self), torch.arange(rows, device=self.sample.columns.device)
+        pilot.sample, pilot._families = self.sample.part(first), {}
+        return pilot
+
     def misfit(self, linear: ScoredGraph) -> Misfit:
+        if self._pilot is not self:
+            return self._pilot.misfit(linear)
         straight, curved = self.search(None), self.search()
         found = _at(curved, linear.order)
         gains = curved.alone() - found.scores, straight.alone() - _at(straight, linear.order).scores
@@ -115,7 +133,21 @@ class Flexible:
         self, linear: ScoredGraph, misfit: Misfit, restarts: int
     ) -> tuple[Search, ScoredGraph]:
         least, self.floors = self.floors, self._floors(misfit, linear)
+        self._pilot.floors = self.floors
+        scale, start, straight = self._pilot._chosen(linear)
+        if straight:
+            search = Search(self._warped_lines(scale, 0), self.constraints, least)
+            return search, search.best(start, 4 * restarts)  # lines cost far less
+        if self._pilot is not self:
+            start, restarts = self._pilot.search(scale).best(start, restarts), 0
+        return (search := self.search(scale)), search.best(start, restarts)
 
+    def _warped_lines(self, scale: Scale, bandwidth: float) -> Family:
+        warps = {v: scale(marginal) for v, marginal in self.marginals.items()}
+        return feature_family(self.sample, self.marginals, warps, bandwidth, bends=False)
+
+    def _chosen(self, linear: ScoredGraph) -> tuple[Scale, ScoredGraph | Indices, bool]:
+        """A scale, a start, and whether a warp was all that lines lacked."""
         searches = [self.search(scale) for scale in _SCALES]
         # A linear order can be far out, so the search also starts from layers of its own.
         own = self._with_own_slopes()
@@ -142,17 +174,14 @@ class Flexible:
 
         scale, start = min(options, key=loss)
         search, start = searches[scale], start if scale else first
-        if scale != _PLAIN and not self.heaps:  # a warp may be all that lines lacked
+        if scale != _PLAIN and not self.heaps:
             found = _at(search, start)
-            warps = {v: _SCALES[scale](marginal) for v, marginal in self.marginals.items()}
-            warped = partial(feature_family, self.sample, self.marginals, warps, bends=False)
-            straight = replace(search, family=warped(TUNING.bandwidth))
+            straight = replace(search, family=self._warped_lines(_SCALES[scale], TUNING.bandwidth))
             left = search.alone() - found.scores
             left -= straight.alone() - _at(straight, found.order).scores
             if left.sum() < TUNING.least_misfit * cells:
-                search = Search(warped(), self.constraints, least)
-                return search, search.best(found.order, 4 * restarts)  # lines cost far less
-        return search, search.best(start, restarts)
+                return _SCALES[scale], found.order, True
+        return _SCALES[scale], start, False
 
     def _floors(self, misfit: Misfit, linear: ScoredGraph) -> Array:
         near = misfit.found.parents() | linear.parents() | np.eye(len(linear.order), dtype=bool)
