@@ -107,9 +107,12 @@ class LaggedProblem:
             np.abs(self.gram.diagonal(self.variables)[: self.variables]) > TUNING.persistent
         )
         if persistent.any() and self.count >= 2 * len(self.columns):
-            rng, orders = np.random.default_rng(0), [found[0].order[-self.variables :]]
-            orders += [rng.permutation(self.variables) for _ in range(restarts)]
-            found += [self.search.best(self._thinned(order)) for order in orders]
+            rng, order = np.random.default_rng(0), found[0].order[-self.variables :]
+            for _ in range(1 + restarts):  # until two starts agree
+                found.append(self.search.best(self._thinned(order)))
+                if any(np.array_equal(found[-1].parents(), own.parents()) for own in found[:-1]):
+                    break
+                order = rng.permutation(self.variables)
         return supported(
             self.search, min(found, key=lambda own: own.scores[: self.variables].sum())
         )
