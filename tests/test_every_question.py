@@ -73,7 +73,9 @@ def test_every_estimator_gives_a_structural_model_that_attributes(estimator):
     model, _, cause, outcome = fitted(estimator)
     scm = model.structural_model_
     place = scm.feature_names_in_.tolist().index(cause)
-    parts = scm.attribute(scm.sample(200, {cause: 2.0}, torch.Generator().manual_seed(0)), outcome)
+    rows = scm.sample(200, {cause: 2.0}, torch.Generator().manual_seed(0))
+    groups = [0] * 200 if issubclass(estimator, MultiGroupEstimator) else None
+    parts = scm.attribute(rows, outcome, groups=groups)
     assert parts.mean(0).argmax() == place
 
 

@@ -38,10 +38,7 @@ class Evidence(NamedTuple):
     margins: Array  # for each edge, through asinh
     signs: Array  # (edges, signs): a number of the cause less that of the effect, through asinh
     symptoms: Array  # of the table
-
-    @property
-    def noise_follows_parents(self) -> bool:
-        return bool(self.symptoms[3] > TUNING.following_skew)
+    noise_follows_parents: bool
 
     def misfit_chance(self, weights: ArrowWeights) -> float:
         return _misfit_chance(self.symptoms, weights)
@@ -76,7 +73,12 @@ def arrow_evidence(
         numbers = _of_variables(lines, sample)
         signs[:, 1:] = numbers[found.parent] - numbers[found.child]
     scale = _KERNEL_SCALE if search.family.data.bandwidth else _LINE_SCALE
-    return Evidence(np.arcsinh(margins / scale), np.arcsinh(signs / _SIGN_SCALES), symptoms)
+    # Three standard errors of a mean of squared correlations, which is much on a few edges.
+    luck = 5 / min(sample.count, _MOST_ROWS) / np.clip(plain.sum(), 1, _MOST_EDGES) ** 0.5
+    follows = bool(symptoms[3] ** 2 > TUNING.following_skew**2 + luck)
+    return Evidence(
+        np.arcsinh(margins / scale), np.arcsinh(signs / _SIGN_SCALES), symptoms, follows
+    )
 
 
 def _of_variables(lines: Search, sample: Sample) -> Array:
