@@ -16,6 +16,7 @@ from tests.data import edge_set, edge_weights, outside_the_model
 from tests.simulations import chain
 from torchlingam.estimators.groups.base import MultiGroupEstimator
 from torchlingam.estimators.series.base import SeriesEstimator
+from torchlingam.estimators.series.panel import PanelEstimator
 from torchlingam.table import tall
 
 pytestmark = outside_the_model
@@ -34,7 +35,7 @@ def collider(seed, rows=1000):
 def in_its_form(estimator, make):
     if issubclass(estimator, MultiGroupEstimator):
         return [make(0), make(1)], "a", "c"
-    if estimator is tl.LongitudinalLiNGAM:
+    if issubclass(estimator, PanelEstimator):
         return [make(0), make(1)], "a (wave 1)", "c (wave 1)"
     return make(0), "a", "c"
 
@@ -83,7 +84,7 @@ def test_every_estimator_gives_a_structural_model_that_attributes(estimator):
 def test_every_estimator_diagnoses_and_resamples(estimator):
     model, X, *_ = fitted(estimator)
     assert not model.diagnose(X, 0.001).independence.dependent.any()
-    resamples = model.bootstrap(X, 2)
+    resamples = model.bootstrap(X, n_sampling=2)
     assert len((resamples[0] if isinstance(resamples, list) else resamples).edges()) >= 2
 
 

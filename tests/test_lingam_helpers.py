@@ -29,6 +29,9 @@ PAIRS = [(i, j) for i in range(8) for j in range(8) if i != j]
 NAMES = [
     *(f"utils.{name}" for name in utils.__all__),
     *(f"MultiGroup{name}" for name in ("DirectLiNGAM", "RESIT", "RCD", "CAMUV")),
+    *("GroupLiNGAM", "GroupDirectLiNGAM", "GroupDirectLiNGAM.fit", "GroupDirectLiNGAM.bootstrap"),
+    *("LiNA", "LiNA.fit", "MDLiNA", "MDLiNA.fit", "ABICLiNGAM", "LongitudinalRESIT", "LEWIS"),
+    *("CausalBasedSimulator.train", "CausalBasedSimulator.run"),
     *("LiM", "LiM.fit", "mLiNGAM", "hsic.hsic_test_gamma", "tools.bootstrap_with_imputation"),
 ]
 
@@ -39,6 +42,24 @@ def test_takes_lingams_arguments_in_its_order(name):
     assert list(ours)[: len(theirs)] == list(theirs)
     changed = {k for k, v in theirs.items() if v.default not in (v.empty, ours[k].default)}
     assert changed == ({"lower_limit"} if name == "utils.make_dot" else set())
+
+
+def test_every_public_name_of_lingam_is_here():
+    assert set(lingam.__all__) <= set(tl.__all__)
+    assert tl.bootstrap.BootstrapResult is tl.BootstrapResult
+    assert tl.causal_based_simulator.CausalBasedSimulator is tl.CausalBasedSimulator
+
+
+@pytest.mark.parametrize("beta", [0.5, 1, 3])
+def test_a_generalised_gaussian_is_drawn_and_fitted_as_by_lingam(beta):
+    scatter = np.array([[2, 0.6, 0], [0.6, 1, 0], [0, 0, 0.5]])
+    rows = utils.MGGD([1, 0, -1], scatter, beta).rvs(4000, random_state=0)
+    ours, theirs = (own.MGGDEstimator().fit(rows) for own in (utils, peer))
+    assert ours.beta == pytest.approx(beta, rel=0.1)
+    np.testing.assert_allclose(ours.cov, scatter, rtol=0.25, atol=0.06)
+    if beta <= 1:  # for light tails lingam's iteration does not settle
+        assert ours.beta == pytest.approx(theirs.beta, rel=0.01)
+        np.testing.assert_allclose(ours.cov, theirs.cov, atol=0.02)
 
 
 @pytest.mark.parametrize("matrix", [B, SIX, HIDDEN])

@@ -21,6 +21,11 @@ class LiMWithoutTypes(tl.LiM):
         return super().fit(X)
 
 
+class GroupDirectWithoutGroups(tl.GroupDirectLiNGAM):
+    def fit(self, X, y=None):
+        return super().fit(X)
+
+
 class Twins:
     """The checks pass one table, where these classes take a list of them."""
 
@@ -41,6 +46,7 @@ class CAMUVOnTwins(Twins, tl.MultiGroupCAMUV): ...
 
 
 ONE_TABLE = [*METHODS.values(), tl.mLiNGAM, LiMWithoutTypes, tl.VARLiNGAM, tl.VARMALiNGAM]
+ONE_TABLE += [tl.GroupLiNGAM, GroupDirectWithoutGroups, tl.ABICLiNGAM]
 ESTIMATORS = [own() for own in (*ONE_TABLE, *Twins.__subclasses__())]
 
 TOO_SHORT = "The check's table has too few rows for the lags, and the error says so."

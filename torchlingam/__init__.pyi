@@ -1,3 +1,5 @@
+from . import bootstrap as bootstrap
+from . import causal_based_simulator as causal_based_simulator
 from . import datasets as datasets
 from . import functional as functional
 from . import hsic as hsic
@@ -11,7 +13,9 @@ from .analysis.bootstrap_result import BootstrapResult as BootstrapResult
 from .analysis.diagnostics import Diagnostics as Diagnostics
 from .analysis.series_bootstrap import LongitudinalBootstrapResult as LongitudinalBootstrapResult
 from .analysis.series_bootstrap import VARBootstrapResult as VARBootstrapResult
+from .analysis.series_bootstrap import VARMABootstrapResult as VARMABootstrapResult
 from .analysis.series_checks import SeriesDiagnostics as SeriesDiagnostics
+from .causal_based_simulator import CausalBasedSimulator as CausalBasedSimulator
 from .errors import AssumptionWarning as AssumptionWarning
 from .errors import DataError as DataError
 from .errors import PriorKnowledgeError as PriorKnowledgeError
@@ -21,6 +25,7 @@ from .estimators.groups.additive import MultiGroupRESIT as MultiGroupRESIT
 from .estimators.groups.direct_lingam import MultiGroupDirectLiNGAM as MultiGroupDirectLiNGAM
 from .estimators.groups.rcd import MultiGroupRCD as MultiGroupRCD
 from .estimators.methods import compare as compare
+from .estimators.published.abic_lingam import ABICLiNGAM as ABICLiNGAM
 from .estimators.published.bottom_up_parce_lingam import BottomUpParceLiNGAM as BottomUpParceLiNGAM
 from .estimators.published.cam import CAM as CAM
 from .estimators.published.camuv import CAMUV as CAMUV
@@ -28,14 +33,20 @@ from .estimators.published.causal_effect import CausalEffect as CausalEffect
 from .estimators.published.direct_lingam import DirectLiNGAM as DirectLiNGAM
 from .estimators.published.equivalence import GES as GES
 from .estimators.published.equivalence import PC as PC
+from .estimators.published.group_lingam import GroupDirectLiNGAM as GroupDirectLiNGAM
+from .estimators.published.group_lingam import GroupLiNGAM as GroupLiNGAM
 from .estimators.published.high_dim_direct_lingam import HighDimDirectLiNGAM as HighDimDirectLiNGAM
 from .estimators.published.ica_lingam import ICALiNGAM as ICALiNGAM
 from .estimators.published.layered_lingam import LayeredLiNGAM as LayeredLiNGAM
+from .estimators.published.lewis import LEWIS as LEWIS
 from .estimators.published.lim import LiM as LiM
+from .estimators.published.lina import LiNA as LiNA
+from .estimators.published.lina import MDLiNA as MDLiNA
 from .estimators.published.mlingam import mLiNGAM as mLiNGAM
 from .estimators.published.rcd import RCD as RCD
 from .estimators.published.resit import RESIT as RESIT
 from .estimators.series.longitudinal_lingam import LongitudinalLiNGAM as LongitudinalLiNGAM
+from .estimators.series.longitudinal_resit import LongitudinalRESIT as LongitudinalRESIT
 from .estimators.series.var_lingam import VARLiNGAM as VARLiNGAM
 from .estimators.series.varma_lingam import VARMALiNGAM as VARMALiNGAM
 from .graph.causal_graph import CausalGraph as CausalGraph

@@ -69,6 +69,10 @@ class VARBootstrapResult(BootstrapResult):
         return self._paths(start, end, min_causal_effect)
 
 
+class VARMABootstrapResult(VARBootstrapResult):
+    """That of `VARMALiNGAM`."""
+
+
 class LongitudinalBootstrapResult(BootstrapResult):
     """As `BootstrapResult`, over all waves: variable j in wave t is t * variables + j.
 
@@ -131,3 +135,23 @@ class LongitudinalBootstrapResult(BootstrapResult):
         check_range("from_t", from_t, 0, to_t)
         start, end = from_t * size + index(from_index), to_t * size + index(to_index)
         return self._paths(start, end, min_causal_effect)
+
+
+class LongitudinalRESITBootstrapResult(LongitudinalBootstrapResult):
+    """With `causal_orders_`, `B_lists_` and `A_lists_`, which have every wave."""
+
+    @property
+    def causal_orders_(self) -> list[list[int]]:
+        return [np.argsort(np.array(f.ranks)[: len(self._each)]).tolist() for f in self._fits]
+
+    @property
+    def B_lists_(self) -> Array:
+        return self.adjacency_matrices_[:, :, 0]
+
+    @property
+    def A_lists_(self) -> Array:
+        return self.adjacency_matrices_[:, :, 1:]
+
+    def get_probabilities(self, min_causal_effect: float | None = None) -> Array:
+        """(waves, variables, (1 + lags) * variables)"""
+        return np.array([wave.get_probabilities(min_causal_effect) for wave in self._waves])

@@ -11,6 +11,7 @@ from torchlingam.utils.matrices import (
     get_exo_variables,
     get_sink_variables,
 )
+from torchlingam.utils.mggd import MGGD, MGGDEstimator
 from torchlingam.utils.printing import (
     print_causal_directions,
     print_common_edge_directions,
@@ -25,6 +26,8 @@ from torchlingam.utils.statistics import (
 )
 
 __all__ = [
+    "MGGD",
+    "MGGDEstimator",
     "calculate_distance_from_root_nodes",
     "calculate_total_effect",
     "evaluate_model_fit",

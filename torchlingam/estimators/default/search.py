@@ -202,7 +202,9 @@ def _curves(
     if lines.factors is None:
         return _Lines(search, found)
     factors = under_curves(search, found, lines.factors.count, problem.floors)
-    return factors and _Lines(factors.search, factors.search.best(factors.found, restarts), factors)
+    if factors is None:
+        return None
+    return _Lines(factors.search, factors.search.best(factors.found, restarts), factors)
 
 
 def _is_rough(structure: Structure) -> bool:

@@ -82,6 +82,7 @@ class SeriesEstimator(FittedSeries, ABC):
     prior_knowledge: Any
     period: float | Sequence[float] | None
     progress: Progress
+    _RESAMPLES = VARBootstrapResult
 
     @abstractmethod
     def _first_windows(
@@ -347,7 +348,7 @@ class SeriesEstimator(FittedSeries, ABC):
         with progress_bar(self.progress, n_sampling, "Resampling") as step:
             fit = partial(model._fit_resamples, setting)
             plain = run_bootstrap(fit, windows, [plan], 16, n_jobs, step)[0]
-        return VARBootstrapResult(plain, dynamics.lags, dynamics.moving)
+        return self._RESAMPLES(plain, dynamics.lags, dynamics.moving)
 
     def _fit_resamples(
         self, setting: Setting, windows: Windows, draws: Indices

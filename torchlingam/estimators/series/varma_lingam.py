@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchlingam.analysis.series_bootstrap import VARMABootstrapResult
 from torchlingam.edges import Array
 from torchlingam.errors import DataError, check_count
 from torchlingam.estimators.progress import Progress
@@ -53,6 +54,8 @@ class VARMALiNGAM(SeriesEstimator):
     causal_order_, residuals_, periods_, explanation_
         As for `VARLiNGAM`.
     """
+
+    _RESAMPLES = VARMABootstrapResult
 
     def __init__(
         self,

@@ -1,0 +1,5 @@
+"""Where lingam keeps `BootstrapResult`."""
+
+from torchlingam.analysis.bootstrap_result import BootstrapResult
+
+__all__ = ["BootstrapResult"]
