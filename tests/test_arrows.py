@@ -166,3 +166,10 @@ def test_gaps_are_drawn_from_the_curves(seed):
     X["pain"] = np.exp(X.pain)
     holed = X.mask(np.random.default_rng(seed).random(X.shape) < 0.05)
     assert pairs(tl.AutoLiNGAM().fit(holed)) == ["agedose", "agepain", "bloodpain", "doseblood"]
+
+
+def test_a_question_that_was_passed_over_stays_open():
+    X = tl.datasets.random_graph(6, 500, noise="gaussian").data
+    unasked = tl.AutoLiNGAM().fit(X).questions()
+    assert len(unasked)
+    pd.testing.assert_frame_equal(tl.AutoLiNGAM(expert=lambda *_: None).fit(X).questions(), unasked)

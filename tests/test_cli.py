@@ -256,7 +256,7 @@ def test_the_report_draws_curves_and_leaves_out_weak_edges(run, tmp_path):
     assert len(edges(run(text, *options)[1])) > 1
     report = (tmp_path / "report.html").read_text()
     assert 'id="curves"' in report
-    assert report.split('id="edges"')[1].split("</table>")[0].count("<tr>") == 1
+    assert report.split('id="edges"')[1].split("</table>")[0].count("<tr><td") == 1
 
 
 def test_compare_names_the_methods_that_cannot_take_a_table(tmp_path, capsys):

@@ -195,7 +195,7 @@ def visit(browser):
 
     def visit(path):
         page.goto(path.as_uri())
-        page.wait_for_selector(".scatterlayer .point", state="attached")
+        page.wait_for_selector(".scatterlayer .point, svg#graph", state="attached")
         return page
 
     yield visit
@@ -231,3 +231,20 @@ def test_the_report_keeps_names_as_text(visit, tmp_path):
     assert page.text_content("h1").endswith("<i>.csv")
     assert set(page.locator("#edges td").all_text_contents()) >= set(ODD_NAMES[1:7])
     assert page.text_content("#verdict").startswith("No check found fault")
+    assert set(page.locator("#graph .node").all_text_contents()) == set(ODD_NAMES[1:7])
+
+
+def test_a_report_of_thirty_variables_is_light_and_clips_nothing(visit, tmp_path):
+    data = datasets.random_graph(30, 1000, noise="gaussian").data.add_prefix("a long name of ")
+    data.to_csv(tmp_path / "data.csv", index=False)
+    assert (
+        main(["fit", str(tmp_path / "data.csv"), "--bootstrap", "3", "--out", str(tmp_path)]) == 0
+    )
+    assert (tmp_path / "report.html").stat().st_size < 1_000_000
+    page = visit(tmp_path / "report.html")
+    assert "forward" in page.locator("#edges th").all_text_contents()
+    assert page.locator("#questions td").count()
+    for width in (1200, 400):
+        page.set_viewport_size({"width": width, "height": 800})
+        clipped = "all => all.filter(own => own.scrollWidth > own.clientWidth).length"
+        assert page.eval_on_selector_all("html, .scroll", clipped) == 0

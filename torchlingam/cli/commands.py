@@ -52,7 +52,7 @@ def fit(options: argparse.Namespace, notes: Notes) -> None:
         title = "standard input" if str(options.data) == "-" else options.data.name
         pages = picture_and_report(
             title,
-            knowledge(options),
+            knowledge(options, model),
             model,
             file.data,
             edges,

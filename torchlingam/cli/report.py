@@ -8,11 +8,11 @@ from typing import Any
 import jinja2
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 import torchlingam
 from torchlingam.analysis.bootstrap_result import BootstrapResult
 from torchlingam.analysis.identification import causal_path, shown
+from torchlingam.cli import report_figures as figures
 from torchlingam.cli.inputs import read_prior
 from torchlingam.cli.notes import Notes
 from torchlingam.dag import reachable
@@ -21,16 +21,11 @@ from torchlingam.estimators.explained import EquationEstimator
 from torchlingam.estimators.linear import LinearEstimator
 from torchlingam.estimators.series.base import SeriesEstimator
 from torchlingam.graph import CausalGraph
-from torchlingam.pictures import charts, drawing, page, scene
-from torchlingam.table.coding import Coding
+from torchlingam.pictures import charts, drawing, scene
 from torchlingam.table.gate import Table
 
 _MOST_ROWS = 2000
 _MOST_LISTED = 25
-_MOST_CURVES = 8
-_RESPONSE_STEPS = 12
-# Every resample's responses are held at once.
-_MOST_BANDED_SERIES = 100
 _NOTABLE_PROBABILITY = 0.2
 # An eye can follow about this many arrows. A graph of more variables is drawn as a matrix, whole.
 _MOST_ARROWS, _MOST_ARROWED_VARIABLES = 45, 60
@@ -74,7 +69,8 @@ def picture_and_report(
         method=type(model).__name__,
         series=series,
         notes=notes.messages,
-        graph=page.to_html(diagram, whole_page=False),
+        outline=figures.graph_outline(diagram),
+        picture=base64.b64encode(picture).decode(),
         edges=edges if graph.weighted else edges.drop(columns="weight"),
         words={*edges.kind, *edges["shape"]},
         min_strength=min_strength,
@@ -82,11 +78,12 @@ def picture_and_report(
         resamples=resamples,
         others=others,
         questions=model.questions() if hasattr(model, "questions") else None,
-        curves=_curves(model, edges) if explained else None,
-        responses=_responses(model, resamples) if series and not _nominal(model._coding) else None,
+        curves=figures.curves(model, table, edges) if explained else None,
+        responses=figures.responses(model, resamples) if series else None,
         effects=_largest_effects(model, table) if explained and table is not None else None,
         checks=checks,
-        quantiles=checks and embedded(charts.draw_quantiles(checks.shown_quantiles(), False)),
+        quantiles=checks
+        and figures.embedded(charts.draw_quantiles(checks.shown_quantiles(), False)),
         listed=_MOST_LISTED,
     )
     return picture, report
@@ -106,11 +103,12 @@ def rendered(template: str, **values: Any) -> str:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("torchlingam.cli", "."), autoescape=True, trim_blocks=True
     )
-    templates.filters["table"] = _html_table
+    table = templates.get_template("table.html")
+    templates.filters["table"] = lambda rows: table.render(rows=rows, cell=_cell, most=_MOST_ROWS)
     return templates.get_template(template).render(version=torchlingam.__version__, **values)
 
 
-def knowledge(options: argparse.Namespace) -> list[str]:
+def knowledge(options: argparse.Namespace, model: Any) -> list[str]:
     """What the user gave, a line for each kind."""
     stated = {} if options.prior is None else dataclasses.asdict(read_prior(options.prior))
     lines = [] if options.graph is None else [f"The whole graph, from {options.graph.name}"]
@@ -118,7 +116,9 @@ def knowledge(options: argparse.Namespace) -> list[str]:
         within, between = (", ", "; then ") if name == "tiers" else (" \u2192 ", ", ")
         words = [within.join(map(str, own)) if isinstance(own, list) else str(own) for own in items]
         lines += [f"{name.replace('_', ' ').capitalize()}: {between.join(words)}"] * bool(items)
-    return lines
+    answers = getattr(model, "answers_", {}).items()
+    pairs = (pair if own else pair[::-1] for pair, own in answers if own is not None)
+    return lines + [f"Your answer: {first} comes before {second}" for first, second in pairs]
 
 
 def _readable_strength(graph: CausalGraph) -> float:
@@ -128,12 +128,10 @@ def _readable_strength(graph: CausalGraph) -> float:
     return float(np.floor(100 * strengths[-_MOST_ARROWS]) / 100)
 
 
-def _html_table(table: pd.DataFrame) -> str:
-    """pandas escapes the cells."""
-    text = table.head(_MOST_ROWS).to_html(
-        index=False, border=0, na_rep="", float_format="{:.3g}".format
+def _cell(value: Any) -> str:
+    return (
+        "" if pd.isna(value) is True else f"{value:.3g}" if isinstance(value, float) else str(value)
     )
-    return str(text) + (f"<p>The first {_MOST_ROWS:,} rows.</p>" if len(table) > _MOST_ROWS else "")
 
 
 def _others(resamples: BootstrapResult, edges: pd.DataFrame) -> pd.DataFrame:
@@ -141,26 +139,6 @@ def _others(resamples: BootstrapResult, edges: pd.DataFrame) -> pd.DataFrame:
     found = resamples.edges().merge(edges[keys], "left", keys, indicator=True)
     notable = (found["_merge"] == "left_only") & (found.probability >= _NOTABLE_PROBABILITY)
     return found.loc[notable, [*keys, "probability"]]
-
-
-def _curves(model: Any, edges: pd.DataFrame) -> str | None:
-    bent = edges[
-        edges["shape"].isin(["curve", "levels"]) & edges.kind.isin(["directed", "undecided"])
-    ]
-    # A category has no one fitted value to draw.
-    bent = bent[~bent.effect.isin(_nominal(model._table.coding))].head(_MOST_CURVES)
-    shapes = [model.edge_shape(*ends) for ends in zip(bent.cause, bent.effect, strict=True)]
-    return embedded(charts.draw_shapes(shapes, False)) if shapes else None
-
-
-def _nominal(coding: Coding) -> list[Any]:
-    return [coding.variables.labels[v] for v, own in coding.levels.items() if own.nominal]
-
-
-def _responses(model: SeriesEstimator, resamples: Any) -> str:
-    banded = resamples if len(model.graph_.names) <= _MOST_BANDED_SERIES else None
-    curves = model._response_curves(_RESPONSE_STEPS, banded, None, 0.95)
-    return embedded(charts.draw_responses(curves, False))
 
 
 def _largest_effects(model: Any, table: Table) -> pd.DataFrame:
@@ -177,7 +155,3 @@ def _largest_effects(model: Any, table: Table) -> pd.DataFrame:
             rows.append((found.cause, found.outcome, *numbers, *told))
     numbered = ["total effect", "lower", "upper", "standardised"]
     return pd.DataFrame(rows, columns=["cause", "effect", *numbered, "path", "adjusted for"])
-
-
-def embedded(figure: Figure) -> str:
-    return base64.b64encode(charts.as_png(figure)).decode()

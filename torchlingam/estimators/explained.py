@@ -138,7 +138,7 @@ class EquationEstimator(CausalEstimator, ABC):
         index = pd.Index(grid, name=names[j])
         if (levels := table.source.levels.get(j)) is not None:
             grid, points = np.array(levels.values), len(levels.values)
-            index = pd.Index(levels.labels(), name=names[j])
+            index = pd.Index(levels.labels(), object, name=names[j])
         kept, rows = self._kept.cpu(), self._kept.shape[1]
         standard = (kept[: len(names)] - table.mean[:, None]) / table.scale[:, None]
         background = least(RowKeys()(standard.square().sum(0)), 1)[: min(_BACKGROUND_ROWS, rows)]

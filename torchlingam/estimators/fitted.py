@@ -243,12 +243,13 @@ class FittedEstimator(BaseEstimator):
 
     @torch.no_grad()
     def _factor_scores(self, apart: Collection[int], table: Table) -> Tensor:
-        sample = table.whole()
-        columns = sample.columns * table.scale[:, None] + table.mean[:, None]
-        if sample.groups is not None:
-            columns = torch.cat([columns, sample.groups[None].to(columns)])
-        noise = self._system().to(columns.device).drawn_noise(columns)[: len(table.names)]
-        return factor_scores(noise, len(self.graph_.data.factors), apart)
+        if table.memo.get("graph") is not self.graph_:
+            sample, columns = table.whole(), table.in_units()
+            if sample.groups is not None:
+                columns = torch.cat([columns, sample.groups[None].to(columns)])
+            noise = self._system().to(columns.device).drawn_noise(columns)[: len(table.names)]
+            table.memo.update(graph=self.graph_, noise=noise)
+        return factor_scores(table.memo["noise"], len(self.graph_.data.factors), apart)
 
     def _as_source(self, X: TableLike) -> Source:
         return self._table.coding.read(X)

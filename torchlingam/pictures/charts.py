@@ -53,14 +53,6 @@ def draw_responses(curves: Sequence[tuple[str, str, Any]], managed: bool = True)
     return figure
 
 
-def draw_shapes(shapes: Sequence[pd.Series], managed: bool = True) -> Figure:
-    figure, axes = _panels(len(shapes), 2.5, managed)
-    for ax, shape in zip(axes, shapes, strict=True):
-        draw_shape(shape, ax)
-        ax.tick_params(labelsize=7)
-    return figure
-
-
 def draw_quantiles(quantiles: pd.DataFrame, managed: bool = True) -> Figure:
     figure, axes = _panels(quantiles.shape[1], 1.9, managed)
     for ax, (name, values) in zip(axes, quantiles.items(), strict=True):
@@ -84,7 +76,10 @@ def draw_shape(shape: pd.Series, ax: Axes | None, band: Any = None) -> Figure:
         ax.plot(shape.to_numpy(), "o")
         if band is not None:
             ax.vlines(range(len(shape)), *band)
-        ax.set_xticks(range(len(shape)), map(str, shape.index), **PLAIN)
+        names = [f"{own:g}" if isinstance(own, float) else str(own) for own in shape.index]
+        slant: dict[str, Any] = {"rotation": 40, "ha": "right"} if len("".join(names)) > 30 else {}
+        ax.set_xticks(range(len(shape)), names, **PLAIN, **slant)
+        ax.set_xlim(-0.5, len(shape) - 0.5)
     ax.set_xlabel(shape.index.name, **PLAIN)
     ax.set_ylabel(f"{'fitted' if band is None else 'change in'} {shape.name}", **PLAIN)
     figure = ax.get_figure(root=True)

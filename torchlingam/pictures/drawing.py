@@ -19,10 +19,14 @@ _HEADS = {"directed": "-|>", "undirected": "-", "undecided": "-", "confounded": 
 SIGN_COLOURS = {"positive": "#1565c0", "negative": "#e65100"}
 
 
+def is_small(diagram: Diagram) -> bool:
+    return len(diagram.names) <= _MOST_VARIABLES and len(diagram.lines) <= _MOST_EDGES
+
+
 def draw(diagram: Diagram, view: str, ax: Axes | None, managed: bool = True) -> Figure:
     """A figure that is not `managed` is unknown to pyplot, and so is never shown or kept by it."""
-    small = len(diagram.names) <= _MOST_VARIABLES and len(diagram.lines) <= _MOST_EDGES
-    drawer = _draw_layers if view == "layers" or (view == "auto" and small) else _draw_matrix
+    layered = view == "layers" or (view == "auto" and is_small(diagram))
+    drawer = _draw_layers if layered else _draw_matrix
     figure = drawer(diagram, ax, managed).get_figure(root=True)
     assert figure is not None
     return figure

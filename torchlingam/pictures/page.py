@@ -20,18 +20,18 @@ _ARROWS = {
 }
 
 
-def to_html(diagram: Diagram, whole_page: bool = True) -> str:
+def to_html(diagram: Diagram) -> str:
     # Plotly reads tags and entities in any text.
     names = [html.escape(name, quote=False) for name in diagram.names]
     small = len(names) <= _MOST_VARIABLES and len(diagram.lines) <= _MOST_EDGES
     figure = _layers(diagram, names) if small else _matrix(diagram, names)
     figure.update_layout(template="simple_white", dragmode="pan", hovermode="closest")
-    config = {"scrollZoom": whole_page, "displaylogo": False, "responsive": True}
-    page: str = figure.to_html(config, include_plotlyjs=True, full_html=whole_page, div_id="graph")
+    config = {"scrollZoom": True, "displaylogo": False, "responsive": True}
+    page: str = figure.to_html(config, include_plotlyjs=True, div_id="graph")
     return page
 
 
-def _description(line: Stroke, names: list[str]) -> str:
+def description(line: Stroke, names: list[str]) -> list[str]:
     parts = [
         f"{names[line.cause]} {_ARROWS[line.kind]} {names[line.effect]}",
         line.label,
@@ -43,7 +43,7 @@ def _description(line: Stroke, names: list[str]) -> str:
         parts.append(f"{line.forward:.0%} likely to point this way")
     if line.probability is not None:
         parts.append(f"in {line.probability:.0%} of resamples")
-    return "<br>".join(part for part in parts if part not in ("", "directed"))
+    return [part for part in parts if part not in ("", "directed")]
 
 
 def _layers(diagram: Diagram, names: list[str]) -> go.Figure:
@@ -58,7 +58,7 @@ def _layers(diagram: Diagram, names: list[str]) -> go.Figure:
             marker={"color": "white", "opacity": 1, "size": [14 * bool(x.label) for x in lines]},
             text=[line.label for line in lines],
             textfont={"size": 10},
-            hovertext=[_description(line, names) for line in lines],
+            hovertext=["<br>".join(description(line, names)) for line in lines],
             hoverinfo="text",
         )
     )
@@ -81,7 +81,7 @@ def _layers(diagram: Diagram, names: list[str]) -> go.Figure:
     touching: list[list[str]] = [[f"<b>{name}</b>"] for name in names]
     for line in lines:
         for end in (line.cause, line.effect):
-            touching[end].append(_description(line, names).replace("<br>", ", "))
+            touching[end].append(", ".join(description(line, names)))
     traces.append(
         go.Scatter(
             x=scene.nodes[:, 0],
@@ -138,7 +138,7 @@ def _matrix(diagram: Diagram, names: list[str]) -> go.Figure:
             name=role,
             mode="markers",
             marker={"symbol": "square", "color": colour, "size": max(3, min(10, 600 / len(names)))},
-            hovertext=[_description(line, names) for line in group],
+            hovertext=["<br>".join(description(line, names)) for line in group],
             hoverinfo="text",
         )
     figure.update_xaxes(title="cause, in causal order", range=[-1, len(names)])

@@ -164,8 +164,9 @@ def arrange(names: list[str], lines: list[Stroke]) -> Scene:
             routes[index][end] += step * (place - (len(meeting) - 1) / 2), side * NODE_HEIGHT / 2
 
     half = np.column_stack([np.array(widths) / 2, np.full(len(widths), NODE_HEIGHT / 2)])
-    everything = np.vstack([nodes - half, nodes + half, *routes])
-    margin = np.array([0.4, 0.15])
+    reach = np.outer([text_width(line.label, 8) / 2 for line in lines], (1, 0))
+    everything = np.vstack([nodes - half, nodes + half, labels - reach, labels + reach, *routes])
+    margin = np.array([0.2, 0.15])
     curves = [_smooth(route) for route in routes]
     return Scene(
         nodes, widths, curves, labels, everything.min(0) - margin, everything.max(0) + margin

@@ -72,13 +72,15 @@ class Beliefs:
                 self._before, *((first, second) if chance else (second, first))
             )
 
-    def questions(self) -> tuple[Indices, Array]:
+    def questions(self, with_skipped: bool = False) -> tuple[Indices, Array]:
         """The edges that are worth asking about, and how much doubt a sure answer would remove.
 
         An edge's doubt is 1 at even odds, and 0 once it is certain.
         """
         forward = self.forward
-        asked = {frozenset(pair) for pair in self.answers}
+        asked = {
+            frozenset(p) for p, own in self.answers.items() if own is not None or not with_skipped
+        }
         open_edges = np.flatnonzero(np.minimum(forward, 1 - forward) > _LEAST_DOUBT)
         open_edges = open_edges[np.argsort(np.abs(forward[open_edges] - 0.5), kind="stable")]
         edges = open_edges[:_MOST_CANDIDATES]

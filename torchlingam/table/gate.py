@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -93,6 +93,11 @@ class Table:
         if self.learned is not None and self.learned.variables.names == self.names:
             return self.learned.variables
         return Variables(self.source.labels or self.source.names)
+
+    @cached_property
+    def memo(self) -> dict[str, Any]:
+        """For what several questions on these rows would each work out."""
+        return {}
 
     @property
     def rows(self) -> int:

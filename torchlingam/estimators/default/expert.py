@@ -93,7 +93,7 @@ def _as_asked(beliefs: Beliefs, edges: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 def questions_of(beliefs: Beliefs, variables: Variables, count: int) -> pd.DataFrame:
-    edges, worths = (own[:count] for own in beliefs.questions())
+    edges, worths = (own[:count] for own in beliefs.questions(with_skipped=True))
     first, second, forward = _as_asked(beliefs, edges)
     labels = {"first": variables.at(first), "second": variables.at(second)}
     return pd.DataFrame(labels | {"forward": forward, "settles": worths})
