@@ -21,6 +21,11 @@ from ninja.ninja_syntax import Writer
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
+if sys.platform == "win32":
+    sys.exit(
+        "torchlingam's kernels need GCC or Clang on Linux or macOS. On Windows, install in WSL."
+    )
+
 # csrc/cpu/dispatch.cpp tests the processor for the same features.
 INSTRUCTION_SETS: dict[str, list[str]] = {"baseline": []}
 if platform.machine() == "x86_64":
