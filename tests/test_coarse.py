@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy import stats
 
 import torchlingam as tl
@@ -40,3 +41,28 @@ def test_the_saved_mechanism_draws_what_the_true_one_does(kind, tmp_path):
     drawn, true = scm.counterfactual(X, {"x": 1.0}).y, table(kind, 1, 20_000, x=1.0).y
     assert stats.ks_2samp(drawn, true).statistic < 0.06
     pd.testing.assert_frame_equal(scm.counterfactual(X, {"x": lambda x: x}), X)
+
+
+def ounces(rounded_share):
+    rng = np.random.default_rng(0)
+    smokes = rng.integers(2, size=1500)
+    weight = 120 - 9 * smokes + 16 * rng.standard_t(8, 1500)
+    step = np.where(rng.random(1500) < rounded_share, 10, 1)
+    X = pd.DataFrame({"smokes": smokes, "weight": (weight / step).round() * step})
+    return X, tl.AutoLiNGAM().fit(X, graph=[("smokes", "weight")]).structural_model_
+
+
+@pytest.mark.parametrize("rounded_share", [0, 0.5])
+def test_a_row_that_an_intervention_leaves_alone_keeps_its_value(rounded_share):
+    X, scm = ounces(rounded_share)
+    change = scm.counterfactual(X, {"smokes": 0}).weight - X.weight
+    assert not change[X.smokes == 0].any()
+    assert change[X.smokes == 1].mean() == pytest.approx(9, abs=2)
+
+
+def test_the_commonest_whole_numbers_are_no_heaps():
+    X, scm = ounces(0)
+    drawn = scm.sample(20_000, generator=torch.Generator().manual_seed(0))[:, 1].detach()
+    assert (
+        drawn.unique(return_counts=True)[1].max() / 20_000 < 2 * X.weight.value_counts(True).max()
+    )

@@ -9,6 +9,8 @@ from torchlingam.model.curved import LocationScale
 from torchlingam.model.mechanisms import seeded_uniform
 from torchlingam.ops.coarse_loss import drawn_within
 
+_OPEN = -torch.inf, torch.inf
+
 
 class Coarsened(LocationScale):
     """The finer value is cut off at a floor or a ceiling, moved to a heap, or rounded.
@@ -80,4 +82,13 @@ class Coarsened(LocationScale):
     ) -> Tensor:
         noise = self.drawn_noise(parents, value, seeded_uniform(value, self.parents, generator))
         new = self.forward(new_parents, noise)
-        return new.where(self._heap_of(new)[1], value + (new - self.forward(parents, noise)))
+        new = new.where(self._heap_of(new)[1], value + (new - self.forward(parents, noise)))
+        # A row that was not rounded to the heap beside it is not rounded afterwards.
+        heap, inside = self._heap_of(value)
+        own = LocationScale.inverse(self, parents, value)
+        change = super().forward(new_parents, own) - super().forward(parents, own)
+        change = change + (change.round() - change).detach() * self.step
+        ends = self.heaps[1:, [0, -1]].diagonal()
+        floor, ceiling = self.heaps[0, [0, -1]].where(ends.isinf(), ends.new_tensor(_OPEN))
+        exact = inside & ~torch.isclose(value, heap[0], 1e-6, 0)
+        return (value + change).clamp(floor, ceiling).where(exact, new)

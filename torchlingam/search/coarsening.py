@@ -41,10 +41,13 @@ def find_heaps(column: Array, copies: int = 1) -> Heaps | None:
         return None
     values, sizes, gaps = distinct[places], counts[places], np.diff(distinct)
     reach = np.stack([np.append(np.inf, gaps), np.append(gaps, np.inf)])[:, places] / 2
-    # Many heaps, or two that outweigh the exact values between them, show rounding.
+    # Many peaks, or two heaps that outweigh the exact values between them, show rounding. The
+    # commonest of plain whole numbers are neither, and stand only for themselves.
     between = counts.cumsum()[places[1:] - 1] - counts.cumsum()[places[:-1]]
     outweigh = sizes[:-1] + sizes[1:] > _PEAK_RATIO * between / 2
-    halves = np.diff(values) / 2 * (outweigh | (len(values) >= _MANY_HEAPS))
+    peaks = sizes >= _PEAK_RATIO / 2 * beside[places]
+    both = peaks[:-1] & peaks[1:]
+    halves = np.diff(values) / 2 * (outweigh | (both & (both.sum() + 1 >= _MANY_HEAPS)))
     rounded = np.stack([np.append(0, halves), np.append(halves, 0)])
     rounded = np.where(rounded > 0, rounded, rounded[::-1]) * np.isfinite(reach).all(0)
     borders = np.minimum(
