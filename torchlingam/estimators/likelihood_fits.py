@@ -39,7 +39,7 @@ _DEEP_SHARE, _FACTOR_SHARE = 1e-6, 1e-4
 # The dense layered order is the surer start, and up to here no slower than the sparse one.
 _MOST_DENSE_VARIABLES = 256
 LAYER_LEVEL = 0.01
-# A restart costs about features * (features + rows / 10).
+# A restart costs about features * (features + rows / 10), and half the rows for each level.
 _RESTART_WORK = 400_000
 
 
@@ -136,8 +136,9 @@ class LinearProblem:
         self._ignored = coincidences(self.sample.columns, self.count)
         search = self.search()
         start = self._dense_start(progress) if start is None else self.columns.argsort()[start]
-        width = search.family.grams.shape[-1]
-        restarts = _RESTART_WORK // (width * (width + self.sample.columns.shape[1] // 10))
+        width, rows = search.family.grams.shape[-1], self.sample.columns.shape[1]
+        levels = sum(len(own.values) - 1 for own in self.table.source.levels.values())
+        restarts = _RESTART_WORK // (width * (width + rows // 10) + levels * rows // 2)
         found = search.best(start, min(restarts, TUNING.line_restarts) * thorough)
         doubtful = (found.margin < 2 * search.clear_margin).any()
         if self.rows < self.table.rows and doubtful and hopeless and hopeless(search, found):

@@ -69,6 +69,7 @@ def default_structure(
     progress: Progress,
     thorough: bool = True,
     redraw: bool = True,
+    start: Indices | None = None,
 ) -> tuple[Table, Structure]:
     """With the table as it was searched: for curves, its gaps are drawn again."""
     variables, given = len(table.names), isinstance(constraints, GivenGraph)
@@ -97,7 +98,7 @@ def default_structure(
         *(
             problem.given()
             if given
-            else problem.best(None, progress, thorough and table.source.redraw is None, is_bent)
+            else problem.best(start, progress, thorough and table.source.redraw is None, is_bent)
         )
     )
     dependent = left(plain.search, plain.found)
@@ -138,8 +139,10 @@ def default_structure(
             if (looped := linear(lines, note, each / TUNING.least_misfit)).confounded is not None:
                 return table, looped
     if redraw and table.gaps is not None and table.source.redraw is None:
-        table = _with_gaps_redrawn(table, constraints)
-        return default_structure(table, constraints, "flexible", allowed, progress, thorough)
+        start = problem.columns[plain.found.order]
+        table = _with_gaps_redrawn(table, constraints, start)
+        rest = allowed, progress, thorough
+        return default_structure(table, constraints, "flexible", *rest, start=start)
     note = f"Fitted flexible mechanisms: {richer} gain {gain} over straight lines."
     if coarse and flexible.heaps:
         named = listing([table.names[v] for v in sorted(problem.columns[list(flexible.heaps)])])
@@ -363,7 +366,7 @@ def _refitted(problem: LinearProblem, search: Search, parents: Mask, order: Indi
     return _selection(problem, search, found, search.strengths(found.terms()))
 
 
-def _with_gaps_redrawn(table: Table, constraints: Constraints) -> Table:
+def _with_gaps_redrawn(table: Table, constraints: Constraints, start: Indices) -> Table:
     """From curves that are fitted to the complete rows, or if those are few, to the first draws."""
     assert table.gaps is not None
     complete = np.flatnonzero(~table.gaps.missing.any(0).cpu().numpy())
@@ -375,7 +378,7 @@ def _with_gaps_redrawn(table: Table, constraints: Constraints) -> Table:
             if groups is None or np.isin(groups, groups[complete]).all():
                 pilot = whole
     selection = default_structure(
-        pilot, constraints, "flexible", Allowed(), False, False, redraw=False
+        pilot, constraints, "flexible", Allowed(), False, False, redraw=False, start=start
     )[1].selection
     assert selection is not None
     equations = equations_with_features(pilot, selection, np.ones(len(selection.strength)))
