@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -15,14 +14,12 @@ from torchlingam.estimators.groups.base import (
     shared_edges,
 )
 from torchlingam.estimators.likelihood_fits import feature_rows
-from torchlingam.estimators.progress import Progress
 from torchlingam.estimators.published.camuv import CAMUV
 from torchlingam.estimators.published.resit import RESIT
 from torchlingam.regressors.choice import regressor_factory
 from torchlingam.search.flexible import Flexible
 from torchlingam.search.likelihood import clear_margin, terms_of
 from torchlingam.search.structure import Structure
-from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
 
 
@@ -86,24 +83,7 @@ class MultiGroupRESIT(_AdditiveGroups):
     graph_ : CausalGraph
     """
 
-    _SINGLE = RESIT
-
-    def __init__(
-        self,
-        regressor: Any = "gam",
-        random_state: int | None = None,
-        prior_knowledge: Any = None,
-        alpha: float = 0.01,
-        *,
-        device: Device = None,
-        progress: Progress = "auto",
-    ) -> None:
-        self.regressor = regressor
-        self.random_state = random_state
-        self.prior_knowledge = prior_knowledge
-        self.alpha = alpha
-        self.device = device
-        self.progress = progress
+    _SINGLE, __init__ = RESIT, RESIT.__init__
 
 
 class MultiGroupCAMUV(_AdditiveGroups):
@@ -118,27 +98,4 @@ class MultiGroupCAMUV(_AdditiveGroups):
     graph_ : CausalGraph
     """
 
-    _SINGLE = CAMUV
-
-    def __init__(
-        self,
-        alpha: float = 0.01,
-        num_explanatory_vals: int = 2,
-        independence: str = "hsic",
-        ind_corr: float = 0.5,
-        prior_knowledge: Any = None,
-        *,
-        regressor: Any = "gam",
-        random_state: int | None = None,
-        device: Device = None,
-        progress: Progress = "auto",
-    ) -> None:
-        self.alpha = alpha
-        self.num_explanatory_vals = num_explanatory_vals
-        self.independence = independence
-        self.ind_corr = ind_corr
-        self.prior_knowledge = prior_knowledge
-        self.regressor = regressor
-        self.random_state = random_state
-        self.device = device
-        self.progress = progress
+    _SINGLE, __init__ = CAMUV, CAMUV.__init__

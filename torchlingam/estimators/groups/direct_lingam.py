@@ -1,6 +1,7 @@
 """MultiGroupDirectLiNGAM."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from torchlingam.constraints import Constraints
@@ -20,6 +21,7 @@ from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
 
 
+@dataclass(eq=False, repr=False)
 class MultiGroupDirectLiNGAM(LinearMultiGroupEstimator):
     """One linear graph for several tables, each with its own weights and means (Shimizu, 2012).
 
@@ -44,20 +46,12 @@ class MultiGroupDirectLiNGAM(LinearMultiGroupEstimator):
 
     _SINGLE = DirectLiNGAM
 
-    def __init__(
-        self,
-        random_state: int | None = None,
-        prior_knowledge: Any = None,
-        apply_prior_knowledge_softly: bool = False,
-        *,
-        device: Device = None,
-        progress: Progress = "auto",
-    ) -> None:
-        self.random_state = random_state
-        self.prior_knowledge = prior_knowledge
-        self.apply_prior_knowledge_softly = apply_prior_knowledge_softly
-        self.device = device
-        self.progress = progress
+    random_state: int | None = None
+    prior_knowledge: Any = None
+    apply_prior_knowledge_softly: bool = False
+    _: KW_ONLY
+    device: Device = None
+    progress: Progress = "auto"
 
     def _search_groups(
         self, tables: Sequence[Table], constraints: Constraints, describe: bool

@@ -1,7 +1,7 @@
 """MultiGroupRCD."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
 
 
+@dataclass(eq=False, repr=False)
 class MultiGroupRCD(LinearMultiGroupEstimator):
     """`RCD` on several tables, each with its own weights. Tests are joined by Fisher's rule.
 
@@ -42,30 +43,17 @@ class MultiGroupRCD(LinearMultiGroupEstimator):
 
     _SINGLE = RCD
 
-    def __init__(
-        self,
-        max_explanatory_num: int = 2,
-        cor_alpha: float = 0.01,
-        ind_alpha: float = 0.01,
-        shapiro_alpha: float = 0.01,
-        MLHSICR: bool = True,
-        bw_method: str = "mdbs",
-        independence: str = "hsic",
-        ind_corr: float = 0.5,
-        *,
-        device: Device = None,
-        progress: Progress = "auto",
-    ) -> None:
-        self.max_explanatory_num = max_explanatory_num
-        self.cor_alpha = cor_alpha
-        self.ind_alpha = ind_alpha
-        self.shapiro_alpha = shapiro_alpha
-        self.MLHSICR = MLHSICR
-        self.bw_method = bw_method
-        self.independence = independence
-        self.ind_corr = ind_corr
-        self.device = device
-        self.progress = progress
+    max_explanatory_num: int = 2
+    cor_alpha: float = 0.01
+    ind_alpha: float = 0.01
+    shapiro_alpha: float = 0.01
+    MLHSICR: bool = True
+    bw_method: str = "mdbs"
+    independence: str = "hsic"
+    ind_corr: float = 0.5
+    _: KW_ONLY
+    device: Device = None
+    progress: Progress = "auto"
 
     def _search_groups(
         self, tables: Sequence[Table], constraints: Constraints, describe: bool

@@ -1,5 +1,6 @@
 """BottomUpParceLiNGAM."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
 
 
+@dataclass(eq=False, repr=False)
 class BottomUpParceLiNGAM(OrderEstimator):
     """Orders from the sinks up, and stops where a hidden cause may be (Tashiro et al., 2014).
 
@@ -45,34 +47,19 @@ class BottomUpParceLiNGAM(OrderEstimator):
     graph_ : CausalGraph
     """
 
-    def __init__(
-        self,
-        random_state: int | None = None,
-        alpha: float = 0.1,
-        regressor: Any = None,
-        prior_knowledge: Any = None,
-        independence: str = "hsic",
-        ind_corr: float = 0.5,
-        *,
-        regression: str = "adaptive_lasso",
-        criterion: str | float = "bic",
-        pilot: str = "ols",
-        refit: bool = True,
-        device: Device = None,
-        progress: Progress = "auto",
-    ) -> None:
-        self.random_state = random_state
-        self.alpha = alpha
-        self.regressor = regressor
-        self.prior_knowledge = prior_knowledge
-        self.independence = independence
-        self.ind_corr = ind_corr
-        self.regression = regression
-        self.criterion = criterion
-        self.pilot = pilot
-        self.refit = refit
-        self.device = device
-        self.progress = progress
+    random_state: int | None = None
+    alpha: float = 0.1
+    regressor: Any = None
+    prior_knowledge: Any = None
+    independence: str = "hsic"
+    ind_corr: float = 0.5
+    _: KW_ONLY
+    regression: str = "adaptive_lasso"
+    criterion: str | float = "bic"
+    pilot: str = "ols"
+    refit: bool = True
+    device: Device = None
+    progress: Progress = "auto"
 
     def _check_options(self) -> None:
         super()._check_options()

@@ -1,5 +1,6 @@
 """CAM."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from torchlingam.constraints import Constraints
@@ -13,6 +14,7 @@ from torchlingam.search.structure import Structure
 from torchlingam.table.device import Device
 
 
+@dataclass(eq=False, repr=False)
 class CAM(AdditiveEstimator):
     """Additive nonlinear effects with Gaussian noise (Buhlmann, Peters and Ernest, 2014).
 
@@ -36,24 +38,14 @@ class CAM(AdditiveEstimator):
         As for `RESIT`.
     """
 
-    def __init__(
-        self,
-        *,
-        neighbours: int | None = 10,
-        alpha: float = 0.001,
-        regressor: Any = "gam",
-        prior_knowledge: Any = None,
-        random_state: int | None = None,
-        device: Device = None,
-        progress: Progress = "auto",
-    ) -> None:
-        self.neighbours = neighbours
-        self.alpha = alpha
-        self.regressor = regressor
-        self.prior_knowledge = prior_knowledge
-        self.random_state = random_state
-        self.device = device
-        self.progress = progress
+    _: KW_ONLY
+    neighbours: int | None = 10
+    alpha: float = 0.001
+    regressor: Any = "gam"
+    prior_knowledge: Any = None
+    random_state: int | None = None
+    device: Device = None
+    progress: Progress = "auto"
 
     def _check_options(self) -> None:
         super()._check_options()

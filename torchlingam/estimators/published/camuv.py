@@ -1,5 +1,6 @@
 """CAM-UV."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from torchlingam.constraints import Constraints
@@ -15,6 +16,7 @@ from torchlingam.table.device import Device
 from torchlingam.variables import Variable, Variables
 
 
+@dataclass(eq=False, repr=False)
 class CAMUV(AdditiveEstimator):
     """Additive effects, with some variables unobserved (Maeda and Shimizu, 2021).
 
@@ -43,28 +45,16 @@ class CAMUV(AdditiveEstimator):
     graph_ : CausalGraph
     """
 
-    def __init__(
-        self,
-        alpha: float = 0.01,
-        num_explanatory_vals: int = 2,
-        independence: str = "hsic",
-        ind_corr: float = 0.5,
-        prior_knowledge: Any = None,
-        *,
-        regressor: Any = "gam",
-        random_state: int | None = None,
-        device: Device = None,
-        progress: Progress = "auto",
-    ) -> None:
-        self.alpha = alpha
-        self.num_explanatory_vals = num_explanatory_vals
-        self.independence = independence
-        self.ind_corr = ind_corr
-        self.prior_knowledge = prior_knowledge
-        self.regressor = regressor
-        self.random_state = random_state
-        self.device = device
-        self.progress = progress
+    alpha: float = 0.01
+    num_explanatory_vals: int = 2
+    independence: str = "hsic"
+    ind_corr: float = 0.5
+    prior_knowledge: Any = None
+    _: KW_ONLY
+    regressor: Any = "gam"
+    random_state: int | None = None
+    device: Device = None
+    progress: Progress = "auto"
 
     @property
     def parents_(self) -> dict[Variable, list[Variable]]:

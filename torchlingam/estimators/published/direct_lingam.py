@@ -1,5 +1,6 @@
 """DirectLiNGAM."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ from torchlingam.table.gate import Table
 from torchlingam.variables import Variables
 
 
+@dataclass(eq=False, repr=False)
 class DirectLiNGAM(OrderEstimator):
     """A linear acyclic model with independent non-Gaussian noise (Shimizu et al., 2011).
 
@@ -74,32 +76,18 @@ class DirectLiNGAM(OrderEstimator):
         The DataFrame's column names, or x0, x1, ...
     """
 
-    def __init__(
-        self,
-        random_state: int | None = None,
-        prior_knowledge: Any = None,
-        apply_prior_knowledge_softly: bool = False,
-        measure: str = "pwling",
-        *,
-        regression: str = "adaptive_lasso",
-        criterion: str | float = "bic",
-        pilot: str = "ols",
-        refit: bool = True,
-        refine: bool = False,
-        device: Device = None,
-        progress: Progress = "auto",
-    ) -> None:
-        self.random_state = random_state
-        self.prior_knowledge = prior_knowledge
-        self.apply_prior_knowledge_softly = apply_prior_knowledge_softly
-        self.measure = measure
-        self.regression = regression
-        self.criterion = criterion
-        self.pilot = pilot
-        self.refit = refit
-        self.refine = refine
-        self.device = device
-        self.progress = progress
+    random_state: int | None = None
+    prior_knowledge: Any = None
+    apply_prior_knowledge_softly: bool = False
+    measure: str = "pwling"
+    _: KW_ONLY
+    regression: str = "adaptive_lasso"
+    criterion: str | float = "bic"
+    pilot: str = "ols"
+    refit: bool = True
+    refine: bool = False
+    device: Device = None
+    progress: Progress = "auto"
 
     def _check_options(self) -> None:
         super()._check_options()

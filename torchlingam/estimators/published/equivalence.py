@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 from scipy import special
@@ -41,6 +41,7 @@ def _structure(pattern: Mask) -> Structure:
     return Structure.of_masks(pattern & ~pattern.T, undirected=pattern & pattern.T)
 
 
+@dataclass(eq=False, repr=False)
 class PC(EquivalenceEstimator):
     """The stable PC algorithm, on partial correlations, with Meek's rules.
 
@@ -62,20 +63,12 @@ class PC(EquivalenceEstimator):
     graph_ : CausalGraph
     """
 
-    def __init__(
-        self,
-        alpha: float = 0.05,
-        *,
-        max_depth: int | None = None,
-        prior_knowledge: Any = None,
-        device: Device = None,
-        progress: Progress = "auto",
-    ) -> None:
-        self.alpha = alpha
-        self.max_depth = max_depth
-        self.prior_knowledge = prior_knowledge
-        self.device = device
-        self.progress = progress
+    alpha: float = 0.05
+    _: KW_ONLY
+    max_depth: int | None = None
+    prior_knowledge: Any = None
+    device: Device = None
+    progress: Progress = "auto"
 
     def _check_options(self) -> None:
         check_range("alpha", self.alpha, 0, 1)
@@ -88,6 +81,7 @@ class PC(EquivalenceEstimator):
             return _structure(pc(test, self.alpha, self.max_depth, constraints, step))
 
 
+@dataclass(eq=False, repr=False)
 class GES(EquivalenceEstimator):
     """Greedy equivalence search with the Gaussian BIC (Chickering, 2002), and a turning phase.
 
@@ -104,18 +98,11 @@ class GES(EquivalenceEstimator):
         As for `PC`.
     """
 
-    def __init__(
-        self,
-        penalty: float = 1.0,
-        *,
-        prior_knowledge: Any = None,
-        device: Device = None,
-        progress: Progress = "auto",
-    ) -> None:
-        self.penalty = penalty
-        self.prior_knowledge = prior_knowledge
-        self.device = device
-        self.progress = progress
+    penalty: float = 1.0
+    _: KW_ONLY
+    prior_knowledge: Any = None
+    device: Device = None
+    progress: Progress = "auto"
 
     def _check_options(self) -> None:
         check_range("penalty", self.penalty, 0.1, 1000)

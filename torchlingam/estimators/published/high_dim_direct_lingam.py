@@ -1,5 +1,6 @@
 """HighDimDirectLiNGAM."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import torch
@@ -19,6 +20,7 @@ from torchlingam.table.gate import Table
 MOST_MOMENT_VARIABLES = 1000
 
 
+@dataclass(eq=False, repr=False)
 class HighDimDirectLiNGAM(OrderEstimator):
     """DirectLiNGAM's model for a sparse graph, with any number of variables to a row.
 
@@ -41,36 +43,20 @@ class HighDimDirectLiNGAM(OrderEstimator):
         As for `DirectLiNGAM`.
     """
 
-    def __init__(
-        self,
-        J: int | None = None,
-        K: int | None = None,
-        alpha: float | None = None,
-        *,
-        search: str = "auto",
-        random_state: int | None = None,
-        prior_knowledge: Any = None,
-        regression: str = "adaptive_lasso",
-        criterion: str | float = "bic",
-        pilot: str = "ols",
-        refit: bool = True,
-        refine: bool = False,
-        device: Device = None,
-        progress: Progress = "auto",
-    ) -> None:
-        self.J = J
-        self.K = K
-        self.alpha = alpha
-        self.search = search
-        self.random_state = random_state
-        self.prior_knowledge = prior_knowledge
-        self.regression = regression
-        self.criterion = criterion
-        self.pilot = pilot
-        self.refit = refit
-        self.refine = refine
-        self.device = device
-        self.progress = progress
+    J: int | None = None
+    K: int | None = None
+    alpha: float | None = None
+    _: KW_ONLY
+    search: str = "auto"
+    random_state: int | None = None
+    prior_knowledge: Any = None
+    regression: str = "adaptive_lasso"
+    criterion: str | float = "bic"
+    pilot: str = "ols"
+    refit: bool = True
+    refine: bool = False
+    device: Device = None
+    progress: Progress = "auto"
 
     def _check_options(self) -> None:
         super()._check_options()

@@ -1,5 +1,7 @@
 """ICA-LiNGAM."""
 
+from dataclasses import KW_ONLY, dataclass
+
 import torch
 
 from torchlingam.constraints import Constraints
@@ -14,6 +16,7 @@ from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
 
 
+@dataclass(eq=False, repr=False)
 class ICALiNGAM(OrderEstimator):
     """DirectLiNGAM's model, ordered by independent component analysis (Shimizu et al., 2006).
 
@@ -34,28 +37,16 @@ class ICALiNGAM(OrderEstimator):
 
     _DEFAULT_CRITERION = "ebic"
 
-    def __init__(
-        self,
-        random_state: int | None = None,
-        max_iter: int = 1000,
-        *,
-        regression: str = "adaptive_lasso",
-        criterion: str | float = "ebic",
-        pilot: str = "ols",
-        refit: bool = True,
-        refine: bool = False,
-        device: Device = None,
-        progress: Progress = "auto",
-    ) -> None:
-        self.random_state = random_state
-        self.max_iter = max_iter
-        self.regression = regression
-        self.criterion = criterion
-        self.pilot = pilot
-        self.refit = refit
-        self.refine = refine
-        self.device = device
-        self.progress = progress
+    random_state: int | None = None
+    max_iter: int = 1000
+    _: KW_ONLY
+    regression: str = "adaptive_lasso"
+    criterion: str | float = "ebic"
+    pilot: str = "ols"
+    refit: bool = True
+    refine: bool = False
+    device: Device = None
+    progress: Progress = "auto"
 
     def _check_options(self) -> None:
         super()._check_options()

@@ -1,5 +1,6 @@
 """LayeredLiNGAM."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from torchlingam.table.gate import Table
 _DENSE_ROWS_PER_VARIABLE = 2
 
 
+@dataclass(eq=False, repr=False)
 class LayeredLiNGAM(OrderEstimator):
     """DirectLiNGAM's model for thousands of variables, ordered a layer at a time (Suzuki, 2024).
 
@@ -46,30 +48,17 @@ class LayeredLiNGAM(OrderEstimator):
 
     _DEFAULT_CRITERION = "ebic"
 
-    def __init__(
-        self,
-        random_state: int | None = None,
-        prior_knowledge: Any = None,
-        *,
-        level: float = 0.01,
-        regression: str = "adaptive_lasso",
-        criterion: str | float = "ebic",
-        pilot: str = "ols",
-        refit: bool = True,
-        refine: bool = False,
-        device: Device = None,
-        progress: Progress = "auto",
-    ) -> None:
-        self.random_state = random_state
-        self.prior_knowledge = prior_knowledge
-        self.level = level
-        self.regression = regression
-        self.criterion = criterion
-        self.pilot = pilot
-        self.refit = refit
-        self.refine = refine
-        self.device = device
-        self.progress = progress
+    random_state: int | None = None
+    prior_knowledge: Any = None
+    _: KW_ONLY
+    level: float = 0.01
+    regression: str = "adaptive_lasso"
+    criterion: str | float = "ebic"
+    pilot: str = "ols"
+    refit: bool = True
+    refine: bool = False
+    device: Device = None
+    progress: Progress = "auto"
 
     def _check_options(self) -> None:
         super()._check_options()

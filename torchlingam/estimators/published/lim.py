@@ -1,5 +1,6 @@
 """LiM."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ _OPTIMISER_OPTIONS = ("lambda1", "loss_type", "max_iter", "h_tol", "rho_max", "w
 _SEARCH = "the order search, which replaces lingam's optimiser"
 
 
+@dataclass(eq=False, repr=False)
 class LiM(LinearDefault):
     """A linear model of continuous and discrete variables (Zeng et al., 2022).
 
@@ -36,30 +38,17 @@ class LiM(LinearDefault):
         Entry [i, j] is the effect of j on i, as log odds if i is binary. lingam's is transposed.
     """
 
-    def __init__(
-        self,
-        lambda1: float = 0.1,
-        loss_type: str = "mixed",
-        max_iter: int = 150,
-        h_tol: float = 1e-8,
-        rho_max: float = 1e16,
-        w_threshold: float = 0.1,
-        *,
-        random_state: int | None = None,
-        prior_knowledge: Any = None,
-        device: Device = None,
-        progress: Progress = "auto",
-    ) -> None:
-        self.lambda1 = lambda1
-        self.loss_type = loss_type
-        self.max_iter = max_iter
-        self.h_tol = h_tol
-        self.rho_max = rho_max
-        self.w_threshold = w_threshold
-        self.random_state = random_state
-        self.prior_knowledge = prior_knowledge
-        self.device = device
-        self.progress = progress
+    lambda1: float = 0.1
+    loss_type: str = "mixed"
+    max_iter: int = 150
+    h_tol: float = 1e-8
+    rho_max: float = 1e16
+    w_threshold: float = 0.1
+    _: KW_ONLY
+    random_state: int | None = None
+    prior_knowledge: Any = None
+    device: Device = None
+    progress: Progress = "auto"
 
     def _check_options(self) -> None:
         self._warn_if_set(_OPTIMISER_OPTIONS, _SEARCH)

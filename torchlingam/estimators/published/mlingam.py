@@ -1,5 +1,6 @@
 """mLiNGAM."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from torchlingam.estimators.progress import Progress
@@ -10,6 +11,7 @@ from torchlingam.table.device import Device
 _DRAWS = "the order search on drawn gaps"
 
 
+@dataclass(eq=False, repr=False)
 class mLiNGAM(LinearDefault):
     """A linear model of a table with gaps, which may depend on the values that were seen.
 
@@ -23,22 +25,13 @@ class mLiNGAM(LinearDefault):
         These have no effect here, and warn if set.
     """
 
-    def __init__(
-        self,
-        random_state: int | None = None,
-        prior_knowledge: Any = None,
-        apply_prior_knowledge_softly: bool = False,
-        missingness_knowledge: Any = None,
-        *,
-        device: Device = None,
-        progress: Progress = "auto",
-    ) -> None:
-        self.random_state = random_state
-        self.prior_knowledge = prior_knowledge
-        self.apply_prior_knowledge_softly = apply_prior_knowledge_softly
-        self.missingness_knowledge = missingness_knowledge
-        self.device = device
-        self.progress = progress
+    random_state: int | None = None
+    prior_knowledge: Any = None
+    apply_prior_knowledge_softly: bool = False
+    missingness_knowledge: Any = None
+    _: KW_ONLY
+    device: Device = None
+    progress: Progress = "auto"
 
     def _check_options(self) -> None:
         self._warn_if_set(["apply_prior_knowledge_softly"], _DRAWS)

@@ -1,5 +1,6 @@
 """RCD."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
 
 
+@dataclass(eq=False, repr=False)
 class RCD(LinearEstimator):
     """A linear non-Gaussian model with hidden common causes (Maeda and Shimizu, 2020).
 
@@ -55,30 +57,17 @@ class RCD(LinearEstimator):
     graph_ : CausalGraph
     """
 
-    def __init__(
-        self,
-        max_explanatory_num: int = 2,
-        cor_alpha: float = 0.01,
-        ind_alpha: float = 0.01,
-        shapiro_alpha: float = 0.01,
-        MLHSICR: bool = False,
-        bw_method: str = "mdbs",
-        independence: str = "hsic",
-        ind_corr: float = 0.5,
-        *,
-        device: Device = None,
-        progress: Progress = "auto",
-    ) -> None:
-        self.max_explanatory_num = max_explanatory_num
-        self.cor_alpha = cor_alpha
-        self.ind_alpha = ind_alpha
-        self.shapiro_alpha = shapiro_alpha
-        self.MLHSICR = MLHSICR
-        self.bw_method = bw_method
-        self.independence = independence
-        self.ind_corr = ind_corr
-        self.device = device
-        self.progress = progress
+    max_explanatory_num: int = 2
+    cor_alpha: float = 0.01
+    ind_alpha: float = 0.01
+    shapiro_alpha: float = 0.01
+    MLHSICR: bool = False
+    bw_method: str = "mdbs"
+    independence: str = "hsic"
+    ind_corr: float = 0.5
+    _: KW_ONLY
+    device: Device = None
+    progress: Progress = "auto"
 
     def _check_options(self) -> None:
         check_count("max_explanatory_num", self.max_explanatory_num, 1)

@@ -1,6 +1,7 @@
 """RESIT."""
 
 import math
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from torchlingam.constraints import Constraints
@@ -16,6 +17,7 @@ from torchlingam.table.device import Device
 _MISFIT_LEVEL = 1e-5
 
 
+@dataclass(eq=False, repr=False)
 class RESIT(AdditiveEstimator):
     """Each variable is a function of its parents plus independent noise (Peters et al., 2014).
 
@@ -44,22 +46,13 @@ class RESIT(AdditiveEstimator):
     graph_ : CausalGraph
     """
 
-    def __init__(
-        self,
-        regressor: Any = "gam",
-        random_state: int | None = None,
-        prior_knowledge: Any = None,
-        alpha: float = 0.01,
-        *,
-        device: Device = None,
-        progress: Progress = "auto",
-    ) -> None:
-        self.regressor = regressor
-        self.random_state = random_state
-        self.prior_knowledge = prior_knowledge
-        self.alpha = alpha
-        self.device = device
-        self.progress = progress
+    regressor: Any = "gam"
+    random_state: int | None = None
+    prior_knowledge: Any = None
+    alpha: float = 0.01
+    _: KW_ONLY
+    device: Device = None
+    progress: Progress = "auto"
 
     def _check_options(self) -> None:
         super()._check_options()

@@ -1,6 +1,7 @@
 """LongitudinalLiNGAM."""
 
 import math
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
 
 
+@dataclass(eq=False, repr=False)
 class LongitudinalLiNGAM(PanelEstimator, LinearEstimator):
     """A panel: many subjects at a few waves, each wave with a graph of its own.
 
@@ -59,25 +61,13 @@ class LongitudinalLiNGAM(PanelEstimator, LinearEstimator):
         Over all waves.
     """
 
-    adjacency_matrices_: Any
-    residuals_: Any
-
-    def __init__(
-        self,
-        n_lags: int = 1,
-        prior_knowledge: Any = None,
-        measure: str = "pwling",
-        random_state: int | None = None,
-        *,
-        device: Device = None,
-        progress: Progress = "auto",
-    ) -> None:
-        self.n_lags = n_lags
-        self.prior_knowledge = prior_knowledge
-        self.measure = measure
-        self.random_state = random_state
-        self.device = device
-        self.progress = progress
+    n_lags: int = 1
+    prior_knowledge: Any = None
+    measure: str = "pwling"
+    random_state: int | None = None
+    _: KW_ONLY
+    device: Device = None
+    progress: Progress = "auto"
 
     def _check_options(self) -> None:
         check_count("n_lags", self.n_lags, 1)
@@ -154,7 +144,8 @@ class LongitudinalLiNGAM(PanelEstimator, LinearEstimator):
         """For each wave, lingam's matrix of HSIC p-values. NaN for the first `n_lags`."""
         check_is_fitted(self)
         innovations, stack = (
-            torch.as_tensor(a).double() for a in (self.residuals_, self.adjacency_matrices_)
+            torch.as_tensor(a).double()
+            for a in (vars(self)["residuals_"], self.adjacency_matrices_)
         )
         found = np.full(stack[:, 0].shape, math.nan)
         for wave in range(self.n_lags, len(found)):

@@ -27,6 +27,7 @@ from torchlingam.variables import Variable, Variables
 
 class PanelEstimator(EquationEstimator, ABC):
     n_lags: int
+    adjacency_matrices_: Any
     _panel: Panel  # with no rows
     _roles: tuple[Hashable, Hashable]
     _RESAMPLES = LongitudinalBootstrapResult

@@ -1,6 +1,7 @@
 """VARLiNGAM."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from torchlingam.table.windows import Windows, windows_of
 from torchlingam.variables import Variable
 
 
+@dataclass(eq=False, repr=False)
 class VARLiNGAM(SeriesEstimator):
     """Effects within a step and across steps: x(t) = B0 x(t) + B1 x(t-1) + ... + e(t).
 
@@ -62,36 +64,20 @@ class VARLiNGAM(SeriesEstimator):
     explanation_ : str
     """
 
-    def __init__(
-        self,
-        lags: int = 1,
-        criterion: str | None = "bic",
-        prune: bool = True,
-        ar_coefs: Any = None,
-        lingam_model: Any = None,
-        random_state: int | None = None,
-        *,
-        prior_knowledge: Any = None,
-        period: float | Sequence[float] | None = None,
-        mechanisms: str = "linear",
-        hidden: str | bool = "auto",
-        categorical: Any = None,
-        device: Device = None,
-        progress: Progress = "auto",
-    ) -> None:
-        self.lags = lags
-        self.criterion = criterion
-        self.prune = prune
-        self.ar_coefs = ar_coefs
-        self.lingam_model = lingam_model
-        self.random_state = random_state
-        self.prior_knowledge = prior_knowledge
-        self.period = period
-        self.mechanisms = mechanisms
-        self.hidden = hidden
-        self.categorical = categorical
-        self.device = device
-        self.progress = progress
+    lags: int = 1
+    criterion: str | None = "bic"
+    prune: bool = True
+    ar_coefs: Any = None
+    lingam_model: Any = None
+    random_state: int | None = None
+    _: KW_ONLY
+    prior_knowledge: Any = None
+    period: float | Sequence[float] | None = None
+    mechanisms: str = "linear"
+    hidden: str | bool = "auto"
+    categorical: Any = None
+    device: Device = None
+    progress: Progress = "auto"
 
     def _check_options(self) -> None:
         check_count("lags", self.lags, 1)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ _ROWS_PER_WEIGHT = 3
 _LINGAMS_MAX_ITER = 100
 
 
+@dataclass(eq=False, repr=False)
 class VARMALiNGAM(SeriesEstimator):
     """As `VARLiNGAM`, where earlier errors also act: ... + e(t) + W1 e(t-1) + ...
 
@@ -57,34 +59,19 @@ class VARMALiNGAM(SeriesEstimator):
 
     _RESAMPLES = VARMABootstrapResult
 
-    def __init__(
-        self,
-        order: tuple[int, int] = (1, 1),
-        criterion: str | None = "bic",
-        prune: bool = True,
-        max_iter: int = _LINGAMS_MAX_ITER,
-        ar_coefs: Any = None,
-        ma_coefs: Any = None,
-        lingam_model: Any = None,
-        random_state: int | None = None,
-        *,
-        prior_knowledge: Any = None,
-        period: float | Sequence[float] | None = None,
-        device: Device = None,
-        progress: Progress = "auto",
-    ) -> None:
-        self.order = order
-        self.criterion = criterion
-        self.prune = prune
-        self.max_iter = max_iter
-        self.ar_coefs = ar_coefs
-        self.ma_coefs = ma_coefs
-        self.lingam_model = lingam_model
-        self.random_state = random_state
-        self.prior_knowledge = prior_knowledge
-        self.period = period
-        self.device = device
-        self.progress = progress
+    order: tuple[int, int] = (1, 1)
+    criterion: str | None = "bic"
+    prune: bool = True
+    max_iter: int = _LINGAMS_MAX_ITER
+    ar_coefs: Any = None
+    ma_coefs: Any = None
+    lingam_model: Any = None
+    random_state: int | None = None
+    _: KW_ONLY
+    prior_knowledge: Any = None
+    period: float | Sequence[float] | None = None
+    device: Device = None
+    progress: Progress = "auto"
 
     def _check_options(self) -> None:
         if np.shape(self.order) != (2,):
