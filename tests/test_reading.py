@@ -252,3 +252,9 @@ def test_standard_input_and_open_files(monkeypatch):
 def test_public_files_need_no_option(name, shape, categories):
     frame = tl.read_table(shared_folder("real/as_saved") / name)
     assert (frame.shape, frame.select_dtypes("category").shape[1]) == (shape, categories)
+
+
+def test_dashes_for_units_may_leave_a_text_column_blank():
+    with pytest.warns(UserWarning, match="line 2 as units"):
+        table = tl.read_table(io.StringIO("k,a,b\n,-,-\np,1.5,2\nq,0.5,7\np,4,3\nq,2,9\n"))
+    assert table.a.tolist() == [1.5, 0.5, 4, 2]

@@ -94,9 +94,9 @@ def _words(row: Row, numeric: list[int]) -> int:
 
 def _is_units(row: Row, numeric: list[int], columns: list[tuple[str, ...]]) -> bool:
     cells = list(zip(row, columns, strict=False))
-    if numeric and cells and all(_DASHES.fullmatch(cell) for cell in row):
+    if numeric and any(row) and all(_DASHES.fullmatch(cell) for cell in row if cell):
         # A dash stands for no unit, unless it is a gap or a level further down too.
-        return not any(cell in column for cell, column in cells)
+        return not any(cell in column for cell, column in cells if cell)
     recurs = any(cell in column for cell, column in cells if cell not in (*NUMBER_GAPS, "1"))
     # The unit of a ratio is sometimes written as 1, and "<5" is a reading.
     numbers = any(number_like(cell.lstrip("<>=")) for cell in row if cell != "1")
