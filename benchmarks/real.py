@@ -14,6 +14,8 @@ from torchlingam.datasets import Dataset
 
 # In the environment, so that the processes that measure memory see it too.
 FOLDER_VARIABLE = "TORCHLINGAM_BENCHMARK_DATA"
+# The peers take only complete numbers.
+_NUMERIC_TIERS = ("abalone", "airfoil", "autompg", "pima", "wine")
 
 
 def folders(pattern: str) -> list[Path]:
@@ -39,7 +41,7 @@ def sample(name: str) -> Dataset | None:
 
 
 def _forward_edges(name: str) -> Iterator[bool]:
-    for folder in folders("tiers_*"):
+    for folder in (own for table in _NUMERIC_TIERS for own in folders(f"tiers_{table}")):
         data = read(folder)
         tiers = pd.read_csv(folder / "tiers.csv").set_index("variable").tier[data.columns]
         effect, cause = np.nonzero(RIVALS[name](data))
