@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from sklearn.datasets import load_diabetes
 
 import torchlingam as tl
 from benchmarks.hidden import simulate
@@ -225,3 +226,10 @@ def test_a_given_loop_is_fitted(market):
     model = tl.AutoLiNGAM().fit(X, graph=found.graph_.edit())
     np.testing.assert_allclose(model.adjacency_matrix_, LOOP, atol=0.05)
     assert found.bootstrap(X, 3).n_sampling == 3
+
+
+def test_a_small_real_table_keeps_its_edges():
+    X = load_diabetes(as_frame=True, scaled=False).frame.drop(columns=["s1", "s2", "s4"])
+    model = tl.AutoLiNGAM(prior_knowledge=tl.PriorKnowledge(sinks=["target"])).fit(X)
+    assert not model.hidden_factors_.size
+    assert model.effect(X, "bmi", "target").lower > 0

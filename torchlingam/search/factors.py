@@ -30,6 +30,8 @@ _FIRST_STRENGTHS = (0.99, 0.5, 0.35, 0.25, 0.18, 0.12, 0.08)
 _MOST_ROUNDS, _INNER_ROUNDS, _RESTART_VARIABLES = 6, 3, 300
 _WEAK, _VARIABLES_PER_DISCRETE = 0.25, 4
 _CURVED_ROWS = 2000
+# Among fewer, one factor and a tangle of curves fit alike, and brevity alone would erase the edges.
+_LEAST_CURVED_VARIABLES = 12
 _EXACT = 1e-10  # a residual variance that is only rounding
 # No few edges can pass for a factor that enters so many equations.
 _SURE_BREADTH = 20
@@ -218,6 +220,8 @@ def under_curves(search: Search, found: ScoredGraph, count: int, least: Array) -
 
     `least` are the floors for it, so that neither side lacks edges that would pay.
     """
+    if _explained(search.family).sum() < _LEAST_CURVED_VARIABLES:
+        return None
     assert search.family.whole is not None
     whole = replace(search, family=search.family.whole)
     weights = _weights(search.family, found)
