@@ -69,6 +69,8 @@ class Tuning:
     left_by_loops: float = 0.2
     # And they are tried only where curves gain no more than this, in log likelihood a cell.
     most_loop_misfit: float = 0.04
+    # `mechanisms`: on fewer rows, the dependence that a false loop leaves does not show.
+    least_loop_rows: float = 900
 
     # `network_accuracy`: in log likelihood a row, the price of an edge, and the margin that gives
     # its direction odds of e. Networks' scores are no finer, however many rows there are.

@@ -18,6 +18,7 @@ from torchlingam.ops.order_statistics import sorted_values
 from torchlingam.regression.curves import Array
 from torchlingam.search.families import Sample, parameter_penalty
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
+from torchlingam.search.misfit import mostly_exact
 from torchlingam.search.residuals import applied, residual_weights, residuals_of
 from torchlingam.search.support import squashed, unit_variance_
 from torchlingam.tuning import TUNING, ArrowWeights
@@ -67,15 +68,14 @@ def arrow_evidence(
     """`lines` is the table's linear search. Only `plain` edges have least squares' residuals."""
     margins, signs = found.margin.clip(-_MOST_MARGIN, _MOST_MARGIN), np.zeros((len(strengths), 4))
     per_row = margins / search.family.sample_count
-    symptoms = _symptoms(search, found.only(plain), strengths[plain], sample, per_row[plain])
+    symptoms, follows = _symptoms(
+        search, found.only(plain), strengths[plain], sample, per_row[plain]
+    )
     signs[:, 0] = per_row
     if _misfit_chance(symptoms, weights) > weights.least_chance:  # else they would only cost time
         numbers = _of_variables(lines, sample)
         signs[:, 1:] = numbers[found.parent] - numbers[found.child]
     scale = _KERNEL_SCALE if search.family.data.bandwidth else _LINE_SCALE
-    # Three standard errors of a mean of squared correlations, which is much on a few edges.
-    luck = 5 / min(sample.count, _MOST_ROWS) / np.clip(plain.sum(), 1, _MOST_EDGES) ** 0.5
-    follows = bool(symptoms[3] ** 2 > TUNING.following_skew**2 + luck)
     return Evidence(
         np.arcsinh(margins / scale), np.arcsinh(signs / _SIGN_SCALES), symptoms, follows
     )
@@ -105,9 +105,10 @@ def _of_variables(lines: Search, sample: Sample) -> Array:
 
 def _symptoms(
     search: Search, found: ScoredGraph, strengths: Array, sample: Sample, per_row: Array
-) -> Array:
+) -> tuple[Array, bool]:
     """Shares of tied and of few-valued columns; how far the residuals' skew and mean still follow
-    their parents; and how much of an edge's gain its direction accounts for."""
+    their parents; and how much of an edge's gain its direction accounts for. And whether the skew
+    follows beyond what a changing spread explains."""
     variables, rows = len(found.order), min(sample.columns.shape[1], _MOST_ROWS)
     discrete = np.isin(range(variables), list(sample.nominal))
     numeric = np.flatnonzero(~discrete)[:: variables // _MOST_EDGES + 1].tolist()
@@ -121,16 +122,31 @@ def _symptoms(
     edges = np.flatnonzero(~discrete[found.child])
     edges = edges[:: len(edges) // _MOST_EDGES + 1]
     left: Array = np.zeros(2)
+    follows = False
     flexible = search.family.warped
     if len(edges) and not (flexible and sample.groups is not None):  # groups' slopes would show
         weights = residual_weights(search.family, found)[found.child[edges]]
-        errors = squashed(applied(weights, search.family.data.features)[:, :rows].float())
+        errors = applied(weights, search.family.data.features)[:, :rows].float()
         causes = squashed(sample.columns[found.parent[edges].tolist(), : errors.shape[1]].float())
-        left = _following(errors, causes, sample.count * rows / sample.columns.shape[1])
+        # In a spike, the least error of a weight would pass for a misfit.
+        errors = squashed(errors) * ~mostly_exact(errors)[:, None]
+        count = sample.count * rows / sample.columns.shape[1]
+        left = _following(errors, causes, count)
+        # With three standard errors of a mean of squared correlations, which is much on few edges.
+        bar = (TUNING.following_skew**2 + 5 / count / len(edges) ** 0.5) ** 0.5
+        follows = bool(
+            left[0] > bar and _following(_evened(errors, causes), causes, count)[0] > bar
+        )
     gains = -np.log1p(-(strengths.clip(0.02, 0.999) ** 2)) / 2
     free = np.isfinite(found.margin)
     decisive = (per_row / gains).clip(0, 1)[free].mean() if free.any() else 0.5
-    return np.array([ties, discrete.mean(), flexible * discrete.mean(), *left, decisive])
+    return np.array([ties, discrete.mean(), flexible * discrete.mean(), *left, decisive]), follows
+
+
+def _evened(errors: Tensor, causes: Tensor) -> Tensor:
+    """Divided by a spread that rises or falls with the cause."""
+    sizes = errors.abs() / errors.abs().mean(-1, keepdim=True).clamp(min=1e-12)
+    return unit_variance_(errors * (-(sizes * causes).mean(-1, keepdim=True) * causes).exp())
 
 
 def _following(errors: Tensor, causes: Tensor, count: float) -> Array:

@@ -147,7 +147,7 @@ class Flexible:
         return feature_family(self.sample, self.marginals, warps, bandwidth, bends=False)
 
     def _chosen(self, linear: ScoredGraph) -> tuple[Scale, ScoredGraph | Indices, bool]:
-        """A scale, a start, and whether a warp was all that lines lacked."""
+        """A scale, a start, and whether the logarithm was all that lines lacked."""
         searches = [self.search(scale) for scale in _SCALES]
         # A linear order can be far out, so the search also starts from layers of its own.
         own = self._with_own_slopes()
@@ -174,7 +174,7 @@ class Flexible:
 
         scale, start = min(options, key=loss)
         search, start = searches[scale], start if scale else first
-        if scale != _PLAIN and not self.heaps:
+        if _SCALES[scale] is _logged and not self.heaps:  # Johnson's is too rough for lines
             found = _at(search, start)
             straight = replace(search, family=self._warped_lines(_SCALES[scale], TUNING.bandwidth))
             left = search.alone() - found.scores

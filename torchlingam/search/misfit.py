@@ -43,7 +43,7 @@ def dependence(search: Search, found: ScoredGraph, seen: Tensor | None = None) -
     place, explained = found.order.argsort(), nodes.likelihood == Likelihood.LINE
     # A count of few values may bend, too. Lines already say all there is to say of two values.
     explained |= (nodes.likelihood == Likelihood.LEVELS) & (nodes.width > 1) & (nodes.nominal == 0)
-    explained &= ~_mostly_exact(residuals[:, :_SPIKE_ROWS]).cpu().numpy()
+    explained &= ~mostly_exact(residuals).cpu().numpy()
     tested = found.parents() if variables > MOST_CROSSED_VARIABLES else place < place[:, None]
     if search.constraints:  # variables that may not cause each other are allowed to be dependent
         tested = tested & ~search.constraints.forbidden_edges
@@ -93,7 +93,7 @@ def has_coarse_edge(search: Search, found: ScoredGraph, sample: Sample) -> bool:
     if not edges.any():
         return False
     residuals = residuals_of(search.family, found, search.family.data.features[:, :_SPIKE_ROWS])
-    return not bool(_mostly_exact(residuals)[found.child[edges].tolist()].all())
+    return not bool(mostly_exact(residuals)[found.child[edges].tolist()].all())
 
 
 def _group_squares(residuals: Tensor, causes: Tensor, group: Tensor) -> Tensor:
@@ -106,8 +106,9 @@ def _group_squares(residuals: Tensor, causes: Tensor, group: Tensor) -> Tensor:
     return squares
 
 
-def _mostly_exact(residuals: Tensor) -> Tensor:
+def mostly_exact(residuals: Tensor) -> Tensor:
     """A line that fits most rows exactly is no curve, however the others depend on it."""
+    residuals = residuals[:, :_SPIKE_ROWS]
     ranked, middle = residuals.sort().values, residuals.shape[1] // 2
     distances = (ranked - ranked[:, middle, None]).abs()
     shortest_half = (ranked[:, middle:] - ranked[:, : ranked.shape[1] - middle]).amin(-1)

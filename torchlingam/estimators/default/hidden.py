@@ -19,8 +19,8 @@ from torchlingam.regression.linear import listed_weights
 from torchlingam.search.components import Patches
 from torchlingam.search.factors import Factors
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
-from torchlingam.search.misfit import edge_dependence
-from torchlingam.search.residuals import residual_weights
+from torchlingam.search.misfit import edge_dependence, mostly_exact
+from torchlingam.search.residuals import residual_weights, residuals_of
 from torchlingam.search.structure import Hidden
 from torchlingam.table.gate import Table
 from torchlingam.tuning import TUNING
@@ -52,11 +52,13 @@ def mended(
     bar = TUNING.suspect_dependence + 4 * np.log(len(found.child) + 1)
     if found.whole.any() or edge_dependence(search, found, _MOST_ROWS) < bar * caution**0.5:
         return None
+    # In a spike, the least error of a weight passes for dependence.
+    spiked = mostly_exact(residuals_of(family, found, family.data.features[:, :_MOST_ROWS]))
     patches = Patches(
         _lines(search, _MOST_ROWS).float(),
         np.eye(len(found.order)) - residual_weights(family, found)[:, nodes.first].toarray(),
         search.constraints,
-        nodes.likelihood == Likelihood.LINE,
+        (nodes.likelihood == Likelihood.LINE) & ~spiked.cpu().numpy(),
         min(family.sample_count / family.data.features.shape[1], 1),
         edge_cost(family.count, len(found.order)),
         caution,

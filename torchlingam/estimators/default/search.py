@@ -134,7 +134,8 @@ def default_structure(
             return table, linear(
                 lines, f"Fitted linear mechanisms: {richer} would gain only {gain}."
             )
-        if each <= TUNING.most_loop_misfit and (allowed.links or allowed.loops):
+        may_loop = each <= TUNING.most_loop_misfit and sample.count >= TUNING.least_loop_rows
+        if may_loop and (allowed.links or allowed.loops):
             note = "Fitted linear mechanisms: loops or hidden causes fit better than curves."
             if (looped := linear(lines, note, each / TUNING.least_misfit)).confounded is not None:
                 return table, looped
