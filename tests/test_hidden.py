@@ -233,3 +233,12 @@ def test_a_small_real_table_keeps_its_edges():
     model = tl.AutoLiNGAM(prior_knowledge=tl.PriorKnowledge(sinks=["target"])).fit(X)
     assert not model.hidden_factors_.size
     assert model.effect(X, "bmi", "target").lower > 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_that_is_mostly_zero_shows_no_hidden_cause(seed):
+    weights = tl.datasets.random_graph(15, 10, weights=(0.4, 1), seed=seed).adjacency_matrix
+    rng = np.random.default_rng(seed)
+    noise = rng.exponential(size=(1500, 15)) * (rng.random((1500, 15)) < 0.1)
+    edges = tl.AutoLiNGAM().fit(noise @ np.linalg.inv(np.eye(15) - weights).T).graph_.edges()
+    assert set(edges.kind) == {"directed"}

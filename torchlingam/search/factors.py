@@ -37,6 +37,8 @@ _EXACT = 1e-10  # a residual variance that is only rounding
 _SURE_BREADTH = 20
 # One that enters fewer stands in for a loop or a hidden link, and is left to those.
 _LEAST_BREADTH = 3.5
+# Unless it saves more edges than one of those could.
+_MOST_LOCAL_EDGES = 12
 
 
 @dataclass(frozen=True)
@@ -117,6 +119,11 @@ class Factors:
         loadings = (loadings * np.sign(loadings.sum(0)))[:, np.argsort(-(loadings**2).sum(0))]
         return np.asarray(np.eye(len(explained))[:, explained] @ loadings)
 
+    def saves(self, other: "Factors") -> float:
+        """Edges, for each further factor."""
+        fewer = len(other.found.child) - len(self.found.child)
+        return fewer / max(self.count - other.count, 1)
+
     def less_one(self) -> "Factors":
         kept = np.delete(varimax(self.analysis.scaled), self.breadths.argmin(), 1)
         loadings = kept * np.sqrt(self.analysis.noise)[:, None]
@@ -186,7 +193,9 @@ def best_factors(search: Search, plain: ScoredGraph) -> Factors | None:
             best = settled(best.less_one())
             options += filter(None, [best])
         broad = [each for each in options if each.breadths.min() > _LEAST_BREADTH]
-        best = min(broad, key=lambda each: each.cost, default=None)
+        if best := min(broad, key=lambda each: each.cost, default=None):
+            broad += [each for each in options if each.saves(best) > _MOST_LOCAL_EDGES]
+            best = min(broad, key=lambda each: each.cost)
     best = best and settled(best, _RESTART_VARIABLES // len(plain.order))
     return best if best and best.cost < least else None
 
