@@ -242,3 +242,16 @@ def test_noise_that_is_mostly_zero_shows_no_hidden_cause(seed):
     noise = rng.exponential(size=(1500, 15)) * (rng.random((1500, 15)) < 0.1)
     edges = tl.AutoLiNGAM().fit(noise @ np.linalg.inv(np.eye(15) - weights).T).graph_.edges()
     assert set(edges.kind) == {"directed"}
+
+
+@pytest.mark.parametrize("tiers", [False, True])
+def test_a_hidden_mediator_does_not_hide_a_treatments_effect(tiers):
+    rng = np.random.default_rng(0)
+    treated = rng.integers(2, size=2000)
+    health = 1.5 * treated + rng.laplace(size=2000)
+    X = pd.DataFrame(health[:, None] + rng.laplace(size=(2000, 14))).add_prefix("sign ")
+    known = tl.PriorKnowledge(tiers=[["treated"], list(X)]) if tiers else None
+    X["treated"] = treated
+    found = tl.AutoLiNGAM(prior_knowledge=known).fit(X).effect(X, "treated", "sign 0")
+    assert found.lower < 1.5 < found.upper
+    assert found.lower > 1 or not tiers

@@ -94,9 +94,9 @@ def answer(question: Question, table: Table, graph: CausalGraph) -> Effect:
         adjusters = others[0] - _may_follow(question, diagram, graph, others[0], table)
         adjusters = others[0] if diagram.open_path(adjusters) else adjusters
 
-    def asked(adjusters: set[int]) -> Contrast:
+    def asked(adjusters: set[int], scores: Any = question.hidden) -> Contrast:
         used = sorted(adjusters - {*question.constant, *question.through})
-        hidden = question.hidden and partial(question.hidden, diagram.on_the_way)
+        hidden = scores and partial(scores, diagram.on_the_way)
         factors = range(len(table.names), len(table.names) + len(graph.data.factors) * bool(hidden))
         rest = diagram.on_the_way, question.through, instruments, question.period, hidden
         return Contrast(cause, [outcome], [*used, *factors], question.curved, values, *rest)
@@ -125,6 +125,15 @@ def answer(question: Question, table: Table, graph: CausalGraph) -> Effect:
             )
     if question.hidden:
         reasons.append("It also allows for the hidden factors.")
+        # Only a line of plain numbers gives them a fair test.
+        if not instruments and (question.curved or cause in table.source.levels):
+            low, high = interval(
+                pooled(table, partial(adjusted_effects, asked=asked(adjusters, None)))
+            ).T
+            bounds = np.stack([np.fmin(bounds[:, 0], low), np.fmax(bounds[:, 1], high)], 1)
+            reasons.append(
+                "They may be effects of the cause, so the interval covers leaving them out."
+            )
     if forward <= _SURE:
         reasons.insert(0, _of_direction(forward, first, second))
     used = sorted(adjusters - {*question.constant, *question.through})

@@ -119,6 +119,16 @@ class Factors:
         loadings = (loadings * np.sign(loadings.sum(0)))[:, np.argsort(-(loadings**2).sum(0))]
         return np.asarray(np.eye(len(explained))[:, explained] @ loadings)
 
+    def may_be_effects(self) -> bool:
+        """Whether they move a discrete variable that is known to come early, such as a treatment.
+
+        One that it moves would look the same, and allowing for that would hide its effects.
+        """
+        family, early = self.plain.family, self.plain.constraints.implied_order().any(0)
+        early = early & (family.data.layout().likelihood == Likelihood.LEVELS)
+        squares = (self.analysis.scaled[early[_explained(family)]] ** 2).sum(1) * family.count
+        return bool((squares / 2 > self.count * edge_cost(family.count, len(early))).any())
+
     def saves(self, other: "Factors") -> float:
         """Edges, for each further factor."""
         fewer = len(other.found.child) - len(self.found.child)
@@ -197,7 +207,7 @@ def best_factors(search: Search, plain: ScoredGraph) -> Factors | None:
             broad += [each for each in options if each.saves(best) > _MOST_LOCAL_EDGES]
             best = min(broad, key=lambda each: each.cost)
     best = best and settled(best, _RESTART_VARIABLES // len(plain.order))
-    return best if best and best.cost < least else None
+    return best if best and best.cost < least and not best.may_be_effects() else None
 
 
 def _strongest(search: Search, strength: float) -> ScoredGraph:
@@ -243,7 +253,7 @@ def under_curves(search: Search, found: ScoredGraph, count: int, least: Array) -
     free = replace(best, plain=replace(whole, floors=least))
     free = replace(free, found=free.search.at(best.found.order, margins=False))
     rival = gaussian_cost(whole.family, free.plain.best(free.found))
-    return best if free.cost < rival else None
+    return best if free.cost < rival and not best.may_be_effects() else None
 
 
 def settled(best: Factors, restarts: int = 0) -> Factors | None:
