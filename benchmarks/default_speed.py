@@ -7,6 +7,7 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 
 import torchlingam as tl
 from benchmarks import real
@@ -99,6 +100,22 @@ def kinds_speed() -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["kind", "variables", "rows", "seconds", "over plain", "F1"])
 
 
+def wide_curves() -> pd.DataFrame:
+    """5000 variables by 2000 rows, of which a thousand are joined by curves."""
+    parts = datasets.random_additive(1000, 2000), datasets.random_graph(4000, 2000)
+    values = np.hstack([part.data for part in parts])
+    truth = linalg.block_diag(*(part.adjacency_matrix for part in parts)) != 0
+    rows = []
+    for mechanisms in ("auto", "linear"):
+        seconds, model = timed(
+            tl.AutoLiNGAM(mechanisms=mechanisms, progress=False).fit, values, budget=0
+        )
+        found = model.graph_.parents()
+        scores = (metrics.f1(found[own, own], truth[own, own]) for own in np.s_[:1000, 1000:])
+        rows.append((mechanisms, seconds, *scores))
+    return pd.DataFrame(rows, columns=["mechanisms", "seconds", "F1 of curves", "F1 of lines"])
+
+
 def doubling_rows() -> pd.DataFrame:
     """The most that twice the rows multiply the time by, from 125 rows to 512,000 or 32,000."""
     rows = []
@@ -161,5 +178,13 @@ def tall_memory() -> pd.DataFrame:
 
 BENCHMARKS = {
     run.__name__: run
-    for run in (default_speed, five_thousand, kinds_speed, doubling_rows, sampled_rows, tall_memory)
+    for run in (
+        default_speed,
+        five_thousand,
+        kinds_speed,
+        wide_curves,
+        doubling_rows,
+        sampled_rows,
+        tall_memory,
+    )
 }

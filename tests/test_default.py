@@ -196,3 +196,15 @@ def test_a_parent_of_the_spread_alone_is_found_among_many(seed):
     assert edges.query("kind == 'directed'")[["cause", "effect"]].to_numpy().tolist() == [
         ["x3", "x7"]
     ]
+
+
+def test_a_wide_table_gives_curves_to_the_variables_that_need_them(monkeypatch):
+    monkeypatch.setattr("torchlingam.estimators.default.search._MOST_BENDING", 20)
+    curved, straight = (
+        tl.datasets.random_additive(10, 1500),
+        tl.datasets.random_graph(50, 1500, seed=1),
+    )
+    model = tl.AutoLiNGAM().fit(np.hstack([curved.data, straight.data]))
+    assert "could act by curves" in model.explanation_
+    assert tl.metrics.f1(model.graph_.parents()[:10, :10], curved.adjacency_matrix) > 0.9
+    assert tl.metrics.f1(model.graph_.parents()[10:, 10:], straight.adjacency_matrix) > 0.9

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchlingam.dag import Mask
 from torchlingam.ops.node_losses import Indices, Likelihood, Nodes, RowData
 from torchlingam.ops.order_statistics import sorted_values
 from torchlingam.regression.curves import LINE, Array, Curve, Marginal, evaluate, spline_size
@@ -119,24 +120,19 @@ def feature_family(
     bandwidth: float = 0.0,
     own_slopes: bool = False,
     heaps: Mapping[int, Heaps] | None = None,
-    bends: bool = True,
+    bends: Mask | bool = True,
 ) -> Family:
     """With a `bandwidth`, continuous variables get the flexible likelihood.
 
     They get curves if there are `warps`, which give each one's values at its marginal's knots.
     With `own_slopes`, a line's block also holds its products with the groups. Variables with
-    `heaps` are coarse.
+    `heaps` are coarse. One that `bends` leaves out acts as a line, on its warped scale.
     """
     columns, (variables, rows) = sample.columns, sample.columns.shape
+    bending = np.broadcast_to(bends, variables)
     bases, spreads = zip(
-        *(_curves(sample, v, marginals, warps) for v in range(variables)), strict=True
+        *(_curves(sample, v, marginals, warps, bending[v]) for v in range(variables)), strict=True
     )
-    if not bends:  # lines on the warped scales
-        bases = tuple(
-            own._replace(values=own.values[: None if v in sample.nominal else 1])
-            for v, own in enumerate(bases)
-        )
-        spreads = tuple(own._replace(values=own.values[:0]) for own in spreads)
     widths, spread_widths = (np.array([len(c.values) for c in cs]) for cs in (bases, spreads))
     blocks = evaluate(bases, columns)
     if own_slopes:
@@ -231,15 +227,18 @@ def _curves(
     variable: int,
     marginals: Mapping[int, Marginal],
     warps: Mapping[int, Array] | None,
+    bends: bool,
 ) -> tuple[Curve, Curve]:
     """Its basis for a child's mean, and for a child's spread."""
-    nothing = Curve(LINE.knots, LINE.values[:0])
     if variable in sample.nominal:
         basis = marginals[variable].indicators()
-        return basis, nothing if warps is None else basis
+        return basis, basis if warps and bends else Curve(basis.knots, basis.values[:0])
     if warps is None:
-        return LINE, nothing
+        return LINE, Curve(LINE.knots, LINE.values[:0])
     marginal = marginals[variable]
+    if not bends:
+        line = marginal.orthonormal(warps[variable][None])
+        return line, Curve(line.knots, line.values[:0])
     # On normal scores, a spread can rise or fall, or be least in the middle, and never explodes.
     shapes = [marginal.scores, np.hypot(1, marginal.scores), np.tanh(marginal.scores)]
     spread = marginal.orthonormal(np.stack(shapes[: 2 + (sample.count >= TUNING.levelling_rows)]))

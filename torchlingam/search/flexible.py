@@ -1,6 +1,6 @@
 """The search under the flexible likelihood: curved means, changing spreads and warped scales."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from torchlingam.constraints import Constraints
+from torchlingam.dag import Mask
 from torchlingam.ops.node_losses import Indices
 from torchlingam.regression.curves import Array, Marginal, marginals
 from torchlingam.search.coarsening import LEAST_HEAP_SHARE, coarse_columns
@@ -64,14 +65,14 @@ _SCALES: list[Scale] = [_logged, _plain, _johnson]
 _PLAIN = 1
 
 
-def _at(search: Search, start: ScoredGraph | Indices) -> ScoredGraph:
+def _at(search: Search, start: ScoredGraph | Indices, focus: Sequence[int] = ()) -> ScoredGraph:
     """The best parents for an order. Among many variables, one that leaves the mean alone is tried
     only if the residual's size follows it enough for half an edge's penalty."""
     family, nodes = search.family, search.family.data.layout()
     if (variables := len(nodes.first)) <= _MOST_UNSCREENED_VARIABLES:
         return search.at(start, margins=False)
     everything = np.ones((variables, variables), bool)
-    found = replace(search, unpromising=everything).at(start, margins=False)
+    found = replace(search, unpromising=everything).at(start, False, focus)
     if not nodes.spread_width.any():
         return found
     features = family.data.features
@@ -80,7 +81,7 @@ def _at(search: Search, start: ScoredGraph | Indices) -> ScoredGraph:
     spreads, gains = features[nodes.spread_first[0] :][: len(owners)], np.zeros(everything.shape)
     np.add.at(gains, owners, (spreads @ sizes.T / sizes.shape[1]).square().cpu().numpy())
     weak = gains.T * family.count < edge_cost(family.count, variables)
-    return replace(search, unpromising=weak).at(found, margins=False)
+    return replace(search, unpromising=weak).at(found, False, focus)
 
 
 class Misfit(NamedTuple):
@@ -89,10 +90,17 @@ class Misfit(NamedTuple):
 
 
 class Flexible:
-    """The sample's rows must be in a random order. `floors` is the least for each variable."""
+    """The sample's rows must be in a random order. `floors` is the least for each variable.
 
-    def __init__(self, sample: Sample, constraints: Constraints, floors: Array) -> None:
+    In a wide table only the `screened` variables act through curves and are searched again, and
+    the scale is plain.
+    """
+
+    def __init__(
+        self, sample: Sample, constraints: Constraints, floors: Array, screened: Mask | None = None
+    ) -> None:
         self.sample, self.constraints, self.floors = sample, constraints, floors
+        self.screened = screened
         self.marginals = dict(enumerate(marginals(sample.columns, sample.nominal)))
         self.heaps = coarse_columns(sample.columns, sample.nominal, sample.copies)
         self._families: dict[Scale, Family] = {}
@@ -106,7 +114,12 @@ class Flexible:
         else:
             warps = {v: scale(marginal) for v, marginal in self.marginals.items()}
             family = feature_family(
-                self.sample, self.marginals, warps, TUNING.bandwidth, heaps=self.heaps
+                self.sample,
+                self.marginals,
+                warps,
+                TUNING.bandwidth,
+                heaps=self.heaps,
+                bends=True if self.screened is None else self.screened,
             )
             self._families[scale] = family
         return Search(family, self.constraints, self.floors)
@@ -125,14 +138,20 @@ class Flexible:
         if self._pilot is not self:
             return self._pilot.misfit(linear)
         straight, curved = self.search(None), self.search()
-        found = _at(curved, linear.order)
-        gains = curved.alone() - found.scores, straight.alone() - _at(straight, linear.order).scores
-        return Misfit((gains[0] - gains[1]) / self.sample.count, found)
+        focus = [] if self.screened is None else np.flatnonzero(self.screened).tolist()
+        found, lines = (
+            _at(own, linear if focus else linear.order, focus) for own in (curved, straight)
+        )
+        gains = (curved.alone() - found.scores) - (straight.alone() - lines.scores)
+        gains = gains if self.screened is None else np.where(self.screened, gains, 0)
+        return Misfit(gains / self.sample.count, found)
 
     def best(
         self, linear: ScoredGraph, misfit: Misfit, restarts: int
     ) -> tuple[Search, ScoredGraph]:
         least, self.floors = self.floors, self._floors(misfit, linear)
+        if self.screened is not None:
+            return (search := self.search()), search.again(linear, np.flatnonzero(self.screened))
         self._pilot.floors = self.floors
         scale, start, straight = self._pilot._chosen(linear)
         if straight:

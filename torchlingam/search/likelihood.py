@@ -6,6 +6,7 @@ score a chosen set, in batches, by `ops.node_losses`. The search itself is in cs
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -112,9 +113,11 @@ class Search:
         new.margin[unmeasured] = found.margin[places[unmeasured]]
         return new
 
-    def at(self, order: ScoredGraph | Indices, margins: bool = True) -> ScoredGraph:
-        """The best parents for an order, which stays."""
-        return self._run(order, reorder=False, measure_margins=margins)
+    def at(
+        self, order: ScoredGraph | Indices, margins: bool = True, focus: Sequence[int] = ()
+    ) -> ScoredGraph:
+        """The best parents for an order, which stays. With a `focus`, only those are scored."""
+        return self._run(order, reorder=False, measure_margins=margins, focus=list(focus))
 
     def score(self, found: ScoredGraph) -> float:
         """Of a graph as it stands. Less is likelier."""

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchlingam.dag import Mask
 from torchlingam.independence.tails import kurtosis
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.node_losses import Likelihood
@@ -34,8 +35,7 @@ def dependence(search: Search, found: ScoredGraph, seen: Tensor | None = None) -
     features, count = family.data.features[:, :rows], family.sample_count * rows / held
     residuals = residuals_of(search.family, found, features).float()
     left, inflation = _of_residuals(residuals)
-    causes = squashed(features[nodes.first.tolist()].float())
-    right = unit_variance_(torch.stack([causes, causes**2, causes * (causes**2 - 2)], 1))
+    right = _of_causes(features[nodes.first.tolist()])
     if seen is not None or len(family.data.masks):
         own, valid = _valid(search, found, seen, rows)
         left, right = _masked(left, valid), _masked(right, own)
@@ -68,6 +68,27 @@ def dependence(search: Search, found: ScoredGraph, seen: Tensor | None = None) -
         penalty = edge_cost(count, variables) + (contrasts - 1) * parameter_penalty(count)
         total += float((gains - penalty).clamp(min=0).sum())
     return total / count
+
+
+def _of_causes(lines: Tensor) -> Tensor:
+    causes = squashed(lines.float())
+    return unit_variance_(torch.stack([causes, causes**2, causes * (causes**2 - 2)], 1))
+
+
+def likeliest_to_bend(search: Search, found: ScoredGraph, most: int) -> Mask:
+    """The ends of the pairs in which a residual most depends on an earlier variable."""
+    features, size = search.family.data.features[:, : 2 * _LEAST_ROWS], len(found.order)
+    left, inflation = _of_residuals(residuals_of(search.family, found, features).float())
+    right = _of_causes(features[search.family.data.layout().first.tolist()]).flatten(0, 1)
+    place, best = torch.from_numpy(found.order.argsort()).to(left.device), left.new_zeros(size)
+    for block in place.argsort().split(block_size(left.device, 6 * size, 1 << 22)):
+        squares = (left[block] @ right.T).square_() / features.shape[1] / inflation[block, :, None]
+        squares = squares.view(len(block), 2, size, 3).amax((1, 3)) * (place < place[block, None])
+        best = best.maximum(squares.amax(0))
+        best[block] = best[block].maximum(squares.amax(1))
+    scores = best.cpu().numpy()
+    least = max(2 * edge_cost(features.shape[1], 6 * size), np.sort(scores)[-most - 1])
+    return np.asarray((scores > least) | (scores == scores.max()))
 
 
 def edge_dependence(search: Search, found: ScoredGraph, rows: int) -> float:

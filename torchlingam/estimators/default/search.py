@@ -35,6 +35,7 @@ from torchlingam.search.misfit import (
     dependence,
     has_coarse_edge,
     interaction,
+    likeliest_to_bend,
 )
 from torchlingam.search.structure import Hidden, Selection, Structure
 from torchlingam.search.support import supported
@@ -46,7 +47,8 @@ from torchlingam.tuning import ARROW_WEIGHTS, TUNING
 _RESTART_VARIABLES, _RESTART_ROWS = 240, 5000
 _SETTLED_BY_EXPERIMENT = 0.95
 _LEAST_COMPLETE_ROWS = 20  # for each variable
-MOST_FLEXIBLE_VARIABLES = 1000
+# The Gram matrix has nine features for each variable that bends.
+_MOST_BENDING, MOST_FLEXIBLE_VARIABLES = 1000, 10_000
 # With more, the floor that the misfit sets decides which edges stay, and the rows add nothing.
 _MOST_FLEXIBLE_ROWS = 1 << 16
 # Three scales' features, spreads and targets, with their temporaries.
@@ -118,7 +120,7 @@ def default_structure(
         return table, linear(lines, "Fitted linear mechanisms: no curve showed.")
 
     rows = min(_rows_read(table), table.rows)
-    need = _FLEXIBLE_BYTES_PER_CELL * rows * variables
+    need = rows * (_FLEXIBLE_BYTES_PER_CELL * min(variables, _MOST_BENDING) + 80 * variables)
     check_memory(need, table.columns.device, f"A flexible fit of {variables:,} variables")
     sample = table.sample(rows, True, problem.columns.tolist())
     flexible = _flexible(problem, sample, lines)
@@ -128,7 +130,10 @@ def default_structure(
     if sample.groups is not None:
         richer = "curves, changing spreads and each group's own slopes"
     if mechanisms == "auto" and not coarse:
-        if (each := misfit.gains.sum() / cells) <= TUNING.least_misfit:
+        each = misfit.gains.sum() / (
+            cells if flexible.screened is None else flexible.screened.sum()
+        )
+        if each <= TUNING.least_misfit:
             if bent and not given:
                 lines = _with_factors(_Lines(*problem.completed(*plain[:2])), allowed, constraints)
             return table, linear(
@@ -145,6 +150,8 @@ def default_structure(
         rest = allowed, progress, thorough
         return default_structure(table, constraints, "flexible", *rest, start=start)
     note = f"Fitted flexible mechanisms: {richer} gain {gain} over straight lines."
+    if flexible.screened is not None:
+        note += f" Of so many variables, only {flexible.screened.sum():,} could act by curves."
     if coarse and flexible.heaps:
         named = listing([table.names[v] for v in sorted(problem.columns[list(flexible.heaps)])])
         note = f"Fitted flexible mechanisms, with {named} as counts, or as heaped or cut off."
@@ -195,7 +202,9 @@ def _with_factors(plain: _Lines, allowed: Allowed, constraints: Constraints) -> 
 
 def _flexible(problem: LinearProblem, sample: Sample, lines: _Lines) -> Flexible:
     sample = lines.factors.drawn_for(sample) if lines.factors else sample
-    return Flexible(sample, problem.constraints, problem.floors)
+    wide = len(sample.columns) > _MOST_BENDING
+    screened = likeliest_to_bend(*lines[:2], _MOST_BENDING) if wide else None
+    return Flexible(sample, problem.constraints, problem.floors, screened)
 
 
 def _curves(
