@@ -25,7 +25,7 @@ sanitize: $(VENV)/built
 	bash .ci/sanitize $(abspath $(BIN))/python
 
 bench: $(VENV)/built
-	$(INSTALL) andrey-core==0.10.0 causaldata==0.1.5 dagma==1.1.1 flopsearch==0.3.0 tigramite==5.2.10.1
+	$(INSTALL) andrey-core==0.10.0 causaldata==0.1.5 dagma==1.1.1 flopsearch==0.3.0 igraph tigramite==5.2.10.1
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # Offline: it uses the torch that $(PYTHON) already has, and installs nothing.

@@ -18,7 +18,14 @@ nav:
   - pytorch.md
   - gpus.md
   - migrating.md
-  - benchmarks.md
+  - Benchmarks:
+      - benchmarks/index.md
+      - benchmarks/speed.md
+      - benchmarks/accuracy.md
+      - benchmarks/effects.md
+      - benchmarks/series.md
+      - benchmarks/networks.md
+      - benchmarks/methods.md
   - api.md
   - architecture.md
 validation:

@@ -1,5 +1,6 @@
 """The default where there are hidden causes or loops."""
 
+import contextlib
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -117,7 +118,8 @@ def hidden_peers() -> pd.DataFrame:
     from causallearn.search.ConstraintBased.FCI import fci
 
     def by_fci(data: Array) -> Mask:
-        marks = fci(data, show_progress=False)[0].graph
+        with contextlib.redirect_stdout(None):
+            marks = fci(data, show_progress=False)[0].graph
         return np.asarray((marks == 1) & (marks.T != 1))
 
     methods = {
