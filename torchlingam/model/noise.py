@@ -78,8 +78,11 @@ class EmpiricalNoise(nn.Module):
         inner = outer.asinh() * (-log_tail).exp() - skew
         stretch = (inner.cosh() / outer.hypot(torch.ones_like(spread))).log() - log_scale - log_tail
         centres, widths, parts = self.centres[own, None], self.widths[own, None], []
-        for block in (spread * inner.sinh()).split(block_size(noise.device, widths.numel()), 1):
+        ones, step = widths.new_ones(()), block_size(noise.device, widths.numel(), 1 << 17)
+        for block in (spread * inner.sinh()).split(step, 1):
             distance = ((block[..., None] - centres) / widths).abs()
-            log_kernels = -distance - 2 * nn.functional.softplus(-distance) - widths.log()
-            parts.append(log_kernels.logsumexp(-1))
+            nearest = distance.detach().amin(-1, keepdim=True)  # or far tails would underflow
+            falls = (nearest - distance).exp()
+            kernels = falls / torch.addcmul(ones, falls, (-nearest).exp()).square()
+            parts.append((kernels @ widths.mT.reciprocal()).log()[..., 0] - nearest[..., 0])
         return torch.cat(parts, 1) + stretch - math.log(widths.shape[-1])

@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array
+from scipy.sparse.csgraph import shortest_path
 from torch import Tensor
 
 from torchlingam.constraints import Constraints
-from torchlingam.dag import Mask, components, descendants, reachable
+from torchlingam.dag import Mask, components, reachable
 from torchlingam.edges import Array, Indices
 from torchlingam.regression.independent_noise import Equations, dependences, noise_features
 from torchlingam.search.residuals import applied
@@ -109,13 +110,16 @@ class Patches:
             return False
         cells, edges = np.ix_(opened, read), self.weights != 0
         equations = Equations(self.lines[read], self.features[read[len(opened) :]], self.share)
-        below = np.stack([descendants(edges, variable)[read] for variable in opened])
+        below, above = (
+            _reached(csr_array(own), ends) for own, ends in ((edges.T, opened), (edges, read))
+        )
+        around, below = np.flatnonzero(below.any(0) & above.any(0)), below[:, read]
         start = _Start(self.weights[cells], edges[cells], self.shared[cells], edges[cells] | ~below)
         starts = [
             *(_loops(start, equations.lines) if loops else ()),
             *(_links(start) if links else ()),
         ]
-        plain, *others = (self._account(equations, cells, own) for own in (start, *starts))
+        plain, *others = (self._account(equations, cells, around, own) for own in (start, *starts))
         new = [own for own in others if own.parts > plain.parts or self.opened[opened].any()]
         if self.caution > 1:  # then dependence alone proves nothing, but a sparser account does
             new = [own for own in new if own.size < plain.size]
@@ -131,7 +135,10 @@ class Patches:
         self.features[opened] = noise_features(self._residuals(opened))[0]
         return True
 
-    def _account(self, equations: Equations, cells: tuple[Indices, ...], start: _Start) -> _Account:
+    def _account(
+        self, equations: Equations, cells: tuple[Indices, ...], around: Indices, start: _Start
+    ) -> _Account:
+        """`around` has every variable that a loop through these equations could hold."""
         itself, required = (
             np.eye(len(start.edges), start.edges.shape[1]),
             self.known.required_edges[cells],
@@ -149,21 +156,26 @@ class Patches:
             # A loop has several accounts that fit alike, and this is the stable one.
             weights = itself - unmixing[rows] / unmixing[rows, range(count), None]
             weights, misfit = fitted(weights, weights != 0, allowed)
-        whole = self.weights.copy()
-        whole[cells] = weights
+        before, self.weights[cells] = self.weights[cells], weights
+        whole = self.weights[np.ix_(around, around)]
+        barred = self.known and (reachable(self.weights != 0) & self.known.forbidden_paths).any()
+        self.weights[cells] = before
         loops = [members for members in components(whole != 0) if len(members) > 1]
         links = int(np.triu(start.shared, 1).sum())
         cost = misfit + self.price * ((weights != 0).sum() + links)
         cost += self.caution * (len(loops) * TUNING.loop_price + links * TUNING.link_price)
-        barred = self.known and (reachable(whole != 0) & self.known.forbidden_paths).any()
         roots = [np.abs(np.linalg.eigvals(whole[np.ix_(own, own)])).max() for own in loops]
-        unwanted = not start.free.all() and len(loops) > self._loop_count()
+        unwanted = not start.free.all() and len(loops) > self._loop_count(around)
         if barred or unwanted or max(roots, default=0) >= 1:
             cost = np.inf
         return _Account(cost, weights, start.shared, sum(map(len, loops)) + links)
 
-    def _loop_count(self) -> int:
-        return sum(len(members) > 1 for members in components(self.weights != 0))
+    def _loop_count(self, among: Indices) -> int:
+        return sum(len(own) > 1 for own in components(self.weights[np.ix_(among, among)] != 0))
+
+
+def _reached(steps: csr_array, starts: list[int]) -> Mask:
+    return np.asarray(np.isfinite(shortest_path(steps, "D", unweighted=True, indices=starts)))
 
 
 def _loops(start: _Start, lines: Tensor) -> Iterator[_Start]:

@@ -23,6 +23,8 @@ from torchlingam.tuning import TUNING
 # Past this, every pair would cost several times the correlations, so only edges are tested.
 MOST_CROSSED_VARIABLES = 256
 _MOST_CELLS, _LEAST_ROWS = 1 << 17, 1000
+# Among thousands of variables a misfit must be widespread to count, so a few rows show it.
+_MOST_WIDE_CELLS = 1 << 20
 _SPIKE_ROWS = 256
 _MOST_EDGES, _INTERACTION_ROWS, _MOST_SUSPECTS = 100, 5000, 48
 
@@ -31,7 +33,8 @@ def dependence(search: Search, found: ScoredGraph, seen: Tensor | None = None) -
     """What modelling it would gain a row, beyond its penalty. `seen` is False at the gaps."""
     family, nodes = search.family, search.family.data.layout()
     variables, held = len(found.order), family.data.features.shape[1]
-    rows = min(held, max(_MOST_CELLS // variables, _LEAST_ROWS))
+    least = max(min(_LEAST_ROWS, _MOST_WIDE_CELLS // variables), _SPIKE_ROWS)
+    rows = min(held, max(_MOST_CELLS // variables, least))
     features, count = family.data.features[:, :rows], family.sample_count * rows / held
     residuals = residuals_of(search.family, found, features).float()
     left, inflation = _of_residuals(residuals)

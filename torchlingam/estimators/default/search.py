@@ -94,7 +94,8 @@ def default_structure(
 
     def is_bent(search: Search, found: ScoredGraph) -> bool:
         """So plainly that more rows are wasted on lines, and factors would only hide it."""
-        return mechanisms != "linear" and left(search, found) > TUNING.masked
+        may_stop = mechanisms != "linear" and variables <= _MOST_BENDING
+        return may_stop and left(search, found) > TUNING.masked
 
     plain = _Lines(
         *(
