@@ -116,7 +116,10 @@ def default_structure(
     coarse = has_coarse_edge(problem.lines, lines.found, problem.sample)
     bends = coarse or dependent > TUNING.least_dependence
     if mechanisms == "linear":
-        return table, linear(lines, "Fitted linear mechanisms, as asked.", float(bends))
+        # No loop or link leaves so much, and mending curves with them takes minutes.
+        allowed = Allowed() if dependent > TUNING.masked else allowed
+        note = "Fitted linear mechanisms, as asked."
+        return table, _linear(problem, allowed, constraints, lines, note, float(bends))
     if mechanisms == "auto" and not bends:
         return table, linear(lines, "Fitted linear mechanisms: no curve showed.")
 
