@@ -117,7 +117,8 @@ def default_structure(
     bends = coarse or dependent > TUNING.least_dependence
     if mechanisms == "linear":
         # No loop or link leaves so much, and mending curves with them takes minutes.
-        allowed = Allowed() if dependent > TUNING.masked else allowed
+        most = TUNING.masked if variables <= MOST_CROSSED_VARIABLES else TUNING.least_dependence
+        allowed = Allowed() if dependent > most else allowed
         note = "Fitted linear mechanisms, as asked."
         return table, _linear(problem, allowed, constraints, lines, note, float(bends))
     if mechanisms == "auto" and not bends:
