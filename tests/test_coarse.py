@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from scipy import stats
 
 import torchlingam as tl
 from tests.data import edge_set, outside_the_model
+from torchlingam.search.coarsening import find_heaps
 
 pytestmark = outside_the_model
 
@@ -60,9 +60,10 @@ def test_a_row_that_an_intervention_leaves_alone_keeps_its_value(rounded_share):
     assert change[X.smokes == 1].mean() == pytest.approx(9, abs=2)
 
 
-def test_the_commonest_whole_numbers_are_no_heaps():
-    X, scm = ounces(0)
-    drawn = scm.sample(20_000, generator=torch.Generator().manual_seed(0))[:, 1].detach()
-    assert (
-        drawn.unique(return_counts=True)[1].max() / 20_000 < 2 * X.weight.value_counts(True).max()
-    )
+def test_the_commonest_whole_numbers_stand_only_for_themselves():
+    values = np.arange(60.0, 181)
+    counts = np.ceil(1500 * stats.norm.pdf(values, 120, 16)).astype(int)
+    counts[values == 165] = 12  # a chance peak in the tail
+    heaps = find_heaps(np.repeat(values, counts))
+    assert 165 in heaps.values
+    np.testing.assert_allclose(heaps.high - heaps.low, 1)
