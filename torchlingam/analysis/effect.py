@@ -116,8 +116,7 @@ def answer(question: Question, table: Table, graph: CausalGraph) -> Effect:
             drawn = found if table.gaps is None else adjusted_effects(table, asked(adjusters))
             for other in (adjusted_effects(table, asked(set(own))) for own in tried):
                 variances = other.variances * found.variances / drawn.variances.clip(min=1e-300)
-                low, high = interval(other._replace(variances=variances)).T
-                bounds = np.stack([np.fmin(bounds[:, 0], low), np.fmax(bounds[:, 1], high)], 1)
+                bounds = _covering(bounds, interval(other._replace(variances=variances)))
             doubtful = listing(sorted({graph.names[v] for own in tried for v in own ^ adjusters}))
             reasons.append(
                 f"The data leave open whether to adjust for {doubtful}, and "
@@ -127,10 +126,8 @@ def answer(question: Question, table: Table, graph: CausalGraph) -> Effect:
         reasons.append("It also allows for the hidden factors.")
         # Only a line of plain numbers gives them a fair test.
         if not instruments and (question.curved or cause in table.source.levels):
-            low, high = interval(
-                pooled(table, partial(adjusted_effects, asked=asked(adjusters, None)))
-            ).T
-            bounds = np.stack([np.fmin(bounds[:, 0], low), np.fmax(bounds[:, 1], high)], 1)
+            without = pooled(table, partial(adjusted_effects, asked=asked(adjusters, None)))
+            bounds = _covering(bounds, interval(without))
             reasons.append(
                 "They may be effects of the cause, so the interval covers leaving them out."
             )
@@ -165,6 +162,10 @@ def answer(question: Question, table: Table, graph: CausalGraph) -> Effect:
 def _interval(found: Estimates, confidence: float) -> Array:
     margins = special.stdtrit(found.freedom, (1 + confidence) / 2) * found.variances**0.5
     return np.stack([found.values - margins, found.values + margins], 1)
+
+
+def _covering(first: Array, second: Array) -> Array:
+    return np.stack([np.fmin(first[:, 0], second[:, 0]), np.fmax(first[:, 1], second[:, 1])], 1)
 
 
 def _forward(question: Question, graph: CausalGraph) -> float:
