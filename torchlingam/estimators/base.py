@@ -210,11 +210,7 @@ class CausalEstimator(FittedEstimator, ABC):
         """Raise for a bad parameter, before the data are read."""
 
     def _warn_if_set(self, options: Sequence[str], setting: str) -> None:
-        """For options that have no effect under the present `setting`."""
-        defaults = inspect.signature(type(self)).parameters
-        for name in options:
-            if (value := vars(self)[name]) != defaults[name].default:
-                warn(f"{name}={value!r} has no effect with {setting}.", UserWarning)
+        warn_if_set(self, options, setting)
 
     def _check_independence(self, independence: str, hsic_options: Sequence[str]) -> None:
         check_option("independence", independence, ("hsic", "fcorr"))
@@ -306,6 +302,14 @@ class CausalEstimator(FittedEstimator, ABC):
             except (DataError, PriorKnowledgeError) as error:
                 results.append(str(error))
         return results
+
+
+def warn_if_set(model: object, options: Sequence[str], setting: str) -> None:
+    """For options that have no effect under the present `setting`."""
+    defaults = inspect.signature(type(model)).parameters
+    for name in options:
+        if (value := vars(model)[name]) != defaults[name].default:
+            warn(f"{name}={value!r} has no effect with {setting}.", UserWarning)
 
 
 def _edges(structure: Structure, arrows: Edges) -> Edges:

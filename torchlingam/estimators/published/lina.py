@@ -1,6 +1,5 @@
 """LiNA and MDLiNA: a graph of latent factors, each of which several columns measure."""
 
-import inspect
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -9,10 +8,11 @@ from scipy.optimize import quadratic_assignment
 
 from torchlingam.edges import Array
 from torchlingam.errors import DataError, check_count, check_range
+from torchlingam.estimators.base import warn_if_set
 from torchlingam.estimators.published.direct_lingam import DirectLiNGAM
 from torchlingam.graph import CausalGraph
 from torchlingam.regression.measurement import confirmed_factors
-from torchlingam.table.assumptions import silenced, warn
+from torchlingam.table.assumptions import silenced
 from torchlingam.table.convert import TableLike, read_source
 from torchlingam.table.gate import checked_table
 
@@ -84,9 +84,7 @@ class LiNA:
         """`G_sign` marks the columns that measure each factor, as (columns, factors). `scale` has
         each factor's standard deviation."""
         check_range("w_threshold", self.w_threshold, 0, np.inf)
-        for name in _OPTIMISER_OPTIONS:
-            if (value := vars(self)[name]) != inspect.signature(LiNA).parameters[name].default:
-                warn(f"{name}={value!r} has no effect with the order search.", UserWarning)
+        warn_if_set(self, _OPTIMISER_OPTIONS, "the order search")
         if (measures := np.asarray(G_sign)).ndim != 2:
             raise DataError("G_sign must be a matrix of shape (columns, factors).")
         loadings, domains = self._measured(X, measures, np.atleast_2d(scale).astype(float))
