@@ -59,6 +59,11 @@ class BootstrapResult:
         self.labels = self._variables.labels
         self._weighted = self._fits[0].weighted
 
+    def _adopt(self, plain: "BootstrapResult") -> None:
+        """For a subclass that only lays the same fits out its own way."""
+        fits = dict(zip(plain._numbers, plain._fits, strict=True))
+        BootstrapResult.__init__(self, plain.names, plain._plan, fits, plain.failures)
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.n_sampling} resamples, {self.n_failed} failed)"
 

@@ -22,8 +22,7 @@ class VARBootstrapResult(BootstrapResult):
     """
 
     def __init__(self, plain: BootstrapResult, lags: int, moving: int = 0) -> None:
-        fits = dict(zip(plain._numbers, plain._fits, strict=True))
-        super().__init__(plain.names, plain._plan, fits, plain.failures)
+        self._adopt(plain)
         self._lags, self._blocks = lags, 1 + lags + moving
 
     def _stacks(self) -> Array:
@@ -80,8 +79,7 @@ class LongitudinalBootstrapResult(BootstrapResult):
     """
 
     def __init__(self, plain: BootstrapResult, variables: Variables, lags: int) -> None:
-        fits = dict(zip(plain._numbers, plain._fits, strict=True))
-        super().__init__(plain.names, plain._plan, fits, plain.failures)
+        self._adopt(plain)
         self._each, self._reach = variables, lags
 
     def wave(self, number: int) -> VARBootstrapResult:

@@ -122,7 +122,7 @@ class ABICBootstrapResult(BootstrapResult):
     """With `coefficient_matrices_` and `error_covariance_matrices_`, one of each a resample."""
 
     def __init__(self, plain: BootstrapResult, table: Table) -> None:
-        vars(self).update(vars(plain))
+        self._adopt(plain)
         columns, draws = table.in_units().cpu(), map(self._plan.draw, self._numbers)
         both = [
             _matrices(fit.edges, columns[:, rows].cov(correction=0))
