@@ -3,6 +3,7 @@
 #include <pybind11/stl.h>
 
 #include "../bindings.h"
+#include "curves.h"
 #include "dispatch.h"
 #include "entropy.h"
 #include "entropy_backward.h"
@@ -196,6 +197,7 @@ PYBIND11_MODULE(_C, module) {
   define(module, "lasso_at", lasso_at_op);
   define(module, "equivalence_search", equivalence_search);
   define(module, "active_solve", active_solve_op);
+  define(module, "curve_values", curve_values);
   define(module, "least_taus", least_taus_op);
   bind_search(module, check_python_signals);
   define(module, "gram_sums", gram_sums_op);

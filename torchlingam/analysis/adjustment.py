@@ -10,7 +10,15 @@ from torch import Tensor
 
 from torchlingam.analysis.clustering import LEAST_CLUSTERS, variance_of_sum
 from torchlingam.analysis.overlap import Overlap, balanced
-from torchlingam.regression.curves import LINE, Array, Curve, evaluate, marginals, spline_size
+from torchlingam.regression.curves import (
+    LINE,
+    Array,
+    Curve,
+    evaluate,
+    marginals,
+    spline_size,
+    splines,
+)
 from torchlingam.regression.factor import triangulate
 from torchlingam.regression.least_squares import LeastSquares, centred_
 from torchlingam.search.coarsening import find_heaps
@@ -222,6 +230,10 @@ def bases(columns: Tensor, nominal: Collection[int], rows: float, among: int = 0
         2 * spline_size(rows), max(int(rows) // _ROWS_PER_COLUMN // max(among, len(columns)), 1)
     )
     return [
-        marginal.indicators() if at in nominal else marginal.spline(size) if rows else LINE
+        marginal.indicators()
+        if at in nominal
+        else splines([marginal], size, [marginal.knots])[0]
+        if rows
+        else LINE
         for at, marginal in enumerate(marginals(columns, nominal))
     ]

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from torchlingam.model.mechanisms import Mechanism
-from torchlingam.regression.curves import interpolate
+from torchlingam.ops.curve_values import interpolate
 
 
 class CurveSum(Mechanism):

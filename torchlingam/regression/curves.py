@@ -1,7 +1,7 @@
 """Functions of one column, as tables of values at knots with straight lines between.
 
 Any spline, warp or set of indicators is kept in this one form. So a basis is designed on the host
-from a few quantiles, and only `interpolate` reads the rows.
+from a few quantiles, and only `curve_values` reads the rows.
 """
 
 from collections.abc import Collection, Sequence
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy import special
 from torch import Tensor
 
+from torchlingam.ops.curve_values import curve_values
 from torchlingam.ops.order_statistics import sorted_values
 
 Array = NDArray[np.float64]
@@ -31,44 +32,36 @@ class Curve(NamedTuple):
 LINE = Curve(np.array([-1.0, 1.0]), np.array([[-1.0, 1.0]]))
 
 
-def interpolate(knots: Tensor, values: Tensor, columns: Tensor) -> Tensor:
-    """(variables, functions, rows), for padded curves. Each goes on straight past its ends."""
-    span = torch.searchsorted(knots, columns.detach().contiguous(), right=True)
-    span = (span - 1).clamp(0, knots.shape[1] - 2)
-    slopes = (
-        values.diff(dim=-1) / knots.diff(dim=-1).clamp(min=torch.finfo(knots.dtype).tiny)[:, None]
-    )
-    past, span = (
-        (columns - knots.gather(1, span))[:, None],
-        span[:, None].expand(-1, values.shape[1], -1),
-    )
-    return torch.addcmul(values.gather(2, span), slopes.gather(2, span), past)
-
-
 def padded(curves: Sequence[Curve]) -> tuple[Tensor, Tensor]:
     """Knots and values of one size. The curves have equally many functions."""
     size = max(len(curve.knots) for curve in curves)
-    knots: list[Array] = []
-    values: list[Array] = []
-    for curve in curves:
-        steps = np.arange(1, size - len(curve.knots) + 1)
-        for whole, part in ((knots, curve.knots), (values, curve.values)):
-            last, before = part[..., -1:], part[..., -2:-1]
-            whole.append(np.concatenate([part, last + steps * (last - before)], -1))
-    return torch.from_numpy(np.stack(knots)), torch.from_numpy(np.stack(values))
+
+    def longer(part: Array) -> Array:
+        if part.shape[-1] == size:
+            return part
+        steps, last = np.arange(1, size - part.shape[-1] + 1), part[..., -1:]
+        return np.concatenate([part, last + steps * (last - part[..., -2:-1])], -1)
+
+    knots, values = (np.stack([*map(longer, parts)]) for parts in zip(*curves, strict=True))
+    return torch.from_numpy(knots), torch.from_numpy(values)
 
 
 def evaluate(curves: Sequence[Curve], columns: Tensor) -> Tensor:
     """The functions of each column in turn, as (functions, rows)."""
     widths = np.array([len(curve.values) for curve in curves], int)
-    out = columns.new_empty(int(widths.sum()), columns.shape[1])
     lines = np.array([curve is LINE for curve in curves], bool)
-    out[(widths.cumsum() - 1)[lines].tolist()] = columns[np.flatnonzero(lines).tolist()]
+    if lines.all():
+        return columns.clone(memory_format=torch.contiguous_format)
+    out = columns.new_empty(int(widths.sum()), columns.shape[1])
+    if lines.any():
+        out[(widths.cumsum() - 1)[lines].tolist()] = columns[np.flatnonzero(lines).tolist()]
     for width in np.unique(widths[(widths > 0) & ~lines]):
         which = np.flatnonzero((widths == width) & ~lines)
         knots, values = (part.to(columns.device) for part in padded([curves[i] for i in which]))
+        if len(which) == len(curves):
+            return curve_values(knots, values, columns).flatten(0, 1)
         places = (widths.cumsum() - widths)[which, None] + np.arange(width)
-        found = interpolate(knots, values, columns[which.tolist()])
+        found = curve_values(knots, values, columns[which.tolist()])
         out[places.ravel().tolist()] = found.flatten(0, 1)
     return out
 
@@ -85,29 +78,54 @@ class Marginal(NamedTuple):
         spread: Array = np.sqrt(centred**2 @ self.shares)[..., None]
         return centred / spread
 
-    def orthonormal(self, functions: Array) -> Curve:
-        """Centred, and in turn; less any that the earlier ones span."""
-        basis = np.ones((1, len(self.knots)))
-        for function in functions:
-            novel = function - (basis @ (function * self.shares)) @ basis
-            variance = novel**2 @ self.shares
-            if variance > _LEAST_NOVEL_SHARE * (function**2 @ self.shares):
-                basis = np.vstack([basis, novel / np.sqrt(variance)])
-        return Curve(self.knots, basis[1:])
-
     def indicators(self) -> Curve:
         """Of a discrete column's levels. The first function is the line."""
-        return self.orthonormal(np.vstack([self.knots, np.eye(len(self.knots))]))
+        return orthonormal([self], [np.vstack([self.knots, np.eye(len(self.knots))])])[0]
 
-    def spline(self, size: int, warp: Array | None = None) -> Curve:
-        """A natural cubic spline basis in the warped values, which are its first function."""
-        x = self.standardised(self.knots if warp is None else warp)
-        # Beyond these quantiles too few rows are left to bend a curve.
-        places = np.searchsorted(self.shares.cumsum(), np.linspace(0.025, 0.975, size + 1))
-        joints = np.unique(x[places.clip(max=len(x) - 1)])
-        cubes = np.maximum(x - joints[:, None], 0) ** 3
-        bends = (cubes[:-1] - cubes[-1]) / (joints[-1] - joints[:-1, None])
-        return self.orthonormal(np.vstack([x, bends[:-1] - bends[-1:]]))
+
+def _stacked(arrays: Sequence[Array]) -> Array:
+    """Made as long as the longest, by their last values."""
+    places = np.arange(max(own.shape[-1] for own in arrays))
+    return np.stack([own.take(places, -1, mode="clip") for own in arrays])
+
+
+def _shares(marginals: Sequence[Marginal]) -> Array:
+    shares, sizes = (
+        _stacked([own.shares for own in marginals]),
+        [len(own.shares) for own in marginals],
+    )
+    return np.asarray(shares * (np.arange(shares.shape[1]) < np.array(sizes)[:, None]))
+
+
+def orthonormal(marginals: Sequence[Marginal], functions: Sequence[Array]) -> list[Curve]:
+    """Equally many for each column: centred, and in turn; less any that the earlier ones span."""
+    shares, given = _shares(marginals), _stacked(functions)
+    basis = np.ones((len(given), given.shape[1] + 1, given.shape[2]))
+    for count, function in enumerate(given.swapaxes(0, 1), 1):
+        parts = basis[:, :count] @ (function * shares)[..., None]
+        novel = function - (parts * basis[:, :count]).sum(1)
+        variance = (novel**2 * shares).sum(-1)
+        kept = variance > _LEAST_NOVEL_SHARE * (function**2 * shares).sum(-1)
+        basis[:, count] = novel * (kept / np.sqrt(variance + ~kept))[:, None]
+    return [
+        Curve(marginal.knots, own[own.any(1), : len(marginal.knots)])
+        for marginal, own in zip(marginals, basis[:, 1:], strict=True)
+    ]
+
+
+def splines(marginals: Sequence[Marginal], size: int, warps: Sequence[Array]) -> list[Curve]:
+    """Natural cubic spline bases in the warped values, which are their first functions."""
+    x = _stacked([own.standardised(warp) for own, warp in zip(marginals, warps, strict=True)])
+    # Beyond these quantiles too few rows are left to bend a curve.
+    below = _shares(marginals).cumsum(-1)
+    places = (below[:, None] < np.linspace(0.025, 0.975, size + 1)[:, None]).sum(-1)
+    joints = np.take_along_axis(x, places.clip(max=x.shape[1] - 1), 1)[..., None]
+    excess, spans = np.maximum(x[:, None] - joints, 0), joints[:, -1:] - joints[:, :-1]
+    cubes = excess * excess * excess
+    bends = (cubes[:, :-1] - cubes[:, -1:]) / np.where(spans > 0, spans, 1)
+    # Where joints coincide, a bend repeats another or is zero, and is dropped.
+    last = np.take_along_axis(bends, ((spans > 0).sum(1, keepdims=True) - 1).clip(min=0), 1)
+    return orthonormal(marginals, list(np.hstack([x[:, None], (bends - last) * (spans > 0)])))
 
 
 def spline_size(rows: float) -> int:

@@ -66,14 +66,29 @@ def lower_product(lower: Tensor, block: Tensor) -> Iterator[Tensor]:
         yield lower[start : start + step, : start + step] @ block[: start + step]
 
 
-def from_gram(gram: Tensor) -> tuple[Factored, Tensor]:
-    """From the lower triangles of (members, variables, variables), and a mask of the sound ones."""
+def _mirror_(gram: Tensor) -> Tensor:
+    """The lower triangle onto the upper, a strip at a time, which stays in cache."""
     step = _LEAST_PANEL if gram.is_cpu else gram.shape[-1]
-    for start in range(0, gram.shape[-1], step):  # a strip at a time, which stays in cache
+    for start in range(0, gram.shape[-1], step):
         end = start + step
         square = gram[..., start:end, start:end]
         square.copy_(square.tril() + square.tril(-1).mT)
         gram[..., start:end, end:] = gram[..., end:, start:end].mT
+    return gram
+
+
+def mean_products(features: Tensor) -> Tensor:
+    """The Gram matrix of (features, rows), over the rows."""
+    if len(features) <= _LEAST_PANEL:
+        return features @ features.T / features.shape[1]
+    gram = features.new_zeros(len(features), len(features))
+    add_products_(gram, features)
+    return _mirror_(gram.div_(features.shape[1]))
+
+
+def from_gram(gram: Tensor) -> tuple[Factored, Tensor]:
+    """From the lower triangles of (members, variables, variables), and a mask of the sound ones."""
+    _mirror_(gram)
     # LAPACK's upper factor lies in memory as our lower one, so nothing is transposed.
     upper, failed = torch.linalg.cholesky_ex(gram.mT, upper=True)
     factor = upper.mT.contiguous()
@@ -92,7 +107,7 @@ def from_rows(blocks: Iterable[Tensor], rows: int) -> Tensor:
 def factored(columns: Tensor) -> Factored:
     """Of standardised (members, variables, rows). The factor is (members, variables, rank)."""
     members, variables, rows = columns.shape
-    if rows < variables:
+    if rows <= variables:
         return Factored(triangulate(columns) / math.sqrt(rows))
     blocks = columns.split(max(block_size(columns.device, variables) - 1, 4 * variables), -1)
     gram = columns.new_zeros(members, variables, variables)

@@ -1,7 +1,7 @@
 """What a likelihood search reads: each variable's likelihood, features and rows."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,9 +10,20 @@ import torch
 from torch import Tensor
 
 from torchlingam.dag import Mask
-from torchlingam.ops.node_losses import Indices, Likelihood, Nodes, RowData
+from torchlingam.ops.native import allocate
+from torchlingam.ops.node_losses import Indices, Jobs, Likelihood, Nodes, RowData
 from torchlingam.ops.order_statistics import sorted_values
-from torchlingam.regression.curves import LINE, Array, Curve, Marginal, evaluate, spline_size
+from torchlingam.regression.curves import (
+    LINE,
+    Array,
+    Curve,
+    Marginal,
+    evaluate,
+    orthonormal,
+    spline_size,
+    splines,
+)
+from torchlingam.regression.factor import mean_products
 from torchlingam.regression.least_squares import centred_
 from torchlingam.search.coarsening import Heaps, even_noise, intervals
 from torchlingam.tuning import TUNING
@@ -92,10 +103,13 @@ class Family:
     sample_grams: Tensor | None = None  # of the rows of `data`, if `grams` are of more
     warped: bool = False
     whole: "Family | None" = None  # if the sample's hidden factors were taken out of this
+    in_groups: bool = False  # whether every variable has weights of its own in each row set
+    losses: Callable[[Jobs], Tensor] | None = None  # in place of `node_losses` on `data`
 
     @property
     def parameter_penalty(self) -> float:
-        return parameter_penalty(self.count)
+        shares = self.shares if self.in_groups else [1]
+        return sum(parameter_penalty(self.count * share) for share in shares)
 
 
 def parameter_penalty(rows: float) -> float:
@@ -129,10 +143,7 @@ def feature_family(
     `heaps` are coarse. One that `bends` leaves out acts as a line, on its warped scale.
     """
     columns, (variables, rows) = sample.columns, sample.columns.shape
-    bending = np.broadcast_to(bends, variables)
-    bases, spreads = zip(
-        *(_curves(sample, v, marginals, warps, bending[v]) for v in range(variables)), strict=True
-    )
+    bases, spreads = _curves(sample, marginals, warps, np.broadcast_to(bends, variables))
     widths, spread_widths = (np.array([len(c.values) for c in cs]) for cs in (bases, spreads))
     blocks = evaluate(bases, columns)
     if own_slopes:
@@ -142,7 +153,11 @@ def feature_family(
     coarse = [
         intervals(own, columns[v], bases[v], targets[v], v + 1) for v, own in (heaps or {}).items()
     ]
-    centred = centred_(torch.cat([blocks, evaluate(spreads, columns), targets]), sample.groups)
+    groups = columns[:0] if sample.groups is None else group_contrasts(sample.groups)
+    numbers = [] if sample.groups is None else [sample.groups[None].to(groups.dtype)]
+    parts = [blocks, evaluate(spreads, columns), targets, groups, *numbers, *coarse]
+    features = allocate((sum(map(len, parts)), rows), columns.dtype, columns.device)
+    centred = centred_(torch.cat(parts, out=features)[: sum(map(len, parts[:3]))], sample.groups)
     first_target = len(centred) - variables
     for variable in discrete:
         knots = columns.new_tensor(marginals[variable].knots)
@@ -171,13 +186,11 @@ def feature_family(
         first_level,
         np.zeros(variables, int),
     )
-    groups = columns[:0] if sample.groups is None else group_contrasts(sample.groups)
-    numbers = [] if sample.groups is None else [sample.groups[None].to(groups.dtype)]
     first_interval = len(centred) + len(groups) + len(numbers)
     nodes.intervals[list(heaps or ())] = first_interval + 3 * np.arange(len(coarse))
     count = sample.count - (0 if sample.groups is None else int(sample.groups.max()))
     data = RowData(
-        torch.cat([centred, groups, *numbers, *coarse]),
+        features,
         _packed(nodes),
         masks[1:],
         contrasts,
@@ -206,7 +219,7 @@ def feature_family(
 
 def _grams(data: RowData, size: int) -> Tensor:
     parts = [data.features[:size], *(data.features[:size, mask] for mask in data.masks)]
-    return torch.stack([part @ part.T / part.shape[1] for part in parts]).cpu()
+    return torch.stack([mean_products(part) for part in parts]).cpu()
 
 
 def partialled(data: RowData, pull: Tensor, draws: Tensor) -> RowData:
@@ -224,25 +237,31 @@ def _packed(nodes: Nodes) -> Tensor:
 
 def _curves(
     sample: Sample,
-    variable: int,
     marginals: Mapping[int, Marginal],
     warps: Mapping[int, Array] | None,
-    bends: bool,
-) -> tuple[Curve, Curve]:
-    """Its basis for a child's mean, and for a child's spread."""
-    if variable in sample.nominal:
-        basis = marginals[variable].indicators()
-        return basis, basis if warps and bends else Curve(basis.knots, basis.values[:0])
-    if warps is None:
-        return LINE, Curve(LINE.knots, LINE.values[:0])
-    marginal = marginals[variable]
-    if not bends:
-        line = marginal.orthonormal(warps[variable][None])
-        return line, Curve(line.knots, line.values[:0])
-    # On normal scores, a spread can rise or fall, or be least in the middle, and never explodes.
-    shapes = [marginal.scores, np.hypot(1, marginal.scores), np.tanh(marginal.scores)]
-    spread = marginal.orthonormal(np.stack(shapes[: 2 + (sample.count >= TUNING.levelling_rows)]))
-    return marginal.spline(spline_size(sample.count), warps[variable]), spread
+    bends: Mask,
+) -> tuple[list[Curve], list[Curve]]:
+    """Each variable's basis for a child's mean, and for a child's spread."""
+    bases, spreads = dict.fromkeys(range(len(bends)), LINE), dict[int, Curve]()
+    for variable in sample.nominal:
+        bases[variable] = marginals[variable].indicators()
+        if warps and bends[variable]:
+            spreads[variable] = bases[variable]
+    numeric = [v for v in warps or () if v not in sample.nominal]
+    if warps and (lines := [v for v in numeric if not bends[v]]):
+        found = orthonormal([marginals[v] for v in lines], [warps[v][None] for v in lines])
+        bases.update(zip(lines, found, strict=True))
+    if warps and (bent := [v for v in numeric if bends[v]]):
+        own = [marginals[v] for v in bent]
+        found = splines(own, spline_size(sample.count), [warps[v] for v in bent])
+        bases.update(zip(bent, found, strict=True))
+        # On normal scores, a spread can rise, fall or be least in the middle, and never explodes.
+        count, scores = 2 + (sample.count >= TUNING.levelling_rows), (m.scores for m in own)
+        shapes = [np.array([z, np.hypot(1, z), np.tanh(z)][:count]) for z in scores]
+        spreads.update(zip(bent, orthonormal(own, shapes), strict=True))
+    return [*bases.values()], [
+        spreads.get(v, Curve(own.knots, own.values[:0])) for v, own in bases.items()
+    ]
 
 
 def ties_spread(values: Tensor) -> Tensor:

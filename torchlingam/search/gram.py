@@ -60,7 +60,8 @@ def _features(blocks: Blocks, family: Family) -> Iterator[tuple[Sample, Tensor, 
     widths = family.data.layout().width
     for block in blocks():
         missing = block.columns.isnan()[np.repeat(range(len(widths)), widths).tolist()]
-        yield block, evaluate(family.bases, block.columns.nan_to_num(0)) * ~missing, missing
+        features = evaluate(family.bases, block.columns.nan_to_num(0))
+        yield block, features.masked_fill_(missing, 0), missing
 
 
 def _group_means(
