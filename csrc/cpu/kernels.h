@@ -97,6 +97,12 @@ struct ScoreKernels {
   // out = the sum of weights[k] * rows[k]
   void (*combine)(double* out, const double* const* rows, const double* weights, int64_t count,
                   int64_t size);
+  // The same for (outputs, count) weights, into (outputs, size).
+  void (*combine_many)(double* out, int64_t outputs, const double* const* rows,
+                       const double* weights, int64_t count, int64_t size);
+  // Adds to (outputs, count) the products of (outputs, size) `left` with the rows.
+  void (*add_products)(double* out, const double* left, int64_t outputs, const double* const* rows,
+                       int64_t count, int64_t size);
   // Lists the features that would explain over `least_gain`, or have under `least_novel` of their
   // own, and returns how many.
   int64_t (*candidates)(const Scan& scan, Candidate* out);

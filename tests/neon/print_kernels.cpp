@@ -74,6 +74,9 @@ void scores(const ScoreKernels& run, const Doubles& x, const Doubles& y) {
   Doubles out(rows), reach(rows, 0.5), quantiles(rows, 0.3), variances(rows, 30), logits = x;
   std::vector<float> single(rows);
   run.combine(out.data(), both, weights, 2, rows), print("combine", out);
+  Doubles products(2);
+  run.add_products(products.data(), x.data(), 1, both, 2, rows), print("add_products", products);
+  run.combine_many(out.data(), 1, both, weights, 2, rows), print("combine_many", out);
   run.multiply(out.data(), x.data(), y.data(), rows), print("multiply", out);
   run.standardise(single.data(), x.data(), 0.1, 2, rows), print("standardise", single);
   run.divide_by_scale(out.data(), x.data(), y.data(), rows), print("divide", out);

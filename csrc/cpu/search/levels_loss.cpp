@@ -17,6 +17,8 @@ constexpr double kRidge = 0.01, kLeastNovelShare = 1e-8;
 // apart exactly would creep on for hundreds of steps.
 constexpr double kLeastProgress = 5e-4;
 constexpr int kMostSteps = 200, kRemembered = 12, kMostHalvings = 30;
+// So many patterns' logits stay in cache from their sum to their gradient.
+constexpr int64_t kTile = 384;
 
 using Point = std::vector<double>;
 
@@ -68,13 +70,13 @@ class Multinomial {
     const Patterns patterns = patterns_of(features, rows_);
     size_ = patterns.first_row.size();
     design_.reset(1 + features.size(), size_), weighted_.reset(1 + features.size(), size_);
-    logits_.reset(levels_, size_), log_totals_.resize(size_);
+    logits_.resize(levels_ * kTile), log_totals_.resize(kTile);
 
-    Matrix& counts = logits_;
+    std::vector<int32_t> level_of(rows_);
     const double* observed = rows.feature(child.target);
     for (int64_t row = 0; row < rows_; ++row) {
-      const int64_t level = std::clamp<int64_t>(static_cast<int64_t>(observed[row]), 0, levels_ - 1);
-      counts[level][patterns.of_row[row]] += 1, weighted_[0][patterns.of_row[row]] += 1;
+      level_of[row] = std::clamp<int64_t>(static_cast<int64_t>(observed[row]), 0, levels_ - 1);
+      weighted_[0][patterns.of_row[row]] += 1;
     }
     std::fill_n(design_[0], size_, 1.0);
     predictors_.push_back(design_[0]);
@@ -83,33 +85,40 @@ class Multinomial {
       if (k < data.groups.width) intercepts_ = predictors_.size();
     }
     seen_.reset(levels_, predictors_.size());
-    for (int64_t level = 0; level < levels_; ++level)
+    for (int64_t row = 0; row < rows_; ++row)
       for (size_t k = 0; k < predictors_.size(); ++k)
-        seen_[level][k] = kernels().vector->dot(counts[level], predictors_[k], size_);
+        seen_[level_of[row]][k] += predictors_[k][patterns.of_row[row]];
   }
 
   int64_t parameters() const { return predictors_.size() * (levels_ - 1); }
 
   double operator()(const Point& at, Point& gradient) {
     const int64_t count = predictors_.size(), width = levels_ - 1;
-    Point weights(count);
+    Matrix weights(levels_, count), expected(levels_, count);
     double loss = kRidge / 2 * dot(at, at);
     for (int64_t level = 0; level < levels_; ++level) {
       const double* contrast = contrasts_ + level * stride_;
-      for (int64_t k = 0; k < count; ++k) weights[k] = short_dot(&at[k * width], contrast + 1, width);
-      weights[0] += contrast[0];
-      kernels().score->combine(logits_[level], predictors_.data(), weights.data(), count, size_);
-      loss -= short_dot(weights.data(), seen_[level], count);
+      for (int64_t k = 0; k < count; ++k)
+        weights[level][k] = short_dot(&at[k * width], contrast + 1, k < intercepts_ ? width : outputs_);
+      weights[level][0] += contrast[0];
+      loss -= short_dot(weights[level], seen_[level], count);
     }
-    kernels().score->softmax(logits_[0], levels_, size_, log_totals_.data());
-    loss += kernels().vector->dot(log_totals_.data(), weighted_[0], size_);
+    const ScoreKernels& score = *kernels().score;
+    std::vector<const double*> plain(count), weighted(count);
+    for (int64_t begin = 0; begin < size_; begin += kTile) {
+      const int64_t size = std::min(kTile, size_ - begin);
+      for (int64_t k = 0; k < count; ++k) plain[k] = design_[k] + begin, weighted[k] = weighted_[k] + begin;
+      score.combine_many(logits_.data(), levels_, plain.data(), weights[0], count, size);
+      score.softmax(logits_.data(), levels_, size, log_totals_.data());
+      loss += kernels().vector->dot(log_totals_.data(), weighted[0], size);
+      score.add_products(expected[0], logits_.data(), levels_, weighted.data(), count, size);
+    }
 
     gradient.assign(at.size(), 0);
     add_scaled(gradient, at, kRidge / rows_);
     for (int64_t level = 0; level < levels_; ++level)
       for (int64_t k = 0; k < count; ++k) {
-        const double expected = kernels().vector->dot(logits_[level], weighted_[k], size_);
-        const double pull = (expected - seen_[level][k]) / rows_;
+        const double pull = (expected[level][k] - seen_[level][k]) / rows_;
         for (int64_t a = 0; a < (k < intercepts_ ? width : outputs_); ++a)
           gradient[k * width + a] += pull * contrasts_[level * stride_ + 1 + a];
       }
@@ -135,10 +144,10 @@ class Multinomial {
 
   int64_t rows_, size_ = 0, levels_, outputs_, stride_, intercepts_ = 1;
   const double* contrasts_;
-  Matrix design_, logits_;
+  Matrix design_;
   Matrix weighted_;  // the design, times each pattern's number of rows
   Matrix seen_;      // each predictor's sum over the rows of each level
-  Point log_totals_;
+  Point logits_, log_totals_;
   std::vector<const double*> predictors_;
 };
 

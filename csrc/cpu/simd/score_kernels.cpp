@@ -49,6 +49,66 @@ __attribute__((flatten)) void combine(double* out, const double* const* rows, co
   });
 }
 
+// A block of sums that stays in sixteen registers. A short block repeats its last member.
+constexpr int kTall = 4, kWide = 3;
+
+TORCHLINGAM_INLINE int64_t within(int64_t index, int64_t count) {
+  return index < count ? index : count - 1;
+}
+
+template <int kParts>
+TORCHLINGAM_INLINE void combine_block(double* const* out, const double* const* rows,
+                                      const double* const* weights, int64_t count, int64_t at,
+                                      int64_t lanes) {
+  Doubles sums[kTall][kParts] = {};
+  for (int64_t k = 0; k < count; ++k)
+    for (int part = 0; part < kParts; ++part) {
+      const Doubles value = load(rows[k] + at + part * kWidth, lanes);
+      for (int i = 0; i < kTall; ++i) sums[i][part] += weights[i][k] * value;
+    }
+  for (int i = 0; i < kTall; ++i)
+    for (int part = 0; part < kParts; ++part) store(out[i] + at + part * kWidth, sums[i][part], lanes);
+}
+
+__attribute__((flatten)) void combine_many(double* out, int64_t outputs, const double* const* rows,
+                                           const double* weights, int64_t count, int64_t size) {
+  for (int64_t first = 0; first < outputs; first += kTall) {
+    double* targets[kTall];
+    const double* own[kTall];
+    for (int i = 0; i < kTall; ++i) {
+      const int64_t output = within(first + i, outputs);
+      targets[i] = out + output * size, own[i] = weights + output * count;
+    }
+    int64_t at = 0;
+    for (; at + kWide * kWidth <= size; at += kWide * kWidth)
+      combine_block<kWide>(targets, rows, own, count, at, kWidth);
+    for_each_vector<double>(at, size, [&](int64_t i, int64_t lanes) {
+      combine_block<1>(targets, rows, own, count, i, lanes);
+    });
+  }
+}
+
+__attribute__((flatten)) void add_products(double* out, const double* left, int64_t outputs,
+                                           const double* const* rows, int64_t count, int64_t size) {
+  for (int64_t first = 0; first < outputs; first += kTall)
+    for (int64_t k = 0; k < count; k += kWide) {
+      const double *firsts[kTall], *seconds[kWide];
+      for (int i = 0; i < kTall; ++i) firsts[i] = left + within(first + i, outputs) * size;
+      for (int j = 0; j < kWide; ++j) seconds[j] = rows[within(k + j, count)];
+      Doubles sums[kTall][kWide] = {};
+      for_each_vector<double>(0, size, [&](int64_t at, int64_t lanes) {
+        for (int j = 0; j < kWide; ++j) {
+          const Doubles value = load(seconds[j] + at, lanes);
+          for (int i = 0; i < kTall; ++i) sums[i][j] += load(firsts[i] + at, lanes) * value;
+        }
+      });
+      for (int i = 0; i < kTall; ++i)
+        for (int j = 0; j < kWide; ++j)
+          if (first + i < outputs && k + j < count)
+            out[(first + i) * count + k + j] += sum_lanes<double>(sums[i][j]);
+    }
+}
+
 template <int kParts>
 TORCHLINGAM_INLINE Candidate* scan_tile(const Scan& scan, int64_t at, int64_t lanes, Candidate* out) {
   Doubles covariance[kParts], novel[kParts];
@@ -240,8 +300,8 @@ __attribute__((flatten)) double draw_within(double* out, const double* x,
 
 }  // namespace
 
-extern const ScoreKernels score_kernels{combine,     candidates, multiply,        moments,
-                                        standardise, centre,     divide_by_scale, excess,
-                                        squash,      to_grid,    softmax,         draw_within};
+extern const ScoreKernels score_kernels{
+    combine, combine_many,    add_products, candidates, multiply, moments, standardise,
+    centre,  divide_by_scale, excess,       squash,     to_grid,  softmax, draw_within};
 
 }  // namespace torchlingam::TORCHLINGAM_ISA
