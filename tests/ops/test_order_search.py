@@ -98,3 +98,12 @@ def test_the_thread_count_changes_nothing(set_threads, flexible):
 def test_a_bad_order_is_refused():
     with pytest.raises(ValueError, match="each variable once"):
         search_of(datasets.sample_6().data).best(np.zeros(6, int))
+
+
+def test_what_a_search_keeps_changes_no_later_result():
+    table = datasets.random_graph(12, 500).data
+    used, backwards = search_of(table), np.arange(12)[::-1]
+    used.best(restarts=3)
+    first, second = used.best(backwards), search_of(table).best(backwards)
+    np.testing.assert_array_equal(first.parents(), second.parents())
+    np.testing.assert_array_equal(first.margin, second.margin)

@@ -72,16 +72,17 @@ def _at(search: Search, start: ScoredGraph | Indices, focus: Sequence[int] = ())
     if (variables := len(nodes.first)) <= _MOST_UNSCREENED_VARIABLES:
         return search.at(start, margins=False)
     everything = np.ones((variables, variables), bool)
-    found = replace(search, unpromising=everything).at(start, False, focus)
+    found = search.at(start, False, focus, everything)
     if not nodes.spread_width.any():
         return found
     features = family.data.features
     sizes = squashed(residuals_of(search.family, found, features).abs())
-    owners = np.repeat(range(variables), nodes.spread_width)
-    spreads, gains = features[nodes.spread_first[0] :][: len(owners)], np.zeros(everything.shape)
-    np.add.at(gains, owners, (spreads @ sizes.T / sizes.shape[1]).square().cpu().numpy())
+    owners = torch.from_numpy(np.repeat(range(variables), nodes.spread_width))
+    spreads = features[nodes.spread_first[0] :][: len(owners)].float()
+    squares = (spreads @ sizes.float().T / sizes.shape[1]).square().cpu()
+    gains = squares.new_zeros(variables, variables).index_add_(0, owners, squares).numpy()
     weak = gains.T * family.count < edge_cost(family.count, variables)
-    return replace(search, unpromising=weak).at(found, False, focus)
+    return search.at(found, False, focus, weak)
 
 
 class Misfit(NamedTuple):
@@ -103,26 +104,26 @@ class Flexible:
         self.screened = screened
         self.marginals = dict(enumerate(marginals(sample.columns, sample.nominal)))
         self.heaps = coarse_columns(sample.columns, sample.nominal, sample.copies)
-        self._families: dict[Scale, Family] = {}
+        self._searches: dict[Scale | None, Search] = {}
 
     def search(self, scale: Scale | None = _plain) -> Search:
         """With no scale there are no curves or spreads."""
-        if scale is None:
-            family = feature_family(self.sample, self.marginals, None, TUNING.bandwidth)
-        elif scale in self._families:
-            family = self._families[scale]
-        else:
-            warps = {v: scale(marginal) for v, marginal in self.marginals.items()}
+        if (search := self._searches.get(scale)) is None:
+            warps = scale and {v: scale(marginal) for v, marginal in self.marginals.items()}
             family = feature_family(
                 self.sample,
                 self.marginals,
                 warps,
                 TUNING.bandwidth,
-                heaps=self.heaps,
+                heaps=scale and self.heaps,
                 bends=True if self.screened is None else self.screened,
             )
-            self._families[scale] = family
-        return Search(family, self.constraints, self.floors)
+            search = Search(family, self.constraints, self.floors)
+        elif search.floors is not self.floors:
+            search = replace(search, floors=self.floors)
+        if scale is not None:
+            self._searches[scale] = search
+        return search
 
     @cached_property
     def _pilot(self) -> "Flexible":
@@ -131,7 +132,7 @@ class Flexible:
         if self.sample.columns.shape[1] < 2 * rows or self.sample.groups is not None:
             return self
         pilot, first = copy(self), torch.arange(rows, device=self.sample.columns.device)
-        pilot.sample, pilot._families = self.sample.part(first), {}
+        pilot.sample, pilot._searches = self.sample.part(first), {}
         return pilot
 
     def misfit(self, linear: ScoredGraph) -> Misfit:
@@ -184,10 +185,8 @@ class Flexible:
             options += [(_PLAIN, searches[_PLAIN].best(first, 2))]
 
         def loss(option: tuple[int, ScoredGraph | Indices]) -> float:
-            search, handicap = (
-                searches[option[0]],
-                (0, TUNING.plain_handicap, TUNING.johnson_handicap)[option[0]],
-            )
+            search = searches[option[0]]
+            handicap = TUNING.johnson_handicap * (_SCALES[option[0]] is _johnson)
             gains = _at(search, option[1]).scores - search.alone()
             return float(gains.sum()) / cells + handicap
 

@@ -8,6 +8,7 @@ score a chosen set, in batches, by `ops.node_losses`. The search itself is in cs
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -86,7 +87,21 @@ class Search:
     constraints: Constraints
     floors: Array | None = None
     ignored: Mask | None = None  # pairs that are not worth trying, which says nothing of the order
-    unpromising: Mask | None = None  # parents that are tried only if they bear on the mean
+
+    @cached_property
+    def _known(self) -> Any:
+        """The regressions that it has solved and scored, which later calls need not again."""
+        return _C.KnownFits(len(self.family.data.nodes))
+
+    @cached_property
+    def of_sample(self) -> "Search":
+        """With the Gram matrices of the rows that the losses read."""
+        family = self.family
+        assert family.sample_grams is not None
+        own = replace(
+            family, grams=family.sample_grams, sample_grams=None, count=family.sample_count
+        )
+        return replace(self, family=own)
 
     @property
     def clear_margin(self) -> float:
@@ -114,10 +129,19 @@ class Search:
         return new
 
     def at(
-        self, order: ScoredGraph | Indices, margins: bool = True, focus: Sequence[int] = ()
+        self,
+        order: ScoredGraph | Indices,
+        margins: bool = True,
+        focus: Sequence[int] = (),
+        unpromising: Mask | None = None,
     ) -> ScoredGraph:
-        """The best parents for an order, which stays. With a `focus`, only those are scored."""
-        return self._run(order, reorder=False, measure_margins=margins, focus=list(focus))
+        """The best parents for an order, which stays. With a `focus`, only those are scored.
+
+        An `unpromising` parent is tried only if it bears on the mean.
+        """
+        return self._run(
+            order, unpromising, reorder=False, measure_margins=margins, focus=list(focus)
+        )
 
     def score(self, found: ScoredGraph) -> float:
         """Of a graph as it stands. Less is likelier."""
@@ -130,15 +154,18 @@ class Search:
         return search._scores(np.arange(variables), [[]] * variables)
 
     def _scores(self, order: Indices, terms: list[list[int]]) -> Array:
-        fixed = {"reorder": False, "reselect": False, "measure_margins": False}
-        return self._run(order, terms=terms, **fixed).scores
+        return self._run(
+            order, terms=terms, reorder=False, reselect=False, measure_margins=False
+        ).scores
 
     def strengths(self, terms: list[list[int]]) -> Array:
         """From 0 to 1: the partial correlation that would gain as much likelihood as each term."""
         likelihood_gains = np.array(self._native(_C.likelihood_gains, terms))
         return np.asarray(np.sqrt(-np.expm1(-2 * likelihood_gains.clip(min=0))))
 
-    def _run(self, start: ScoredGraph | Indices | None, **changes: Any) -> ScoredGraph:
+    def _run(
+        self, start: ScoredGraph | Indices | None, unpromising: Mask | None = None, **changes: Any
+    ) -> ScoredGraph:
         order = start.order if isinstance(start, ScoredGraph) else start
         variables = len(self.family.data.nodes)
         if order is not None and sorted(order.tolist()) != list(range(variables)):
@@ -157,16 +184,16 @@ class Search:
             "restarts": 0,
             "clear_margin": self.clear_margin,
         }
-        order, child, terms, *rest = self._native(_C.order_search, plan | changes)
+        order, child, terms, *rest = self._native(_C.order_search, plan | changes, unpromising)
         return ScoredGraph(order.astype(np.int64), child, terms // 2, terms % 2 == 1, *rest)
 
-    def _native(self, function: Any, argument: Any) -> Any:
+    def _native(self, function: Any, argument: Any, unpromising: Mask | None = None) -> Any:
         family, known, data = self.family, self.constraints, self.family.data
         variables, (sets, features, _) = len(data.nodes), family.grams.shape
         grams = family.grams.contiguous()
         arrays: dict[str, Any] = {
             "ignored": self.ignored,
-            "unpromising": self.unpromising,
+            "unpromising": unpromising,
             "variances": grams.diagonal(dim1=1, dim2=2).numpy(),
             "sample_grams": None if family.sample_grams is None else family.sample_grams.numpy(),
             "shares": np.array(family.shares, float).reshape(sets),
@@ -180,9 +207,11 @@ class Search:
         }
         arrays = {k: v if v is None else np.ascontiguousarray(v) for k, v in arrays.items()}
         problem = {k: 0 if v is None else v.ctypes.data for k, v in arrays.items()} | {
+            "known": self._known,
             "nodes": data.nodes.data_ptr(),
             "variables": variables,
             "features": features,
+            "groups": sets * family.in_groups,
             "grams": address(grams, torch.float64, (sets, features, features)),
             "rank": 0 if family.factor is None else family.factor.shape[1],
             "ridge": family.ridge,
@@ -193,9 +222,9 @@ class Search:
         }
 
         def scored(*jobs: Any) -> Any:
-            return on_device(data, Jobs(*jobs)).cpu().numpy()
+            return (family.losses or partial(on_device, data))(Jobs(*jobs)).cpu().numpy()
 
-        rows = native_rows(data) if data.features.is_cpu else scored
+        rows = native_rows(data) if data.features.is_cpu and not family.losses else scored
         return function(torch.get_num_threads(), problem, argument, rows)
 
 

@@ -314,7 +314,8 @@ std::vector<double> likelihood_gains(const Problem& problem,
   team.for_each(terms.size(), 1 << 8, [&](int64_t v) {
     if (terms[v].empty()) return;
     const FitPointer whole = sets.find(v, terms[v]);
-    if (problem.nodes[v].likelihood == kLine && whole->columns.size() == terms[v].size()) {
+    const bool lines = problem.nodes[v].likelihood == kLine && !problem.groups;
+    if (lines && whole->columns.size() == terms[v].size()) {
       found[v] = Regression(problem, *whole).line_gains();
       return;
     }
@@ -330,7 +331,7 @@ std::vector<double> likelihood_gains(const Problem& problem,
     const auto loss = [&](const Fit& fit) {
       return problem.nodes[v].likelihood == kLine ? fit.gaussian : fit.score - fit.penalty;
     };
-    const double rows = problem.rows * problem.shares[problem.nodes[v].row_set];
+    const double rows = problem.rows * problem.share(v);
     for (size_t k = 1; k < fits[v].size(); ++k)
       flat.push_back((loss(*fits[v][k]) - loss(*fits[v][0])) / rows);
   }

@@ -1,11 +1,13 @@
 #include "parent_sets.h"
 
+#include "group_regression.h"
 #include "regression.h"
 
 namespace torchlingam {
 namespace {
 
-constexpr int64_t kMostKnownBytes = int64_t{1} << 28;
+// Within a call, and between calls, when several searches may be alive.
+constexpr int64_t kMostKnownBytes = int64_t{1} << 28, kMostKeptBytes = int64_t{1} << 25;
 
 // Jobs are padded to the widest of their batch, so one hub must not share a batch with thousands.
 constexpr size_t kNarrowColumns = 16;
@@ -16,7 +18,9 @@ ParentSets::ParentSets(const Problem& problem, Scorer scorer)
     : problem_(problem),
       scorer_(std::move(scorer)),
       only_lines_(problem.features == problem.variables),
-      known_(problem.variables) {}
+      known_(*problem.known) {}
+
+ParentSets::~ParentSets() { known_.trim(std::uncaught_exceptions() ? 0 : kMostKeptBytes); }
 
 Term ParentSets::plain_term(int32_t parent) const {
   const Node& node = problem_.nodes[parent];
@@ -41,7 +45,7 @@ FitPointer ParentSets::without(const Fit& fit, int32_t parent) {
 }
 
 FitPointer ParentSets::find(int32_t child, std::vector<Term> terms) {
-  Known& known = known_[child];
+  KnownFits::OfChild& known = known_.children[child];
   {
     const std::lock_guard<std::mutex> held(known.lock);
     if (const auto found = known.fits.find(terms); found != known.fits.end()) return found->second;
@@ -53,20 +57,21 @@ FitPointer ParentSets::find(int32_t child, std::vector<Term> terms) {
     for (int64_t k = 0; k < (is_whole(term) ? block.width : 1); ++k)
       fit->columns.push_back(block.first + k);
   }
-  Regression(problem_, *fit).describe(*fit);
-  bytes_ += 2 * sizeof(Fit) + 20 * fit->columns.size();
+  problem_.groups ? describe_in_groups(problem_, *fit) : Regression(problem_, *fit).describe(*fit);
+  known_.bytes += 2 * sizeof(Fit) + 20 * fit->columns.size();
   const std::lock_guard<std::mutex> held(known.lock);
   return known.fits.emplace(std::move(terms), fit).first->second;
 }
 
 const Fit& ParentSets::scanned(const Fit& fit) {
   if (fit.is_scanned.load(std::memory_order_acquire)) return fit;
-  std::vector<Change> changes = Regression(problem_, fit).changes(only_lines_);
+  std::vector<Change> changes = problem_.groups ? changes_in_groups(problem_, fit)
+                                                : Regression(problem_, fit).changes(only_lines_);
   std::vector<bool> wanted(problem_.variables, false);
   for (Term term : fit.terms) wanted[parent_of(term)] = true;
   for (const Change& change : changes) wanted[parent_of(change.term)] = true;
-  bytes_ += sizeof(Change) * changes.capacity() + problem_.variables / 8;
-  const std::lock_guard<std::mutex> held(known_[fit.child].lock);
+  known_.bytes += sizeof(Change) * changes.capacity() + problem_.variables / 8;
+  const std::lock_guard<std::mutex> held(known_.children[fit.child].lock);
   if (!fit.is_scanned) {
     fit.changes = std::move(changes), fit.wanted = std::move(wanted);
     fit.is_scanned.store(true, std::memory_order_release);
@@ -107,7 +112,7 @@ void ParentSets::score_batch(const Fit* const* fits, int64_t count) {
   for (int64_t job = 0; job < count; ++job) {
     const Fit& fit = *fits[job];
     const Node& node = problem_.nodes[fit.child];
-    const double loss = losses[job] * problem_.sample_rows * problem_.shares[node.row_set];
+    const double loss = losses[job] * problem_.sample_rows * problem_.share(fit.child);
     // A line's loss leaves out the residual's scale, which the Gram matrix has from all rows.
     fit.score = loss + fit.penalty + (node.likelihood == kLine ? fit.gaussian : 0);
     // Any other loss takes from all rows what a Gram matrix can show, and the rest from the sample.
@@ -119,10 +124,6 @@ void ParentSets::score_batch(const Fit* const* fits, int64_t count) {
   }
 }
 
-void ParentSets::trim() {
-  if (bytes_ < kMostKnownBytes) return;
-  for (Known& known : known_) known.fits.clear();
-  bytes_ = 0;
-}
+void ParentSets::trim() { known_.trim(kMostKnownBytes); }
 
 }  // namespace torchlingam

@@ -3,16 +3,38 @@
 
 #include <atomic>
 #include <map>
+#include <mutex>
 
 #include "problem.h"
 
 namespace torchlingam {
+
+// The fits that outlast one call, for the next on the same problem.
+struct KnownFits {
+  struct OfChild {
+    std::mutex lock;
+    std::map<std::vector<Term>, FitPointer> fits;
+  };
+
+  explicit KnownFits(int64_t variables) : children(variables) {}
+
+  // Forgets everything, if it has grown past so many bytes.
+  void trim(int64_t most) {
+    if (bytes < most) return;
+    for (OfChild& child : children) child.fits.clear();
+    bytes = 0;
+  }
+
+  std::vector<OfChild> children;
+  std::atomic<int64_t> bytes{0};
+};
 
 // All but `score` and `trim` may be called from many threads. A fit depends only on its terms, so
 // it does not matter which thread comes first.
 class ParentSets {
  public:
   ParentSets(const Problem& problem, Scorer scorer);
+  ~ParentSets();
 
   FitPointer find(int32_t child, std::vector<Term> terms);
   FitPointer with(const Fit& fit, Term term);  // in place of any other term of that parent
@@ -49,18 +71,12 @@ class ParentSets {
  private:
   static constexpr size_t kNoLimit = 1 << 30;
 
-  struct Known {
-    std::mutex lock;
-    std::map<std::vector<Term>, FitPointer> fits;
-  };
-
   void score_batch(const Fit* const* fits, int64_t count);
 
   const Problem& problem_;
   Scorer scorer_;
   bool only_lines_;
-  std::vector<Known> known_;
-  std::atomic<int64_t> bytes_{0};
+  KnownFits& known_;
 };
 
 }  // namespace torchlingam

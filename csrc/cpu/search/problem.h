@@ -12,13 +12,17 @@
 
 namespace torchlingam {
 
+struct KnownFits;
+
 struct Problem {
+  KnownFits* known;
   const Node* nodes;
   int64_t variables, features;
   const double* grams;   // (row sets, features, features)
   const double* variances;  // their diagonals
   const double* sample_grams;  // of the rows that the losses read, if those are fewer; or null
   const double* shares;  // of the rows, for each row set
+  int64_t groups;  // if not 0, the row sets are so many groups, and every line is fitted in each
   const double* factor;  // (features, rank), for regressions that a Gram matrix has no digits for
   int64_t rank;
   double ridge;
@@ -28,6 +32,8 @@ struct Problem {
   const bool *forbidden, *required, *before, *ignored;
   const bool* unpromising;  // parents that are tried only if the quick score wants them
 
+  // Of the rows, in which it follows its equation.
+  double share(int32_t v) const { return groups ? 1 : shares[nodes[v].row_set]; }
   bool is_context(int32_t v) const { return nodes[v].likelihood == kContext; }
   bool forbids(int32_t child, int32_t parent) const { return marks(forbidden, child, parent); }
   bool tries(int32_t child, int32_t parent) const {

@@ -3,28 +3,22 @@
 namespace torchlingam {
 namespace {
 
-// With fewer rows than this to a coefficient, stepwise selection runs away on noise.
-constexpr double kRowsPerColumn = 4;
-
 // A variance that is a difference of Gram entries keeps nine digits down to here.
 constexpr double kLeastSafeShare = 1e-7;
 // And a covariance with a residual keeps enough to rank candidates down to here.
 constexpr double kLeastSafeResidual = 1e-13;
 constexpr double kLeastVariance = 1e-30;
 
-// In log likelihood. Each step of a selection gains this, so that rounding cannot make a cycle.
-constexpr double kLeastGain = 1e-3;
-
 }  // namespace
 
-Regression::Regression(const Problem& problem, const Fit& fit)
+Regression::Regression(const Problem& problem, const Fit& fit, int64_t row_set)
     : problem_(problem),
       fit_(fit),
       node_(problem.nodes[fit.child]),
-      gram_(problem.grams + node_.row_set * problem.features * problem.features),
+      gram_(problem.grams + row_set * problem.features * problem.features),
       size_(fit.columns.size()),
       width_(node_.likelihood == kLevels ? node_.block.width : 1),
-      rows_(problem.rows * problem.shares[node_.row_set]),
+      rows_(problem.rows * problem.shares[row_set]),
       lower_(size_, size_),
       loadings_(width_, size_),
       left_(width_, width_) {
@@ -179,6 +173,20 @@ std::vector<double> Regression::line_gains() const {
     likelihood_gains.push_back(std::log1p(explained / std::max(left_[0][0], kLeastVariance)) / 2);
   }
   return likelihood_gains;
+}
+
+std::vector<double> Regression::absent_gains() const {
+  std::vector<double> gains(problem_.features), parts(size_);
+  for (int64_t f = 0; f < problem_.features; ++f) {
+    for (int64_t k = 0; k < size_; ++k) parts[k] = gram_row(fit_.columns[k])[f];
+    lower_.solve(parts.data());
+    const double novel = gram_row(f)[f] - short_dot(parts.data(), parts.data(), size_);
+    const double covariance =
+        gram_row(node_.block.first)[f] - short_dot(parts.data(), loadings_[0], size_);
+    const double share = covariance * covariance / std::max(novel * left_[0][0], kLeastVariance);
+    gains[f] = -std::log(std::max(1 - share, least())) / 2;
+  }
+  return gains;
 }
 
 void Regression::removals(const Matrix& inverse, std::vector<Change>& changes) const {

@@ -7,15 +7,23 @@
 
 namespace torchlingam {
 
+// With fewer rows than this to a coefficient, stepwise selection runs away on noise.
+constexpr double kRowsPerColumn = 4;
+// In log likelihood. Each step of a selection gains this, so that rounding cannot make a cycle.
+constexpr double kLeastGain = 1e-3;
+
 class Regression {
  public:
   // `fit` needs only its child, terms and columns.
-  Regression(const Problem& problem, const Fit& fit);
+  Regression(const Problem& problem, const Fit& fit)
+      : Regression(problem, fit, problem.nodes[fit.child].row_set) {}
+  Regression(const Problem& problem, const Fit& fit, int64_t row_set);
 
   void describe(Fit& fit) const;
   double gaussian(int64_t outputs) const;  // the quick score's loss, with so many outputs
   std::vector<Change> changes(bool only_lines) const;
   std::vector<double> line_gains() const;  // of each column, in log likelihood a row
+  std::vector<double> absent_gains() const;  // the same of every other feature, if it were added
 
  private:
   struct Quick {

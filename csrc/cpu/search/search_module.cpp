@@ -6,6 +6,7 @@
 
 #include "../../bindings.h"
 #include "order_search.h"
+#include "parent_sets.h"
 
 namespace py = pybind11;
 
@@ -49,13 +50,16 @@ Problem problem_of(const py::dict& fields) {
   Problem p{};
   const Reader read(fields);
   read("nodes", p.nodes)("variables", p.variables)("features", p.features);
-  read("grams", p.grams)("variances", p.variances)("shares", p.shares);
+  read("grams", p.grams)("variances", p.variances)("shares", p.shares)("groups", p.groups);
   read("sample_grams", p.sample_grams)("factor", p.factor)("rank", p.rank)("ridge", p.ridge);
   read("rows", p.rows)("sample_rows", p.sample_rows);
   read("edge_penalty", p.edge_penalty)("parameter_penalty", p.parameter_penalty)("floors",
                                                                                  p.floors);
   read("forbidden", p.forbidden)("required", p.required)("before", p.before);
   read("ignored", p.ignored)("unpromising", p.unpromising);
+  p.known = fields["known"].cast<KnownFits*>();
+  if (static_cast<int64_t>(p.known->children.size()) != p.variables)
+    throw std::invalid_argument("the known fits are of another problem");
   return p;
 }
 
@@ -109,6 +113,7 @@ py::tuple as_arrays(const ScoredGraph& found) {
 }  // namespace
 
 void bind_search(py::module_& module, void (*check_interrupt)()) {
+  py::class_<KnownFits>(module, "KnownFits", py::module_local()).def(py::init<int64_t>());
   module.def("node_losses", [=](int threads, py::dict rows, py::dict batch, uintptr_t losses) {
     const RowData data = row_data(rows);
     const Jobs jobs = jobs_of(batch);
