@@ -22,15 +22,13 @@ OFF = {
     "corner": 10**6,
     "spike_share": 0,
     "floor_share": 0,
-    "plain_handicap": 0,
     "johnson_handicap": math.inf,
     "levelling_rows": math.inf,
     "line_restarts": 0,
     "flexible_restarts": 0,
     "patience": 1,
-    "dense_start_variables": math.inf,
+    "deep_share": 0,
     "most_jump": math.inf,
-    "wariness": 1,
     "gap_floor": 0,
     "persistent": 2,
 }
@@ -66,14 +64,19 @@ def _scores(tables: list[tuple[str, Any, Any, dict[str, Any]]]) -> pd.Series:
     for seed in seeds(5):
         data, truth = series.sample("unit roots", seed)
         rows.append(("unit roots", series.f1_across(series.ours(data), truth)))
-        for noise in ("lognormal", "sparse counts"):
-            X = NOISES[noise](np.random.default_rng(seed), 20_000).reshape(200, -1)
+        rng = np.random.default_rng(seed)
+        rare = rng.poisson(0.02, (500, 200)) * rng.lognormal(size=(500, 200))
+        for X in (NOISES["lognormal"](rng, 20_000).reshape(200, -1), rare):
             rows.append(("false edges", len(tl.AutoLiNGAM().fit(X).graph_.edges())))
+        X = datasets.random_graph(15, 1000, seed=seed).data
+        X["gaps"] = np.where(rng.random(1000) < 0.9, np.nan, rng.laplace(size=1000))
+        parents = tl.AutoLiNGAM().fit(X).graph_.parents()
+        rows.append(("false at gaps", (parents | parents.T)[-1].sum()))
     return pd.DataFrame(rows).groupby(0, sort=False)[1].mean()
 
 
 def ablation() -> pd.DataFrame:
-    """Mean F1 by kind of table, and the false edges among 100 unrelated, heavy-tailed columns."""
+    """Mean F1 by kind of table; false edges among heavy tails, and at a column of 90% gaps."""
     tables = list(_tables())
     found = {"nothing": _scores(tables)}
     for name, value in OFF.items():

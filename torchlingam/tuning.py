@@ -33,9 +33,7 @@ class Tuning:
     most_floor: float = 0.04
     # Times the residual's spread and rows ** -0.2. Silverman's 1.06 is too wide for sharp noise.
     bandwidth: float = 0.7
-    # `real_graphs`: measurements are more often products than sums, so the plain scale and
-    # Johnson's must beat the logarithm by this much a cell.
-    plain_handicap: float = 0.003
+    # `real_graphs`: Johnson's scales can follow more, so they must win by this much a cell.
     johnson_handicap: float = 0.01
     # With groups the residuals' symptoms go unmeasured, so this chance of a misfit is already high.
     rough_groups: float = 0.1
@@ -47,15 +45,14 @@ class Tuning:
     flexible_restarts: int = 12
     # A sweep ends after this many steps in a row that only add edges.
     patience: int = 3
-    # `layered_study`: from so many variables, the search starts from the dense layered order.
-    dense_start_variables: float = 33
+    # `deep_graphs`: where the others explain a variable to within this share of its variance, the
+    # search starts from the dense layered order.
+    deep_share: float = 1e-6
 
     # `false_edges`: in standard deviations of a correlation, the step that one row may make before
     # Poisson's law replaces Gauss's.
     most_jump: float = 1.0
-    # An edge's residuals can have this much heavier tails than its columns.
-    wariness: float = 4.0
-    # `as_it_comes`: the share of its shortfall in rows that a column with many gaps pays for.
+    # `ablation`: the share of its shortfall in rows that a column with many gaps pays for.
     gap_floor: float = 1.0
 
     # `hidden_and_loops`: two residuals' nine squared z-scores pass this by chance once in 200.
@@ -71,6 +68,25 @@ class Tuning:
     most_loop_misfit: float = 0.04
     # `mechanisms`: on fewer rows, the dependence that a false loop leaves does not show.
     least_loop_rows: float = 900
+    # Draws of factors leave the residuals a little dependent, so links then cost this much more.
+    caution_with_factors: float = 4
+    # Links are tried where curves gain under this many times `least_misfit`. A link can hide any
+    # curve, so it is believed only if it saves this many edges.
+    weak_rival: float = 1.8
+    saved_edges: float = 1.75
+
+    # `hidden_and_loops`: edges under this partial correlation may stand in for a factor.
+    weak_edge: float = 0.25
+    # No few edges can pass for a factor that enters so many equations.
+    sure_breadth: float = 20
+    # One that enters fewer stands in for a loop or a hidden link, and is left to those, unless it
+    # saves more edges than one of those could.
+    least_breadth: float = 3.5
+    most_local_edges: float = 12
+    # `trials`: a level's noise is not added, so factors need this many variables for each such one.
+    variables_per_discrete: float = 4
+    # Among fewer, one factor and a tangle of curves fit alike, and brevity would erase the edges.
+    least_curved_variables: float = 12
 
     # `network_accuracy`: in log likelihood a row, the price of an edge, and the margin that gives
     # its direction odds of e. Networks' scores are no finer, however many rows there are.

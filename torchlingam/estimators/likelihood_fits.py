@@ -34,10 +34,8 @@ _MOST_FEATURE_CELLS, _LEAST_FEATURE_ROWS = 1 << 21, 5000
 # A row of a multinomial fit costs its own levels times its parents'.
 _MOST_LEVEL_WORK = 50_000_000
 
-# A variable that the others explain to within this share of its variance marks a deep graph.
-_DEEP_SHARE, _FACTOR_SHARE = 1e-6, 1e-4
-# The dense layered order is the surer start, and up to here no slower than the sparse one.
-_MOST_DENSE_VARIABLES = 256
+# Where the others explain a variable to within this share, a Gram matrix has too few digits.
+_FACTOR_SHARE = 1e-4
 LAYER_LEVEL = 0.01
 # A restart costs about features * (features + rows / 10), and half the rows for each level.
 _RESTART_WORK = 400_000
@@ -185,9 +183,9 @@ class LinearProblem:
     def _dense_start(self, progress: Progress) -> Indices | None:
         columns = self.sample.columns
         variables, rows = columns.shape
-        wanted = TUNING.dense_start_variables <= variables <= _MOST_DENSE_VARIABLES
-        wanted |= self._least_share < _DEEP_SHARE
-        if not (wanted and self.table.is_plain and rows >= 2 * variables):
+        if not (
+            self._least_share < TUNING.deep_share and self.table.is_plain and rows >= 2 * variables
+        ):
             return None
         if rows == self.table.rows and self.table.weights is None:
             factor = self.table.factor[self.columns.tolist()]

@@ -23,22 +23,14 @@ from torchlingam.search.arrows import absent_gains
 from torchlingam.search.families import Family, Sample, partialled
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.search.residuals import residual_weights
+from torchlingam.tuning import TUNING
 
 MOST_FACTORS, VARIABLES_PER_FACTOR = 8, 3
 # A full graph has soaked the factors up, so the first rounds admit only these partial correlations.
 _FIRST_STRENGTHS = (0.99, 0.5, 0.35, 0.25, 0.18, 0.12, 0.08)
 _MOST_ROUNDS, _INNER_ROUNDS, _RESTART_VARIABLES = 6, 3, 300
-_WEAK, _VARIABLES_PER_DISCRETE = 0.25, 4
 _CURVED_ROWS = 2000
-# Among fewer, one factor and a tangle of curves fit alike, and brevity alone would erase the edges.
-_LEAST_CURVED_VARIABLES = 12
 _EXACT = 1e-10  # a residual variance that is only rounding
-# No few edges can pass for a factor that enters so many equations.
-_SURE_BREADTH = 20
-# One that enters fewer stands in for a loop or a hidden link, and is left to those.
-_LEAST_BREADTH = 3.5
-# Unless it saves more edges than one of those could.
-_MOST_LOCAL_EDGES = 12
 
 
 @dataclass(frozen=True)
@@ -152,7 +144,9 @@ def may_have_factors(search: Search, found: ScoredGraph) -> bool:
     """Whether the weak edges, and those that were too weak, cost half of what a factor would."""
     family, explained = search.family, _explained(search.family)
     discrete = family.data.layout().likelihood == Likelihood.LEVELS  # whose noise is not added
-    if explained.sum() < max(2 * VARIABLES_PER_FACTOR, _VARIABLES_PER_DISCRETE * discrete.sum()):
+    if explained.sum() < max(
+        2 * VARIABLES_PER_FACTOR, TUNING.variables_per_discrete * discrete.sum()
+    ):
         return False
     strengths, gains = search.strengths(found.terms()), absent_gains(search, found)
     place, penalty = found.order.argsort(), edge_cost(family.count, len(found.order))
@@ -161,7 +155,7 @@ def may_have_factors(search: Search, found: ScoredGraph) -> bool:
     excess = max(gains.sum(where=absent) - absent.sum() / 2, 0)
     if family.warped:  # what curves leave grows with the rows too, but stays faint
         excess *= min(_CURVED_ROWS / family.count, 1)
-    weak, size = (strengths < _WEAK) & explained[found.parent], explained.sum()
+    weak, size = (strengths < TUNING.weak_edge) & explained[found.parent], explained.sum()
     spent = excess + penalty * weak.sum()
     return bool(spent > size * family.parameter_penalty / 2)
 
@@ -176,7 +170,7 @@ def best_factors(search: Search, plain: ScoredGraph) -> Factors | None:
         if own is None and (
             first := analysed(search, _strongest(search, _FIRST_STRENGTHS[1]), None, MOST_FACTORS)
         ):
-            count = max(count, int((first.breadths > _SURE_BREADTH).sum()))
+            count = max(count, int((first.breadths > TUNING.sure_breadth).sum()))
         if (own := _annealed(search, own, count)) is None:
             break
         options.append(own)
@@ -186,7 +180,7 @@ def best_factors(search: Search, plain: ScoredGraph) -> Factors | None:
             break
         count += 1
     own = options[-1] if options else None
-    while own and own.count > 1 and own.breadths.min() < _SURE_BREADTH:
+    while own and own.count > 1 and own.breadths.min() < TUNING.sure_breadth:
         if own.count < min(options, key=lambda each: each.cost).count:
             break
         own = settled(own.less_one())
@@ -199,12 +193,12 @@ def best_factors(search: Search, plain: ScoredGraph) -> Factors | None:
         for start in starts[: None if len(plain.order) <= _RESTART_VARIABLES else 1]:
             options += filter(None, [_annealed(search, *start)])
         best = min(options, key=lambda each: each.cost)
-        while best and best.count > 1 and best.breadths.min() <= _LEAST_BREADTH:
+        while best and best.count > 1 and best.breadths.min() <= TUNING.least_breadth:
             best = settled(best.less_one())
             options += filter(None, [best])
-        broad = [each for each in options if each.breadths.min() > _LEAST_BREADTH]
+        broad = [each for each in options if each.breadths.min() > TUNING.least_breadth]
         if best := min(broad, key=lambda each: each.cost, default=None):
-            broad += [each for each in options if each.saves(best) > _MOST_LOCAL_EDGES]
+            broad += [each for each in options if each.saves(best) > TUNING.most_local_edges]
             best = min(broad, key=lambda each: each.cost)
     best = best and settled(best, _RESTART_VARIABLES // len(plain.order))
     return best if best and best.cost < least and not best.may_be_effects() else None
@@ -239,7 +233,7 @@ def under_curves(search: Search, found: ScoredGraph, count: int, least: Array) -
 
     `least` are the floors for it, so that neither side lacks edges that would pay.
     """
-    if _explained(search.family).sum() < _LEAST_CURVED_VARIABLES:
+    if _explained(search.family).sum() < TUNING.least_curved_variables:
         return None
     assert search.family.whole is not None
     whole = replace(search, family=search.family.whole)

@@ -5,8 +5,6 @@ Such coincidences follow Poisson's law. An edge stays if it beats its penalty un
 as it is, or once both ends are squashed so that no row can dominate.
 """
 
-from dataclasses import replace
-
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -26,14 +24,19 @@ _GAUSSIAN_KURTOSES = 9.0
 def squashed(values: Tensor) -> Tensor:
     """Standardised along the last axis, and with no tails."""
     values = values - values.mean(-1, keepdim=True)
-    values = (values / (2 * values.abs().mean(-1, keepdim=True) + 1e-300)).tanh_()
-    return unit_variance_(values)
+    return unit_variance_(values.div_(2 * values.abs().mean(-1, keepdim=True) + 1e-30).tanh_())
 
 
 def unit_variance_(values: Tensor) -> Tensor:
     values -= values.mean(-1, keepdim=True)
     spread = torch.linalg.vector_norm(values, dim=-1, keepdim=True) / values.shape[-1] ** 0.5
     return values.div_(spread.clamp(min=1e-12))
+
+
+def _tails(values: Tensor) -> Tensor:
+    """Each variable's kurtosis, a few at a time so that the squares stay in cache."""
+    blocks = values.split(block_size(values.device, values.shape[1], on_cpu=1 << 17))
+    return torch.cat([kurtosis(some.float()) for some in blocks])
 
 
 def evidence(squares: Tensor, kurtoses: Tensor, rows: float) -> Tensor:
@@ -48,7 +51,7 @@ def coincidences(columns: Tensor, count: float) -> Mask | None:
 
     A search that took such edges would go on to explain every rare value by another.
     """
-    tails = kurtosis(columns.float())
+    tails = _tails(columns)
     heavy = (tails * tails.max() > TUNING.most_jump**2 * count + _GAUSSIAN_KURTOSES).nonzero()[:, 0]
     if len(heavy) < 2:
         return None
@@ -76,7 +79,7 @@ def supported(search: Search, found: ScoredGraph) -> ScoredGraph:
     """Drop edges that rest on a few extreme rows, and repeat until none is dropped."""
     family, nodes = search.family, search.family.data.layout()
     features, penalty = family.data.features, edge_cost(family.count, len(found.order))
-    tails = kurtosis(features[: family.grams.shape[1]].float()).double().cpu().numpy()
+    tails = _tails(features[: family.grams.shape[1]]).double().cpu().numpy()
     by_line, by_block = tails[nodes.first], np.maximum.reduceat(tails, nodes.first)
     while len(found.child):
         # Close to the likelihood ratio, but bounded: a few rare values can be fitted exactly.
@@ -86,7 +89,7 @@ def supported(search: Search, found: ScoredGraph) -> ScoredGraph:
         ends = np.where(
             whole, by_block[[found.child, found.parent]], by_line[[found.child, found.parent]]
         )
-        kurtoses = np.where(whole, 1, TUNING.wariness) * ends.prod(0)
+        kurtoses = ends.prod(0)
         doubtful = (evidence(squares, torch.from_numpy(kurtoses), family.count) < penalty).numpy()
         doubtful &= ~search.constraints.required_edges[found.child, found.parent]
         lines = np.flatnonzero(doubtful & ~whole)
@@ -107,10 +110,7 @@ def unconfirmed(search: Search, found: ScoredGraph) -> NDArray[np.bool_]:
     into_levels = family.data.layout().likelihood[found.child] == Likelihood.LEVELS
     if family.sample_grams is None or not into_levels.any():
         return np.zeros(len(found.child), bool)
-    sampled = replace(
-        family, grams=family.sample_grams, sample_grams=None, count=family.sample_count
-    )
-    squares = replace(search, family=sampled).strengths(found.terms()) ** 2
+    sampled, squares = search.of_sample.family, search.of_sample.strengths(found.terms()) ** 2
     faint = sampled.count * squares / 2 < edge_cost(sampled.count, len(found.order))
     faint &= ~search.constraints.required_edges[found.child, found.parent]
     return np.asarray(into_levels & faint & np.isin(found.child, found.child[~faint]))

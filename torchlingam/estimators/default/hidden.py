@@ -26,11 +26,8 @@ from torchlingam.table.gate import Table
 from torchlingam.tuning import TUNING
 
 _MOST_ROWS, _MOST_FITTED_ROWS = 5000, 100_000
-# Draws of factors leave the residuals a little dependent, which must not pass for links.
-_CAUTION_WITH_FACTORS = 4
 # As margins: an edge that mending made, and one that only an instrument tells from a hidden cause.
 _MENDED_MARGIN, _INNER_MARGIN = 25.0, 4.0
-_WEAK_RIVAL, _SAVED_EDGES = 1.8, 1.75
 _LOOP_FORWARD = 0.99
 
 
@@ -45,7 +42,7 @@ def mended(
 ) -> Patches | None:
     """`curves_rival` is what curves would gain, over the least that would have them chosen."""
     family, nodes = search.family, search.family.data.layout()
-    caution = _CAUTION_WITH_FACTORS if factors else 1
+    caution = TUNING.caution_with_factors if factors else 1
     if not (allowed.links or allowed.loops) or len(family.grams) > 1:
         return None
     # One edge must pass a bar that chance seldom reaches in a whole table.
@@ -67,12 +64,12 @@ def mended(
     if curves_rival and allowed.loops:
         patches.mend(True, False, patience=2)
     explained = not curves_rival or patches.dependence() <= TUNING.left_by_loops * before
-    if explained or curves_rival < _WEAK_RIVAL:
+    if explained or curves_rival < TUNING.weak_rival:
         patches.mend(allowed.loops, allowed.links)
     # A link can hide any curve. But only a true one also makes other edges needless.
     saved = len(found.child) - np.count_nonzero(patches.weights)
     believed = explained or (
-        patches.shared.any() and saved >= patches.shared.sum() * _SAVED_EDGES / 2
+        patches.shared.any() and saved >= patches.shared.sum() * TUNING.saved_edges / 2
     )
     return patches if believed and patches.opened.any() else None
 
