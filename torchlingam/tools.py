@@ -17,8 +17,8 @@ from torchlingam.estimators.default.search import default_structure
 from torchlingam.estimators.fitted import full_precision
 from torchlingam.graph.knowledge import read_knowledge
 from torchlingam.regression.factor import standardise_, triangular_factor
+from torchlingam.regression.linear import masked_weights
 from torchlingam.rows import Rows
-from torchlingam.search.published.group_scores import group_weights
 from torchlingam.table.as_it_comes import Reading
 from torchlingam.table.assumptions import warn
 from torchlingam.table.canonical import seed_from
@@ -146,7 +146,7 @@ def _default_graph(
     assert structure.order is not None
     columns = copies.clone(memory_format=torch.contiguous_format)
     scale = standardise_(columns, columns.amin(-1), columns.amax(-1))[1].numpy()
-    weights = group_weights(triangular_factor(columns), structure.possible_parents().numpy())
+    weights = masked_weights(structure.possible_parents().numpy(), triangular_factor(columns))
     return structure.order.numpy(), weights * scale[..., None] / scale[:, None]
 
 

@@ -6,11 +6,12 @@ cross-validation needs the `shuffled` columns, whose rows are in a random order.
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
+from torchlingam.dag import Mask
+from torchlingam.edges import Array, Indices
 from torchlingam.regression.design import Design
-from torchlingam.regression.factor import Factored, reordered, triangulate
+from torchlingam.regression.factor import reordered, triangulate
 from torchlingam.regression.lasso import lasso
 from torchlingam.regression.ridge import ridge
 from torchlingam.regression.rule import Rule
@@ -93,21 +94,46 @@ def parent_weights(
 
 
 def listed_weights(
-    factored: Factored, child: NDArray[np.int64], parent: NDArray[np.int64]
+    child: Indices,
+    parent: Indices,
+    factor: Tensor | None = None,
+    gram: Tensor | None = None,
+    ridge: float = 0.0,
+    runs: Indices | None = None,
 ) -> Tensor:
-    """Least squares for edges that are sorted by child, with an entry for each."""
-    factor, gram, _ = factored
-    weights, counts = factor.new_empty(len(child)), np.bincount(child)
+    """Least squares for edges that are sorted by child, with an entry for each.
+
+    It reads the `gram` matrix if there is one, and else the `factor`, which loses no digits. Either
+    may have leading dimensions. Where a child has several regressions, `runs` numbers them.
+    """
+    source = factor if gram is None else gram
+    assert source is not None
+    weights = source.new_empty(*source.shape[:-2], len(child))
+    counts = np.bincount(child if runs is None else runs)
     for count in np.unique(counts[counts > 0]):
-        children = np.flatnonzero(counts == count)
-        edges = (counts.cumsum() - counts)[children, None] + np.arange(count)
-        both = torch.from_numpy(np.column_stack([parent[edges], children])).to(factor.device)
-        if gram is None:
-            lower = triangulate(factor[both])
-        else:
-            lower = torch.linalg.cholesky_ex(gram[both[..., None], both[:, None]]).L
-        solved = torch.linalg.solve_triangular(
-            lower[:, :-1, :-1], lower[:, -1:, :-1], upper=False, left=False
+        edges = (counts.cumsum() - counts)[counts == count, None] + np.arange(count)
+        both = torch.from_numpy(np.column_stack([parent[edges], child[edges[:, 0]]])).to(
+            source.device
         )
-        weights[torch.from_numpy(edges).to(factor.device)] = solved[:, 0]
+        if gram is None:
+            lower = triangulate(source[..., both, :])
+        else:
+            blocks = source[..., both[..., None], both[:, None]]
+            blocks.diagonal(0, -2, -1).add_(ridge)
+            lower = torch.linalg.cholesky_ex(blocks).L
+        solved = torch.linalg.solve_triangular(
+            lower[..., :-1, :-1], lower[..., -1:, :-1], upper=False, left=False
+        )
+        weights[..., torch.from_numpy(edges).to(source.device)] = solved[..., 0, :]
+    return weights
+
+
+def masked_weights(
+    parents: Mask, factor: Tensor | None = None, gram: Tensor | None = None
+) -> Array:
+    """The same, as (..., effects, causes) on the host."""
+    child, parent = np.nonzero(parents)
+    listed = listed_weights(child, parent, factor, gram).cpu().numpy()
+    weights = np.zeros((*listed.shape[:-1], *parents.shape))
+    weights[..., parents] = listed
     return weights

@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.linalg import lapack, solve_triangular
 from torch import Tensor
 
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask
 from torchlingam.ops.node_losses import Indices
 from torchlingam.regression.curves import Array
-from torchlingam.regression.factor import add_products_
+from torchlingam.regression.factor import inverse, mean_products
+from torchlingam.regression.linear import listed_weights
 from torchlingam.search.factors import Factors, best_factors
 from torchlingam.search.families import Sample, line_family
-from torchlingam.search.likelihood import ScoredGraph, Search
+from torchlingam.search.likelihood import ScoredGraph, Search, terms_of
 from torchlingam.search.support import supported
 from torchlingam.tuning import TUNING
 
@@ -70,10 +70,7 @@ class LaggedProblem:
     def gram(self) -> Array:
         if self.factors:
             return np.asarray(self.factors.family.grams[0].numpy())
-        gram = self.columns.new_zeros(len(self.columns), len(self.columns))
-        add_products_(gram, self.columns)
-        gram = gram.tril_().div_(self.columns.shape[1])
-        return np.asarray(gram.add_(gram.tril(-1).T).cpu().numpy())
+        return np.asarray(mean_products(self.columns).cpu().numpy())
 
     @property
     def has_spare_rows(self) -> bool:
@@ -130,7 +127,8 @@ class LaggedProblem:
         """(variables, earlier values): least squares on all the past, and none of the present."""
         past = slice(self.variables, None)
         lower = _cholesky(self.gram[past, past])
-        return np.asarray(lapack.dpotrs(lower, self.gram[past, : self.variables], lower=1)[0].T)
+        crossed = torch.from_numpy(self.gram[past, : self.variables])
+        return np.asarray(torch.cholesky_solve(crossed, lower).T.numpy())
 
     def of_innovations(self, weights: Array | None = None) -> "LaggedProblem":
         """The present alone, less what the past foretells of it."""
@@ -176,17 +174,10 @@ class LaggedProblem:
         return terms._replace(weight=np.hstack([weights, past - weights @ past])[child, parent])
 
     def fitted(self, order: Indices, child: Indices, parent: Indices, undecided: Mask) -> Terms:
-        weight, strength = np.empty((2, len(child)))
-        counts = np.bincount(child, minlength=self.variables)
-        for count in np.unique(counts[counts > 0]):
-            alike = np.flatnonzero(counts[child] == count).reshape(-1, count)
-            causes, effects = parent[alike], child[alike]
-            block = self.gram[causes[:, :, None], causes[:, None]] + _RIDGE * np.eye(count)
-            inverse, crossed = np.linalg.inv(block), self.gram[effects, causes]
-            weight[alike] = own = (inverse @ crossed[..., None])[..., 0]
-            left = (self.gram[effects, effects] - (own * crossed).sum(1, keepdims=True)).clip(min=0)
-            explained = own**2 / inverse.diagonal(axis1=1, axis2=2)
-            strength[alike] = np.sqrt(explained / (explained + left + 1e-300))
+        weight = listed_weights(
+            child, parent, gram=torch.from_numpy(self.gram), ridge=_RIDGE
+        ).numpy()
+        strength = self.search.strengths(terms_of(child, parent, False, len(self.columns)))
         return Terms(order, child, parent, weight, strength, undecided)
 
     def _whole_order(self, order: Indices) -> Indices:
@@ -195,10 +186,9 @@ class LaggedProblem:
     def _thinned(self, order: Indices) -> ScoredGraph:
         """A start from above: the terms that stand out in a regression on all earlier ones."""
         order, size = self._whole_order(order), len(self.columns)
-        lower = _cholesky(self.gram[np.ix_(order, order)])
-        inverse = solve_triangular(lower, np.eye(size), lower=True, check_finite=False)
-        earlier = (np.cumsum(inverse**2, 0) - inverse**2).clip(min=1e-300)
-        large = (self.count - size) * inverse**2 > _LEAST_START_WEIGHT**2 * earlier
+        squares = inverse(_cholesky(self.gram[np.ix_(order, order)])).square_().numpy()
+        earlier = (np.cumsum(squares, 0) - squares).clip(min=1e-300)
+        large = (self.count - size) * squares > _LEAST_START_WEIGHT**2 * earlier
         back = order.argsort()
         chosen = np.tril(large, -1)[np.ix_(back, back)] & ~self.constraints.forbidden_edges
         child, parent = np.nonzero(chosen[: self.variables])
@@ -207,5 +197,9 @@ class LaggedProblem:
         return replace(found, outputs=np.ones(size, np.int64))
 
 
-def _cholesky(gram: Array) -> Array:
-    return np.asarray(np.linalg.cholesky(gram + _RIDGE * len(gram) * np.eye(len(gram))), float)
+def _cholesky(gram: Array) -> Tensor:
+    """In torch, since NumPy's threads would spin on beside those of the search that follows."""
+    lower: Tensor = torch.linalg.cholesky(
+        torch.from_numpy(gram + _RIDGE * len(gram) * np.eye(len(gram)))
+    )
+    return lower

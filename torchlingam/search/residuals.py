@@ -7,7 +7,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from torchlingam.regression.factor import triangulate
+from torchlingam.regression.linear import listed_weights
 from torchlingam.search.families import Family
 from torchlingam.search.likelihood import ScoredGraph
 
@@ -26,20 +26,13 @@ def _solved(family: Family, found: ScoredGraph) -> csr_array:
     terms = np.repeat(nodes.first[found.parent] - widths.cumsum() + widths, widths)
     terms += np.arange(len(terms))
     counts, weights = np.bincount(found.child, widths, len(found.order)).astype(int), 0.0 * terms
-    for count in np.unique(counts[counts > 0]):
-        children = np.flatnonzero(counts == count)
-        own = (counts.cumsum() - counts)[children, None] + np.arange(count)
-        both = np.column_stack([terms[own], nodes.first[children]])
-        if family.factor is None:
-            sets = nodes.row_set[children][:, None, None]
-            gram = family.grams.numpy()[sets, both[..., None], both[:, None]]
-            gram = gram + family.ridge * np.eye(count + 1)
-            lower = torch.linalg.cholesky_ex(torch.from_numpy(gram)).L
-        else:
-            lower = triangulate(family.factor[torch.from_numpy(both)])
-        weights[own] = torch.linalg.solve_triangular(
-            lower[:, :-1, :-1], lower[:, -1:, :-1], upper=False, left=False
-        )[:, 0].numpy()
+    child = np.repeat(found.child, widths)
+    for number, gram in enumerate(family.grams if family.factor is None else [None]):
+        own = nodes.row_set[child] == number
+        solved = listed_weights(
+            nodes.first[child[own]], terms[own], family.factor, gram, family.ridge
+        )
+        weights[own] = solved.numpy()
     starts = counts.cumsum() - counts
     entries = np.insert(-weights, starts, 1), np.insert(terms, starts, nodes.first)
     shape = len(counts), family.grams.shape[-1]

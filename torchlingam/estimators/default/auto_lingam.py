@@ -424,7 +424,8 @@ class AutoLiNGAM(LinearEstimator):
             torch.from_numpy(a).to(table.factor.device) for a in (found.child, found.parent)
         )
         if selection.flexible or not self._thins:
-            weights = listed_weights(table.factored, found.child, found.parent)
+            gram = None if table.wide else table.factored.gram
+            weights = listed_weights(found.child, found.parent, table.factor, gram)
         else:
             rows = table.sample(feature_rows(table), True).columns if rule.cross_validates else None
             count = table.rows if rows is None else rows.shape[1]
