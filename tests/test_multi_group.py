@@ -14,9 +14,11 @@ from benchmarks.groups_and_gaps import edge_f1, grouped
 from tests import formulas
 from tests.data import edge_set, outside_the_model, standardised
 from torchlingam import datasets
+from torchlingam.constraints import Constraints
 from torchlingam.independence.fisher import fisher
 from torchlingam.search.published.group_order import group_order
 from torchlingam.search.published.group_rows import GroupRows
+from torchlingam.search.published.group_search import group_search
 
 ESTIMATORS = [tl.MultiGroupDirectLiNGAM, tl.MultiGroupRCD, tl.MultiGroupRESIT, tl.MultiGroupCAMUV]
 every = pytest.mark.parametrize("estimator", ESTIMATORS)
@@ -90,6 +92,20 @@ def test_the_order_sums_the_ratios_before_squaring():
         expected.append(root := left[np.argmin(losses)])
         groups = [{k: residual(v, g[root]) for k, v in g.items() if k != root} for g in groups]
     assert group_order(GroupRows(columns, factors), None, lambda: None).tolist() == expected
+
+
+def test_the_search_scores_each_groups_own_least_squares():
+    tables = [stats.zscore(own.to_numpy()) for own in chains()]
+    columns, factors = (
+        [own[0] for own in part] for part in zip(*map(standardised, tables), strict=True)
+    )
+    found = group_search(GroupRows(columns, factors), Constraints.none(3)).at(np.arange(3))
+    assert np.argwhere(found.parents()).tolist() == [[1, 0], [2, 1]]
+    left = [X[:, 2] - X[:, 1] * (X[:, 1] @ X[:, 2]) / len(X) for X in tables]
+    pooled = np.concatenate([own / own.std() for own in left])
+    expected = sum(len(own) * np.log(own.std()) + np.log(len(own)) / 2 for own in left)
+    expected += len(pooled) * formulas.entropy(pooled) + np.log(3)
+    assert found.scores[2] == pytest.approx(expected, abs=0.01)
 
 
 @outside_the_model

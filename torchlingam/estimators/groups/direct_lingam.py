@@ -5,20 +5,18 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from torchlingam.constraints import Constraints
-from torchlingam.estimators.groups.linear import (
-    LinearMultiGroupEstimator,
-    group_rows,
-    linear_fit,
-)
+from torchlingam.estimators.groups.linear import LinearMultiGroupEstimator, group_rows, linear_fit
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.estimators.published.direct_lingam import DirectLiNGAM
 from torchlingam.search.eligibility import Eligibility
-from torchlingam.search.published.group_graph import shared_graph
 from torchlingam.search.published.group_order import group_order
-from torchlingam.search.published.group_scores import GroupScores
+from torchlingam.search.published.group_search import group_search
 from torchlingam.search.structure import Structure
 from torchlingam.table.device import Device
 from torchlingam.table.gate import Table
+
+# Only while a direction is in doubt. The published order is seldom far out.
+_RESTARTS = 3
 
 
 @dataclass(eq=False, repr=False)
@@ -60,6 +58,7 @@ class MultiGroupDirectLiNGAM(LinearMultiGroupEstimator):
         eligibility = Eligibility.of(constraints, soft, data.factor.device)
         with progress_bar(self.progress, data.variables, "Ordering") as step:
             start = group_order(data, eligibility, step)
-        scores = GroupScores(data)
-        order, parents, undecided = shared_graph(scores, start, constraints)
-        return linear_fit(tables, scores, parents, undecided, order.tolist())
+        search = group_search(data, constraints)
+        found = search.best(start, _RESTARTS)
+        undecided = found.only(found.margin < search.clear_margin).parents()
+        return linear_fit(tables, search, found.parents(), undecided, found.order.tolist())

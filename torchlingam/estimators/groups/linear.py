@@ -17,9 +17,9 @@ from torchlingam.dag import Mask
 from torchlingam.edges import Kind, Shape
 from torchlingam.estimators.explained import EquationEstimator
 from torchlingam.estimators.groups.base import MultiGroupEstimator, shared_edges
-from torchlingam.regression.linear import parent_weights
+from torchlingam.regression.linear import masked_weights, parent_weights
+from torchlingam.search.likelihood import Search, terms_of
 from torchlingam.search.published.group_rows import GroupRows
-from torchlingam.search.published.group_scores import GroupScores, group_weights
 from torchlingam.search.structure import Structure
 from torchlingam.search.weights import standardised_residuals
 from torchlingam.table.convert import TableLike
@@ -34,7 +34,7 @@ def group_rows(tables: Sequence[Table]) -> GroupRows:
 
 def linear_fit(
     tables: Sequence[Table],
-    scores: GroupScores,
+    search: Search,
     parents: Mask,
     undecided: Mask,
     order: Sequence[int] | None = None,
@@ -42,14 +42,17 @@ def linear_fit(
 ) -> Structure:
     edges = shared_edges(parents, confounded)
     cells, arrows = (edges.effect, edges.cause), edges.kind == Kind.DIRECTED
+    strengths, (child, parent) = np.zeros(parents.shape), np.nonzero(parents)
+    strengths[parents] = search.strengths(terms_of(child, parent, False, len(parents)))
     edges = replace(
         edges,
         kind=np.where(arrows & undecided[cells], Kind.UNDECIDED, edges.kind).astype(np.int8),
-        strength=np.where(arrows, scores.strengths(parents)[cells], np.nan),
+        strength=np.where(arrows, strengths[cells], np.nan),
         shape=(arrows * Shape.LINE).astype(np.int8),
     )
     scale = torch.stack([table.scale for table in tables]).cpu().numpy()
-    weights = group_weights(scores.data.factor, parents) * scale[..., None] / scale[:, None]
+    factors = torch.stack([table.factor for table in tables])
+    weights = masked_weights(parents, factors) * scale[..., None] / scale[:, None]
     return Structure.of_masks(
         parents, order, confounded=confounded, described=edges, group_weights=weights
     )

@@ -11,17 +11,13 @@ from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask, acyclic_order, reachable
 from torchlingam.estimators.base import Fit
 from torchlingam.estimators.groups.base import canonical_columns
-from torchlingam.estimators.groups.linear import (
-    LinearMultiGroupEstimator,
-    group_rows,
-    linear_fit,
-)
+from torchlingam.estimators.groups.linear import LinearMultiGroupEstimator, group_rows, linear_fit
 from torchlingam.estimators.progress import Progress
 from torchlingam.estimators.published.rcd import RCD
 from torchlingam.independence.fisher import joined_p
 from torchlingam.independence.normality import normality_p
-from torchlingam.search.published.group_graph import shared_graph
-from torchlingam.search.published.group_scores import GroupScores, group_weights
+from torchlingam.regression.linear import masked_weights
+from torchlingam.search.published.group_search import group_search
 from torchlingam.search.structure import Structure
 from torchlingam.search.weights import standardised_residuals
 from torchlingam.table.device import Device
@@ -62,23 +58,23 @@ class MultiGroupRCD(LinearMultiGroupEstimator):
         found = self._single._search_groups([table.columns[columns] for table in tables])
         back = np.ix_(*[np.argsort(columns)] * 2)
         ancestors, parents, confounded = (mask[back] for mask in found)
-        scores = GroupScores(group_rows(tables))
-        if (unmarked := confounded & self._gaussian_pairs(tables, scores, parents)).any():
+        search = group_search(group_rows(tables), constraints)
+        if (unmarked := confounded & self._gaussian_pairs(tables, parents)).any():
             # An arrow either way explains such a pair as well as a hidden cause, and more simply.
             allowed = parents | unmarked | np.eye(len(parents), dtype=bool)
             known = Constraints(parents, ~allowed, reachable(parents), np.zeros_like(parents))
-            parents = shared_graph(scores, _order_of(parents), known).parents
+            parents = replace(search, constraints=known).best(_order_of(parents)).parents()
         undecided = np.zeros_like(parents)
         if describe:
-            graph = shared_graph(scores, _order_of(parents), constraints, reorder=False)
-            clear = graph.parents & ~graph.undecided
-            undecided = graph.undecided | ~reachable(clear)
-        fit = linear_fit(tables, scores, parents, undecided, None, confounded & ~unmarked)
+            graph = search.at(_order_of(parents))
+            clear = graph.only(graph.margin >= search.clear_margin).parents()
+            undecided = (graph.parents() & ~clear) | ~reachable(clear)
+        fit = linear_fit(tables, search, parents, undecided, None, confounded & ~unmarked)
         return replace(fit, ancestors=ancestors)
 
-    def _gaussian_pairs(self, tables: Sequence[Table], scores: GroupScores, parents: Mask) -> Mask:
-        factor = scores.data.factor
-        weights = torch.from_numpy(group_weights(factor, parents)).to(factor.device)
+    def _gaussian_pairs(self, tables: Sequence[Table], parents: Mask) -> Mask:
+        factor = torch.stack([table.factor for table in tables])
+        weights = torch.from_numpy(masked_weights(parents, factor)).to(factor.device)
         p_values = [
             normality_p(standardised_residuals(table.columns, table.factor, own))
             for table, own in zip(tables, weights, strict=True)
