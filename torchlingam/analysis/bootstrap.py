@@ -7,17 +7,17 @@ from typing import TypeVar
 import numpy as np
 import torch
 from joblib import Parallel, delayed
-from numpy.typing import NDArray
 
 from torchlingam.analysis.bootstrap_result import BootstrapResult
 from torchlingam.analysis.resamples import Resample, ResamplePlan
-from torchlingam.errors import DataError
-from torchlingam.table.assumptions import warn
+from torchlingam.edges import Indices
+from torchlingam.errors import DataError, PriorKnowledgeError
+from torchlingam.table.assumptions import silenced, warn
 from torchlingam.variables import Variables
 
 Source = TypeVar("Source")
 Outcome = Resample | list[Resample] | str  # a fit, one for each group, or why it failed
-Fit = Callable[[Source, NDArray[np.int64]], Sequence[Outcome]]
+Fit = Callable[[Source, Indices], Sequence[Outcome]]
 
 _IMPORTING_PROCESS = os.getpid()
 
@@ -54,6 +54,18 @@ def run_bootstrap(
         BootstrapResult(names, own, {k: each[group] for k, each in by_group.items()}, failures)
         for group, own in enumerate(plans)
     ]
+
+
+def one_by_one(fit: Callable[[Indices], Outcome], draws: Indices) -> list[Outcome]:
+    """For (resamples, rows) row numbers, each fit or the reason that it failed."""
+    outcomes: list[Outcome] = []
+    for rows in draws:
+        try:
+            with silenced():
+                outcomes.append(fit(rows))
+        except (DataError, PriorKnowledgeError) as error:
+            outcomes.append(str(error))
+    return outcomes
 
 
 def _workers(n_jobs: int | None) -> Parallel:

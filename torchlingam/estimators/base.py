@@ -9,21 +9,15 @@ from functools import partial
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, clone
 
-from torchlingam.analysis.bootstrap import run_bootstrap
+from torchlingam.analysis.bootstrap import Outcome, one_by_one, run_bootstrap
 from torchlingam.analysis.bootstrap_result import BootstrapResult
 from torchlingam.analysis.effects import correlated_noise
 from torchlingam.analysis.resamples import Resample, ResamplePlan
 from torchlingam.constraints import Constraints
-from torchlingam.edges import Edges, GraphData, Kind
-from torchlingam.errors import (
-    DataError,
-    PriorKnowledgeError,
-    check_count,
-    check_option,
-)
+from torchlingam.edges import Edges, GraphData, Indices, Kind
+from torchlingam.errors import check_count, check_option
 from torchlingam.estimators.dependent_rows import allowing_for, with_doubts
 from torchlingam.estimators.fitted import FittedEstimator, full_precision
 from torchlingam.estimators.orientation import described
@@ -32,10 +26,11 @@ from torchlingam.estimators.traits import Traits
 from torchlingam.graph import CausalGraph
 from torchlingam.graph.given import read_graph
 from torchlingam.graph.knowledge import check_paths, read_knowledge
+from torchlingam.model.fitting import Deferred
 from torchlingam.model.mechanisms import Mechanism
 from torchlingam.search.structure import Structure
 from torchlingam.table.answers import matrix_like
-from torchlingam.table.assumptions import silenced, warn, warn_of_columns
+from torchlingam.table.assumptions import warn, warn_of_columns
 from torchlingam.table.canonical import column_order, seed_from
 from torchlingam.table.chunked import Chunked
 from torchlingam.table.coding import Coding
@@ -54,7 +49,7 @@ _LEAST_KEPT_ROWS, _MOST_KEPT_ROWS, _MOST_KEPT_CELLS = 1000, 10_000, 1 << 21
 class Equations:
     arrows: Edges
     weighted: bool
-    mechanisms: Mapping[int, Mechanism] = field(default_factory=dict)  # those that are not linear
+    mechanisms: Mapping[int, Mechanism | Deferred] = field(default_factory=dict)  # if not linear
     linear: Edges | None = None  # the other variables' weights, where the arrows do not show them
     log_odds: Sequence[int] = ()
     curved: bool = False  # whether effects can differ from row to row
@@ -167,7 +162,7 @@ class CausalEstimator(FittedEstimator, ABC):
             "_kept": fit.table.kept(kept),
             "_constraints": fit.constraints,
             "_linear": fit.equations.linear or fit.equations.arrows,
-            "_mechanisms": fit.equations.mechanisms,
+            "_deferred": fit.equations.mechanisms,
             "_is_curved": fit.equations.curved,
             "_built": {},
         }
@@ -289,19 +284,13 @@ class CausalEstimator(FittedEstimator, ABC):
         return 4
 
     def _fit_resamples(
-        self, source: Source, draws: NDArray[np.int64], coding: Coding | None = None
-    ) -> list[Resample | str]:
-        """For (resamples, rows) row numbers, each fit or the reason that it failed."""
-        results: list[Resample | str] = []
-        for rows in draws:
-            try:
-                with silenced():
-                    table = replace(self._read(source.take(rows)), learned=coding)
-                    fit = self._fit(table, describe=False)
-                results.append(Resample.of(fit.graph, self._order(fit)))
-            except (DataError, PriorKnowledgeError) as error:
-                results.append(str(error))
-        return results
+        self, source: Source, draws: Indices, coding: Coding | None = None
+    ) -> list[Outcome]:
+        def fitted(rows: Indices) -> Resample:
+            fit = self._fit(replace(self._read(source.take(rows)), learned=coding), describe=False)
+            return Resample.of(fit.graph, self._order(fit))
+
+        return one_by_one(fitted, draws)
 
 
 def warn_if_set(model: object, options: Sequence[str], setting: str) -> None:

@@ -32,6 +32,7 @@ from torchlingam.errors import (
 )
 from torchlingam.graph import CausalGraph
 from torchlingam.model.equations import EquationSystem
+from torchlingam.model.fitting import Deferred, all_fitted
 from torchlingam.model.gaps import GapSampler
 from torchlingam.model.mechanisms import Mechanism
 from torchlingam.model.noise import EmpiricalNoise
@@ -71,8 +72,17 @@ class FittedEstimator(BaseEstimator):
     _is_curved: bool
     _constraints: Constraints
     _linear: Edges  # the weights of the variables that have no mechanism
-    _mechanisms: Mapping[int, Mechanism]
+    _deferred: Mapping[int, Mechanism | Deferred]
     _built: dict[str, Any]  # on first use, so that a fit does not pay for it
+
+    @property
+    def _mechanisms(self) -> Mapping[int, Mechanism]:
+        if "mechanisms" not in self._built:
+            self._built["mechanisms"] = self._fitted_mechanisms()
+        return cast(Mapping[int, Mechanism], self._built["mechanisms"])
+
+    def _fitted_mechanisms(self) -> Mapping[int, Mechanism]:
+        return all_fitted(self._deferred)
 
     @property
     def structural_model_(self) -> StructuralModel:

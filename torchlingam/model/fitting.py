@@ -1,7 +1,8 @@
 """Mechanisms for the terms that a likelihood search chose."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -31,6 +32,18 @@ class Fitted(NamedTuple):
     varied_parents: list[int]  # whose slopes differ between groups
 
 
+# A fit that waits until its mechanism is wanted.
+Deferred = Callable[[], Fitted | None]
+
+
+def all_fitted(mechanisms: Mapping[int, Mechanism | Deferred]) -> dict[int, Mechanism]:
+    with torch.inference_mode(False), torch.no_grad():
+        return {
+            variable: own if isinstance(own, Mechanism) else cast(Fitted, own()).mechanism
+            for variable, own in mechanisms.items()
+        }
+
+
 class _OwnSlopes(NamedTuple):
     residuals: Tensor  # what they leave
     parents: list[int]  # that have them
@@ -44,7 +57,9 @@ class MechanismFitter:
     def __init__(self, selection: Selection) -> None:
         assert selection.sample is not None
         assert selection.units is not None
-        self.selection, self.sample = selection, selection.sample
+        # It may outlive the fit, so it lets go of the search and of what is held for each pair.
+        self.selection = selection._replace(joined=None, faint=None, refit=None)
+        self.sample = selection.sample
         self.mean, self.scale = mean, scale = selection.units
         self.penalty = parameter_penalty(self.sample.count) / self.sample.count
         self.columns, self.group = self.sample.columns, list[Curve]()
@@ -247,8 +262,11 @@ class MechanismFitter:
             return features.new_zeros(len(features))
         numbers = np.repeat(range(len(spreads)), [len(curve.values) for curve in spreads])
         batch = residuals[None], features[None], torch.from_numpy(numbers).to(features.device)[None]
+        slopes, used = spread_slopes(*batch, self.penalty)
+        if not used.any():
+            return slopes[0]
         steady, changing = flexible_losses(*batch, TUNING.bandwidth, self.penalty)
-        return spread_slopes(*batch, self.penalty)[0][0] * (changing < steady)
+        return slopes[0] * (changing < steady)
 
     def discrete(self, child: int, values: tuple[float, ...]) -> Fitted:
         """`values` are those of its levels, in the user's units."""

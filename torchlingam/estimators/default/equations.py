@@ -1,6 +1,7 @@
 """The weights, shapes and mechanisms of what the default's search selected."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -8,7 +9,8 @@ from torchlingam.analysis.slopes import is_binary, slopes
 from torchlingam.edges import Edges, Kind, Shape
 from torchlingam.errors import listing
 from torchlingam.estimators.base import Equations
-from torchlingam.model.fitting import MechanismFitter
+from torchlingam.model.fitting import Deferred, MechanismFitter
+from torchlingam.model.mechanisms import Mechanism
 from torchlingam.regression.curves import Array, Curve
 from torchlingam.search.structure import Selection
 from torchlingam.table.gate import Table
@@ -39,20 +41,23 @@ def equations_with_features(table: Table, selection: Selection, weights: Array |
     bent = np.array([not _is_straight(basis) for basis in selection.bases])
     discrete = np.isin(range(len(bent)), list(levels))
     arrows.shape[found.whole | bent[found.parent] | bent[found.child]] = Shape.CURVE
-    mechanisms, differing = {}, []
+    mechanisms: dict[int, Mechanism | Deferred] = {}
+    differing = []
     for child in range(len(bent)):
         edges = np.flatnonzero(found.child == child)
         if weights is None and len(edges):
             arrows.weight[edges] = slopes(table, child, found.parent[edges].tolist()).values
         if child in levels:
-            mechanisms[child] = fitter.discrete(child, levels[child].values).mechanism
+            mechanisms[child] = partial(fitter.discrete, child, levels[child].values)
             continue
         needed = grouped or found.whole[edges].any() or (selection.flexible and len(edges))
         modifiable = len(edges) > 1 and discrete[found.parent[edges]].any()
-        if (needed or modifiable) and (fitted := fitter.continuous(child, not needed)):
+        straight = edges[arrows.shape[edges] == Shape.LINE]
+        if needed and not (selection.flexible and (grouped or len(straight))):
+            mechanisms[child] = partial(fitter.continuous, child)  # the graph shows nothing of it
+        elif (needed or modifiable) and (fitted := fitter.continuous(child, not needed)):
             mechanisms[child], spread, varied = fitted
             differing += [f"{table.names[parent]} on {table.names[child]}" for parent in varied]
-            straight = edges[arrows.shape[edges] == Shape.LINE]
             arrows.shape[straight[np.isin(found.parent[straight], spread)]] = Shape.SPREAD
     by_levels = (found.whole & discrete[found.parent]) | (found.outputs[found.child] > 1)
     by_levels |= np.isnan(arrows.weight)

@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from sklearn.base import clone
 
-from torchlingam.analysis.bootstrap import Outcome, run_bootstrap
+from torchlingam.analysis.bootstrap import Outcome, one_by_one, run_bootstrap
 from torchlingam.analysis.bootstrap_result import BootstrapResult
 from torchlingam.analysis.resamples import Resample, ResamplePlan
 from torchlingam.constraints import Constraints, GivenGraph
 from torchlingam.dag import Mask
 from torchlingam.edges import Edges, GraphData, Indices, Kind
-from torchlingam.errors import DataError, PriorKnowledgeError, check_count
+from torchlingam.errors import check_count
 from torchlingam.estimators.base import Equations, Fit
 from torchlingam.estimators.default.inner import InnerDefault
 from torchlingam.estimators.explained import EquationEstimator
@@ -28,7 +28,6 @@ from torchlingam.graph.knowledge import check_paths
 from torchlingam.model.mechanisms import Mechanism
 from torchlingam.search.structure import Structure
 from torchlingam.table.answers import matrix_like
-from torchlingam.table.assumptions import silenced
 from torchlingam.table.canonical import column_order, seed_from
 from torchlingam.table.convert import TableLike
 from torchlingam.table.gate import Table, checked_table
@@ -89,18 +88,14 @@ class MultiGroupEstimator(EquationEstimator, ABC):
             for graph, own in zip(graphs, X, strict=True)
         ]
         shared = super()._attributes(fit, X[0])
-        del shared["_mechanisms"]
         table = replace(shared["_table"], parts=())
         return shared | {"graphs_": graphs, "adjacency_matrices_": matrices, "_table": table}
 
-    @property
-    def _mechanisms(self) -> Mapping[int, Mechanism]:  # type: ignore[override]
-        """Those that the default gives this graph, fitted on first use."""
-        if "mechanisms" not in self._built:
-            table = checked_table(self._table.source.holding(self._kept), self._kept.device)
-            given = GivenGraph.of(self.graph_.parents(), self._constraints)
-            self._built["mechanisms"] = InnerDefault.of(table, given, "auto")._mechanisms
-        return cast(Mapping[int, Mechanism], self._built["mechanisms"])
+    def _fitted_mechanisms(self) -> Mapping[int, Mechanism]:
+        """Those that the default gives this graph."""
+        table = checked_table(self._table.source.holding(self._kept), self._kept.device)
+        given = GivenGraph.of(self.graph_.parents(), self._constraints)
+        return InnerDefault.of(table, given, "auto")._mechanisms
 
     @full_precision
     def bootstrap(  # type: ignore[override]
@@ -131,24 +126,16 @@ class MultiGroupEstimator(EquationEstimator, ABC):
     def _fit_jointly(
         self, constraints: Constraints, sizes: list[int], parts: Sequence[Table], draws: Indices
     ) -> list[Outcome]:
-        outcomes: list[Outcome] = []
-        for rows in zip(*np.split(draws, np.cumsum(sizes)[:-1], 1), strict=True):
-            try:
-                sources = [part.source.take(own) for part, own in zip(parts, rows, strict=True)]
-                with silenced():
-                    found = self._search_groups(
-                        checked_groups(sources, self.device), constraints, False
-                    )
-                    graph = _shared_graph(parts[0].variables, found)
-                    check_paths(graph, constraints, type(self).__name__)
-            except (DataError, PriorKnowledgeError) as error:
-                outcomes.append(str(error))
-                continue
+        def fitted(rows: Indices) -> list[Resample]:
+            each = zip(parts, np.split(rows, np.cumsum(sizes)[:-1]), strict=True)
+            tables = checked_groups([part.source.take(own) for part, own in each], self.device)
+            found = self._search_groups(tables, constraints, False)
+            graph = _shared_graph(parts[0].variables, found)
+            check_paths(graph, constraints, type(self).__name__)
             order = None if found.order is None else found.order.tolist()
-            outcomes.append(
-                [Resample.of(g, order) for g in _of_each_group(graph, found, len(parts))]
-            )
-        return outcomes
+            return [Resample.of(own, order) for own in _of_each_group(graph, found, len(parts))]
+
+        return one_by_one(fitted, draws)
 
 
 def _shared_graph(variables: Variables, structure: Structure) -> CausalGraph:

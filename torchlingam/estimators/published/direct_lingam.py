@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from torchlingam.analysis.bootstrap import Outcome
 from torchlingam.analysis.resamples import Resample
 from torchlingam.constraints import Constraints
 from torchlingam.edges import Edges, GraphData
@@ -115,7 +116,7 @@ class DirectLiNGAM(OrderEstimator):
 
     def _fit_resamples(
         self, source: Source, draws: NDArray[np.int64], coding: Coding | None = None
-    ) -> list[Resample | str]:
+    ) -> list[Outcome]:
         """As one batch. Those that the gate would refuse go through it alone, for the reason."""
         variables = Variables(source.labels or source.names)
         constraints = self._read_knowledge(variables)
@@ -134,7 +135,7 @@ class DirectLiNGAM(OrderEstimator):
 
     def _fit_batch(
         self, batch: Batch, variables: Variables, constraints: Constraints
-    ) -> list[Resample | str]:
+    ) -> list[Outcome]:
         rule, rows = self._stated_rule, batch.columns.shape[-1]
         eligibility = Eligibility.of(constraints, self._soft, batch.columns.device)
         orders = direct_order(
