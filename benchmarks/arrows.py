@@ -17,7 +17,8 @@ from benchmarks.measure import seeds_for, timed
 from benchmarks.simulations import KINDS, half_categorical, holed, of_kind, recorded
 from torchlingam.datasets.dataset import Array
 from torchlingam.edges import Kind
-from torchlingam.estimators.default import auto_lingam, search
+from torchlingam.estimators.default import auto_lingam
+from torchlingam.estimators.default import selection as selecting
 from torchlingam.search.arrows import Evidence
 from torchlingam.table.as_it_comes import Reading
 from torchlingam.tuning import ArrowWeights
@@ -64,7 +65,7 @@ def _case(data: Any, steps: Array) -> Case:
     """`steps[effect, cause]` is positive where that is the true order."""
     model = tl.AutoLiNGAM()
     table = model._read_as_it_comes(data, Reading())
-    with mock.patch.object(search, "ARROW_WEIGHTS", ArrowWeights(least_chance=0)):
+    with mock.patch.object(selecting, "ARROW_WEIGHTS", ArrowWeights(least_chance=0)):
         selection = model._discover(table, model._constraints_on(table))[1].selection
     columns = np.array([int(name[1:]) for name in table.names])
     ends = columns[selection.found.child], columns[selection.found.parent]
@@ -143,7 +144,7 @@ def real_arrows() -> pd.DataFrame:
     for number, (X, tiers) in enumerate(tiered()):
         for name, (share, reliability) in plans.items():
             expert, most = _expert(tiers, reliability, number), round(share * len(tiers))
-            with mock.patch.object(search, "ARROW_WEIGHTS", folds[number % _FOLDS]):
+            with mock.patch.object(selecting, "ARROW_WEIGHTS", folds[number % _FOLDS]):
                 edges = tl.AutoLiNGAM(expert=expert, max_questions=most).fit(X).graph_.edges()
             steps = tiers[edges.effect].to_numpy() - tiers[edges.cause].to_numpy()
             found.append(edges.assign(right=steps > 0, questions=name)[steps != 0])
@@ -185,7 +186,7 @@ def gaps_or_dropping() -> pd.DataFrame:
 def arrow_time() -> pd.DataFrame:
     """The share of a fit that goes on `forward` and `edge_probabilities_`."""
     parts = {
-        search: ("arrow_evidence", "joined_chances"),
+        selecting: ("arrow_evidence", "joined_chances"),
         auto_lingam: ("with_answers", "edge_probabilities"),
     }
     rows, spent = [], []

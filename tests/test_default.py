@@ -1,5 +1,7 @@
 """The default's choice of mechanisms, and the arrows that any method leaves undecided."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -199,7 +201,8 @@ def test_a_parent_of_the_spread_alone_is_found_among_many(seed):
 
 
 def test_a_wide_table_gives_curves_to_the_variables_that_need_them(monkeypatch):
-    monkeypatch.setattr("torchlingam.estimators.default.search._MOST_BENDING", 20)
+    for stage in ("lines", "curves"):
+        monkeypatch.setattr(f"torchlingam.estimators.default.{stage}.MOST_BENDING", 20)
     curved, straight = (
         tl.datasets.random_additive(10, 1500),
         tl.datasets.random_graph(50, 1500, seed=1),
@@ -208,3 +211,23 @@ def test_a_wide_table_gives_curves_to_the_variables_that_need_them(monkeypatch):
     assert "could act by curves" in model.explanation_
     assert tl.metrics.f1(model.graph_.parents()[:10, :10], curved.adjacency_matrix) > 0.9
     assert tl.metrics.f1(model.graph_.parents()[10:, 10:], straight.adjacency_matrix) > 0.9
+
+
+def test_a_few_curves_in_a_wide_table_are_not_taken_for_hidden_causes():
+    curved, straight = tl.datasets.random_additive(4, 2000), tl.datasets.random_graph(300, 2000)
+    graph = tl.AutoLiNGAM().fit(np.hstack([curved.data, straight.data])).graph_
+    assert "confounded" not in set(graph.edges().kind)
+    assert tl.metrics.f1(graph.parents()[:4, :4], curved.adjacency_matrix) == 1
+    assert tl.metrics.f1(graph.parents()[4:, 4:], straight.adjacency_matrix) > 0.99
+
+
+def test_mechanisms_that_wait_for_their_first_use_are_those_of_the_fit():
+    X = tl.datasets.random_additive(4, 600).data
+    X["kind"] = np.where(X.x0 + np.random.default_rng(0).normal(size=600) > 0, "a", "b")
+    given = X.copy()
+    used, waiting = (tl.AutoLiNGAM().fit(own) for own in (X, given))
+    expected = used.structural_model_.log_prob(X)
+    given.iloc[:, :4] = 0.0
+    with torch.inference_mode():
+        model = pickle.loads(pickle.dumps(waiting)).structural_model_
+    np.testing.assert_array_equal(model.log_prob(X), expected)

@@ -183,7 +183,7 @@ def joined_chances(search: Search, found: ScoredGraph, strengths: Array, gains: 
     gains *= place < place[:, None]
     gains[found.child, found.parent] = -family.count / 2 * np.log1p(-(strengths**2).clip(max=0.999))
     penalty = edge_cost(family.count, variables)
-    scores = torch.from_numpy(gains + gains.T).mul_(2).sqrt_() - (2 * penalty) ** 0.5
+    scores = torch.from_numpy(gains + gains.T).mul_(2).sqrt_().sub_((2 * penalty) ** 0.5)
     chances, ends = scores.mul_(_JOINED_SLOPE).sigmoid_().numpy(), (found.child, found.parent)
     kept = chances[ends].clip(min=0.5)
     chances /= 1 + chances  # under a half, in the same order

@@ -12,6 +12,7 @@ from torchlingam.dag import Mask
 from torchlingam.independence.tails import kurtosis
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.node_losses import Likelihood
+from torchlingam.ops.order_statistics import sorted_values
 from torchlingam.regression.independent_noise import dependences, noise_features
 from torchlingam.search.coarsening import coarse_columns
 from torchlingam.search.families import Sample, parameter_penalty
@@ -74,8 +75,12 @@ def dependence(search: Search, found: ScoredGraph, seen: Tensor | None = None) -
 
 
 def _of_causes(lines: Tensor) -> Tensor:
-    causes = squashed(lines.float())
-    return unit_variance_(torch.stack([causes, causes**2, causes * (causes**2 - 2)], 1))
+    features = lines.new_empty(len(lines), 3, lines.shape[1], dtype=torch.float32)
+    causes, squares, cubes = features.unbind(1)
+    torch.square(causes.copy_(squashed(lines.float())), out=squares)
+    torch.sub(squares, 2, out=cubes).mul_(causes)
+    unit_variance_(features[:, 1:])
+    return features
 
 
 def likeliest_to_bend(search: Search, found: ScoredGraph, most: int) -> Mask:
@@ -90,7 +95,9 @@ def likeliest_to_bend(search: Search, found: ScoredGraph, most: int) -> Mask:
         best = best.maximum(squares.amax(0))
         best[block] = best[block].maximum(squares.amax(1))
     scores = best.cpu().numpy()
-    least = max(2 * edge_cost(features.shape[1], 6 * size), np.sort(scores)[-most - 1])
+    least = max(
+        2 * edge_cost(features.shape[1], 6 * size), np.sort(scores)[-most - 1] if size > most else 0
+    )
     return np.asarray((scores > least) | (scores == scores.max()))
 
 
@@ -133,7 +140,7 @@ def _group_squares(residuals: Tensor, causes: Tensor, group: Tensor) -> Tensor:
 def mostly_exact(residuals: Tensor) -> Tensor:
     """A line that fits most rows exactly is no curve, however the others depend on it."""
     residuals = residuals[:, :_SPIKE_ROWS]
-    ranked, middle = residuals.sort().values, residuals.shape[1] // 2
+    ranked, middle = sorted_values(residuals), residuals.shape[1] // 2
     distances = (ranked - ranked[:, middle, None]).abs()
     shortest_half = (ranked[:, middle:] - ranked[:, : ranked.shape[1] - middle]).amin(-1)
     return shortest_half / 2 < TUNING.spike_share * distances.mean(-1)
@@ -142,15 +149,22 @@ def mostly_exact(residuals: Tensor) -> Tensor:
 def _of_residuals(residuals: Tensor) -> tuple[Tensor, Tensor]:
     """Features for the mean and the spread, and how much the fitted weights' error can add to
     their tests' variance: several times over, where the noise has a sharp peak."""
-    residuals = residuals - residuals.mean(-1, keepdim=True)
-    residuals = residuals / (2 * residuals.abs().mean(-1, keepdim=True) + 1e-30)
-    bounded = residuals.tanh()
-    features, slopes = torch.stack([bounded, bounded.abs()], 1), 1 - bounded.square()
-    slopes = torch.stack([slopes.mean(-1), (slopes * bounded.sign()).mean(-1)], 1)
-    moved = features - slopes[..., None] * residuals[:, None]
-    return unit_variance_(features.clone()), (
-        moved.var(-1) / features.var(-1).clamp(min=1e-12)
-    ).clamp(min=1)
+    rows, residuals = residuals.shape[1], residuals - residuals.mean(-1, keepdim=True)
+    residuals /= 2 * residuals.abs().mean(-1, keepdim=True) + 1e-30
+    features = residuals.new_empty(len(residuals), 2, rows)
+    bounded = torch.tanh(residuals, out=features[:, 0])
+    signed = torch.abs(bounded, out=features[:, 1]) * bounded
+    slopes = [1 - _mean_square(bounded), (bounded.sign() - signed).mean(-1)]
+    features -= features.mean(-1, keepdim=True)
+    slope, variance = torch.stack(slopes, 1), _mean_square(features).clamp(min=1e-24)
+    covariance = (features @ residuals[..., None])[..., 0] / rows
+    added = slope * (slope * _mean_square(residuals)[:, None] - 2 * covariance)
+    return features.div_(variance.sqrt()[..., None]), (1 + added / variance).clamp(min=1)
+
+
+def _mean_square(values: Tensor) -> Tensor:
+    norm: Tensor = torch.linalg.vector_norm(values, dim=-1)
+    return norm.square() / values.shape[-1]
 
 
 def _valid(

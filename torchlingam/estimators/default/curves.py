@@ -1,0 +1,115 @@
+"""The default's second stage: the search again, with curves, spreads and warped scales."""
+
+from copy import copy
+
+from torchlingam.errors import listing
+from torchlingam.estimators.default.hidden import hidden_parts
+from torchlingam.estimators.default.lines import MOST_BENDING, Candidate, LinearStage
+from torchlingam.estimators.default.selection import is_rough, on_graph_of, rows_read, structure_of
+from torchlingam.search.factors import may_have_factors, under_curves
+from torchlingam.search.flexible import Flexible, Misfit
+from torchlingam.search.misfit import likeliest_to_bend
+from torchlingam.search.structure import Structure
+from torchlingam.table.device import check_memory
+from torchlingam.tuning import TUNING
+
+# Three scales' features, spreads and targets, with their temporaries.
+_BYTES_PER_CELL = 8 * 11 * 6
+# Restarts are fewer on a larger table, where a search seldom ends far from the best.
+_RESTART_VARIABLES, _RESTART_ROWS = 240, 5000
+
+
+class CurvedStage:
+    """With `screen`, or among very many, only the likeliest variables may act through curves."""
+
+    def __init__(self, lines: LinearStage, screen: bool) -> None:
+        self.lines, table = lines, lines.problem.table
+        self.rows, variables = min(rows_read(table), table.rows), len(table.names)
+        self.screen = screen or variables > MOST_BENDING
+        need = self.rows * (_BYTES_PER_CELL * min(variables, MOST_BENDING) + 80 * variables)
+        check_memory(need, table.columns.device, f"A flexible fit of {variables:,} variables")
+        self.sample = table.sample(self.rows, True, lines.problem.columns.tolist())
+        self.flexible = self._flexible(lines.best)
+        self.misfit = self.flexible.misfit(lines.best.found)
+
+    @property
+    def gain(self) -> float:
+        """Over lines, for each cell."""
+        screened, lines = self.flexible.screened, self.lines
+        cells = lines.cells if screened is None else max(screened.sum(), lines.corner)
+        return float(self.misfit.gains.sum() / cells)
+
+    def told(self, chosen: bool) -> str:
+        gain, flexible = f"{self.misfit.gains.sum():.2g} a row in log likelihood", self.flexible
+        richer = "curves and changing spreads"
+        if self.sample.groups is not None:
+            richer = "curves, changing spreads and each group's own slopes"
+        if not chosen:
+            return f"Fitted linear mechanisms: {richer} would gain only {gain}."
+        if self.lines.coarse and flexible.heaps:
+            problem = self.lines.problem
+            named = listing(
+                [problem.table.names[v] for v in sorted(problem.columns[[*flexible.heaps]])]
+            )
+            return f"Fitted flexible mechanisms, with {named} as counts, or as heaped or cut off."
+        note = f"Fitted flexible mechanisms: {richer} gain {gain} over straight lines."
+        if flexible.screened is not None:
+            note += f" Of so many variables, only {flexible.screened.sum():,} could act by curves."
+        return note
+
+    def structure(self, thorough: bool, may_keep_lines: bool) -> Structure:
+        """With groups, the edges are those of the lines if it `may_keep_lines` and neither fits."""
+        (variables, rows), stage = self.sample.columns.shape, self.lines
+        work = _RESTART_VARIABLES * min(_RESTART_ROWS / rows, 1) / variables
+        restarts = min(int(work), TUNING.flexible_restarts) * (thorough and not stage.given)
+        lines, curves = self._best(restarts)
+        problem, note = copy(stage.problem), self.told(chosen=True)
+        problem.rows, problem.sample = self.rows, self.sample
+        if curves.factors:
+            problem.sample = curves.factors.drawn_for(self.sample)
+        parts, back = stage.given_parts(), problem.columns.argsort()
+        hidden = hidden_parts(lines.search, curves.factors, *parts, back)
+        curved = structure_of(problem, curves.search, curves.found, note, hidden)
+        grouped = self.sample.groups is not None and not (stage.given or hidden)
+        if may_keep_lines and grouped and is_rough(curved):
+            return on_graph_of(structure_of(stage.problem, *lines[:2], note, None), curved)
+        return curved
+
+    def _best(self, restarts: int) -> tuple[Candidate, Candidate]:
+        """The lines that it starts from, and the curves."""
+        stage, lines = self.lines, self.lines.best
+        curves = self._curves(self.flexible, self.misfit, lines, restarts)
+        if curves is None and stage.given:
+            return lines, Candidate(*self.flexible.best(lines.found, self.misfit, 0), lines.factors)
+        if curves is None:  # they say all that the factors did
+            flexible, found = self._flexible(stage.plain), stage.plain.found
+            return stage.plain, Candidate(*flexible.best(found, flexible.misfit(found), restarts))
+        # The contest cannot weigh groups' own slopes.
+        untried = stage.cut_short and stage.allowed.factors and self.sample.groups is None
+        if (
+            untried
+            and may_have_factors(*curves[:2])
+            and (rival := stage.with_factors(stage.plain)).factors
+        ):
+            other = self._flexible(rival)
+            if won := self._curves(other, other.misfit(rival.found), rival, restarts):
+                return rival, won
+        return lines, curves
+
+    def _flexible(self, lines: Candidate) -> Flexible:
+        sample = lines.factors.drawn_for(self.sample) if lines.factors else self.sample
+        problem = self.lines.problem
+        screened = likeliest_to_bend(*lines[:2], MOST_BENDING) if self.screen else None
+        return Flexible(sample, problem.constraints, problem.floors, screened)
+
+    def _curves(
+        self, flexible: Flexible, misfit: Misfit, lines: Candidate, restarts: int
+    ) -> Candidate | None:
+        """None if the lines have factors, and those lose to curves alone."""
+        search, found = flexible.best(lines.found, misfit, 0 if lines.factors else restarts)
+        if lines.factors is None:
+            return Candidate(search, found)
+        factors = under_curves(search, found, lines.factors.count, self.lines.problem.floors)
+        if factors is None:
+            return None
+        return Candidate(factors.search, factors.search.best(factors.found, restarts), factors)

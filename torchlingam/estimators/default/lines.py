@@ -1,0 +1,128 @@
+"""The default's first stage: a linear graph, any hidden factors, and how far it misfits."""
+
+from copy import copy
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from torchlingam.constraints import Constraints, GivenGraph, GivenWithFactors
+from torchlingam.edges import Indices
+from torchlingam.estimators.default.hidden import Allowed, hidden_parts, mended, without_loops
+from torchlingam.estimators.default.selection import rows_read, structure_of
+from torchlingam.estimators.likelihood_fits import LinearProblem
+from torchlingam.estimators.progress import Progress
+from torchlingam.search.factors import Factors, best_factors, of_given
+from torchlingam.search.likelihood import ScoredGraph, Search
+from torchlingam.search.misfit import MOST_CROSSED_VARIABLES, dependence, has_coarse_edge
+from torchlingam.search.structure import Structure
+from torchlingam.search.support import supported
+from torchlingam.table.gate import Table
+from torchlingam.tuning import TUNING
+
+# The Gram matrix has nine features for each variable that bends.
+MOST_BENDING, MOST_FLEXIBLE_VARIABLES = 1000, 10_000
+
+
+class Candidate(NamedTuple):
+    """A graph, given any factors."""
+
+    search: Search
+    found: ScoredGraph
+    factors: Factors | None = None
+
+
+class LinearStage:
+    """`plain` has no factors, and `best` has those that pay.
+
+    If curves `may_follow` and lines misfit plainly, it is `cut_short`: more rows would be wasted on
+    lines, and factors would only hide the misfit.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        constraints: Constraints,
+        allowed: Allowed,
+        may_follow: bool,
+        progress: Progress,
+        thorough: bool,
+        start: Indices | None,
+    ) -> None:
+        self.constraints, self.given = constraints, isinstance(constraints, GivenGraph)
+        self.allowed = Allowed() if self.given else allowed
+        self.problem, variables = LinearProblem(table, constraints.for_search()), len(table.names)
+        self.wide = variables > MOST_CROSSED_VARIABLES
+        self.corner = min(variables, TUNING.corner)
+        self.cells = variables if self.wide else self.corner
+
+        def hopeless(search: Search, found: ScoredGraph) -> bool:
+            may_stop = may_follow and variables <= MOST_BENDING
+            return may_stop and self._dependence(Candidate(search, found)) > TUNING.masked
+
+        thorough &= table.source.redraw is None
+        self.plain = Candidate(
+            *self.problem.given()
+            if self.given
+            else self.problem.best(start, progress, thorough, hopeless)
+        )
+        self.dependence = self._dependence(self.plain)
+        self.cut_short = may_follow and self.dependence > TUNING.masked and not self.given
+        self.best = self.plain if self.cut_short else self.with_factors(self.plain)
+        if self.best.factors:
+            self.dependence = self._dependence(self.best)
+
+    def _dependence(self, lines: Candidate) -> float:
+        """For each cell. Levels have every shape already."""
+        table = self.problem.table
+        if not len(table.source.levels) < len(table.names) <= MOST_FLEXIBLE_VARIABLES:
+            return 0
+        return dependence(lines.search, lines.found, self.problem.sample.seen) / self.cells
+
+    @cached_property
+    def coarse(self) -> bool:
+        """Lines take a floor or a count for strong evidence of a direction, however they fit."""
+        return has_coarse_edge(self.problem.lines, self.best.found, self.problem.sample)
+
+    @property
+    def may_bend(self) -> bool:
+        return self.coarse or self.dependence * self.cells / self.corner > TUNING.least_dependence
+
+    @property
+    def bends_in_a_corner(self) -> bool:
+        """Of a wide table, whose other variables need not be searched again."""
+        return not self.coarse and self.dependence <= TUNING.least_dependence
+
+    def with_factors(self, plain: Candidate) -> Candidate:
+        search, found, _ = plain
+        if isinstance(self.constraints, GivenWithFactors) and (factors := of_given(search, found)):
+            return Candidate(factors.search, found, factors)
+        if self.allowed.factors and (factors := best_factors(search, found)):
+            return Candidate(factors.search, supported(factors.search, factors.found), factors)
+        return plain
+
+    def complete(self) -> None:
+        """For when no curves follow after all."""
+        if self.cut_short:
+            self.best = self.with_factors(Candidate(*self.problem.completed(*self.plain[:2])))
+
+    def given_parts(self) -> tuple[Any, Any]:
+        """Any given loops and hidden links, in the search's numbering."""
+        known, cells = self.constraints, np.ix_(self.problem.columns, self.problem.columns)
+        if isinstance(known, GivenGraph) and (known.shared.any() or known.required_paths.trace()):
+            return 1.0 * known.required_edges[cells], known.shared[cells]
+        return None, None
+
+    def structure(self, note: str, curves_rival: float = 0, mend: bool = True) -> Structure:
+        """With any loops and hidden links. See `mended` for `curves_rival`."""
+        (search, found, factors), problem, parts = self.best, self.problem, self.given_parts()
+        allowed = self.allowed if mend else Allowed()
+        if patches := mended(search, found, allowed, factors is not None, curves_rival):
+            found, parts = without_loops(search, found, patches), (patches.weights, patches.shared)
+        if factors is not None and search.family.bases:
+            table, problem = problem.table, copy(problem)
+            problem.rows = min(rows_read(table), table.rows)
+            sample = table.sample(problem.rows, False, problem.columns.tolist())
+            problem.sample = factors.drawn_for(sample)
+        hidden = hidden_parts(search, factors, *parts, problem.columns.argsort())
+        return structure_of(problem, search, found, note, hidden, patches and patches.opened)

@@ -1,0 +1,148 @@
+"""From a search's graph to a `Structure` in the table's numbering, with each edge's chances."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from torchlingam.constraints import Constraints, GivenGraph
+from torchlingam.dag import Mask
+from torchlingam.edges import Array, Indices
+from torchlingam.estimators.default.hidden import told
+from torchlingam.estimators.likelihood_fits import LinearProblem, feature_rows
+from torchlingam.search.arrows import absent_gains, arrow_evidence, joined_chances
+from torchlingam.search.likelihood import ScoredGraph, Search
+from torchlingam.search.misfit import interaction
+from torchlingam.search.structure import Hidden, Selection, Structure
+from torchlingam.table.gate import Table
+from torchlingam.tuning import ARROW_WEIGHTS, TUNING
+
+_SETTLED_BY_EXPERIMENT = 0.95
+# With more, the floor that the misfit sets decides which edges stay, and the rows add nothing.
+_MOST_FLEXIBLE_ROWS = 1 << 16
+
+
+def rows_read(table: Table) -> int:
+    return min(feature_rows(table), _MOST_FLEXIBLE_ROWS)
+
+
+def structure_of(
+    problem: LinearProblem,
+    search: Search,
+    found: ScoredGraph,
+    note: str,
+    hidden: Hidden | None,
+    opened: Any = None,
+) -> Structure:
+    table, columns = problem.table, problem.columns
+    strengths, back = search.strengths(found.terms()), columns.argsort()
+    plain = np.ones(len(strengths), bool) if opened is None else ~opened[found.child]
+    evidence = arrow_evidence(
+        search, found, strengths, problem.sample, problem.lines, ARROW_WEIGHTS, plain
+    )
+    misfit_chance = evidence.misfit_chance(ARROW_WEIGHTS)
+    # An experiment's evidence does not rest on the shape of the noise.
+    tested = np.isin([found.child, found.parent], list(problem.sample.set_in)).any(0)
+    forward = evidence.forward(ARROW_WEIGHTS, misfit_chance * (plain & ~tested)).clip(
+        1e-6, 1 - 1e-6
+    )
+    forward[np.isposinf(found.margin) | (tested & (forward > _SETTLED_BY_EXPERIMENT))] = 1
+    edges = np.lexsort((columns[found.parent], columns[found.child]))
+    gains = absent_gains(search, found)
+    selection = _selection(problem, search, found, strengths)._replace(
+        faint=_faint(gains, search.constraints)[np.ix_(back, back)] if search.constraints else None,
+        forward=forward[edges],
+        joined=joined_chances(search, found, strengths, gains).take(back, 0).take(back, 1),
+        evidence=evidence._replace(margins=evidence.margins[edges], signs=evidence.signs[edges]),
+        refit=partial(_refitted, problem, search),
+    )
+    notes = [note, *(told(hidden, table.names) if hidden else ())]
+    if selection.flexible and (rows := rows_read(table)) < table.rows:
+        notes.append(f"The graph rests on about {rows:,} of the rows, drawn at random.")
+    if misfit_chance > 0.5 and (forward < 1).any():
+        notes.append(
+            "The model fits only roughly, so the arrows rest on signs that hold on real tables."
+        )
+    joint = evidence.noise_follows_parents or interaction(search, found) > TUNING.interaction
+    if selection.flexible and joint and problem.sample.groups is None:
+        notes.append("A sum of curves misfits too; mechanisms='network' may do better.")
+    device, found = table.factor.device, selection.found
+    order = torch.from_numpy(found.order).to(device)
+    parents = torch.zeros(len(order), len(order), dtype=torch.bool, device=device)
+    parents[torch.from_numpy(np.stack([found.child, found.parent])).to(device).unbind()] = True
+    choices = {"mechanisms_": "flexible" if selection.flexible else "linear"}
+    return Structure(
+        order,
+        parents=parents,
+        confounded=hidden and hidden.shared,
+        hidden=hidden,
+        selection=selection,
+        notes=tuple(notes),
+        choices=choices,
+    )
+
+
+def _faint(gains: Array, known: Constraints) -> Mask:
+    """Links whose direction is known, and that an interval of `effect` would show."""
+    allowed = known.implied_order() & ~known.forbidden_edges
+    return np.asarray(allowed & (gains > np.log(allowed.sum(1, keepdims=True).clip(min=5))))
+
+
+def _selection(
+    problem: LinearProblem, search: Search, found: ScoredGraph, strengths: Array
+) -> Selection:
+    """In the table's numbering."""
+    table, family, columns = problem.table, search.family, problem.columns
+    edges, found = (
+        np.lexsort((columns[found.parent], columns[found.child])),
+        found.renumbered(columns),
+    )
+    selection, back = (
+        Selection(found, strengths[edges], found.margin < search.clear_margin),
+        columns.argsort().tolist(),
+    )
+    if not family.bases:
+        return selection
+    rows = min(rows_read(table), table.rows)
+    return selection._replace(
+        sample=problem.sample.renumbered(back) if problem.rows >= rows else table.sample(rows),
+        bases=[family.bases[variable] for variable in back],
+        spreads=[family.spreads[variable] for variable in back],
+        flexible=family.warped,
+        units=(table.mean.cpu().numpy(), table.scale.cpu().numpy()),
+    )
+
+
+def _refitted(problem: LinearProblem, search: Search, parents: Mask, order: Indices) -> Selection:
+    """The best shape for each of these edges."""
+    columns = problem.columns
+    given = GivenGraph.of(parents[np.ix_(columns, columns)], Constraints.none(len(columns)))
+    search = replace(search, constraints=given.for_search())
+    found = search.at(columns.argsort()[order], margins=False)
+    return _selection(problem, search, found, search.strengths(found.terms()))
+
+
+def is_rough(structure: Structure) -> bool:
+    assert structure.selection is not None
+    assert structure.selection.evidence is not None
+    return structure.selection.evidence.misfit_chance(ARROW_WEIGHTS) > TUNING.rough_groups
+
+
+def on_graph_of(straight: Structure, curved: Structure) -> Structure:
+    """Where neither fits, each group's own slopes mostly let a search hide the misfit."""
+    lines, curves = straight.selection, curved.selection
+    assert lines is not None
+    assert curves is not None
+    assert curves.refit is not None
+    selection = curves.refit(lines.found.parents(), lines.found.order)._replace(
+        forward=lines.forward,
+        joined=lines.joined,
+        evidence=lines.evidence,
+        faint=lines.faint,
+        refit=curves.refit,
+    )
+    selection = selection._replace(found=replace(selection.found, margin=lines.found.margin))
+    notes = (*straight.notes, "The edges were chosen with lines, since curves misfit too.")
+    return replace(straight, selection=selection, notes=notes, choices=curved.choices)
