@@ -13,19 +13,21 @@ import torch
 from sklearn.base import clone
 from sklearn.utils import Tags
 
-from torchlingam.analysis.bootstrap import run_bootstrap
+from torchlingam.analysis.bootstrap import Outcome, one_by_one, run_bootstrap
 from torchlingam.analysis.effects import ranks
 from torchlingam.analysis.resamples import Resample, ResamplePlan
 from torchlingam.analysis.series_bootstrap import VARBootstrapResult
 from torchlingam.constraints import Constraints
-from torchlingam.edges import Array, Edges, GraphData, Indices, Kind, Shape, lagged_name
+from torchlingam.edges import Array, Edges, GraphData, Indices, Kind, Shape
 from torchlingam.errors import DataError, check_count, check_option, check_range, listing
 from torchlingam.estimators.base import CausalEstimator
 from torchlingam.estimators.default.hidden import told_of_factors
 from torchlingam.estimators.default.inner import InnerDefault
 from torchlingam.estimators.fitted import full_precision
 from torchlingam.estimators.progress import Progress, progress_bar
-from torchlingam.estimators.series.fitted import Dynamics, FittedSeries
+from torchlingam.estimators.series.dynamics import Dynamics
+from torchlingam.estimators.series.exact import check_errors, check_no_identity
+from torchlingam.estimators.series.fitted import FittedSeries
 from torchlingam.estimators.series.unrolled import (
     past_is_given,
     rolled,
@@ -34,12 +36,12 @@ from torchlingam.estimators.series.unrolled import (
 )
 from torchlingam.graph import CausalGraph
 from torchlingam.graph.knowledge import check_paths, read_knowledge, read_lagged_knowledge
-from torchlingam.regression.linear import parent_weights
+from torchlingam.regression.linear import masked_weights
 from torchlingam.search.cycles import harmonics, trend_and_season
 from torchlingam.search.lagged import LaggedProblem, Terms, with_past
 from torchlingam.table.answers import array_like
 from torchlingam.table.as_it_comes import Reading
-from torchlingam.table.assumptions import silenced, warn_of_columns
+from torchlingam.table.assumptions import warn_of_columns
 from torchlingam.table.canonical import column_order, seed_from
 from torchlingam.table.coding import Coding
 from torchlingam.table.convert import TableLike, is_list_of_tables
@@ -51,10 +53,6 @@ from torchlingam.variables import Variables
 # Where gaps make a lag cost more than this share of the windows, it can hide the shorter ones.
 _COSTLY_LAG = 0.05
 _NOTABLE_TREND = 0.1
-# Of a series' spread. A Gram matrix has no digits for an error below this.
-_LEAST_ERROR = 1e-6
-# Past this, a second Gram matrix would cost as much as the fit.
-_MOST_CHECKED_COLUMNS = 256
 _MOST_KEPT_CELLS = 1 << 21
 # Each resample keeps every weight of so many.
 _MOST_BANDED_SERIES = 100
@@ -119,7 +117,7 @@ class SeriesEstimator(FittedSeries, ABC):
         )
         check_paths(graph, self._knowledge(series.variables, 0)[0], type(self).__name__)
         errors, stack = dynamics.errors(windows), dynamics.stack()
-        _check_errors(errors, windows, dynamics, graph.names)
+        check_errors(errors, windows, dynamics, graph.names)
         order = dynamics.order
         lower = errors.new_tensor(-stack[0][np.ix_(order, order)])
         errors[order] = torch.linalg.solve_triangular(
@@ -200,7 +198,7 @@ class SeriesEstimator(FittedSeries, ABC):
         hidden = bool(vars(self).get("hidden"))
         while True:
             windows = self._first_windows(series, lags, frequencies)
-            _check_no_identity(series, windows.ends, lags)
+            check_no_identity(series, windows.ends, lags)
             present, *past = self._knowledge(series.variables, lags)
             past = [np.pad(mask, ((0, 0), (0, moving * size))) for mask in past]
             if moving and lags:  # an error stands in for its series
@@ -350,26 +348,17 @@ class SeriesEstimator(FittedSeries, ABC):
             plain = run_bootstrap(fit, windows, [plan], 16, n_jobs, step)[0]
         return self._RESAMPLES(plain, dynamics.lags, dynamics.moving)
 
-    def _fit_resamples(
-        self, setting: Setting, windows: Windows, draws: Indices
-    ) -> list[Resample | str]:
-        results: list[Resample | str] = []
-        for rows in draws:
-            try:
-                with silenced():
-                    edges, order, *_, factors = self._edges(some := windows.take(rows), setting)
-                size, full = len(order), None
-                if size <= _MOST_BANDED_SERIES and not setting.moving:
-                    barred = self._knowledge(setting.variables, setting.lags)[1]
-                    full = (
-                        Dynamics(edges, order, setting.lags, 0, (), factors)
-                        .unpruned(some, barred)
-                        .stack()
-                    )
-                results.append(Resample(edges, ranks(order, size), True, (), full))
-            except DataError as error:
-                results.append(str(error))
-        return results
+    def _fit_resamples(self, setting: Setting, windows: Windows, draws: Indices) -> list[Outcome]:
+        def fitted(rows: Indices) -> Resample:
+            edges, order, *_, factors = self._edges(some := windows.take(rows), setting)
+            size, full = len(order), None
+            if size <= _MOST_BANDED_SERIES and not setting.moving:
+                barred = self._knowledge(setting.variables, setting.lags)[1]
+                dynamics = Dynamics(edges, order, setting.lags, 0, (), factors)
+                full = dynamics.unpruned(some, barred).stack()
+            return Resample(edges, ranks(order, size), True, (), full)
+
+        return one_by_one(fitted, draws)
 
 
 def _by_the_default(windows: Windows, setting: Setting) -> tuple[Edges, list[int], int, str, Any]:
@@ -379,9 +368,8 @@ def _by_the_default(windows: Windows, setting: Setting) -> tuple[Edges, list[int
         unrolled_table(windows, unrolled_coding(setting.coding, setting.lags)),
     )
     model = InnerDefault.of(table, past_is_given(setting.constraints, size), setting.mechanisms)
-    parents, edges = torch.from_numpy(model.graph_.parents()), model.graph_.edge_list
-    weights = parent_weights(table.factor, table.rows, parents.to(table.factor.device))
-    slopes = (weights * table.scale[:, None] / table.scale).cpu().numpy()
+    edges, scale = model.graph_.edge_list, table.scale.cpu().numpy()
+    slopes = masked_weights(model.graph_.parents(), table.factor) * scale[:, None] / scale
     edges = rolled(replace(edges, weight=slopes[edges.effect, edges.cause]), size)
     order = [variable for variable in vars(model)["causal_order_"] if variable < size]
     return edges, order, int(edges.lag.max(initial=0)), vars(model)["mechanisms_"], []
@@ -393,42 +381,6 @@ def _as_edges(terms: Terms, columns: Indices, scale: Array) -> Edges:
     edges = Edges.of(cause, columns[terms.child], weight, Kind.DIRECTED)
     edges.kind[terms.undecided], edges.shape[:] = Kind.UNDECIDED, Shape.LINE
     return replace(edges, strength=terms.strength, lag=lag).tidied()
-
-
-def _check_no_identity(series: Series, ends: Indices, lags: int) -> None:
-    """Such as a running total. Once trends and cycles are removed it no longer holds exactly."""
-    names = series.variables.names
-    width = len(names) * (lags + 1)
-    if width > _MOST_CHECKED_COLUMNS or len(ends) < 2 * width:
-        return
-    rows = torch.from_numpy(ends).to(series.columns.device)
-    columns = torch.cat([series.columns[:, rows - lag] for lag in range(lags, -1, -1)])
-    gram = torch.corrcoef(columns).cpu()
-    lower, failed = torch.linalg.cholesky_ex(gram)
-    shares = lower.diagonal()[: int(failed) - 1 if failed else width]
-    first = next(iter((shares < _LEAST_ERROR).nonzero()[:, 0].tolist()), len(shares))
-    if len(names) <= first < width:
-        weights = torch.linalg.solve(gram[:first, :first], gram[:first, first])
-        step, variable = divmod(first, len(names))
-        terms = (divmod(at, len(names)) for at in (weights.abs() > 1e-4).nonzero()[:, 0].tolist())
-        raise _exact(names[variable], [lagged_name(names[v], step - block) for block, v in terms])
-
-
-def _exact(name: str, causes: list[str]) -> DataError:
-    return DataError(
-        f"Column {name!r} follows exactly from {listing(causes)}, so it has no error of its own. "
-        "Drop it."
-    )
-
-
-def _check_errors(
-    errors: torch.Tensor, windows: Windows, dynamics: Dynamics, names: list[str]
-) -> None:
-    shares = errors.std(-1).cpu().numpy() / windows.scale[: len(names)]
-    if len(exact := np.flatnonzero(~(shares > _LEAST_ERROR))):
-        edges = dynamics.edges[dynamics.edges.effect == exact[0]]
-        causes = [lagged_name(names[v], k) for v, k in zip(edges.cause, edges.lag, strict=True)]
-        raise _exact(names[exact[0]], causes)
 
 
 def _trending(series: Series) -> list[str]:

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -24,11 +24,11 @@ from torchlingam.analysis.root_causes import ranking
 from torchlingam.analysis.series_bootstrap import VARBootstrapResult
 from torchlingam.analysis.series_checks import SeriesDiagnostics, with_series_checks
 from torchlingam.constraints import Constraints
-from torchlingam.dag import Mask
 from torchlingam.edges import Array, Edges, GraphData, Kind, lagged_name
 from torchlingam.errors import DataError, check_count, check_range, listing
 from torchlingam.estimators.default.inner import InnerDefault
 from torchlingam.estimators.fitted import full_precision
+from torchlingam.estimators.series.dynamics import ROWS_PER_WEIGHT, Dynamics
 from torchlingam.estimators.series.unrolled import (
     unrolled_coding,
     unrolled_graph,
@@ -38,8 +38,6 @@ from torchlingam.estimators.series.unrolled import (
 from torchlingam.graph import CausalGraph
 from torchlingam.model.replay import replayed, replayed_by_step
 from torchlingam.model.structural_model import StructuralModel
-from torchlingam.regression.factor import Factored
-from torchlingam.regression.linear import listed_weights
 from torchlingam.table.answers import array_like, in_library_of, table_like
 from torchlingam.table.coding import Coding
 from torchlingam.table.convert import TableLike, as_frame, is_list_of_tables
@@ -53,51 +51,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SHOWN_RESPONSES = 12
-ROWS_PER_WEIGHT = 5
 # The unit root test allows for this many earlier changes, where the rows do.
 _TESTED_LAGS = 4
-
-
-class Dynamics(NamedTuple):
-    """A fitted system. An edge whose lag is past `lags` leads from an earlier error."""
-
-    edges: Edges
-    order: list[int]
-    lags: int
-    moving: int
-    frequencies: Sequence[float]
-    factors: Sequence[Sequence[float]] = ()
-
-    def stack(self) -> Array:
-        """(1 + lags + moving, effect, cause)"""
-        stack = np.zeros((1 + self.lags + self.moving, len(self.order), len(self.order)))
-        stack[self.edges.lag, self.edges.effect, self.edges.cause] = self.edges.weight
-        return stack
-
-    def unpruned(self, windows: Windows, barred: Mask) -> "Dynamics":
-        """With an edge from every earlier value that is not `barred`, if the rows bear them all."""
-        size = len(self.order)
-        if (
-            self.moving
-            or self.factors
-            or len(windows.ends) < ROWS_PER_WEIGHT * len(windows.columns)
-        ):
-            return self
-        effect, column = np.nonzero(~barred)
-        lag, cause = np.divmod(column + size, size)
-        past = replace(Edges.of(cause, effect, 0.0 * cause, Kind.DIRECTED), lag=lag)
-        edges = Edges.joined([self.edges.at_lag(0), past])
-        edges = edges[np.argsort(edges.effect, kind="stable")]
-        start, columns = edges.lag * size + edges.cause, windows.columns
-        weights = listed_weights(Factored(columns, columns @ columns.T), edges.effect, start)
-        units = windows.scale[edges.effect] / windows.scale[start]
-        return self._replace(edges=replace(edges, weight=weights.cpu().numpy() * units).tidied())
-
-    def errors(self, windows: Windows) -> Tensor:
-        """(variables, windows), in the user's units."""
-        size, columns = len(self.order), windows.columns
-        weights = columns.new_tensor(np.hstack(list(self.stack())) * windows.scale)
-        return windows.in_units(slice(size)).addmm_(weights, columns, alpha=-1)
 
 
 class FittedSeries(BaseEstimator, ABC):
@@ -271,7 +226,8 @@ class FittedSeries(BaseEstimator, ABC):
             raise ValueError(f"The cause and the effect are both {graph.names[i]!r}. Give a lag.")
         if values is not None or not self._is_linear or not (lag or self._dynamics.moving):
             return self._projected(X, j, i, lag, values, confidence)
-        dynamics, covariances = self._refitted(*self._unpruned(X))
+        windows, dynamics = self._unpruned(X)
+        dynamics, covariances = dynamics.refitted(windows)
         found, edges = responses(dynamics.stack()[: 1 + dynamics.lags], lag), dynamics.edges
         slopes = sensitivity(found, j, i, dynamics.lags)
         slopes = np.pad(slopes, ((0, 0), (0, dynamics.moving * size)))
@@ -341,8 +297,8 @@ class FittedSeries(BaseEstimator, ABC):
         They are conditional on the graph, and allow for a changing spread.
         """
         check_range("confidence", confidence, 0, 1)
-        dynamics, covariances = self._refitted(
-            self._windows(self._later(X), self._dynamics), self._dynamics
+        dynamics, covariances = self._dynamics.refitted(
+            self._windows(self._later(X), self._dynamics)
         )
         error: Array = np.empty(len(dynamics.edges))
         for own, block in covariances:
@@ -371,33 +327,6 @@ class FittedSeries(BaseEstimator, ABC):
 
     def _barred(self, lags: int) -> Any:
         return self._knowledge(self.graph_.variables, lags)[1]
-
-    @staticmethod
-    def _refitted(windows: Windows, dynamics: Dynamics) -> tuple[Dynamics, list[tuple[Any, Array]]]:
-        """And for each equation, its edges and White's covariance of their weights."""
-        edges, columns = dynamics.edges, windows.columns
-        weights, covariances = np.empty(len(edges)), []
-        for effect in np.unique(edges.effect).tolist():
-            own = np.flatnonzero(edges.effect == effect)
-            causes = (edges.lag[own] * windows.variables + edges.cause[own]).tolist()
-            design = columns[causes]
-            if dynamics.factors:
-                scores = factor_scores(dynamics.errors(windows), len(dynamics.factors), [effect])
-                design = torch.cat([design, scores])
-            duals = torch.linalg.solve(design @ design.T, design)
-            fitted = duals @ columns[effect]
-            duals, fitted = (
-                duals[: len(own)] * (columns[effect] - fitted @ design),
-                fitted[: len(own)],
-            )
-            units = windows.scale[effect] / windows.scale[causes]
-            units_and_freedom = (
-                units * (columns.shape[1] / max(windows.freedom - len(own), 1)) ** 0.5
-            )
-            block = (duals @ duals.T).cpu().numpy() * np.outer(*[units_and_freedom] * 2)
-            weights[own] = fitted.cpu().numpy() * units
-            covariances.append((own, block))
-        return dynamics._replace(edges=replace(edges, weight=weights)), covariances
 
     @full_precision
     def counterfactual(self, X: TableLike, do: Mapping[Variable, Any]) -> Any:

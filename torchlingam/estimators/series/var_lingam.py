@@ -11,7 +11,7 @@ from torchlingam.edges import Array
 from torchlingam.errors import check_count, check_option
 from torchlingam.estimators.progress import Progress
 from torchlingam.estimators.series.base import SeriesEstimator
-from torchlingam.estimators.series.fitted import Dynamics
+from torchlingam.estimators.series.dynamics import Dynamics
 from torchlingam.table.as_it_comes import Reading
 from torchlingam.table.convert import TableLike
 from torchlingam.table.device import Device

@@ -14,7 +14,7 @@ from torchlingam.edges import Array
 from torchlingam.errors import DataError, check_count
 from torchlingam.estimators.progress import Progress
 from torchlingam.estimators.series.base import SeriesEstimator
-from torchlingam.estimators.series.fitted import Dynamics
+from torchlingam.estimators.series.dynamics import Dynamics
 from torchlingam.estimators.series.var_lingam import checked_coefficients
 from torchlingam.search.lagged import LaggedProblem, with_past
 from torchlingam.table.assumptions import warn
