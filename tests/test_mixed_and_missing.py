@@ -142,7 +142,8 @@ def test_the_gap_model_is_a_fixed_point_of_textbook_em_and_draws_from_its_condit
         doubt[np.ix_(gap, gap)] = covariance[gap][:, gap] - slopes @ covariance[~gap][:, gap]
     np.testing.assert_allclose(filled.T @ filled / 1000 + doubts.mean(0), covariance, atol=2e-3)
     model = Gaussian(torch.tensor(mean), torch.tensor(covariance))
-    draws = gaps.draw(model, [], torch.Generator().manual_seed(0), 400).numpy() - mean - filled
+    draws = gaps.draw(model, [], torch.Generator().manual_seed(0), 400).numpy()
+    draws -= mean + filled[gaps.rows]
     assert np.abs(draws.mean(0)).max() < 0.2
     spread = np.einsum("cri,crj->ij", draws, draws) / 400_000
     np.testing.assert_allclose(spread, doubts.mean(0), atol=2e-3)

@@ -81,15 +81,31 @@ def _buckets(missing: np.ndarray, device: torch.device) -> Iterator[_Bucket]:
 
 
 class GapModel:
+    """`table` and `missing` keep only the `rows` that have a gap. The others enter as sums."""
+
     def __init__(self, table: Tensor, missing: Tensor) -> None:
-        rows, features = table.shape
-        self.table, self.missing = torch.nn.functional.pad(table, (0, 1)), missing
-        self.seen = torch.nn.functional.pad(~missing, (0, 1)).to(table.dtype)
-        enough = rows * (1 - float(missing.double().mean())) ** 2 > 2 * features
+        (rows, features), incomplete = table.shape, missing.any(1)
+        self.rows, self.others = incomplete.nonzero()[:, 0], (~incomplete).nonzero()[:, 0]
+        self.complete, self.missing = table[self.others], missing[self.rows]
+        self.table = torch.nn.functional.pad(table[self.rows], (0, 1))
+        self.seen = torch.nn.functional.pad(~self.missing, (0, 1)).to(table.dtype)
+        share = int(self.missing.count_nonzero()) / missing.numel()
+        enough = rows * (1 - share) ** 2 > 2 * features
         self.shrinkage = 1e-9 if enough else 1 / (1 + rows / (_PRIOR_ROWS_PER_FEATURE * features))
         self.identity = torch.eye(features, dtype=table.dtype, device=table.device)
-        self.buckets = list(_buckets(missing.cpu().numpy(), table.device))
-        self.unrelated = (self.seen.T @ self.seen)[:-1, :-1] < LEAST_ROWS_TOGETHER
+        self.buckets = list(_buckets(self.missing.cpu().numpy(), table.device))
+        together = (self.seen.T @ self.seen)[:-1, :-1] + len(self.others)
+        self.unrelated = together < LEAST_ROWS_TOGETHER
+        self._summed: tuple[Tensor, Tensor, Tensor, Tensor] | None = None
+
+    def _of_complete(self, mean: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+        if self._summed is None or self._summed[0] is not weights:
+            own = weights[self.others]
+            products = self.complete.T * own @ self.complete
+            self._summed = weights, own.sum(), own @ self.complete, products
+        _, total, sums, products = self._summed
+        moved = sums - total * mean
+        return moved, products - sums.outer(mean) - mean.outer(moved)
 
     def _centred(self, model: Gaussian) -> tuple[Tensor, Tensor, Tensor]:
         """The table with zeros in its gaps, its pull on each cell, and the precision matrix."""
@@ -99,7 +115,7 @@ class GapModel:
 
     def fit(self, start: Gaussian | None = None, weights: Tensor | None = None) -> Gaussian:
         """`weights`, one for each row, sum to one."""
-        rows, features = self.missing.shape
+        rows, features = len(self.rows) + len(self.others), len(self.identity)
         model = start or Gaussian(self.table.new_zeros(features), self.identity)
         weights = self.table.new_full((rows,), 1 / rows) if weights is None else weights
         completing = bool(self.unrelated.any())
@@ -121,7 +137,8 @@ class GapModel:
 
     def expected_moments(self, model: Gaussian, weights: Tensor) -> tuple[Tensor, Tensor]:
         """The weighted sums of the rows and of their products, about the model's mean."""
-        filled, pulls, precision = self._centred(model)
+        sums, products = self._of_complete(model.mean, weights)
+        (filled, pulls, precision), weights = self._centred(model), weights[self.rows]
         doubt = torch.zeros_like(precision).flatten()
         for bucket in self.buckets:
             covariances = torch.linalg.inv_ex(bucket.block(precision)).inverse
@@ -131,8 +148,8 @@ class GapModel:
             doubt.index_add_(
                 0, bucket.cells.flatten(), (covariances * share[:, None, None]).flatten()
             )
-        moments = doubt.view_as(precision).addmm(filled.T * weights, filled)
-        return (weights @ filled)[:-1], (moments + moments.T)[:-1, :-1] / 2
+        moments = doubt.view_as(precision).addmm(filled.T * weights, filled)[:-1, :-1] + products
+        return (weights @ filled)[:-1] + sums, (moments + moments.T) / 2
 
     def _completed(self, covariance: Tensor) -> Tensor:
         """A step towards no partial correlation between features that share no row."""
@@ -144,7 +161,7 @@ class GapModel:
     def draw(
         self, model: Gaussian, discrete: Sequence[Discrete], generator: torch.Generator, count: int
     ) -> Tensor:
-        """(count, rows, features). A discrete variable gets the features of one level."""
+        """(count, `rows`, features). A discrete variable gets the features of one level."""
         filled, pulls, precision = self._centred(model)
         filled = filled.flatten().repeat(count, 1)
         for bucket in self.buckets:

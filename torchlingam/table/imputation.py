@@ -47,7 +47,7 @@ class Imputation:
         self._first = dict(zip(self._order, (widths.cumsum() - widths).tolist(), strict=True))
         features = torch.cat([blocks[variable] for variable in self._order])
         missing = self.missing[np.repeat(self._order, widths).tolist()]
-        self._offsets = features.new_zeros(1, 1)
+        self._offsets: Tensor | None = None
         if source.groups is not None:
             groups = torch.from_numpy(np.unique(source.groups, return_inverse=True)[1])
             groups = groups.to(columns.device)
@@ -95,20 +95,27 @@ class Imputation:
             for _, basis, shares in [self._levels[v]]
         }
         features = self._gaps.draw(model, list(blocks.values()), generator, count)
-        features = features.index_select(1, self._rows.argsort()) + self._offsets.T
-        first = [self._first[variable] for variable in range(len(self.columns))]
-        drawn = features.mT.index_select(1, self._rows.new_tensor(first)) * self._scale + self._mean
+        rows, source = self._rows[self._gaps.rows], self._source
+        if self._offsets is not None:
+            features += self._offsets[:, rows].T
+        copies, missing = (
+            self.columns[:, None].repeat(1, count, 1).transpose(0, 1),
+            self.missing[:, rows],
+        )
+        first = rows.new_tensor([self._first[variable] for variable in range(len(self.columns))])
+        column, at = missing.nonzero().T
+        drawn = features[:, at, first[column]] * self._scale[column, 0] + self._mean[column, 0]
+        copies[:, column, rows[at]] = drawn
         for variable, (own, basis, _) in blocks.items():
-            nearest = (basis.square().sum(-1) - 2 * features[..., own] @ basis.T).argmin(-1)
-            drawn[:, variable] = self._levels[variable][0][nearest]
-        drawn = drawn.where(self.missing, self.columns)
-        if (redraw := self._source.redraw) is not None:
-            rows = self._rows[self.missing.any(0)[self._rows]]
-            copies = torch.cat([self._source.with_groups(copy)[:, rows] for copy in drawn], 1)
+            at = missing[variable].nonzero()[:, 0]
+            nearest = (basis.square().sum(-1) - 2 * features[:, at, own] @ basis.T).argmin(-1)
+            copies[:, variable, rows[at]] = self._levels[variable][0][nearest]
+        if source.redraw is not None:
+            some = torch.cat([source.with_groups(copy)[:, rows] for copy in copies], 1)
             order = [variable for variable in self._order if self.shares[variable] > 0]
-            copies = redraw(copies, self.missing[:, rows].repeat(1, count), order, generator)
-            drawn[..., rows] = copies[: len(self.columns)].unflatten(1, (count, -1)).transpose(0, 1)
-        return drawn
+            some = source.redraw(some, missing.repeat(1, count), order, generator)
+            copies[..., rows] = some[: len(self.columns)].unflatten(1, (count, -1)).transpose(0, 1)
+        return copies
 
 
 class GivenCopies(Imputation):
