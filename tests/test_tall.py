@@ -131,3 +131,25 @@ def test_what_cannot_take_chunks_says_so():
         tl.Chunked(iter([]))
     with pytest.raises(tl.DataError, match="only AutoLiNGAM"):
         tl.DirectLiNGAM().fit(tl.Chunked([SAMPLE.data]))
+
+
+def test_a_source_may_fill_one_buffer_again_and_again():
+    data = tl.datasets.random_graph(6, 2000).data.to_numpy()
+
+    def parts():
+        buffer = np.empty((500, 6))
+        for part in np.split(data, 4):
+            buffer[:] = part
+            yield buffer
+
+    found = tl.AutoLiNGAM().fit(tl.Chunked(parts)).adjacency_matrix_
+    np.testing.assert_allclose(found, tl.AutoLiNGAM().fit(data).adjacency_matrix_)
+
+
+@pytest.mark.parametrize("rows", [500, 30_000])
+def test_a_field_of_packed_records_is_read(rows):
+    data = tl.datasets.random_graph(6, rows).data.to_numpy()
+    records = np.zeros(rows, [("id", "u1"), ("values", "f8", 6)])
+    records["values"] = data
+    found = tl.AutoLiNGAM().fit(records["values"]).adjacency_matrix_
+    np.testing.assert_allclose(found, tl.AutoLiNGAM().fit(data).adjacency_matrix_)

@@ -33,6 +33,19 @@ def test_a_gpu_gives_the_cpus_order_and_weights(model, shape):
     np.testing.assert_allclose(found.adjacency_matrix_, weights, rtol=1e-6)
 
 
+def test_chunks_that_share_one_buffer_reach_the_gpu_whole():
+    data = datasets.random_graph(20, 400_000).data.to_numpy()
+
+    def parts():
+        buffer = np.empty((10_000, 20))
+        for part in np.split(data, 40):
+            buffer[:] = part
+            yield buffer
+
+    found = tl.AutoLiNGAM(device="cuda").fit(tl.Chunked(parts)).adjacency_matrix_
+    np.testing.assert_allclose(found, tl.AutoLiNGAM().fit(data).adjacency_matrix_, rtol=1e-6)
+
+
 def test_a_gpu_orders_a_batch_as_the_cpu_does():
     x = torch.tensor(np.stack([datasets.random_graph(20, seed=seed).data for seed in range(64)]))
     assert torch.equal(tl.functional.causal_order(x.cuda()).cpu(), tl.functional.causal_order(x))

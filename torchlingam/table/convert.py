@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -94,10 +95,8 @@ class Source:
 
     def extremes(self) -> tuple[Tensor, Tensor]:
         """Of each column; NaN if it has a gap."""
-        if isinstance(self.values, Tensor):
-            return self.values.amin(0).double(), self.values.amax(0).double()
-        low, high = self.values.min(0), self.values.max(0)
-        return torch.from_numpy(low.astype(float)), torch.from_numpy(high.astype(float))
+        values = as_tensor(self.values)
+        return values.amin(0).double(), values.amax(0).double()
 
     def take(self, rows: NDArray[np.int64]) -> "Source":
         each = {name: getattr(self, name) for name in ("values", "groups", "weights")}
@@ -281,3 +280,16 @@ def storage_epsilon(dtype: Any) -> float:
     if dtype.kind != "f":
         return 0.0
     return float(np.finfo(f"f{getattr(dtype, 'itemsize', 8)}").eps)
+
+
+def as_tensor(values: NDArray[Any] | Tensor) -> Tensor:
+    """For reading only. It shares the memory where torch can."""
+    if isinstance(values, Tensor):
+        return values
+    odd = any(stride < 0 or stride % values.itemsize for stride in values.strides)
+    if odd or values.dtype not in (np.float32, np.float64):
+        values = values.astype(np.float64)
+    if not values.flags.writeable:  # torch would warn, though it is only read
+        layout = values.__array_interface__ | {"data": (values.ctypes.data, False)}
+        values = np.asarray(SimpleNamespace(__array_interface__=layout, owner=values))
+    return torch.from_numpy(values)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,8 +18,8 @@ from torchlingam.ops.blocks import block_size
 from torchlingam.regression.factor import add_products_
 from torchlingam.rows import Rows
 from torchlingam.table.chunked import Chunked
-from torchlingam.table.convert import Source, TableLike, as_frame, read_source
-from torchlingam.table.device import Device, resolve_device
+from torchlingam.table.convert import Source, TableLike, as_frame, as_tensor, read_source
+from torchlingam.table.device import Device, resolve_device, streamed
 from torchlingam.table.sampling import RowKeys
 
 # Opens a progress bar for a pass over so many rows, and gives the function that moves it.
@@ -109,7 +108,7 @@ class Passes:
                 place = resolve_device(self.device, source)
                 # The rows cross the bus once, unless they are on disk and may not fit there.
                 stays = place.type == "cpu" or isinstance(given, np.memmap)
-                self._held = [(part, values if stays else _tensor(values).to(place))]
+                self._held = [(part, values if stays else as_tensor(values).to(place))]
                 yield from self._held
             else:
                 yield part, values
@@ -145,7 +144,7 @@ class Passes:
                 place = resolve_device(self.device, read_source(values))
                 size = max(block_size(place, values.shape[1], _CPU_BLOCK_CELLS), _LEAST_BLOCK_ROWS)
                 for offset in range(0, len(values), size):
-                    block = _tensor(values[offset : offset + size]).to(place).double()
+                    block = streamed(as_tensor(values[offset : offset + size]), place).double()
                     block = block if self.only is None else block[:, self.only]
                     aside = [screen(block) for screen in self.set_aside]
                     yield (
@@ -227,14 +226,3 @@ def changed(how: str) -> DataError:
     return DataError(
         f"The source changed between passes: {how}. It must give the same rows each time."
     )
-
-
-def _tensor(values: NDArray[Any] | Tensor) -> Tensor:
-    if isinstance(values, Tensor):
-        return values
-    if min(values.strides) < 0 or values.dtype not in (np.float32, np.float64):
-        values = values.astype(np.float64)
-    if not values.flags.writeable:  # torch would warn, though it is only read
-        layout = values.__array_interface__ | {"data": (values.ctypes.data, False)}
-        values = np.asarray(SimpleNamespace(__array_interface__=layout, owner=values))
-    return torch.from_numpy(values)

@@ -16,6 +16,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from torchlingam.ops.blocks import block_size
 from torchlingam.regression.factor import Factored, from_gram, from_rows, triangulate
 from torchlingam.rows import Rows, Slip
 from torchlingam.table.coding import Coding
@@ -195,7 +196,8 @@ def _held(passes: Passes, moments: Moments, read: Reader, doubted: Doubt | None)
     whole = moments.rows <= most or not is_tall(moments.rows, passes.head.shape[1])
     blocks = (block for block, _ in passes.blocks())
     if whole:
-        raw = _joined([block.part for block in blocks if block.offset == 0], passes)
+        # As copies, since a source may fill one buffer again and again.
+        raw = _joined([block.raw(np.arange(len(block.values))) for block in blocks], passes)
     else:
         raw = _scan(passes, moments._replace(gram=None), most / moments.rows, None).raw
     coding, source = read(raw)
@@ -253,8 +255,13 @@ def _scan(passes: Passes, moments: Moments, share: float, whitening: Tensor | No
             leverage = whitened_squares(whitening, values.T) / moments.rows
             least = top[-1] if len(top) > _MOST_ISOLATED_ROWS else -1
             top = _highest(torch.cat([top, leverage[leverage > least]]))
-    rows = passes.spread.joined(torch.cat(keyed).T)
-    columns = rows[1:, rows[0].argsort()].contiguous()
+    rows = passes.spread.joined(torch.cat(keyed).T).T
+    columns = rows.new_empty(rows.shape[1] - 1, len(rows))
+    size = block_size(rows.device, len(columns), 1 << 16)  # a transpose is quick only in cache
+    for places, target in zip(
+        rows[:, 0].argsort().split(size), columns.split(size, 1), strict=True
+    ):
+        target.copy_(rows.index_select(0, places)[:, 1:].T)
     return _Scan(_joined(raw, passes), columns, _highest(passes.spread.joined(top)))
 
 
@@ -273,8 +280,8 @@ def _draw(passes: Passes, moments: Moments, rows: int, order: list[int] | None) 
             chosen if order is None else chosen[:, order]
         ).T
         filled += len(chosen)
-    if passes.spread.spread:
-        return passes.spread.joined(columns[:, :filled])
+    if passes.spread.spread or not columns.is_cpu:
+        return passes.spread.joined(columns[:, :filled]).contiguous()
     # Each variable's rows move up, to close the unused room.
     flat = columns.view(-1)
     for variable in range(1, variables if filled < room else 0):
