@@ -205,10 +205,12 @@ def _hides_copies(source: Source, has_gaps: bool) -> bool:
 
 
 def _derived(source: Source, left_out: Collection[str]) -> dict[str, str]:
-    frame = pd.DataFrame(source.columns(torch.device("cpu")).numpy().T, columns=source.names)
-    labelled = [source.names[v] for v, levels in source.levels.items() if levels.codes is not None]
-    frame = frame.astype(dict.fromkeys(labelled, "category"))
-    frame = frame.drop(columns=list(left_out), errors="ignore").replace([-np.inf, np.inf], np.nan)
+    values = source.columns(torch.device("cpu")).nan_to_num_(np.nan, np.nan, np.nan)
+    frame = pd.DataFrame(values.numpy().T, columns=source.names, copy=False)
+    for variable, levels in source.levels.items():
+        if levels.codes is not None:
+            frame[source.names[variable]] = frame[source.names[variable]].astype("category")
+    frame = frame.drop(columns=list(left_out), errors="ignore")
     found = derived_columns(frame, max(source.epsilon))
     return {name: derived_reason(sources) for name, sources in found.items()}
 

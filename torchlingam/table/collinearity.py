@@ -69,13 +69,16 @@ def check_not_collinear(
 
 
 def check_no_copies(
-    columns: Tensor, offsets: Tensor, epsilon: Sequence[float], names: Sequence[str]
+    columns: Tensor,
+    correlations: Tensor,
+    offsets: Tensor,
+    epsilon: Sequence[float],
+    names: Sequence[str],
 ) -> None:
     """With more columns than rows every column is a combination, so only copies are refused."""
     rounding = _rounding(offsets, epsilon)
-    products = (columns @ columns.T).abs_().tril_(-1)
-    closest, partners = products.max(-1)
-    for last in (closest > 0.99 * columns.shape[1]).nonzero()[:, 0].tolist():
+    closest, partners = correlations.tril(-1).abs_().max(-1)
+    for last in (closest > 0.99).nonzero()[:, 0].tolist():
         own, other = columns[last], columns[partners[last]]
         gap = (own - other * (own @ other).sign()).square().mean().sqrt()
         if gap < rounding[last] + rounding[partners[last]]:

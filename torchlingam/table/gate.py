@@ -14,12 +14,7 @@ from torch import Tensor
 from torchlingam.errors import ConstantColumnError, DataError, RedundantColumnError, listing
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.order_statistics import sorted_values
-from torchlingam.regression.factor import (
-    Factored,
-    factored,
-    standardise_,
-    triangulate,
-)
+from torchlingam.regression.factor import Factored, factored, standardise_, triangulate
 from torchlingam.rows import Rows, Slip
 from torchlingam.search.families import Sample
 from torchlingam.table.canonical import column_order, row_order
@@ -398,8 +393,9 @@ def _standardised(
     low, high = (low - mean) / scale, (high - mean) / scale
     table = Table(columns, _factor(weighted, rows), mean, scale, low, high, source, device, rows)
     if table.wide:
-        check_no_copies(columns, mean / scale, source.epsilon, source.names)
-        return table
+        gram = table.correlations()
+        check_no_copies(columns, gram, mean / scale, source.epsilon, source.names)
+        return replace(table, factored=table.factored._replace(gram=gram))
     try:
         check_not_collinear(table.factored, mean / scale, source.epsilon, source.names, rows.count)
     except RedundantColumnError:
