@@ -11,6 +11,7 @@ import torchlingam as tl
 from benchmarks.hidden import simulate
 from torchlingam.edges import Kind
 from torchlingam.errors import UndeterminedError
+from torchlingam.regression.independent_noise import Equations, noise_features
 
 pytestmark = pytest.mark.filterwarnings("ignore::torchlingam.AssumptionWarning")
 
@@ -255,3 +256,11 @@ def test_a_hidden_mediator_does_not_hide_a_treatments_effect(tiers):
     found = tl.AutoLiNGAM(prior_knowledge=known).fit(X).effect(X, "treated", "sign 0")
     assert found.lower < 1.5 < found.upper
     assert found.lower > 1 or not tiers
+
+
+def test_moments_are_solved_where_a_residual_is_a_trace_of_its_variable():
+    cause, noise = torch.tensor(np.random.default_rng(0).laplace(size=(2, 500)))
+    lines = torch.stack([cause + 1e-10 * noise, cause, cause])
+    equations = Equations(lines, noise_features(lines[1:])[0], 1)
+    start = np.array([[0, 0.5, 0.5]])
+    assert equations.fit(start, start > 0, start < 0).weights.sum() == pytest.approx(1, 1e-3)

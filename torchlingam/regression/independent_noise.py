@@ -95,7 +95,9 @@ class Equations:
             scores, jacobian = map(
                 torch.from_numpy, self._moments(weights.reshape(start.shape), shared)
             )
-            curvature = (jacobian.T @ jacobian).numpy() + _RIDGE * np.eye(start.size)
+            curvature = (jacobian.T @ jacobian).numpy()
+            # The second part is for a residual so small that the first is lost to rounding.
+            curvature += np.diag(_RIDGE + 1e-12 * curvature.diagonal())
             pull = curvature @ weights - (scores @ jacobian).numpy()
             if free is not None and step >= 2:
                 active = _stepwise(curvature, pull, active, free.ravel(), price)
