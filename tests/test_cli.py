@@ -129,6 +129,13 @@ def test_out_holds_the_table_graph_picture_and_report(run, tmp_path, method):
     assert "4 resamples" in (tmp_path / "out" / "report.html").read_text()
 
 
+def test_an_undecided_edge_counts_the_resamples_that_turn_it(run):
+    a, b = np.random.default_rng(0).normal(size=(2, 500))
+    output = run(pd.DataFrame({"a": a, "b": a + b}).to_csv(index=False), "--bootstrap", "40")[1]
+    table = pd.read_csv(io.StringIO(output))
+    assert (table.kind.tolist(), table.probability.tolist()) == (["undecided"], [1])
+
+
 def test_an_error_leaves_earlier_output_and_the_input_whole(run, tmp_path):
     (tmp_path / "edges.csv").write_text("earlier")
     assert run(with_cell("12 kg"), "--out", str(tmp_path))[0] == 1

@@ -142,7 +142,11 @@ def test_colours_compare_with_the_truth():
 def test_likelier_edges_are_wider():
     result = tl.DirectLiNGAM().bootstrap(datasets.sample_6(100).data, 50)
     graph = result.consensus(0.05)
-    shares = graph.edges().merge(result.edges()).probability
+    found = result.edges().set_index(["cause", "effect"]).probability
+    shares = [
+        found[cause, effect] + (kind == "undecided") * found.get((effect, cause), 0)
+        for cause, effect, kind in graph.edges()[["cause", "effect", "kind"]].to_numpy()
+    ]
     widths = [arrow.get_linewidth() for arrow in arrows(result.plot(0.05))]
     assert np.corrcoef(shares, widths)[0, 1] == pytest.approx(1)
 

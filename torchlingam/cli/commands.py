@@ -70,6 +70,8 @@ def _with_shares(edges: pd.DataFrame, found: pd.DataFrame) -> pd.DataFrame:
     shares = found.filter([*keys, "probability", "lower", "upper"])
     edges = edges.merge(shares, "left", keys)
     edges.loc[edges.probability.isna(), shares.columns[len(keys) :]] = 0
+    turned = found[found.kind == "undecided"].rename(columns={"cause": "effect", "effect": "cause"})
+    edges["probability"] += edges[keys].merge(turned, "left", keys).probability.fillna(0)
     return edges
 
 
@@ -96,10 +98,10 @@ def effect(options: argparse.Namespace, notes: Notes) -> None:
         remedy = f"name the waves, as in {model.graph_.names[-1]!r}" if panel else "give --time"
         raise ValueError(f"--after is for series. Here, {remedy}.")
     by, history = asked.pop("by", None), list(notes.messages)
-    ask = partial(model.effect, file.data, *ends, **asked)
-    notes.add(str(found := ask(values=options.values)))
+    ask = partial(model.effect, cause=options.cause, outcome=options.outcome, **asked)
+    notes.add(str(found := ask(file.data, values=options.values)))
     if by is not None:
-        table = ask(values=options.values, by=by).astype({by: str})
+        table = ask(file.data, values=options.values, by=by).astype({by: str})
         text = _csv(table, [by])
     else:
         parts = {"total": found, "direct": found.direct, "indirect": found.indirect}
@@ -115,7 +117,7 @@ def effect(options: argparse.Namespace, notes: Notes) -> None:
     if options.out is not None:
         from torchlingam.cli.effect_report import effect_report
 
-        page = effect_report(options, model, ask, found, table, history)
+        page = effect_report(options, model, ask, file.data, found, table, history)
         _write(options.out, dict(zip(EFFECT_OUTPUTS, (text, page), strict=True)), notes)
     sys.stdout.write(text)
 

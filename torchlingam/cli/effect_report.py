@@ -1,6 +1,7 @@
 """The HTML report of one effect."""
 
 import argparse
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -15,15 +16,16 @@ from torchlingam.estimators.series.base import SeriesEstimator
 def effect_report(
     options: argparse.Namespace,
     model: Any,
-    ask: "partial[Effect]",
+    ask: Callable[..., Effect],
+    data: Any,
     found: Effect,
     table: pd.DataFrame,
     notes: list[str],
 ) -> str:
     curve = base = None
     if found.estimate and not isinstance(model, SeriesEstimator):
-        if options.where is None:  # the rows are then read, and their gaps drawn, only once
-            ask = partial(ask.func, model._like_fitted(ask.args[0]), *ask.args[1:], **ask.keywords)
+        # Without conditions, the rows are read, and their gaps drawn, only once.
+        ask = partial(ask, model._like_fitted(data) if options.where is None else data)
         curve, base = dose_response(model, ask, found.cause, found.outcome) or (None, None)
     return rendered(
         "effect.html",

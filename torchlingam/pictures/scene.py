@@ -119,12 +119,15 @@ def _shares(probabilities: Any, number: dict[str, int]) -> dict[tuple[int, int, 
         probabilities = probabilities.edges()
     if not isinstance(probabilities, pd.DataFrame) or "probability" not in probabilities:
         raise ValueError("probabilities must be a BootstrapResult, or its table of edges.")
-    shares = {}
+    shares: dict[tuple[int, int, str], float] = {}
     for edge in probabilities.itertuples():
         lag = getattr(edge, "lag", 0)
         cause, effect = lagged_name(str(edge.cause), lag), str(edge.effect)
         if cause in number and effect in number:
-            shares[_key(number[cause], number[effect], edge.kind)] = edge.probability
+            ends = number[cause], number[effect]
+            for first, second in (ends, ends[::-1])[: 1 + (edge.kind == "undecided")]:
+                key = _key(first, second, edge.kind)
+                shares[key] = shares.get(key, 0.0) + edge.probability
     return shares
 
 
