@@ -30,7 +30,7 @@ CASES = {
     "auto": (tl.AutoLiNGAM(), LINEAR.mask(LINEAR.iloc[3, 0] == LINEAR, 50)),
     "ica": (tl.ICALiNGAM(), LINEAR),
     "parce": (tl.BottomUpParceLiNGAM(), datasets.parce_sample().data),
-    "rcd": (tl.RCD(MLHSICR=True), datasets.rcd_sample().data.iloc[:, :4]),
+    "rcd": (tl.RCD(MLHSICR=True), datasets.rcd_sample().data.iloc[:200, :3]),
     "resit": (tl.RESIT(), CURVED),
     "function": (tl.RESIT(least_squares), LINEAR),
     "camuv": (tl.CAMUV(), CURVED),

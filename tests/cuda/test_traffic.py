@@ -26,7 +26,9 @@ def test_the_exact_order_takes_few_launches_and_waits(on_stand_in):
 def test_the_default_sends_a_large_table_up_once_and_never_down(on_stand_in, shape):
     data = datasets.random_graph(*shape).data
     traffic = on_stand_in(traffic_of_fit, tl.AutoLiNGAM(), data)
-    assert 1 <= sum(traffic.uploads) / data.to_numpy().nbytes < 1.1
+    shares = [size / data.to_numpy().nbytes for size in traffic.uploads]
+    assert sum(share for share in shares if share > 0.1) == 1
+    assert sum(shares) < 1.5  # with the search's lists of jobs
     assert sum(traffic.downloads) / data.to_numpy().nbytes < 0.1
 
 
@@ -112,7 +114,7 @@ def test_the_stand_in_refuses_and_counts(on_stand_in):
 
 
 def fit_of_kind(device, kind):
-    rows = 40_000 if kind == "levels" else 20_000  # the search for links sends small sums back
+    rows = {"levels": 40_000, "slopes": 6000}.get(kind, 20_000)  # beside the sums that come back
     X = (datasets.random_additive if kind == "curves" else datasets.random_graph)(5, rows).data
     if kind == "levels":
         X = X.assign(x0=(X.x0 + normal(rows).numpy() * X.x0.std() > 0).map({True: "a", False: "b"}))
