@@ -1,5 +1,7 @@
 """The default's whole fit, against the correlation matrix that any method must form."""
 
+import sys
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -7,7 +9,9 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
+import torch
 from scipy import linalg
+from torch.overrides import TorchFunctionMode
 
 import torchlingam as tl
 from benchmarks import real
@@ -16,6 +20,8 @@ from benchmarks.peers import flop
 from torchlingam import datasets, metrics
 from torchlingam.datasets.dataset import Array, simulate_linear
 from torchlingam.estimators import likelihood_fits
+from torchlingam.ops.node_losses import node_losses
+from torchlingam.search import likelihood
 
 GRAPHS: dict[str, Callable[..., datasets.Dataset]] = {
     "RG4": datasets.random_graph,
@@ -128,6 +134,73 @@ def doubling_rows() -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["variables", "most growth", "from rows"])
 
 
+def _sized(kind: str, variables: int, rows: int) -> tuple[Any, dict[str, Any]]:
+    if kind in ("lines", "curves"):
+        make = datasets.random_additive if kind == "curves" else datasets.random_graph
+        return make(variables, rows).data, {}
+    return of_kind(kind, rows)[:2]
+
+
+def _fit_with(table: tuple[Any, dict[str, Any]]) -> None:
+    tl.AutoLiNGAM(progress=False).fit(table[0], **table[1])
+
+
+def tenfold_rows() -> pd.DataFrame:
+    """What ten times the rows multiply the time and the extra memory by."""
+    sizes = [("lines", 100, 5000), ("lines", 1000, 1000), ("lines", 2000, 5000)]
+    sizes += [("lines", 50, 10**6), ("lines", 500, 10**5), ("curves", 100, 1000)]
+    sizes += [(k, 30, 20_000) for k in ("five-point items", "a thousand groups", "a tenth missing")]
+    rows, _ = [], fit(array(40, 500)[0])
+    for kind, variables, count in sizes:
+        figures = []
+        for make in (partial(_sized, kind, variables, own) for own in (count, 10 * count)):
+            if variables * count >= 5 * 10**7:  # ten times that would not fit in memory twice
+                make = partial(_tall_lines, variables, make.args[2])
+            seconds = timed(_fit_with, make(), budget=0.5)[0]
+            figures.append((seconds, extra_bytes(make, _fit_with) / 1e6))
+        rows.append((kind, variables, count, *figures[1], *np.divide(figures[1], figures[0])))
+        print(*rows[-1], file=sys.stderr)
+    columns = ["kind", "variables", "rows", "tenfold s", "tenfold MB", "time", "memory"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def _tall_lines(variables: int, rows: int) -> tuple[Array, dict[str, Any]]:
+    """Lines in float32, drawn a block at a time."""
+    weights = datasets.random_graph(variables, 10).adjacency_matrix
+    mixing, rng = np.linalg.inv(np.eye(variables) - weights).T, np.random.default_rng(0)
+    values = np.empty((rows, variables), np.float32)
+    for block in np.array_split(values, 100):
+        block[:] = rng.random(block.shape) @ mixing
+    return values, {}
+
+
+class _TorchClock(TorchFunctionMode):
+    seconds = 0.0
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        start = time.perf_counter()
+        result = function(*args, **kwargs or {})
+        self.seconds += time.perf_counter() - start
+        return result
+
+
+def host_share() -> pd.DataFrame:
+    """The share of a CPU fit outside torch's calls and the node losses, which a GPU would take."""
+
+    def by_the_op(data: Any) -> Callable[..., Any]:
+        return lambda *jobs: node_losses(*data, *map(torch.from_numpy, jobs)).numpy()
+
+    rows, _ = [], fit(datasets.random_additive(5, 500).data)
+    for kind, *shape in (("lines", 100, 2 * 10**6), ("curves", 200, 3300)):
+        values = np.ascontiguousarray(_sized(kind, *shape)[0])
+        with mock.patch.object(likelihood, "native_rows", by_the_op), _TorchClock() as clock:
+            seconds = timed(fit, values, budget=0)[0]
+        rows.append((kind, *shape, seconds, 1 - clock.seconds / seconds))
+    return pd.DataFrame(rows, columns=["kind", "variables", "rows", "seconds", "host's share"])
+
+
 def sampled_rows() -> pd.DataFrame:
     """F1 on 20 variables by 200,000 rows, five seeds, beside a search that reads every row."""
     rows, count = [], 200_000
@@ -184,6 +257,8 @@ BENCHMARKS = {
         kinds_speed,
         wide_curves,
         doubling_rows,
+        tenfold_rows,
+        host_share,
         sampled_rows,
         tall_memory,
     )

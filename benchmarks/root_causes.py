@@ -95,11 +95,11 @@ def petshop() -> pd.DataFrame:
 
 
 def root_causes_versus_gcm() -> pd.DataFrame:
-    """One linear incident of ten rows, with the true graph given. Fitting is not timed."""
+    """One linear incident of ten rows by ten variables, on the true graph. Fits are not timed."""
     from dowhy import gcm
 
     gcm.config.disable_progress_bars()
-    system = System(random_weights(rng := np.random.default_rng(0), 30), False)
+    system = System(random_weights(rng := np.random.default_rng(0), 10), False)
     normal, (target, ancestors) = system.rows(2000, rng), system.deepest()
     later, graph = system.rows(10, rng, ancestors[0]), tl.CausalGraph(system.weights)
     peer = gcm.InvertibleStructuralCausalModel(networkx.DiGraph(graph.to_networkx()))

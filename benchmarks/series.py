@@ -149,6 +149,16 @@ def series_speed(make: Any = None) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["task; peer", "ours", "peer", "ratio"])
 
 
+def series_seeds(make: Any = None) -> pd.DataFrame:
+    """50 series by 2000 rows with two lags, beside lingam, on each of five seeds."""
+    make = make or (lambda seed: datasets.random_series(50, 2000, 2, seed=seed).data.to_numpy())
+    rows, _ = [], ours(make(0), 2)  # imports are not timed
+    for seed, data in enumerate(map(make, range(seeds_for(5)))):
+        fast, slow = (timed(method, data, 2, budget=1)[0] for method in (ours, lingam))
+        rows.append((seed, fast, slow, slow / fast))
+    return pd.DataFrame(rows, columns=["seed", "ours", "lingam", "ratio"])
+
+
 def series_many() -> pd.DataFrame:
     """2500 series with one lag, beside numpy.corrcoef on their windows. Seed 0."""
     rows = []
@@ -233,6 +243,7 @@ BENCHMARKS = {
         series_accuracy,
         series_real,
         series_speed,
+        series_seeds,
         series_many,
         series_bands,
         dependent_rows,
