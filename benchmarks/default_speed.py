@@ -20,7 +20,7 @@ from benchmarks.peers import flop
 from torchlingam import datasets, metrics
 from torchlingam.datasets.dataset import Array, simulate_linear
 from torchlingam.estimators import likelihood_fits
-from torchlingam.ops.node_losses import node_losses
+from torchlingam.likelihoods.losses import node_losses
 from torchlingam.search import likelihood
 
 GRAPHS: dict[str, Callable[..., datasets.Dataset]] = {

@@ -7,7 +7,7 @@ from scipy import stats
 
 import torchlingam as tl
 from tests.data import edge_set, outside_the_model
-from torchlingam.search.coarsening import find_heaps
+from torchlingam.likelihoods.coarse import find_heaps
 
 pytestmark = outside_the_model
 

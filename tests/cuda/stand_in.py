@@ -17,7 +17,8 @@ from torch.utils import backend_registration
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from torchlingam.ops import cuda, node_losses
+from torchlingam.likelihoods import losses as node_losses
+from torchlingam.ops import cuda
 from torchlingam.search import likelihood
 
 NAME = "standin"

@@ -8,6 +8,7 @@ import torch
 from tests.data import normal, standardised
 from tests.ops.test_node_losses import family, jobs
 from torchlingam import datasets
+from torchlingam.likelihoods import losses as node_losses
 from torchlingam.ops import (
     contrasts,
     cuda,
@@ -15,7 +16,6 @@ from torchlingam.ops import (
     gram,
     gram_factor,
     lasso_path,
-    node_losses,
     pair_contrasts,
     pruned_scores,
 )

@@ -7,12 +7,14 @@ from sklearn.metrics import log_loss
 
 from tests import formulas
 from tests.data import standardised
+from torchlingam.likelihoods.coarse import coarse_columns
+from torchlingam.likelihoods.losses import node_losses, reference
+from torchlingam.likelihoods.sample import Sample
 from torchlingam.ops.flexible_loss import kernel_entropy
 from torchlingam.ops.group_slopes import group_slopes
-from torchlingam.ops.node_losses import Jobs, node_losses, reference
+from torchlingam.ops.node_losses import Jobs
 from torchlingam.regression.curves import marginals
-from torchlingam.search.coarsening import coarse_columns
-from torchlingam.search.families import Sample, feature_family
+from torchlingam.search.families import feature_family
 
 ROWS = 1203
 

@@ -9,8 +9,9 @@ from tests import formulas
 from tests.data import standardised
 from torchlingam import datasets
 from torchlingam.constraints import Constraints
+from torchlingam.likelihoods.sample import Sample
 from torchlingam.regression.curves import marginals
-from torchlingam.search.families import Sample, feature_family, line_family
+from torchlingam.search.families import feature_family, line_family
 from torchlingam.search.likelihood import Search, edge_cost
 
 

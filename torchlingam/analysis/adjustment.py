@@ -10,6 +10,8 @@ from torch import Tensor
 
 from torchlingam.analysis.clustering import LEAST_CLUSTERS, variance_of_sum
 from torchlingam.analysis.overlap import Overlap, balanced
+from torchlingam.likelihoods.coarse import find_heaps
+from torchlingam.likelihoods.sample import MOST_DISTINCT_GROUPS, Sample
 from torchlingam.regression.curves import (
     LINE,
     Array,
@@ -21,8 +23,6 @@ from torchlingam.regression.curves import (
 )
 from torchlingam.regression.factor import triangulate
 from torchlingam.regression.least_squares import LeastSquares, centred_
-from torchlingam.search.coarsening import find_heaps
-from torchlingam.search.families import MOST_DISTINCT_GROUPS, Sample
 from torchlingam.table.convert import Levels
 from torchlingam.table.gate import Table
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from torchlingam.search.families import Sample, group_contrasts
+from torchlingam.likelihoods.sample import Sample, group_contrasts
 
 # With fewer rows that lack it, the regression fills in for them.
 _MOST_LACKING = 0.05

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from torchlingam.analysis.adjustment import Estimates, bases, undisturbed
+from torchlingam.likelihoods.sample import Sample
 from torchlingam.regression.curves import evaluate
 from torchlingam.regression.least_squares import LeastSquares
-from torchlingam.search.families import Sample
 from torchlingam.table.gate import Table
 
 _TRACE, _MOST_STEPS = 0.1, 25

@@ -16,7 +16,7 @@ from torchlingam.analysis.hidden import without_factors
 from torchlingam.errors import check_option, check_range
 from torchlingam.estimators.base import CausalEstimator
 from torchlingam.estimators.fitted import full_precision
-from torchlingam.model.mechanisms import AdditiveNoise
+from torchlingam.likelihoods.mechanisms import AdditiveNoise
 from torchlingam.table.answers import array_like, table_like
 from torchlingam.table.assumptions import warn
 from torchlingam.table.convert import TableLike, as_frame

@@ -31,13 +31,13 @@ from torchlingam.errors import (
     listing,
 )
 from torchlingam.graph import CausalGraph
+from torchlingam.likelihoods.mechanisms import Mechanism
+from torchlingam.likelihoods.sample import even_noise
 from torchlingam.model.equations import EquationSystem
 from torchlingam.model.fitting import Deferred, all_fitted
 from torchlingam.model.gaps import GapSampler
-from torchlingam.model.mechanisms import Mechanism
 from torchlingam.model.noise import EmpiricalNoise
 from torchlingam.model.structural_model import StructuralModel
-from torchlingam.search.coarsening import even_noise
 from torchlingam.table.any_size import read_like
 from torchlingam.table.convert import Redraw, Source, TableLike, as_rows
 from torchlingam.table.gate import Table, check_rows

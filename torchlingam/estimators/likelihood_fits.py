@@ -11,13 +11,14 @@ import torch
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask, acyclic_order
 from torchlingam.estimators.progress import Progress, progress_bar
+from torchlingam.likelihoods.sample import Sample
 from torchlingam.ops.contrasts import entropy
 from torchlingam.ops.node_losses import Indices
 from torchlingam.regression.curves import Array, Marginal, marginals
 from torchlingam.regression.factor import standardise_, triangular_factor
 from torchlingam.rows import Rows
 from torchlingam.search.eligibility import Eligibility
-from torchlingam.search.families import Family, Sample, feature_family, line_family
+from torchlingam.search.families import Family, feature_family, line_family
 from torchlingam.search.gram import gram_of_blocks
 from torchlingam.search.layered import layered_order
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost

@@ -12,11 +12,12 @@ import torch
 from torch import Tensor, nn
 
 from torchlingam.graph.files import PathLike
-from torchlingam.model.coarse import Coarsened
-from torchlingam.model.curved import LevelChoice, LocationScale
+from torchlingam.likelihoods.coarse import Coarsened
+from torchlingam.likelihoods.flexible import LocationScale
+from torchlingam.likelihoods.levels import LevelChoice
+from torchlingam.likelihoods.mechanisms import AdditiveNoise, Mechanism
+from torchlingam.likelihoods.network import NetworkLaw
 from torchlingam.model.equations import GRAPH_KEY, EquationSystem
-from torchlingam.model.mechanisms import AdditiveNoise, Mechanism
-from torchlingam.model.network import NetworkLaw
 from torchlingam.model.noise import EmpiricalNoise
 from torchlingam.regressors.gam import AdditiveFunction
 from torchlingam.regressors.perceptrons import PerceptronFunction

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torchlingam.dag import component_layers
 from torchlingam.edges import Edges
 from torchlingam.errors import UndeterminedError
-from torchlingam.model.mechanisms import Mechanism, seeded_uniform
+from torchlingam.likelihoods.mechanisms import Mechanism, seeded_uniform
 
 Indices = NDArray[np.int64]
 # From a variable's natural values to those that it is set to.

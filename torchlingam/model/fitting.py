@@ -9,17 +9,22 @@ import torch
 from torch import Tensor
 
 from torchlingam.edges import Indices
-from torchlingam.model.coarse import Coarsened
-from torchlingam.model.curved import LevelChoice, LocationScale
-from torchlingam.model.mechanisms import Mechanism
-from torchlingam.ops.coarse_loss import completed, logistic_scale
+from torchlingam.likelihoods.coarse import (
+    Coarsened,
+    Heaps,
+    coarse_columns,
+    completed,
+    intervals,
+    logistic_scale,
+)
+from torchlingam.likelihoods.flexible import LocationScale
+from torchlingam.likelihoods.levels import LevelChoice, fit_levels
+from torchlingam.likelihoods.mechanisms import Mechanism
+from torchlingam.likelihoods.sample import group_basis, parameter_penalty
 from torchlingam.ops.flexible_loss import flexible_losses, spread_slopes
 from torchlingam.ops.group_slopes import group_slopes
-from torchlingam.ops.levels_loss import fit_levels
 from torchlingam.regression.curves import Array, Curve, evaluate, padded
 from torchlingam.regression.least_squares import LeastSquares, group_means
-from torchlingam.search.coarsening import Heaps, coarse_columns, intervals
-from torchlingam.search.families import group_basis, parameter_penalty
 from torchlingam.search.structure import Selection
 from torchlingam.tuning import TUNING
 

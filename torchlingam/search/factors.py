@@ -15,12 +15,13 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from torchlingam.dag import Mask
+from torchlingam.likelihoods.sample import Sample
 from torchlingam.ops.node_losses import Likelihood
 from torchlingam.regression.curves import Array, evaluate
 from torchlingam.regression.factor_analysis import Analysis, factor_analysis, varimax
 from torchlingam.regression.least_squares import centred_
 from torchlingam.search.arrows import absent_gains
-from torchlingam.search.families import Family, Sample, partialled
+from torchlingam.search.families import Family, partialled
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.search.residuals import residual_weights
 from torchlingam.tuning import TUNING

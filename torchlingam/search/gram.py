@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchlingam.likelihoods.sample import Sample
 from torchlingam.regression.curves import evaluate
 from torchlingam.regression.gaps import GapModel, Gaussian
 from torchlingam.rows import Rows
-from torchlingam.search.families import Family, Sample
+from torchlingam.search.families import Family
 
 Blocks = Callable[[], Iterable[Sample]]
 

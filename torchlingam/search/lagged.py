@@ -10,12 +10,13 @@ from torch import Tensor
 
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask
+from torchlingam.likelihoods.sample import Sample
 from torchlingam.ops.node_losses import Indices
 from torchlingam.regression.curves import Array
 from torchlingam.regression.factor import inverse, mean_products
 from torchlingam.regression.linear import listed_weights
 from torchlingam.search.factors import Factors, best_factors
-from torchlingam.search.families import Sample, line_family
+from torchlingam.search.families import line_family
 from torchlingam.search.likelihood import ScoredGraph, Search, terms_of
 from torchlingam.search.support import supported
 from torchlingam.tuning import TUNING

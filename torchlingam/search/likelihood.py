@@ -18,10 +18,12 @@ from numpy.typing import NDArray
 from torchlingam import _C
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask, reachable
+from torchlingam.likelihoods.losses import on_device
+from torchlingam.likelihoods.sample import parameter_penalty
 from torchlingam.ops.native import address
-from torchlingam.ops.node_losses import Indices, Jobs, native_rows, on_device
+from torchlingam.ops.node_losses import Indices, Jobs, native_rows
 from torchlingam.regression.curves import Array
-from torchlingam.search.families import Family, parameter_penalty
+from torchlingam.search.families import Family
 from torchlingam.tuning import TUNING
 
 # Past both, a variable is moved only if turning one of its edges gains, or comes close.

@@ -10,12 +10,12 @@ from torch import Tensor
 
 from torchlingam.dag import Mask
 from torchlingam.independence.tails import kurtosis
+from torchlingam.likelihoods.coarse import coarse_columns
+from torchlingam.likelihoods.sample import Sample, parameter_penalty
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.node_losses import Likelihood
 from torchlingam.ops.order_statistics import sorted_values
 from torchlingam.regression.independent_noise import dependences, noise_features
-from torchlingam.search.coarsening import coarse_columns
-from torchlingam.search.families import Sample, parameter_penalty
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.search.residuals import applied, residual_weights, residuals_of
 from torchlingam.search.support import evidence, squashed, unit_variance_

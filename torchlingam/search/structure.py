@@ -10,11 +10,11 @@ from torch import Tensor
 
 from torchlingam.dag import Mask
 from torchlingam.edges import Edges, Indices
+from torchlingam.likelihoods.sample import Sample
 from torchlingam.regression.curves import Array, Curve
 from torchlingam.regressors.interface import FittedFunction
 from torchlingam.search.arrows import Evidence
 from torchlingam.search.beliefs import Beliefs
-from torchlingam.search.families import Sample
 from torchlingam.search.likelihood import ScoredGraph
 from torchlingam.tuning import TUNING
 

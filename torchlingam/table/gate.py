@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from torchlingam.errors import ConstantColumnError, DataError, RedundantColumnError, listing
+from torchlingam.likelihoods.sample import Sample
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.order_statistics import sorted_values
 from torchlingam.regression.factor import Factored, factored, standardise_, triangulate
 from torchlingam.rows import Rows, Slip
-from torchlingam.search.families import Sample
 from torchlingam.table.canonical import column_order, row_order
 from torchlingam.table.coding import Coding
 from torchlingam.table.collinearity import check_no_copies, check_not_collinear

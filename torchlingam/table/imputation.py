@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from torchlingam.errors import DataError
+from torchlingam.likelihoods.sample import group_contrasts
 from torchlingam.regression.curves import KNOTS, Marginal
 from torchlingam.regression.gaps import LEAST_ROWS_TOGETHER, Discrete, GapModel, Gaussian
 from torchlingam.regression.least_squares import group_means
-from torchlingam.search.families import group_contrasts
 from torchlingam.table.convert import Source
 from torchlingam.table.sampling import RowKeys
 

@@ -1,5 +1,5 @@
 // Residuals drawn within the intervals that their values stand for.
-// torchlingam/ops/coarse_loss.py has the same steps, and the reasons for the constants.
+// torchlingam/likelihoods/coarse.py has the same steps, and the reasons for the constants.
 #include <cmath>
 
 #include "../kernels.h"

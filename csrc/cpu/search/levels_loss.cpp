@@ -1,4 +1,4 @@
-// Multinomial regression, as torchlingam/ops/levels_loss.py defines it.
+// Multinomial regression, as torchlingam/likelihoods/levels.py defines it.
 //
 // With orthonormal predictors and contrasts the Hessian starts as the identity, so L-BFGS needs
 // few steps, and none costs more than the logits do.

@@ -9,8 +9,8 @@ from torchlingam.analysis.slopes import is_binary, slopes
 from torchlingam.edges import Edges, Kind, Shape
 from torchlingam.errors import listing
 from torchlingam.estimators.base import Equations
+from torchlingam.likelihoods.mechanisms import Mechanism
 from torchlingam.model.fitting import Deferred, MechanismFitter
-from torchlingam.model.mechanisms import Mechanism
 from torchlingam.regression.curves import Array, Curve
 from torchlingam.search.structure import Selection
 from torchlingam.table.gate import Table

@@ -10,11 +10,11 @@ from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask
 from torchlingam.errors import DataError, listing
 from torchlingam.estimators.progress import Progress, progress_bar
-from torchlingam.model.mechanisms import AdditiveNoise, Mechanism
-from torchlingam.model.network import MaskedFunction, NetworkLaw
+from torchlingam.likelihoods.mechanisms import AdditiveNoise, Mechanism
+from torchlingam.likelihoods.network import MaskedFunction, NetworkLaw
+from torchlingam.likelihoods.sample import ties_spread
 from torchlingam.regressors.mixtures import Mixtures
 from torchlingam.regressors.settings import Network
-from torchlingam.search.families import ties_spread
 from torchlingam.search.networks import OrderSearch, subset_scores
 from torchlingam.search.structure import Structure
 from torchlingam.table.gate import Table

@@ -25,7 +25,7 @@ from torchlingam.estimators.progress import progress_bar
 from torchlingam.estimators.traits import Traits
 from torchlingam.graph import CausalGraph
 from torchlingam.graph.knowledge import check_paths
-from torchlingam.model.mechanisms import Mechanism
+from torchlingam.likelihoods.mechanisms import Mechanism
 from torchlingam.search.structure import Structure
 from torchlingam.table.answers import matrix_like
 from torchlingam.table.canonical import column_order, seed_from

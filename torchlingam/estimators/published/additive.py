@@ -10,7 +10,7 @@ from torchlingam.constraints import Constraints
 from torchlingam.estimators.base import Equations
 from torchlingam.estimators.explained import EquationEstimator
 from torchlingam.estimators.traits import Traits
-from torchlingam.model.mechanisms import AdditiveNoise
+from torchlingam.likelihoods.mechanisms import AdditiveNoise
 from torchlingam.regressors.choice import regressor_factory
 from torchlingam.regressors.interface import Regressor, Task
 from torchlingam.regressors.spline_bases import basis_size

@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 
 from torchlingam.constraints import Constraints
+from torchlingam.likelihoods.sample import Sample
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.contrasts import entropy_from
 from torchlingam.ops.node_losses import Indices, Jobs
 from torchlingam.regression.linear import listed_weights
-from torchlingam.search.families import Sample, line_family
+from torchlingam.search.families import line_family
 from torchlingam.search.likelihood import Search
 from torchlingam.search.published.group_rows import GroupRows
 

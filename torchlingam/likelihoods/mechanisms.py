@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from torchlingam.ops.curve_values import interpolate
 from torchlingam.regressors.interface import FittedFunction
 
 
@@ -101,3 +102,19 @@ class _WithoutGradient(torch.autograd.Function):
             "This regressor runs outside torch, so no gradient passes through it. "
             "Fit with regressor='gam', 'mlp' or a network of your own."
         )
+
+
+class CurveSum(Mechanism):
+    """`values` is (parents, outputs, knots), and `intercept` is (outputs,)."""
+
+    knots: Tensor
+
+    def __init__(
+        self, parents: Sequence[int], knots: Tensor, values: Tensor, intercept: Tensor
+    ) -> None:
+        super().__init__(parents)
+        self.register_buffer("knots", knots)
+        self.values, self.intercept = nn.Parameter(values), nn.Parameter(intercept)
+
+    def outputs(self, parents: Tensor) -> Tensor:
+        return interpolate(self.knots, self.values, parents).sum(0) + self.intercept[:, None]

@@ -1,64 +1,17 @@
-"""The mechanisms of the default: sums of curves of the parents, for a number or for a level."""
+"""A variable with a few levels."""
 
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from torchlingam.model.mechanisms import Mechanism
-from torchlingam.ops.curve_values import interpolate
+from torchlingam.likelihoods.mechanisms import CurveSum
 
-
-class CurveSum(Mechanism):
-    """`values` is (parents, outputs, knots), and `intercept` is (outputs,)."""
-
-    knots: Tensor
-
-    def __init__(
-        self, parents: Sequence[int], knots: Tensor, values: Tensor, intercept: Tensor
-    ) -> None:
-        super().__init__(parents)
-        self.register_buffer("knots", knots)
-        self.values, self.intercept = nn.Parameter(values), nn.Parameter(intercept)
-
-    def outputs(self, parents: Tensor) -> Tensor:
-        return interpolate(self.knots, self.values, parents).sum(0) + self.intercept[:, None]
-
-
-class LocationScale(CurveSum):
-    """warp(value) = mean + products + exp(log_scale) * noise
-
-    The outputs are the mean, the log scale, and the two factors of each product. `warp` is the
-    knots and values of a rising curve. The log scale keeps within `limits`.
-    """
-
-    warp: Tensor
-    limits: Tensor
-
-    def __init__(
-        self, parents: Sequence[int], warp: Tensor, limits: Tensor, **curves: Tensor
-    ) -> None:
-        super().__init__(parents, **curves)
-        self.register_buffer("warp", warp)
-        self.register_buffer("limits", limits)
-
-    def _location_and_scale(self, parents: Tensor) -> tuple[Tensor, Tensor]:
-        outputs = self.outputs(parents)
-        location = outputs[0] + (outputs[2::2] * outputs[3::2]).sum(0)
-        return location, outputs[1].clamp(self.limits[0], self.limits[1]).exp()
-
-    def forward(self, parents: Tensor, noise: Tensor) -> Tensor:
-        mean, scale = self._location_and_scale(parents)
-        return interpolate(self.warp[1:], self.warp[:1, None], (mean + scale * noise)[None])[0, 0]
-
-    def inverse(self, parents: Tensor, value: Tensor) -> Tensor:
-        mean, scale = self._location_and_scale(parents)
-        return (interpolate(self.warp[:1], self.warp[1:, None], value[None])[0, 0] - mean) / scale
-
-    def log_prob(self, parents: Tensor, value: Tensor, of_noise: Tensor) -> Tensor:
-        slopes = self.warp[1].diff() / self.warp[0].diff()
-        slope = slopes[torch.bucketize(value.detach(), self.warp[0, 1:-1], right=True)]
-        return of_noise + (slope / self._location_and_scale(parents)[1]).log()
+# On the predictors' mean square. It only keeps a level that can be told apart exactly finite.
+_RIDGE = 0.01
+_MOST_STEPS = 40
+_LEAST_PROGRESS = 1e-6
+_STEP_LENGTHS = (1, 0.5, 0.1, 0.01, 0)
 
 
 class LevelChoice(CurveSum):
@@ -123,3 +76,48 @@ class LevelChoice(CurveSum):
 def _running_sums(chances: Tensor) -> Tensor:
     """As a product, since CUDA refuses a cumsum of floats in deterministic mode."""
     return chances.new_ones(len(chances), len(chances)).tril() @ chances
+
+
+def fit_levels(
+    design: Tensor, intercepts: int, levels: Tensor, contrasts: Tensor, outputs: int
+) -> tuple[Tensor, Tensor]:
+    """Each job's mean loss, and its weights on the functions, (jobs, predictors, functions).
+
+    `design` is (jobs, predictors, rows). Past its first `intercepts` rows, it bears only on the
+    first `outputs` functions. `levels` is each row's level.
+    """
+    jobs, predictors, rows = design.shape
+    base, functions = contrasts[:, :1], contrasts[:, 1:]
+    width = functions.shape[1]
+    free = design.new_ones(predictors, width)
+    free[intercepts:, outputs:] = 0
+    identity = torch.eye(width, dtype=design.dtype, device=design.device)
+    observed = functions[levels].T
+
+    def losses(predicted: Tensor) -> Tensor:
+        logits = base + functions @ predicted
+        picked = base[levels, 0] + (observed * predicted).sum(-2)
+        penalty = _RIDGE / 2 / rows * predicted.square().sum(-2)
+        return (logits.logsumexp(-2) - picked + penalty).mean(-1)
+
+    weights = design.new_zeros(jobs, predictors, width)
+    lengths = design.new_tensor(_STEP_LENGTHS)[:, None, None, None]
+    for _ in range(_MOST_STEPS):
+        predicted = weights.mT @ design
+        chances = (base + functions @ predicted).softmax(-2)
+        expected = functions.T @ chances
+        gradient = design @ (expected - observed + _RIDGE / rows * predicted).mT / rows * free
+        moments = (design[:, None] * chances[:, :, None]) @ design[:, None].mT
+        hessian = torch.einsum("jkpq,ka,kb->jpaqb", moments, functions, functions)
+        hessian += torch.einsum("jpq,ab->jpaqb", design @ design.mT, _RIDGE / rows * identity)
+        scaled = (design[:, :, None] * expected[:, None]).flatten(1, 2)
+        hessian = (hessian.flatten(3).flatten(1, 2) - scaled @ scaled.mT) / rows
+        hessian *= free.flatten()[:, None] * free.flatten()
+        hessian.diagonal(dim1=1, dim2=2).add_(1e-11)
+        step = torch.linalg.solve_ex(hessian, gradient.flatten(1)).result.view_as(weights)
+        trials = losses(predicted - lengths * (step.mT @ design))
+        best, choice = trials.min(0)
+        weights -= lengths[choice, 0] * step
+        if (trials[-1] - best).max() * rows < _LEAST_PROGRESS:
+            break
+    return best, weights

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from torchlingam.model.mechanisms import Mechanism
+from torchlingam.likelihoods.mechanisms import Mechanism
 from torchlingam.regressors.mixtures import log_density, mixture, perceptron
 
 _HALVINGS = 44

@@ -1,0 +1,1 @@
+"""How a variable can follow its parents: for each way, its loss, its fit and its mechanism."""

@@ -1,0 +1,112 @@
+"""The rows that a likelihood reads."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchlingam.ops.order_statistics import sorted_values
+from torchlingam.regression.curves import Curve, Marginal
+
+# More groups than this have means of their own, but no spreads or slopes.
+MOST_DISTINCT_GROUPS = 64
+
+_GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+def even_noise(rows: int, like: Tensor, seed: int = 0) -> Tensor:
+    """Between 0 and 1, and evenly spread along any run of rows. Seeds give unrelated sequences."""
+    step = _GOLDEN if seed == 0 else math.sqrt(seed + _GOLDEN) % 1
+    noise = ((torch.arange(rows, device=like.device, dtype=like.dtype) + 0.5) * step).frac()
+    return noise.clamp(0.25 / max(rows, 1), 1 - 0.25 / max(rows, 1))
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Standardised (variables, rows), and what is known of them."""
+
+    columns: Tensor
+    count: float  # how many independent rows they are worth
+    nominal: Mapping[int, bool] = field(default_factory=dict)  # for each discrete variable
+    groups: Tensor | None = None  # each row's, numbered from 0
+    set_in: Mapping[int, tuple[int, ...]] = field(default_factory=dict)  # by an experiment
+    context: Sequence[int] = ()
+    seen: Tensor | None = None  # False where a value was drawn for a gap
+    weights: Tensor | None = None  # of the rows
+    copies: int = 1  # of each row, with different draws for its gaps
+    hidden: Tensor | None = None  # (factors, rows): draws of any hidden ones
+
+    def renumbered(self, order: Sequence[int]) -> "Sample":
+        place = np.argsort(order).tolist()
+        return replace(
+            self,
+            columns=self.columns.index_select(0, torch.tensor(order, device=self.columns.device)),
+            seen=None if self.seen is None else self.seen[list(order)],
+            nominal={place[v]: nominal for v, nominal in self.nominal.items()},
+            set_in={place[v]: groups for v, groups in self.set_in.items()},
+            context=[place[v] for v in self.context],
+        )
+
+    def part(self, rows: Tensor) -> "Sample":
+        """Its groups keep their numbers."""
+        each = {name: getattr(self, name) for name in ("groups", "seen", "weights", "hidden")}
+        taken: dict[str, Any] = {k: v[..., rows] for k, v in each.items() if v is not None}
+        columns = self.columns.gather(1, rows.expand(len(self.columns), -1))
+        return replace(
+            self, columns=columns, count=self.count * len(rows) / self.columns.shape[1], **taken
+        )
+
+    def taken(self, rows: Tensor) -> "Sample":
+        taken = self.part(rows)
+        if self.groups is None:
+            return taken
+        present, groups = self.groups[rows].unique(return_inverse=True)
+        numbers = present.cpu().numpy()
+        set_in = {
+            v: tuple(np.flatnonzero(np.isin(numbers, g)).tolist()) for v, g in self.set_in.items()
+        }
+        return replace(taken, groups=groups, set_in={v: g for v, g in set_in.items() if g})
+
+    def rows_of(self, variable: int) -> Tensor | slice:
+        """Those in which it follows its own equation."""
+        if self.groups is None or variable not in self.set_in:
+            return slice(None)
+        return ~torch.isin(self.groups, self.groups.new_tensor(self.set_in[variable]))
+
+
+def parameter_penalty(rows: float) -> float:
+    """The BIC's."""
+    return math.log(max(rows, 2)) / 2
+
+
+def ties_spread(values: Tensor) -> Tensor:
+    """A repeated value is spread over the gap to its nearest neighbour, or a kernel would take
+    rounding for a sharp density. The rows must be in a random order."""
+    ranked = sorted_values(values)
+    if values.is_cpu and ranked.diff().all():
+        return values
+    rows = values.shape[1]
+    below, through = (torch.searchsorted(ranked, values, right=side) for side in (False, True))
+    down = (values - ranked.gather(1, (below - 1).clamp(min=0))).masked_fill_(below == 0, math.inf)
+    up = (ranked.gather(1, through.clamp(max=rows - 1)) - values).masked_fill_(
+        through == rows, math.inf
+    )
+    gaps = down.minimum(up).nan_to_num_(posinf=0) * (through - below > 1)
+    return values + gaps * (even_noise(rows, values) - 0.5)
+
+
+def group_basis(groups: Tensor) -> Curve:
+    """Orthonormal and centred functions that tell groups apart; none if they are too many."""
+    shares = groups.bincount().cpu().numpy() / len(groups)
+    numbers = np.arange(len(shares), dtype=float)
+    if len(shares) > MOST_DISTINCT_GROUPS:
+        return Curve(numbers, np.empty((0, len(shares))))
+    return Marginal(numbers, shares, numbers).indicators()
+
+
+def group_contrasts(groups: Tensor) -> Tensor:
+    return torch.from_numpy(group_basis(groups).values).to(groups.device)[:, groups]
