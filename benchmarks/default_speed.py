@@ -9,7 +9,6 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
-import torch
 from scipy import linalg
 from torch.overrides import TorchFunctionMode
 
@@ -20,7 +19,7 @@ from benchmarks.peers import flop
 from torchlingam import datasets, metrics
 from torchlingam.datasets.dataset import Array, simulate_linear
 from torchlingam.estimators import likelihood_fits
-from torchlingam.likelihoods.losses import node_losses
+from torchlingam.ops.node_losses import Jobs, on_cpu
 from torchlingam.search import likelihood
 
 GRAPHS: dict[str, Callable[..., datasets.Dataset]] = {
@@ -189,13 +188,19 @@ class _TorchClock(TorchFunctionMode):
 def host_share() -> pd.DataFrame:
     """The share of a CPU fit outside torch's calls and the node losses, which a GPU would take."""
 
-    def by_the_op(data: Any) -> Callable[..., Any]:
-        return lambda *jobs: node_losses(*data, *map(torch.from_numpy, jobs)).numpy()
+    def by_the_kernel(data: Any) -> Callable[..., Any]:
+        def scored(*jobs: Any) -> Any:
+            start, before = time.perf_counter(), clock.seconds
+            losses = on_cpu(data, Jobs(*jobs)).numpy()
+            clock.seconds = before + time.perf_counter() - start
+            return losses
+
+        return scored
 
     rows, _ = [], fit(datasets.random_additive(5, 500).data)
     for kind, *shape in (("lines", 100, 2 * 10**6), ("curves", 200, 3300)):
         values = np.ascontiguousarray(_sized(kind, *shape)[0])
-        with mock.patch.object(likelihood, "native_rows", by_the_op), _TorchClock() as clock:
+        with mock.patch.object(likelihood, "native_rows", by_the_kernel), _TorchClock() as clock:
             seconds = timed(fit, values, budget=0)[0]
         rows.append((kind, *shape, seconds, 1 - clock.seconds / seconds))
     return pd.DataFrame(rows, columns=["kind", "variables", "rows", "seconds", "host's share"])

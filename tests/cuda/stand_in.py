@@ -17,9 +17,8 @@ from torch.utils import backend_registration
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from torchlingam.likelihoods import losses as node_losses
-from torchlingam.ops import cuda
-from torchlingam.search import likelihood
+from torchlingam.likelihoods import losses
+from torchlingam.ops import cuda, node_losses
 
 NAME = "standin"
 COUNTING_STREAM = 2  # see emulator/cuda_runtime.h
@@ -185,7 +184,7 @@ def _count_launches(name, device, *arguments):
 def _node_losses(data, jobs):
     """The search calls this one with no op between, since its jobs are on the host."""
     node_losses.on_gpu(data, jobs)
-    return DeviceTensor(node_losses.reference(node_losses.RowData(*held(tuple(data))), jobs))
+    return DeviceTensor(node_losses.on_cpu(node_losses.RowData(*held(tuple(data))), jobs))
 
 
 class _Backend(backend_registration._DummyBackendModule):
@@ -215,4 +214,4 @@ def install(emulator_path):
     StandIn.emulator = load_extension(emulator_path)
     StandIn.launches = ctypes.c_int64.in_dll(ctypes.CDLL(emulator_path), "emulated_launches")
     cuda.extension, cuda.launch = lambda: StandIn.emulator, _count_launches
-    likelihood.on_device = _node_losses
+    losses.on_gpu, losses.has_gpu_kernels = _node_losses, lambda device: True

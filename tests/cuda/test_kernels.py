@@ -8,7 +8,7 @@ import torch
 from tests.data import normal, standardised
 from tests.ops.test_node_losses import family, jobs
 from torchlingam import datasets
-from torchlingam.likelihoods import losses as node_losses
+from torchlingam.likelihoods import losses
 from torchlingam.ops import (
     contrasts,
     cuda,
@@ -16,6 +16,7 @@ from torchlingam.ops import (
     gram,
     gram_factor,
     lasso_path,
+    node_losses,
     pair_contrasts,
     pruned_scores,
 )
@@ -186,10 +187,14 @@ def test_where_kernels_cannot_run_the_reference_does_with_one_warning(
     assert torch.equal(results[0], contrasts.reference(normal(9)))
 
 
-@pytest.mark.parametrize(("bandwidth", "grouped"), [(0, False), (0.7, False), (0.7, True)])
-def test_node_losses(kernel_device, monkeypatch, bandwidth, grouped):
+@pytest.mark.parametrize("bandwidth", [0, 0.7])
+def test_node_losses(kernel_device, monkeypatch, bandwidth):
     monkeypatch.setattr(node_losses, "block_size", lambda *_: 3)  # so a block takes two jobs
-    data = family(bandwidth, grouped)
+    data, likelihoods = (given := family(bandwidth, False)).data, given.likelihoods
     moved = {k: getattr(data, k).to(kernel_device) for k in ("features", "masks", "contrasts")}
-    found = node_losses.on_gpu(data._replace(**moved), jobs(data)).cpu()
-    torch.testing.assert_close(found, node_losses.reference(data, jobs(data)), atol=1e-6, rtol=0)
+    some = jobs(data).only(node_losses.fits_gpu(data, jobs(data)))
+    assert len(some.children) == 4
+    found = node_losses.on_gpu(data._replace(**moved), some).cpu()
+    torch.testing.assert_close(found, losses.reference(data, likelihoods, some), atol=1e-6, rtol=0)
+    grouped = family(bandwidth, True).data
+    assert node_losses.fits_gpu(grouped, jobs(grouped)).sum() == 0

@@ -7,12 +7,12 @@ from sklearn.metrics import log_loss
 
 from tests import formulas
 from tests.data import standardised
-from torchlingam.likelihoods.coarse import coarse_columns
+from torchlingam.likelihoods.kinds import recognised
 from torchlingam.likelihoods.losses import node_losses, reference
 from torchlingam.likelihoods.sample import Sample
 from torchlingam.ops.flexible_loss import kernel_entropy
 from torchlingam.ops.group_slopes import group_slopes
-from torchlingam.ops.node_losses import Jobs
+from torchlingam.ops.node_losses import Jobs, on_cpu
 from torchlingam.regression.curves import marginals
 from torchlingam.search.families import feature_family
 
@@ -33,7 +33,7 @@ def family(bandwidth, grouped):
     )
     known = dict(enumerate(marginals(columns, sample.nominal)))
     warps = {v: marginal.knots for v, marginal in known.items()} if bandwidth else None
-    return feature_family(sample, known, warps, bandwidth).data
+    return feature_family(sample, known, warps, bandwidth)
 
 
 def jobs(data):
@@ -48,46 +48,46 @@ def jobs(data):
     )
 
 
-def arguments(data):
-    return *data, *map(torch.from_numpy, jobs(data))
+def losses(given):
+    return node_losses(given.data, given.likelihoods, jobs(given.data))
 
 
 @pytest.mark.parametrize("grouped", [False, True])
 @pytest.mark.parametrize("bandwidth", [0, 0.7])
 def test_the_kernel_matches_the_reference(instruction_set, bandwidth, grouped):
-    data = family(bandwidth, grouped)
-    expected = reference(data, jobs(data))
-    torch.testing.assert_close(node_losses(*arguments(data)), expected, atol=3e-6, rtol=0)
+    given = family(bandwidth, grouped)
+    expected = reference(given.data, given.likelihoods, jobs(given.data))
+    torch.testing.assert_close(losses(given), expected, atol=3e-6, rtol=0)
 
 
 @pytest.mark.parametrize("record", [np.round, lambda fine: fine.clip(0, 2)])
 def test_the_kernel_matches_the_reference_on_intervals(instruction_set, record):
     a, b, noise = np.random.default_rng(0).laplace(size=(3, ROWS))
     columns = standardised(np.c_[a, b, record(a + noise)])[0][0]
-    known, heaps = dict(enumerate(marginals(columns))), coarse_columns(columns, (), 1)
+    known, heaps = dict(enumerate(marginals(columns))), recognised(columns, (), 1)
     warps = {v: marginal.knots for v, marginal in known.items()}
-    data = feature_family(Sample(columns, ROWS), known, warps, 0.7, heaps=heaps).data
+    given = feature_family(Sample(columns, ROWS), known, warps, 0.7, special=heaps)
     parents = np.array([[-1, -1], [0, -1], [0, 1]])
-    terms = np.where(parents >= 0, data.layout().first[parents], -1)
+    terms = np.where(parents >= 0, given.data.layout().first[parents], -1)
     some = Jobs(np.full(3, 2), np.ones(3, int), terms, 0.4 * (terms >= 0), parents)
     assert list(heaps) == [2]
-    found = node_losses(*data, *map(torch.from_numpy, some))
-    torch.testing.assert_close(found, reference(data, some), atol=3e-5, rtol=0)
+    found, expected = (f(given.data, given.likelihoods, some) for f in (node_losses, reference))
+    torch.testing.assert_close(found, expected, atol=3e-5, rtol=0)
 
 
 def test_a_line_has_the_approximate_entropy():
-    data = family(0, False)
+    data = (given := family(0, False)).data
     residual = (data.features[2] - jobs(data).weights[1, 0] * data.features[0]).numpy()
     expected = formulas.entropy(stats.zscore(residual))
-    assert float(node_losses(*arguments(data))[1]) == pytest.approx(expected, abs=1e-5)
+    assert float(losses(given)[1]) == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize(("job", "child", "parents"), [(4, 3, [0, 1]), (6, 4, [0, 2])])
 def test_levels_have_the_likelihood_of_a_logistic_regression(job, child, parents):
-    data = family(0, False)
+    data = (given := family(0, False)).data
     X, y = data.features[parents].T, data.features[data.layout().target[child]]
     expected = log_loss(y, LogisticRegression(C=1e6, tol=1e-9).fit(X, y).predict_proba(X))
-    assert float(node_losses(*arguments(data))[job]) == pytest.approx(expected, abs=1e-4)
+    assert float(losses(given)[job]) == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -99,8 +99,8 @@ def test_the_kernel_entropy_is_close_to_the_true_one(law):
 
 
 def test_a_spread_and_a_product_lower_the_loss():
-    losses = node_losses(*arguments(family(0.7, False)))
-    assert losses[3] < losses[1] - 0.1
+    found = losses(family(0.7, False))
+    assert found[3] < found[1] - 0.1
 
 
 def test_group_slopes_are_those_of_least_squares_in_each_group():
@@ -120,16 +120,11 @@ def test_the_thread_count_changes_nothing(set_threads):
     found = []
     for threads in (1, 3):
         set_threads(threads)
-        found.append(node_losses(*arguments(family(0.7, True))))
+        found.append(losses(family(0.7, True)))
     assert torch.equal(*found)
 
 
 def test_a_job_outside_the_features_is_refused():
-    given = list(arguments(family(0, False)))
-    given[10] = given[10] + 1000
+    some = jobs(data := family(0, False).data)
     with pytest.raises(ValueError, match="outside"):
-        node_losses(*given)
-
-
-def test_opcheck():
-    torch.library.opcheck(node_losses, arguments(family(0.7, True)))
+        on_cpu(data, some._replace(terms=some.terms + 1000))

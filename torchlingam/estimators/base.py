@@ -26,8 +26,8 @@ from torchlingam.estimators.traits import Traits
 from torchlingam.graph import CausalGraph
 from torchlingam.graph.given import read_graph
 from torchlingam.graph.knowledge import check_paths, read_knowledge
+from torchlingam.likelihoods.kinds import Deferred
 from torchlingam.likelihoods.mechanisms import Mechanism
-from torchlingam.model.fitting import Deferred
 from torchlingam.search.structure import Structure
 from torchlingam.table.answers import matrix_like
 from torchlingam.table.assumptions import warn, warn_of_columns

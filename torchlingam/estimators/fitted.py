@@ -31,10 +31,10 @@ from torchlingam.errors import (
     listing,
 )
 from torchlingam.graph import CausalGraph
+from torchlingam.likelihoods.kinds import Deferred, all_fitted
 from torchlingam.likelihoods.mechanisms import Mechanism
 from torchlingam.likelihoods.sample import even_noise
 from torchlingam.model.equations import EquationSystem
-from torchlingam.model.fitting import Deferred, all_fitted
 from torchlingam.model.gaps import GapSampler
 from torchlingam.model.noise import EmpiricalNoise
 from torchlingam.model.structural_model import StructuralModel

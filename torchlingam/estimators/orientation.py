@@ -10,7 +10,7 @@ from torchlingam.edges import Edges, Kind, Shape
 from torchlingam.estimators.likelihood_fits import LinearProblem, feature_rows
 from torchlingam.ops.node_losses import Indices
 from torchlingam.regression.curves import Array
-from torchlingam.search.flexible import Flexible
+from torchlingam.search.flexible import FlexibleProblem
 from torchlingam.search.likelihood import ScoredGraph, Search, terms_of
 from torchlingam.table.gate import Table
 
@@ -37,7 +37,7 @@ def described(
         orient = orient and len(order) == variables
     if curved:
         sample = table.sample(feature_rows(table), shuffled=True)
-        search = Flexible(sample, constraints, np.zeros(variables)).search()
+        search = FlexibleProblem(sample, constraints, np.zeros(variables)).search()
         found = search.at(order) if orient else None
     else:
         problem = LinearProblem(table, constraints, canonical=False)

@@ -1,14 +1,22 @@
-"""The mechanism of a column that records a finer value only coarsely."""
+"""A column that is known only to within intervals: counts, floors, ceilings and heaps.
+
+Each residual is drawn within its interval from a logistic law, at a fixed quantile. The flexible
+loss of the draws, plus their mean log density, bounds the loss of the intervals (Neal and Hinton,
+1998). csrc/cpu/search/coarse_loss.cpp has the same steps and constants.
+"""
 
 import math
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from torchlingam.likelihoods.flexible import LocationScale
+from torchlingam.likelihoods.additive import Regression
+from torchlingam.likelihoods.base import Batch, Node
+from torchlingam.likelihoods.flexible import Flexible, LocationScale
 from torchlingam.likelihoods.mechanisms import seeded_uniform
 from torchlingam.likelihoods.sample import even_noise
 from torchlingam.ops.order_statistics import sorted_values
@@ -149,25 +157,60 @@ def find_heaps(column: Array, copies: int = 1) -> Heaps | None:
     return Heaps(values, values - below, values + above)
 
 
-def coarse_columns(columns: Tensor, discrete: Collection[int], copies: int) -> dict[int, Heaps]:
-    """Of (variables, rows), whose rows are in a random order."""
-    first = sorted_values(columns[:, :_GLANCE_ROWS])
-    tied = set((first[:, 2:] == first[:, :-2]).any(-1).nonzero()[:, 0].tolist()) - set(discrete)
-    found = {
-        variable: find_heaps(columns[variable].cpu().numpy(), copies) for variable in sorted(tied)
-    }
-    return {variable: heaps for variable, heaps in found.items() if heaps}
+@dataclass(frozen=True)
+class Coarse(Flexible):
+    heaps: Heaps
 
+    mechanism, saved_as = Coarsened, "coarsened"
+    told = "as counts, or as heaped or cut off"
 
-def intervals(heaps: Heaps, column: Tensor, warp: Curve, target: Tensor, seed: int) -> Tensor:
-    """For `ops.coarse_loss`, as (3, rows). `target` is the column on the scale of `warp`."""
-    values = column.new_tensor(heaps.values)
-    place = torch.bucketize(column, values).clamp(max=len(values) - 1)
-    ends = column.new_tensor(np.stack([heaps.low, heaps.high]))
-    warped = evaluate([Curve(warp.knots, warp.values[:1])] * 2, ends.nan_to_num(0, 0, 0))
-    reach = (warped[:, place] - target) * column.new_tensor([[-1], [1]])
-    reach = reach.masked_fill(ends.isinf()[:, place], _CENSORED_REACH) * (values[place] == column)
-    return torch.cat([reach.clamp(min=_EXACT_REACH), even_noise(len(column), column, seed)[None]])
+    @classmethod
+    def recognised(cls, columns: Tensor, taken: Collection[int], copies: int) -> dict[int, Self]:
+        first = sorted_values(columns[:, :_GLANCE_ROWS])
+        tied = (first[:, 2:] == first[:, :-2]).any(-1).nonzero()[:, 0].tolist()
+        found = {v: find_heaps(columns[v].cpu().numpy(), copies) for v in tied if v not in taken}
+        return {variable: cls(heaps) for variable, heaps in found.items() if heaps}
+
+    def features(self, column: Tensor, basis: Curve, target: Tensor, seed: int) -> Tensor:
+        """How far each row's interval reaches below and above, and the quantile of its draw."""
+        values = column.new_tensor(self.heaps.values)
+        place = torch.bucketize(column, values).clamp(max=len(values) - 1)
+        ends = column.new_tensor(np.stack([self.heaps.low, self.heaps.high]))
+        warped = evaluate([Curve(basis.knots, basis.values[:1])] * 2, ends.nan_to_num(0, 0, 0))
+        reach = (warped[:, place] - target) * column.new_tensor([[-1], [1]])
+        reach = reach.masked_fill(ends.isinf()[:, place], _CENSORED_REACH)
+        reach = (reach * (values[place] == column)).clamp(min=_EXACT_REACH)
+        return torch.cat([reach, even_noise(len(column), column, seed)[None]])
+
+    @classmethod
+    def _exact_residuals(cls, batch: Batch, residuals: Tensor) -> tuple[Tensor, Tensor]:
+        targets = batch.take(batch.data.layout().target[batch.jobs.children])
+        drawn = completed(residuals, targets, batch.own(3))
+        return drawn.residuals, drawn.log_density.mean(-1)
+
+    def _exact_regression(self, node: Node, regression: Regression) -> Regression:
+        column, observed = node.rows([node.variable])[0], regression.target
+        intervals = self.features(column, node.basis, observed, 1)[:, None]
+        for _ in range(2 * node.features.warped):  # the second frees each slope from one stretch
+            fitted = regression.target - regression.solved().residuals[0]
+            drawn = completed((observed - fitted)[None], observed[None], intervals)
+            target = fitted + drawn.stretch * (fitted - fitted.mean()) + drawn.residuals
+            regression = regression._replace(target=target[0])
+        return regression
+
+    def _own_tensors(self, node: Node, noise: Tensor) -> dict[str, Tensor]:
+        sample, child = node.features.sample, node.variable
+        seen = sample.rows_of(child) if sample.seen is None else sample.seen[child]
+        values = node.in_units(sample.columns[child, seen].cpu().numpy(), child)
+        table = node.in_units(np.stack(self.heaps), child)
+        # Standardising has cost the values their last digits.
+        table[0] = table[0].round(11 - int(np.log10(np.abs(values).max())))
+        whole = np.allclose(values, values.round(), 0, 1e-9 * np.abs(values).max())
+        return {
+            "heaps": torch.from_numpy(table),
+            "step": torch.from_numpy(np.array(float(whole))),
+            "noise_scale": logistic_scale(noise)[0].cpu(),
+        }
 
 
 class Completed(NamedTuple):

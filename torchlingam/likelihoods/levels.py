@@ -1,11 +1,22 @@
-"""A variable with a few levels."""
+"""A variable with a few levels, which follows a multinomial regression.
 
-from collections.abc import Sequence
+Its contrasts have a row for each level: the log of its share of the rows, then functions of it that
+are orthonormal under those shares. The logits are the first column, plus each function times a
+linear predictor. So nothing depends on how the levels are numbered, and a child whose parents bear
+only on the first function follows them as a line.
+"""
 
+from collections.abc import Mapping, Sequence
+
+import numpy as np
 import torch
 from torch import Tensor
 
+from torchlingam.edges import Array, Indices
+from torchlingam.likelihoods.base import Batch, Fitted, Likelihood, Node, combined
 from torchlingam.likelihoods.mechanisms import CurveSum
+from torchlingam.ops.node_losses import NodeKind
+from torchlingam.regression.curves import Curve, evaluate
 
 # On the predictors' mean square. It only keeps a level that can be told apart exactly finite.
 _RIDGE = 0.01
@@ -73,12 +84,70 @@ class LevelChoice(CurveSum):
         return level + (value - self.levels[seen[0]]) * (places == seen[0]) + 0 * before[0]
 
 
+class Levels(Likelihood):
+    kind, has_kernel = NodeKind.LEVELS, True
+    mechanism, saved_as = LevelChoice, "levels"
+
+    @classmethod
+    def loss(cls, batch: Batch) -> Tensor:
+        """The jobs share their child and their outputs."""
+        (data, features, jobs), nodes = batch, batch.data.layout()
+        child, outputs = jobs.children[0], int(jobs.outputs[0])
+        first, levels = int(nodes.first_level[child]), int(nodes.width[child]) + 1
+        contrasts = data.contrasts[first : first + levels, :levels]
+        observed = features[nodes.target[child]].long()
+        return _newton(batch.design(), 1 + data.groups, observed, contrasts, outputs)[0]
+
+    def fit(self, node: Node) -> Fitted:
+        rows, basis = node.rows(node.parents), node.basis
+        places, size = level_numbers(node.rows([node.variable])[0], basis), len(basis.knots)
+        counts = np.bincount(places.cpu().numpy(), minlength=size).clip(min=0.01)
+        contrasts = _contrasts(counts / counts.sum(), basis)
+        design = torch.cat([rows.new_ones(1, len(places)), evaluate(node.curves, rows)])
+        intercepts = 1 + sum(len(curve.values) for curve in node.group)
+        weights = _newton(
+            design[None], intercepts, places, rows.new_tensor(contrasts), node.outputs
+        )[1]
+        logits = contrasts[:, 1:] @ weights[0].cpu().numpy().T
+        tables = [combined(node.curves, row[1:]) for row in logits]
+        if node.group and not len(node.group[0].values):
+            # One of many groups has too few rows for a fit of its own, so its counts set its odds.
+            chances = rows.new_tensor(contrasts[:, :1]) + rows.new_tensor(logits) @ design
+            events = torch.cat([torch.nn.functional.one_hot(places, size).T, chances.softmax(0)])
+            totals = rows.new_ones(2 * size, len(node.group[0].knots))
+            seen, expected = totals.index_add_(1, rows[0].long(), events).chunk(2)
+            for table, odds in zip(tables, (seen / expected).log().cpu().numpy(), strict=True):
+                table[0] = odds
+        rough, exact = node.in_units(basis.knots, node.variable), np.array(node.levels)
+        levels = torch.from_numpy(exact[np.abs(rough[:, None] - exact).argmin(1)])
+        intercept = torch.from_numpy(contrasts[:, 0] + logits[:, 0])
+        return Fitted(LevelChoice(node.parents, levels, intercept=intercept, **node.tables(tables)))
+
+
+def level_numbers(column: Tensor, basis: Curve) -> Tensor:
+    knots = column.new_tensor(basis.knots)
+    return torch.bucketize(column, (knots[1:] + knots[:-1]) / 2)
+
+
+def _contrasts(shares: Array, basis: Curve) -> Array:
+    return np.vstack([np.log(shares), basis.values]).T
+
+
+def all_contrasts(shares: Mapping[int, Array], bases: Sequence[Curve]) -> tuple[Array, Indices]:
+    """Those of the variables with `shares`, stacked and padded; and each variable's first row."""
+    counts = np.array([(len(basis.values) + 1) * (v in shares) for v, basis in enumerate(bases)])
+    table, first = np.zeros((counts.sum(), counts.max())), counts.cumsum() - counts
+    for v, own in shares.items():
+        table[first[v] : first[v] + counts[v], : counts[v]] = _contrasts(own, bases[v])
+    return table, first
+
+
 def _running_sums(chances: Tensor) -> Tensor:
     """As a product, since CUDA refuses a cumsum of floats in deterministic mode."""
     return chances.new_ones(len(chances), len(chances)).tril() @ chances
 
 
-def fit_levels(
+def _newton(
     design: Tensor, intercepts: int, levels: Tensor, contrasts: Tensor, outputs: int
 ) -> tuple[Tensor, Tensor]:
     """Each job's mean loss, and its weights on the functions, (jobs, predictors, functions).

@@ -71,6 +71,11 @@ class Sample:
         }
         return replace(taken, groups=groups, set_in={v: g for v, g in set_in.items() if g})
 
+    @property
+    def penalty(self) -> float:
+        """Of a parameter, for each row."""
+        return parameter_penalty(self.count) / self.count
+
     def rows_of(self, variable: int) -> Tensor | slice:
         """Those in which it follows its own equation."""
         if self.groups is None or variable not in self.set_in:

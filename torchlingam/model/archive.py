@@ -12,11 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from torchlingam.graph.files import PathLike
-from torchlingam.likelihoods.coarse import Coarsened
-from torchlingam.likelihoods.flexible import LocationScale
-from torchlingam.likelihoods.levels import LevelChoice
+from torchlingam.likelihoods.kinds import saved_mechanisms
 from torchlingam.likelihoods.mechanisms import AdditiveNoise, Mechanism
-from torchlingam.likelihoods.network import NetworkLaw
 from torchlingam.model.equations import GRAPH_KEY, EquationSystem
 from torchlingam.model.noise import EmpiricalNoise
 from torchlingam.regressors.gam import AdditiveFunction
@@ -28,12 +25,6 @@ VERSION = 2
 
 # Each is rebuilt from the tensors of its state_dict alone.
 _FUNCTIONS: dict[str, type[nn.Module]] = {"splines": AdditiveFunction, "mlp": PerceptronFunction}
-_MECHANISMS: dict[str, Any] = {
-    "location and scale": LocationScale,
-    "levels": LevelChoice,
-    "coarsened": Coarsened,
-    "network": NetworkLaw,
-}
 
 _DAMAGE = (
     ValueError,
@@ -71,7 +62,7 @@ def to_bytes(coding: Coding, equations: EquationSystem, noise: EmpiricalNoise, r
 
 def _kind(mechanism: Mechanism, name: str) -> str:
     part = mechanism.function if isinstance(mechanism, AdditiveNoise) else mechanism
-    for kind, known in (_FUNCTIONS | _MECHANISMS).items():
+    for kind, known in (_FUNCTIONS | saved_mechanisms()).items():
         if type(part) is known:
             return kind
     raise ValueError(
@@ -104,9 +95,8 @@ def _within(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
 
 
 def _mechanism(kind: str, parents: list[int], tensors: dict[str, Tensor]) -> Mechanism:
-    if kind in _MECHANISMS:
-        mechanism: Mechanism = _MECHANISMS[kind](parents, **tensors)
-        return mechanism
+    if kind not in _FUNCTIONS:
+        return saved_mechanisms()[kind](parents, **tensors)
     function = _FUNCTIONS[kind](**_within(tensors, "function."))
     return AdditiveNoise(parents, function, tensors["centre"], tensors["scale"])
 

@@ -1,4 +1,7 @@
-"""The batches of regressions that a search scores, and their CPU kernel."""
+"""The batches of regressions that a search scores, and the kernels that score them.
+
+A job explains one variable, its child, by some features. Each likelihood's `loss` is the reference.
+"""
 
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -9,12 +12,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from torchlingam import _C
+from torchlingam.edges import Indices
+from torchlingam.ops import cuda
+from torchlingam.ops.blocks import block_size
 from torchlingam.ops.native import address
 
-Indices = NDArray[np.int64]
 
-
-class Likelihood(IntEnum):
+class NodeKind(IntEnum):
     LINE = 0
     FLEXIBLE = 1
     LEVELS = 2
@@ -33,7 +37,7 @@ class Nodes(NamedTuple):
     spread_width: Indices
     row_set: Indices  # 0 for all rows, or one more than a row of the masks
     first_level: Indices  # its first row of the contrasts
-    intervals: Indices  # if it is coarse, the first of three features for `coarse_loss`; or 0
+    own: Indices  # the first of its likelihood's own features, or 0
 
 
 class RowData(NamedTuple):
@@ -59,20 +63,24 @@ class Jobs(NamedTuple):
     weights: NDArray[np.float64]
     parents: Indices
 
+    def only(self, some: NDArray[Any]) -> "Jobs":
+        return Jobs._make(part[some] for part in self)
 
-def _up(values: NDArray[Any], like: Tensor) -> Tensor:
+
+def uploaded(values: NDArray[Any], like: Tensor) -> Tensor:
     return torch.from_numpy(values).to(like.device, non_blocking=True)
 
 
-def native_rows(data: RowData) -> dict[str, Any]:
+def native_rows(data: RowData, children: Indices | slice = slice(None)) -> dict[str, Any]:
     """For the CPU kernel, which may read them for as long as `data` lives."""
     (features, rows), nodes = data.features.shape, data.layout()
-    discrete = nodes.likelihood == Likelihood.LEVELS
+    discrete = nodes.likelihood == NodeKind.LEVELS
     ends = [nodes.first + nodes.width, nodes.target + 1, nodes.spread_first + nodes.spread_width]
-    ends.append((nodes.intervals + 3) * (nodes.intervals > 0))
+    intervals = (nodes.own[children] + 3) * (nodes.own[children] > 0)
     if (
         data.nodes.min() < 0
-        or max(np.max(ends), data.first_group + data.groups + (data.groups > 0)) > features
+        or max(np.max(ends), intervals.max(), data.first_group + data.groups + (data.groups > 0))
+        > features
         or nodes.row_set.max() > len(data.masks)
         or ((nodes.first_level + nodes.width)[discrete] >= len(data.contrasts)).any()
         or (nodes.width[discrete] >= data.contrasts.shape[1]).any()
@@ -88,9 +96,10 @@ def native_rows(data: RowData) -> dict[str, Any]:
     }
 
 
-def _cpu(*arguments: Any) -> Tensor:
-    data = RowData._make(a.contiguous() if torch.is_tensor(a) else a for a in arguments[:8])
-    children, outputs, terms, weights, parents = (part.contiguous() for part in arguments[8:])
+def on_cpu(data: RowData, jobs: Jobs) -> Tensor:
+    children, outputs, terms, weights, parents = (
+        torch.from_numpy(np.ascontiguousarray(part)) for part in jobs
+    )
     count, variables = len(children), len(data.nodes)
     for values, low, end in (
         (children, 0, variables),
@@ -111,5 +120,36 @@ def _cpu(*arguments: Any) -> Tensor:
         "parents": address(parents, torch.int64, (count, parents.shape[1])),
     }
     losses = data.features.new_empty(count)
-    _C.node_losses(torch.get_num_threads(), native_rows(data), batch, losses.data_ptr())
+    _C.node_losses(
+        torch.get_num_threads(), native_rows(data, jobs.children), batch, losses.data_ptr()
+    )
+    return losses
+
+
+def fits_gpu(data: RowData, jobs: Jobs) -> NDArray[np.bool_]:
+    """Its kernel takes lines and curves, but no levels, groups, intervals or experiments."""
+    nodes = data.layout()
+    spreads = (nodes.spread_width[jobs.parents] * (jobs.parents >= 0)).sum(1)
+    flexible = (nodes.likelihood == NodeKind.FLEXIBLE) & (nodes.own == 0) & (not data.groups)
+    plain = ((nodes.likelihood == NodeKind.LINE) | flexible) & (nodes.row_set == 0)
+    return np.asarray(plain[jobs.children] & (spreads <= cuda.extension().most_spread_features))
+
+
+def on_gpu(data: RowData, jobs: Jobs) -> Tensor:
+    """In one launch, for jobs that fit it."""
+    features, rows, count = data.features.contiguous(), data.features.shape[1], len(jobs.children)
+    listed = np.column_stack([jobs.children, jobs.terms, jobs.parents]).astype(np.int64)
+    numbers = uploaded(np.append(data.nodes.numpy(), listed), features)
+    weights = uploaded(np.ascontiguousarray(jobs.weights), features)
+    blocks = min(count, block_size(features.device, 3 * rows))
+    room, losses = features.new_empty(blocks, 3, rows), features.new_empty(count)
+    cuda.launch(
+        "node_losses",
+        features.device,
+        *(address(features, torch.float64, features.shape), rows, numbers.data_ptr()),
+        numbers[data.nodes.numel() :].data_ptr(),
+        address(weights, torch.float64, jobs.terms.shape),
+        *(count, jobs.terms.shape[1], jobs.parents.shape[1]),
+        *(data.bandwidth, data.parameter_penalty, blocks, room.data_ptr(), losses.data_ptr()),
+    )
     return losses

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from torchlingam.dag import Mask
 from torchlingam.likelihoods.sample import Sample
-from torchlingam.ops.node_losses import Likelihood
+from torchlingam.ops.node_losses import NodeKind
 from torchlingam.regression.curves import Array, evaluate
 from torchlingam.regression.factor_analysis import Analysis, factor_analysis, varimax
 from torchlingam.regression.least_squares import centred_
@@ -118,7 +118,7 @@ class Factors:
         One that it moves would look the same, and allowing for that would hide its effects.
         """
         family, early = self.plain.family, self.plain.constraints.implied_order().any(0)
-        early = early & (family.data.layout().likelihood == Likelihood.LEVELS)
+        early = early & (family.data.layout().likelihood == NodeKind.LEVELS)
         squares = (self.analysis.scaled[early[_explained(family)]] ** 2).sum(1) * family.count
         return bool((squares / 2 > self.count * edge_cost(family.count, len(early))).any())
 
@@ -144,7 +144,7 @@ def gaussian_cost(family: Family, found: ScoredGraph) -> float:
 def may_have_factors(search: Search, found: ScoredGraph) -> bool:
     """Whether the weak edges, and those that were too weak, cost half of what a factor would."""
     family, explained = search.family, _explained(search.family)
-    discrete = family.data.layout().likelihood == Likelihood.LEVELS  # whose noise is not added
+    discrete = family.data.layout().likelihood == NodeKind.LEVELS  # whose noise is not added
     if explained.sum() < max(
         2 * VARIABLES_PER_FACTOR, TUNING.variables_per_discrete * discrete.sum()
     ):
@@ -263,7 +263,7 @@ def settled(best: Factors, restarts: int = 0) -> Factors | None:
 
 
 def _explained(family: Family) -> Mask:
-    return np.asarray(family.data.layout().likelihood != Likelihood.CONTEXT)
+    return np.asarray(family.data.layout().likelihood != NodeKind.CONTEXT)
 
 
 def _weights(family: Family, found: ScoredGraph) -> csr_array:

@@ -8,10 +8,13 @@ import torch
 from torch import Tensor
 
 from torchlingam.dag import Mask
-from torchlingam.likelihoods.coarse import Heaps, intervals
+from torchlingam.likelihoods.base import Likelihood
+from torchlingam.likelihoods.flexible import Flexible
+from torchlingam.likelihoods.levels import Levels, all_contrasts, level_numbers
+from torchlingam.likelihoods.line import Line
 from torchlingam.likelihoods.sample import Sample, group_contrasts, parameter_penalty, ties_spread
 from torchlingam.ops.native import allocate
-from torchlingam.ops.node_losses import Indices, Jobs, Likelihood, Nodes, RowData
+from torchlingam.ops.node_losses import Indices, Jobs, NodeKind, Nodes, RowData
 from torchlingam.regression.curves import (
     LINE,
     Array,
@@ -34,6 +37,7 @@ _STRAIGHT_RIDGE = 1e-11
 @dataclass(frozen=True)
 class Family:
     data: RowData
+    likelihoods: Sequence[Likelihood]
     grams: Tensor  # (row sets, features, features), on the CPU
     count: float  # how many independent rows those are worth
     sample_count: float  # and the rows of `data`
@@ -59,10 +63,10 @@ def line_family(sample: Sample, gram: Tensor, factor: Tensor | None, count: floa
     """`gram` and `factor` are on the CPU, and may come from more rows than the sample has."""
     columns = sample.columns.contiguous()
     numbers, zeros = np.arange(len(columns)), np.zeros(len(columns), np.int64)
-    likelihood = np.where(np.isin(numbers, sample.context), Likelihood.CONTEXT, Likelihood.LINE)
+    likelihood = np.where(np.isin(numbers, sample.context), NodeKind.CONTEXT, NodeKind.LINE)
     nodes = Nodes(likelihood, numbers, zeros + 1, zeros, numbers, *[zeros] * 5)
     data = RowData(columns, _packed(nodes), columns[:0].bool(), columns.new_empty(0, 0))
-    return Family(data, gram[None], count, sample.count, factor=factor)
+    return Family(data, [Line()] * len(columns), gram[None], count, sample.count, factor=factor)
 
 
 def feature_family(
@@ -71,14 +75,14 @@ def feature_family(
     warps: Mapping[int, Array] | None = None,
     bandwidth: float = 0.0,
     own_slopes: bool = False,
-    heaps: Mapping[int, Heaps] | None = None,
+    special: Mapping[int, Likelihood] | None = None,
     bends: Mask | bool = True,
 ) -> Family:
     """With a `bandwidth`, continuous variables get the flexible likelihood.
 
     They get curves if there are `warps`, which give each one's values at its marginal's knots.
-    With `own_slopes`, a line's block also holds its products with the groups. Variables with
-    `heaps` are coarse. One that `bends` leaves out acts as a line, on its warped scale.
+    With `own_slopes`, a line's block also holds its products with the groups. `special` has any
+    other likelihoods. One that `bends` leaves out acts as a line, on its warped scale.
     """
     columns, (variables, rows) = sample.columns, sample.columns.shape
     bases, spreads = _curves(sample, marginals, warps, np.broadcast_to(bends, variables))
@@ -88,21 +92,19 @@ def feature_family(
         blocks, widths = _with_group_slopes(blocks, widths, sample)
     first, discrete = widths.cumsum() - widths, sorted(sample.nominal)
     targets = ties_spread(blocks[first.tolist()]) if bandwidth else blocks[first.tolist()]
-    coarse = [
-        intervals(own, columns[v], bases[v], targets[v], v + 1) for v, own in (heaps or {}).items()
-    ]
+    usual = Flexible() if bandwidth else Line()
+    special = {**(special or {}), **dict.fromkeys(discrete, Levels())}
+    likelihoods = [special.get(variable, usual) for variable in range(variables)]
+    own = {v: kind.features(columns[v], bases[v], targets[v], v + 1) for v, kind in special.items()}
     groups = columns[:0] if sample.groups is None else group_contrasts(sample.groups)
     numbers = [] if sample.groups is None else [sample.groups[None].to(groups.dtype)]
-    parts = [blocks, evaluate(spreads, columns), targets, groups, *numbers, *coarse]
+    parts = [blocks, evaluate(spreads, columns), targets, groups, *numbers, *own.values()]
     features = allocate((sum(map(len, parts)), rows), columns.dtype, columns.device)
     centred = centred_(torch.cat(parts, out=features)[: sum(map(len, parts[:3]))], sample.groups)
     first_target = len(centred) - variables
     for variable in discrete:
-        knots = columns.new_tensor(marginals[variable].knots)
-        centred[first_target + variable] = torch.bucketize(
-            columns[variable], knots.diff() / 2 + knots[:-1]
-        )
-    contrasts, first_level = _contrasts(sample, marginals, bases)
+        centred[first_target + variable] = level_numbers(columns[variable], bases[variable])
+    contrasts, first_level = all_contrasts({v: marginals[v].shares for v in discrete}, bases)
 
     sets = [(), *sorted(set(sample.set_in.values()))]
     row_set = np.array([sets.index(sample.set_in.get(v, ())) for v in range(variables)])
@@ -110,8 +112,8 @@ def feature_family(
     for variable in sample.set_in:
         masks[row_set[variable]] = sample.rows_of(variable)  # type: ignore[assignment]
 
-    likelihood = np.full(variables, Likelihood.FLEXIBLE if bandwidth else Likelihood.LINE)
-    likelihood[discrete], likelihood[list(sample.context)] = Likelihood.LEVELS, Likelihood.CONTEXT
+    likelihood = np.array([each.kind for each in likelihoods])
+    likelihood[list(sample.context)] = NodeKind.CONTEXT
     nodes = Nodes(
         likelihood,
         first,
@@ -124,14 +126,14 @@ def feature_family(
         first_level,
         np.zeros(variables, int),
     )
-    first_interval = len(centred) + len(groups) + len(numbers)
-    nodes.intervals[list(heaps or ())] = first_interval + 3 * np.arange(len(coarse))
+    counts = np.array([len(part) for part in own.values()], int)
+    nodes.own[list(own)] = (len(features) - counts.sum() + counts.cumsum() - counts) * (counts > 0)
     count = sample.count - (0 if sample.groups is None else int(sample.groups.max()))
     data = RowData(
         features,
         _packed(nodes),
         masks[1:],
-        contrasts,
+        columns.new_tensor(contrasts),
         len(centred),
         len(groups),
         bandwidth,
@@ -139,6 +141,7 @@ def feature_family(
     )
     family = Family(
         data,
+        likelihoods,
         _grams(data, len(blocks)),
         count,
         count,
@@ -164,7 +167,7 @@ def partialled(data: RowData, pull: Tensor, draws: Tensor) -> RowData:
     """Less each feature's `pull` on hidden factors. Spreads and levels stay as they are."""
     nodes, features = data.layout(), data.features.clone()
     features[: len(pull)].addmm_(pull, draws, alpha=-1)
-    apart = (nodes.target != nodes.first) & (nodes.likelihood != Likelihood.LEVELS)
+    apart = (nodes.target != nodes.first) & (nodes.likelihood != NodeKind.LEVELS)
     features[nodes.target[apart].tolist()] -= pull[nodes.first[apart].tolist()] @ draws
     return data._replace(features=features)
 
@@ -208,14 +211,3 @@ def _with_group_slopes(blocks: Tensor, widths: Indices, sample: Sample) -> tuple
     for variable, block in enumerate(centred_(blocks, sample.groups).split(widths.tolist())):
         parts.append(block if variable in sample.nominal else torch.cat([block, block * contrasts]))
     return torch.cat(parts), np.array([len(part) for part in parts])
-
-
-def _contrasts(
-    sample: Sample, marginals: Mapping[int, Marginal], bases: Sequence[Curve]
-) -> tuple[Tensor, Indices]:
-    counts = np.array([(len(b.values) + 1) * (v in sample.nominal) for v, b in enumerate(bases)])
-    table, first = np.zeros((counts.sum(), counts.max())), counts.cumsum() - counts
-    for v in sample.nominal:
-        own = np.vstack([np.log(marginals[v].shares), bases[v].values]).T
-        table[first[v] : first[v] + counts[v], : counts[v]] = own
-    return sample.columns.new_tensor(table), first

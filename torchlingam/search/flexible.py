@@ -11,7 +11,8 @@ import torch
 
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask
-from torchlingam.likelihoods.coarse import LEAST_HEAP_SHARE, coarse_columns
+from torchlingam.likelihoods.coarse import LEAST_HEAP_SHARE
+from torchlingam.likelihoods.kinds import recognised
 from torchlingam.likelihoods.sample import MOST_DISTINCT_GROUPS, Sample
 from torchlingam.ops.node_losses import Indices
 from torchlingam.regression.curves import Array, Marginal, marginals
@@ -91,7 +92,7 @@ class Misfit(NamedTuple):
     found: ScoredGraph
 
 
-class Flexible:
+class FlexibleProblem:
     """The sample's rows must be in a random order. `floors` is the least for each variable.
 
     In a wide table only the `screened` variables act through curves and are searched again, and
@@ -104,7 +105,7 @@ class Flexible:
         self.sample, self.constraints, self.floors = sample, constraints, floors
         self.screened = screened
         self.marginals = dict(enumerate(marginals(sample.columns, sample.nominal)))
-        self.heaps = coarse_columns(sample.columns, sample.nominal, sample.copies)
+        self.special = recognised(sample.columns, sample.nominal, sample.copies)
         self._searches: dict[Scale | None, Search] = {}
 
     def search(self, scale: Scale | None = _plain) -> Search:
@@ -116,7 +117,7 @@ class Flexible:
                 self.marginals,
                 warps,
                 TUNING.bandwidth,
-                heaps=scale and self.heaps,
+                special=scale and self.special,
                 bends=True if self.screened is None else self.screened,
             )
             search = Search(family, self.constraints, self.floors)
@@ -127,7 +128,7 @@ class Flexible:
         return search
 
     @cached_property
-    def _pilot(self) -> "Flexible":
+    def _pilot(self) -> "FlexibleProblem":
         """On fewer rows. A wrong order needs the more edges, the more rows there are."""
         rows = _PILOT_ROWS * self.sample.copies
         if self.sample.columns.shape[1] < 2 * rows or self.sample.groups is not None:
@@ -182,7 +183,7 @@ class Flexible:
         ]
         # A warp spoils a true line, and can turn it. So the plain scale gets the linear starts too.
         options += [(_PLAIN, linear.order), *((_PLAIN, found) for found in own)]
-        if self.heaps:
+        if self.special:
             options += [(_PLAIN, searches[_PLAIN].best(first, 2))]
 
         def loss(option: tuple[int, ScoredGraph | Indices]) -> float:
@@ -193,7 +194,7 @@ class Flexible:
 
         scale, start = min(options, key=loss)
         search, start = searches[scale], start if scale else first
-        if _SCALES[scale] is _logged and not self.heaps:  # Johnson's is too rough for lines
+        if _SCALES[scale] is _logged and not self.special:  # Johnson's is too rough for lines
             found = _at(search, start)
             straight = replace(search, family=self._warped_lines(_SCALES[scale], TUNING.bandwidth))
             left = search.alone() - found.scores

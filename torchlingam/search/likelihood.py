@@ -2,7 +2,7 @@
 
 A variable's score is the negative log likelihood of its residual, plus a penalty for each parent
 and coefficient. Parents are chosen stepwise from the Gram matrix alone. The rows are read only to
-score a chosen set, in batches, by `ops.node_losses`. The search itself is in csrc/cpu/search.
+score a chosen set, in batches, by `node_losses`. The search itself is in csrc/cpu/search.
 """
 
 import math
@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from torchlingam import _C
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask, reachable
-from torchlingam.likelihoods.losses import on_device
+from torchlingam.likelihoods.losses import node_losses
 from torchlingam.likelihoods.sample import parameter_penalty
 from torchlingam.ops.native import address
 from torchlingam.ops.node_losses import Indices, Jobs, native_rows
@@ -223,10 +223,15 @@ class Search:
             "parameter_penalty": family.parameter_penalty,
         }
 
-        def scored(*jobs: Any) -> Any:
-            return (family.losses or partial(on_device, data))(Jobs(*jobs)).cpu().numpy()
+        losses = family.losses or partial(node_losses, data, family.likelihoods)
 
-        rows = native_rows(data) if data.features.is_cpu and not family.losses else scored
+        def scored(*jobs: Any) -> Any:
+            return losses(Jobs(*jobs)).cpu().numpy()
+
+        native = all(each.has_kernel for each in family.likelihoods)
+        rows = (
+            native_rows(data) if native and data.features.is_cpu and not family.losses else scored
+        )
         return function(torch.get_num_threads(), problem, argument, rows)
 
 

@@ -10,10 +10,10 @@ from torch import Tensor
 
 from torchlingam.dag import Mask
 from torchlingam.independence.tails import kurtosis
-from torchlingam.likelihoods.coarse import coarse_columns
+from torchlingam.likelihoods.kinds import recognised
 from torchlingam.likelihoods.sample import Sample, parameter_penalty
 from torchlingam.ops.blocks import block_size
-from torchlingam.ops.node_losses import Likelihood
+from torchlingam.ops.node_losses import NodeKind
 from torchlingam.ops.order_statistics import sorted_values
 from torchlingam.regression.independent_noise import dependences, noise_features
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
@@ -44,9 +44,9 @@ def dependence(search: Search, found: ScoredGraph, seen: Tensor | None = None) -
         own, valid = _valid(search, found, seen, rows)
         left, right = _masked(left, valid), _masked(right, own)
 
-    place, explained = found.order.argsort(), nodes.likelihood == Likelihood.LINE
+    place, explained = found.order.argsort(), nodes.likelihood == NodeKind.LINE
     # A count of few values may bend, too. Lines already say all there is to say of two values.
-    explained |= (nodes.likelihood == Likelihood.LEVELS) & (nodes.width > 1) & (nodes.nominal == 0)
+    explained |= (nodes.likelihood == NodeKind.LEVELS) & (nodes.width > 1) & (nodes.nominal == 0)
     explained &= ~mostly_exact(residuals).cpu().numpy()
     tested = found.parents() if variables > MOST_CROSSED_VARIABLES else place < place[:, None]
     if search.constraints:  # variables that may not cause each other are allowed to be dependent
@@ -119,7 +119,7 @@ def edge_dependence(search: Search, found: ScoredGraph, rows: int) -> float:
 
 def has_coarse_edge(search: Search, found: ScoredGraph, sample: Sample) -> bool:
     """Sums of spikes have heaps too, but a line fits most of their rows exactly."""
-    coarse = list(coarse_columns(sample.columns, sample.nominal, sample.copies))
+    coarse = list(recognised(sample.columns, sample.nominal, sample.copies))
     edges = np.isin(found.child, coarse) | np.isin(found.parent, coarse)
     if not edges.any():
         return False
@@ -194,7 +194,7 @@ def interaction(search: Search, found: ScoredGraph) -> float:
     """
     family, nodes = search.family, search.family.data.layout()
     pairs = np.argwhere(np.triu(found.child[:_MOST_EDGES, None] == found.child[:_MOST_EDGES], 1))
-    pairs = pairs[nodes.likelihood[found.child[pairs[:, 0]]] != Likelihood.LEVELS]
+    pairs = pairs[nodes.likelihood[found.child[pairs[:, 0]]] != NodeKind.LEVELS]
     if not (family.warped and len(pairs)):
         return 0.0
     features, child = family.data.features[:, :_INTERACTION_ROWS], found.child[pairs[:, 0]]

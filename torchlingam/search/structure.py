@@ -1,6 +1,6 @@
 """What any search returns. Every mask is [effect, cause]."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -10,7 +10,8 @@ from torch import Tensor
 
 from torchlingam.dag import Mask
 from torchlingam.edges import Edges, Indices
-from torchlingam.likelihoods.sample import Sample
+from torchlingam.likelihoods.base import Features, Node
+from torchlingam.likelihoods.sample import group_basis
 from torchlingam.regression.curves import Array, Curve
 from torchlingam.regressors.interface import FittedFunction
 from torchlingam.search.arrows import Evidence
@@ -25,11 +26,7 @@ class Selection(NamedTuple):
     found: ScoredGraph
     strength: Array
     doubtful: Mask  # by the margin alone, or for dependent rows
-    sample: Sample | None = None  # with curves or levels: the rows that were searched
-    bases: Sequence[Curve] = ()
-    spreads: Sequence[Curve] = ()
-    flexible: bool = False
-    units: tuple[Array, Array] | None = None  # the mean and scale of those rows
+    features: Features | None = None  # with curves or levels
     # The rest is the default's alone.
     forward: Array | None = None
     joined: Array | None = None  # the chance that each pair is
@@ -41,12 +38,29 @@ class Selection(NamedTuple):
     def undecided(self) -> Mask:
         return self.doubtful if self.forward is None else self.forward < TUNING.least_directed
 
+    @property
+    def flexible(self) -> bool:
+        return self.features is not None and self.features.warped
+
+    def nodes(self) -> Iterator[Node]:
+        assert self.features is not None
+        found, bases, groups = self.found, self.features.bases, self.features.sample.groups
+        group = [group_basis(groups)] if groups is not None and groups.any() else []
+        for child, outputs in enumerate(found.outputs.tolist()):
+            edges = found.child == child
+            parents = found.parent[edges].tolist()
+            curves = [
+                Curve(bases[parent].knots, bases[parent].values[: None if whole else 1])
+                for parent, whole in zip(parents, found.whole[edges], strict=True)
+            ]
+            parents = [len(bases)] * len(group) + parents
+            yield Node(self.features, child, parents, group + curves, outputs)
+
     def with_faint(self) -> "Selection":
         assert self.faint is not None
         found, (child, parent) = self.found, np.nonzero(self.faint & ~self.found.parents())
-        nominal = (
-            [] if self.sample is None else [v for v, is_so in self.sample.nominal.items() if is_so]
-        )
+        discrete = {} if self.features is None else self.features.sample.nominal
+        nominal = [variable for variable, is_so in discrete.items() if is_so]
         more = {
             "child": child,
             "parent": parent,

@@ -13,7 +13,7 @@ from torch import Tensor
 from torchlingam.dag import Mask
 from torchlingam.independence.tails import kurtosis, poisson_square
 from torchlingam.ops.blocks import block_size
-from torchlingam.ops.node_losses import Likelihood
+from torchlingam.ops.node_losses import NodeKind
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.tuning import TUNING
 
@@ -107,7 +107,7 @@ def unconfirmed(search: Search, found: ScoredGraph) -> NDArray[np.bool_]:
     and other variables can stand in for the bend.
     """
     family = search.family
-    into_levels = family.data.layout().likelihood[found.child] == Likelihood.LEVELS
+    into_levels = family.data.layout().likelihood[found.child] == NodeKind.LEVELS
     if family.sample_grams is None or not into_levels.any():
         return np.zeros(len(found.child), bool)
     sampled, squares = search.of_sample.family, search.of_sample.strengths(found.terms()) ** 2

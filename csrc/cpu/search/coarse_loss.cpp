@@ -25,8 +25,8 @@ double complete_residuals(double* residual, JobRows& rows, const Node& child) {
   vector.add_scaled(fitted, residual, -1, size);
   score.centre(fitted, score.moments(fitted, size).mean, size);
   const double squares = vector.dot(fitted, fitted, size) + kTiny;
-  const Intervals intervals{rows.feature(child.intervals), rows.feature(child.intervals + 1),
-                            rows.feature(child.intervals + 2)};
+  const Intervals intervals{rows.feature(child.own), rows.feature(child.own + 1),
+                            rows.feature(child.own + 2)};
   double log_density = 0;
   for (int step = 0; step < kSteps; ++step) {
     if (step > 0) {

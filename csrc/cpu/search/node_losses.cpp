@@ -54,7 +54,7 @@ double loss_of(const RowData& data, const Jobs& jobs, int64_t job) {
   const double penalty = data.parameter_penalty * data.rows / rows.size();
   double paid = remove_group_slopes(residual.data(), rows, lines, data.groups, penalty);
   paid += remove_interaction(residual.data(), rows, numeric, 2 * penalty);
-  if (child.intervals) paid += complete_residuals(residual.data(), rows, child);
+  if (child.own) paid += complete_residuals(residual.data(), rows, child);
   return paid + flexible_loss(residual.data(), rows, spreads, data.bandwidth, penalty);
 }
 

@@ -23,7 +23,7 @@ struct Node {
   Block spread;
   int64_t row_set;      // 0 is all rows; any other is one less than a row of the masks
   int64_t first_level;  // its first row of the contrasts
-  int64_t intervals;    // if it is coarse, the first of the three features of `Intervals`; or 0
+  int64_t own;          // the first of its likelihood's own features, which are `Intervals`; or 0
 };
 
 struct RowData {

@@ -383,7 +383,7 @@ class AutoLiNGAM(LinearEstimator):
     def _equations(self, table: Table, structure: Structure, constraints: Constraints) -> Equations:
         selection = structure.selection
         assert selection is not None
-        if selection.sample is not None:
+        if selection.features is not None:
             self._warn_if_set(_REGRESSION_OPTIONS, "curves, categories, groups or gaps")
         shown = self._of_selection(table, structure, constraints, selection)
         if self._network is not None and structure.hidden is None:

@@ -7,7 +7,7 @@ from torchlingam.estimators.default.hidden import hidden_parts
 from torchlingam.estimators.default.lines import MOST_BENDING, Candidate, LinearStage
 from torchlingam.estimators.default.selection import is_rough, on_graph_of, rows_read, structure_of
 from torchlingam.search.factors import may_have_factors, under_curves
-from torchlingam.search.flexible import Flexible, Misfit
+from torchlingam.search.flexible import FlexibleProblem, Misfit
 from torchlingam.search.misfit import likeliest_to_bend
 from torchlingam.search.structure import Structure
 from torchlingam.table.device import check_memory
@@ -46,12 +46,13 @@ class CurvedStage:
             richer = "curves, changing spreads and each group's own slopes"
         if not chosen:
             return f"Fitted linear mechanisms: {richer} would gain only {gain}."
-        if self.lines.coarse and flexible.heaps:
-            problem = self.lines.problem
-            named = listing(
-                [problem.table.names[v] for v in sorted(problem.columns[[*flexible.heaps]])]
-            )
-            return f"Fitted flexible mechanisms, with {named} as counts, or as heaped or cut off."
+        if self.lines.coarse and flexible.special:
+            problem, taken = self.lines.problem, dict[str, list[str]]()
+            for variable in sorted(flexible.special, key=problem.columns.__getitem__):
+                name = problem.table.names[problem.columns[variable]]
+                taken.setdefault(flexible.special[variable].told, []).append(name)
+            how = "; and ".join(f"{listing(names)} {told}" for told, names in taken.items())
+            return f"Fitted flexible mechanisms, with {how}."
         note = f"Fitted flexible mechanisms: {richer} gain {gain} over straight lines."
         if flexible.screened is not None:
             note += f" Of so many variables, only {flexible.screened.sum():,} could act by curves."
@@ -96,14 +97,14 @@ class CurvedStage:
                 return rival, won
         return lines, curves
 
-    def _flexible(self, lines: Candidate) -> Flexible:
+    def _flexible(self, lines: Candidate) -> FlexibleProblem:
         sample = lines.factors.drawn_for(self.sample) if lines.factors else self.sample
         problem = self.lines.problem
         screened = likeliest_to_bend(*lines[:2], MOST_BENDING) if self.screen else None
-        return Flexible(sample, problem.constraints, problem.floors, screened)
+        return FlexibleProblem(sample, problem.constraints, problem.floors, screened)
 
     def _curves(
-        self, flexible: Flexible, misfit: Misfit, lines: Candidate, restarts: int
+        self, flexible: FlexibleProblem, misfit: Misfit, lines: Candidate, restarts: int
     ) -> Candidate | None:
         """None if the lines have factors, and those lose to curves alone."""
         search, found = flexible.best(lines.found, misfit, 0 if lines.factors else restarts)

@@ -9,8 +9,9 @@ from torchlingam.analysis.slopes import is_binary, slopes
 from torchlingam.edges import Edges, Kind, Shape
 from torchlingam.errors import listing
 from torchlingam.estimators.base import Equations
+from torchlingam.likelihoods.additive import has_product
+from torchlingam.likelihoods.kinds import Deferred, fitted
 from torchlingam.likelihoods.mechanisms import Mechanism
-from torchlingam.model.fitting import Deferred, MechanismFitter
 from torchlingam.regression.curves import Array, Curve
 from torchlingam.search.structure import Selection
 from torchlingam.table.gate import Table
@@ -36,27 +37,27 @@ def selected_arrows(selection: Selection, weights: Array) -> Edges:
 def equations_with_features(table: Table, selection: Selection, weights: Array | None) -> Equations:
     """For curves, levels, groups or gaps. A plain table's `weights` come from its factor."""
     found, levels, grouped = selection.found, table.source.levels, table.source.groups is not None
-    fitter = MechanismFitter(selection)
+    assert selection.features is not None
     arrows = selected_arrows(selection, np.empty(len(found.child)) if weights is None else weights)
-    bent = np.array([not _is_straight(basis) for basis in selection.bases])
+    bent = np.array([not _is_straight(basis) for basis in selection.features.bases])
     discrete = np.isin(range(len(bent)), list(levels))
     arrows.shape[found.whole | bent[found.parent] | bent[found.child]] = Shape.CURVE
     mechanisms: dict[int, Mechanism | Deferred] = {}
     differing = []
-    for child in range(len(bent)):
+    for child, node in enumerate(selection.nodes()):
         edges = np.flatnonzero(found.child == child)
         if weights is None and len(edges):
             arrows.weight[edges] = slopes(table, child, found.parent[edges].tolist()).values
         if child in levels:
-            mechanisms[child] = partial(fitter.discrete, child, levels[child].values)
+            mechanisms[child] = partial(fitted, replace(node, levels=levels[child].values))
             continue
         needed = grouped or found.whole[edges].any() or (selection.flexible and len(edges))
         modifiable = len(edges) > 1 and discrete[found.parent[edges]].any()
         straight = edges[arrows.shape[edges] == Shape.LINE]
         if needed and not (selection.flexible and (grouped or len(straight))):
-            mechanisms[child] = partial(fitter.continuous, child)  # the graph shows nothing of it
-        elif (needed or modifiable) and (fitted := fitter.continuous(child, not needed)):
-            mechanisms[child], spread, varied = fitted
+            mechanisms[child] = partial(fitted, node)  # the graph shows nothing of it
+        elif needed or (modifiable and has_product(node)):
+            mechanisms[child], spread, varied = fitted(node)
             differing += [f"{table.names[parent]} on {table.names[child]}" for parent in varied]
             arrows.shape[straight[np.isin(found.parent[straight], spread)]] = Shape.SPREAD
     by_levels = (found.whole & discrete[found.parent]) | (found.outputs[found.child] > 1)

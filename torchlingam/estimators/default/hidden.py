@@ -12,7 +12,7 @@ from torchlingam.constraints import Constraints, GivenGraph
 from torchlingam.dag import Mask, components, reachable
 from torchlingam.edges import Array, Edges, Indices, Kind, Shape
 from torchlingam.errors import listing
-from torchlingam.ops.node_losses import Likelihood
+from torchlingam.ops.node_losses import NodeKind
 from torchlingam.regression.independent_noise import refitted
 from torchlingam.regression.linear import masked_weights
 from torchlingam.search.components import Patches
@@ -54,7 +54,7 @@ def mended(
         _lines(search, _MOST_ROWS).float(),
         np.eye(len(found.order)) - residual_weights(family, found)[:, nodes.first].toarray(),
         search.constraints,
-        (nodes.likelihood == Likelihood.LINE) & ~spiked.cpu().numpy(),
+        (nodes.likelihood == NodeKind.LINE) & ~spiked.cpu().numpy(),
         min(family.sample_count / family.data.features.shape[1], 1),
         edge_cost(family.count, len(found.order)),
         caution,

@@ -15,8 +15,8 @@ from torchlingam.estimators.default.hidden import Allowed
 from torchlingam.estimators.default.lines import MOST_FLEXIBLE_VARIABLES, LinearStage
 from torchlingam.estimators.default.selection import rows_read
 from torchlingam.estimators.progress import Progress
+from torchlingam.likelihoods.kinds import all_fitted
 from torchlingam.model.equations import EquationSystem
-from torchlingam.model.fitting import all_fitted
 from torchlingam.model.gaps import GapSampler
 from torchlingam.search.structure import Structure
 from torchlingam.table.gate import Table, checked_table

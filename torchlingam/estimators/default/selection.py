@@ -12,6 +12,7 @@ from torchlingam.dag import Mask
 from torchlingam.edges import Array, Indices
 from torchlingam.estimators.default.hidden import told
 from torchlingam.estimators.likelihood_fits import LinearProblem, feature_rows
+from torchlingam.likelihoods.base import Features
 from torchlingam.search.arrows import absent_gains, arrow_evidence, joined_chances
 from torchlingam.search.likelihood import ScoredGraph, Search
 from torchlingam.search.misfit import interaction
@@ -106,13 +107,15 @@ def _selection(
     if not family.bases:
         return selection
     rows = min(rows_read(table), table.rows)
-    return selection._replace(
-        sample=problem.sample.renumbered(back) if problem.rows >= rows else table.sample(rows),
-        bases=[family.bases[variable] for variable in back],
-        spreads=[family.spreads[variable] for variable in back],
-        flexible=family.warped,
-        units=(table.mean.cpu().numpy(), table.scale.cpu().numpy()),
+    features = Features(
+        problem.sample.renumbered(back) if problem.rows >= rows else table.sample(rows),
+        [family.bases[variable] for variable in back],
+        [family.spreads[variable] for variable in back],
+        family.warped,
+        table.mean.cpu().numpy(),
+        table.scale.cpu().numpy(),
     )
+    return selection._replace(features=features)
 
 
 def _refitted(problem: LinearProblem, search: Search, parents: Mask, order: Indices) -> Selection:

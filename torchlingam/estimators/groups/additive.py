@@ -17,7 +17,7 @@ from torchlingam.estimators.likelihood_fits import feature_rows
 from torchlingam.estimators.published.camuv import CAMUV
 from torchlingam.estimators.published.resit import RESIT
 from torchlingam.regressors.choice import regressor_factory
-from torchlingam.search.flexible import Flexible
+from torchlingam.search.flexible import FlexibleProblem
 from torchlingam.search.likelihood import clear_margin, terms_of
 from torchlingam.search.structure import Structure
 from torchlingam.table.gate import Table
@@ -57,7 +57,7 @@ def _described(
     margins, seen, strengths = np.zeros((size, size)), np.zeros((size, size)), []
     for table in tables:
         sample = table.sample(feature_rows(table), shuffled=True)
-        search = Flexible(sample, constraints, np.zeros(size)).search()
+        search = FlexibleProblem(sample, constraints, np.zeros(size)).search()
         found, widths = search.at(order), search.family.data.layout().width
         margins[found.child, found.parent] += found.margin
         seen += found.parents()
