@@ -15,8 +15,7 @@ import torchlingam as tl
 from benchmarks import real
 from benchmarks.measure import seeds_for, timed
 from benchmarks.simulations import KINDS, half_categorical, holed, of_kind, recorded
-from torchlingam.datasets.dataset import Array
-from torchlingam.edges import Kind
+from torchlingam.edges import Array, Kind
 from torchlingam.estimators.default import auto_lingam
 from torchlingam.estimators.default import selection as selecting
 from torchlingam.search.arrows import Evidence

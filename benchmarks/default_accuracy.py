@@ -13,8 +13,7 @@ from benchmarks.measure import seeds_for, timed
 from benchmarks.peers import RIVALS, default
 from benchmarks.simulations import KINDS, NOISES, experiments, half_categorical, holed, of_kind
 from torchlingam import datasets, metrics
-from torchlingam.datasets.dataset import Array
-from torchlingam.edges import Kind
+from torchlingam.edges import Array, Kind
 
 SHAPES = ((10, 300), (10, 3000), (20, 1000))
 

@@ -17,7 +17,8 @@ from benchmarks import real
 from benchmarks.measure import extra_bytes, seeds_for, timed
 from benchmarks.peers import flop
 from torchlingam import datasets, metrics
-from torchlingam.datasets.dataset import Array, simulate_linear
+from torchlingam.datasets.dataset import simulate_linear
+from torchlingam.edges import Array
 from torchlingam.estimators import likelihood_fits
 from torchlingam.ops.node_losses import Jobs, on_cpu
 from torchlingam.search import likelihood

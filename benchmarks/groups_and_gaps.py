@@ -13,8 +13,9 @@ from scipy.special import expit
 
 import torchlingam as tl
 from benchmarks.measure import one_thread, seeds_for
-from torchlingam.datasets.dataset import Array, causal_sequence, draw_noise, signed_uniform
+from torchlingam.datasets.dataset import causal_sequence, draw_noise, signed_uniform
 from torchlingam.datasets.random_graphs import random_pairs, weighted_dag
+from torchlingam.edges import Array
 
 # The searches were designed on seeds below this.
 FIRST_SEED = 1000

@@ -13,9 +13,9 @@ from benchmarks import real
 from benchmarks.measure import seeds_for, timed
 from benchmarks.simulations import NOISES, standard
 from torchlingam.dag import Mask, reachable
-from torchlingam.datasets.dataset import Array, signed_uniform
+from torchlingam.datasets.dataset import signed_uniform
 from torchlingam.datasets.random_graphs import random_pairs, weighted_dag
-from torchlingam.edges import Kind
+from torchlingam.edges import Array, Kind
 
 # Factors; hidden causes of a pair with no edge, and with one; loops of two, and longer.
 KINDS: dict[str, dict[str, Any]] = {

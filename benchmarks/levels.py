@@ -14,8 +14,9 @@ from benchmarks.measure import seeds_for
 from torchlingam import datasets, metrics
 from torchlingam.analysis.diagnostics import Diagnostics, diagnose
 from torchlingam.datasets import Dataset
-from torchlingam.datasets.dataset import Array, causal_sequence
+from torchlingam.datasets.dataset import causal_sequence
 from torchlingam.datasets.random_graphs import random_pairs, weighted_dag
+from torchlingam.edges import Array
 from torchlingam.table.assumptions import silenced
 from torchlingam.table.gate import checked_table
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import torchlingam as tl
-from torchlingam.datasets.dataset import Array
+from torchlingam.edges import Array
 
 # The penalty that FLOP's authors suggest. Speed is compared with no restart, its fastest.
 _FLOP_PENALTY, _FLOP_RESTARTS = 2.0, 20

@@ -5,8 +5,9 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from torchlingam.datasets.dataset import Array, causal_sequence, signed_uniform
+from torchlingam.datasets.dataset import causal_sequence, signed_uniform
 from torchlingam.datasets.random_graphs import random_pairs, weighted_dag
+from torchlingam.edges import Array
 
 Draw = Callable[[np.random.Generator, int], Array]
 

@@ -14,7 +14,7 @@ from benchmarks.default_accuracy import seeds
 from benchmarks.measure import timed
 from benchmarks.simulations import holed
 from torchlingam import datasets
-from torchlingam.datasets.dataset import Array
+from torchlingam.edges import Array
 
 
 def clinic(noise: Array, dose: float | None = None) -> pd.DataFrame:

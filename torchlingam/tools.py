@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from torchlingam.constraints import Constraints
+from torchlingam.edges import Array
 from torchlingam.errors import DataError, check_count
 from torchlingam.estimators.default.hidden import Allowed
 from torchlingam.estimators.default.search import default_structure
@@ -28,7 +29,6 @@ from torchlingam.table.imputation import GivenCopies
 
 __all__ = ["BaseMultiGroupCDModel", "BaseMultipleImputation", "bootstrap_with_imputation"]
 
-Array = NDArray[np.float64]
 
 _CPU = torch.device("cpu")
 

@@ -10,17 +10,10 @@ from torch import Tensor
 
 from torchlingam.analysis.clustering import LEAST_CLUSTERS, variance_of_sum
 from torchlingam.analysis.overlap import Overlap, balanced
+from torchlingam.edges import Array
 from torchlingam.likelihoods.coarse import find_heaps
 from torchlingam.likelihoods.sample import MOST_DISTINCT_GROUPS, Sample
-from torchlingam.regression.curves import (
-    LINE,
-    Array,
-    Curve,
-    evaluate,
-    marginals,
-    spline_size,
-    splines,
-)
+from torchlingam.regression.curves import LINE, Curve, evaluate, marginals, spline_size, splines
 from torchlingam.regression.factor import triangulate
 from torchlingam.regression.least_squares import LeastSquares, centred_
 from torchlingam.table.convert import Levels

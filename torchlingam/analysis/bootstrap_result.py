@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from torchlingam.analysis.effects import along_paths
 from torchlingam.analysis.resamples import Resample, ResamplePlan
-from torchlingam.edges import Edges, GraphData, Kind, Shape, is_symmetric
+from torchlingam.edges import Array, Edges, GraphData, Kind, Shape, is_symmetric
 from torchlingam.errors import check_count, check_range
 from torchlingam.graph.causal_graph import CausalGraph
 from torchlingam.table.device import check_memory
@@ -24,7 +24,6 @@ from torchlingam.variables import Variable, Variables
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Array = NDArray[np.float64]
 
 MOST_PATHS = 100_000
 

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from torchlingam.analysis.bootstrap_result import Array, BootstrapResult
+from torchlingam.analysis.bootstrap_result import BootstrapResult
 from torchlingam.analysis.impulse_response import responses
+from torchlingam.edges import Array
 from torchlingam.errors import check_count, check_range
 from torchlingam.table.device import check_memory
 from torchlingam.variables import Variable, Variables

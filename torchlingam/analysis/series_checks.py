@@ -9,8 +9,8 @@ from scipy import special
 from torch import Tensor
 
 from torchlingam.analysis.diagnostics import Diagnostics
+from torchlingam.edges import Indices
 from torchlingam.errors import listing
-from torchlingam.table.clock import Indices
 from torchlingam.table.series import Series
 from torchlingam.table.windows import Windows
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from torchlingam.datasets.dataset import Array, Dataset, draw_noise, simulate_linear
+from torchlingam.datasets.dataset import Dataset, draw_noise, simulate_linear
 from torchlingam.datasets.samples import Edges, adjacency_of
+from torchlingam.edges import Array
 
 _PARCE: Edges = {
     (6, 3): 2, (6, 2): 2, (3, 0): 0.5, (0, 1): 0.5, (2, 1): 0.5, (0, 5): 0.5, (0, 4): 0.5,

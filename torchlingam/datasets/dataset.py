@@ -5,12 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from torchlingam.edges import Array
 from torchlingam.errors import check_option
 from torchlingam.graph import CausalGraph
-
-Array = NDArray[np.float64]
 
 _NOISES: dict[str, Callable[[np.random.Generator, tuple[int, int]], Array]] = {
     "uniform": lambda rng, shape: rng.uniform(size=shape),

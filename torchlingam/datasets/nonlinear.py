@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from torchlingam.datasets.dataset import Array, Dataset, causal_sequence, draw_noise
+from torchlingam.datasets.dataset import Dataset, causal_sequence, draw_noise
 from torchlingam.datasets.random_graphs import random_pairs, weighted_dag
 from torchlingam.datasets.samples import adjacency_of
+from torchlingam.edges import Array
 from torchlingam.errors import check_option
 
 

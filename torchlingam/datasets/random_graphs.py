@@ -3,13 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from torchlingam.datasets.dataset import (
-    Array,
-    Dataset,
-    draw_noise,
-    signed_uniform,
-    simulate_linear,
-)
+from torchlingam.datasets.dataset import Dataset, draw_noise, signed_uniform, simulate_linear
+from torchlingam.edges import Array
 
 
 def random_graph(

@@ -2,13 +2,8 @@
 
 import numpy as np
 
-from torchlingam.datasets.dataset import (
-    Array,
-    Dataset,
-    draw_noise,
-    signed_uniform,
-    simulate_linear,
-)
+from torchlingam.datasets.dataset import Dataset, draw_noise, signed_uniform, simulate_linear
+from torchlingam.edges import Array
 
 Edges = dict[tuple[int, int], float]  # (cause, effect) to weight
 

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from torchlingam.datasets.dataset import Array, Dataset, draw_noise, signed_uniform
+from torchlingam.datasets.dataset import Dataset, draw_noise, signed_uniform
+from torchlingam.edges import Array
 from torchlingam.errors import check_count, check_range
 from torchlingam.graph import CausalGraph
 

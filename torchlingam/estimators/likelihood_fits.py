@@ -10,11 +10,11 @@ import torch
 
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask, acyclic_order
+from torchlingam.edges import Array, Indices
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.likelihoods.sample import Sample
 from torchlingam.ops.contrasts import entropy
-from torchlingam.ops.node_losses import Indices
-from torchlingam.regression.curves import Array, Marginal, marginals
+from torchlingam.regression.curves import Marginal, marginals
 from torchlingam.regression.factor import standardise_, triangular_factor
 from torchlingam.rows import Rows
 from torchlingam.search.eligibility import Eligibility

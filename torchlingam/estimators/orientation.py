@@ -6,10 +6,8 @@ import numpy as np
 
 from torchlingam.constraints import Constraints
 from torchlingam.dag import acyclic_order, reachable
-from torchlingam.edges import Edges, Kind, Shape
+from torchlingam.edges import Array, Edges, Indices, Kind, Shape
 from torchlingam.estimators.likelihood_fits import LinearProblem, feature_rows
-from torchlingam.ops.node_losses import Indices
-from torchlingam.regression.curves import Array
 from torchlingam.search.flexible import FlexibleProblem
 from torchlingam.search.likelihood import ScoredGraph, Search, terms_of
 from torchlingam.table.gate import Table

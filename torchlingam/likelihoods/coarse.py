@@ -14,13 +14,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchlingam.edges import Array
 from torchlingam.likelihoods.additive import Regression
 from torchlingam.likelihoods.base import Batch, Node
 from torchlingam.likelihoods.flexible import Flexible, LocationScale
 from torchlingam.likelihoods.mechanisms import seeded_uniform
 from torchlingam.likelihoods.sample import even_noise
 from torchlingam.ops.order_statistics import sorted_values
-from torchlingam.regression.curves import Array, Curve, evaluate
+from torchlingam.regression.curves import Curve, evaluate
 
 # Censoring flattens the least-squares slope, and each step restores most of what is left of that.
 _STEPS, _OVERRELAXATION = 4, 1.5

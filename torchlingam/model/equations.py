@@ -6,15 +6,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from torchlingam.dag import component_layers
-from torchlingam.edges import Edges
+from torchlingam.edges import Edges, Indices
 from torchlingam.errors import UndeterminedError
 from torchlingam.likelihoods.mechanisms import Mechanism, seeded_uniform
 
-Indices = NDArray[np.int64]
 # From a variable's natural values to those that it is set to.
 Interventions = Mapping[int, Callable[[Tensor], Tensor]]
 

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchlingam.model.equations import EquationSystem, Indices
+from torchlingam.edges import Indices
+from torchlingam.model.equations import EquationSystem
 from torchlingam.table.series import Series
 
 # After a longer hole, a difference is carried on for only this many steps.

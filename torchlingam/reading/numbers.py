@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from torchlingam.edges import Array
 from torchlingam.errors import DataError
 from torchlingam.reading.cells import NUMBER_GAPS, distinct, is_numeric, sample
 from torchlingam.reading.options import option
 from torchlingam.reading.spelling import amount, is_currency, number_like, settled_mark
-
-Array = NDArray[np.float64]
 
 
 @dataclass

@@ -9,14 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from scipy import special
 from torch import Tensor
 
+from torchlingam.edges import Array
 from torchlingam.ops.curve_values import curve_values
 from torchlingam.ops.order_statistics import sorted_values
-
-Array = NDArray[np.float64]
 
 # Evenly spaced in normal scores, these are about a tenth of a standard deviation apart.
 KNOTS = 64

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from torchlingam.regression.curves import Array
+from torchlingam.edges import Array
 
 _STEPS, _SPARE_DIRECTIONS = 12, 4
 # Of a variable's variance. A factor that leaves it less would only be a copy of it.

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from torchlingam.dag import Mask
-from torchlingam.regression.curves import Array
+from torchlingam.edges import Array
 
 _STEPS, _SETTLED, _RIDGE = 15, 0.01, 0.01
 # A standardised weight with a larger standard error is not identified.

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from sklearn.base import clone
 from torch import Tensor
 
+from torchlingam.edges import Array
 from torchlingam.regressors.interface import FittedFunction, KeptRegressor, Task
 
 FOLDS = 5
@@ -20,8 +20,6 @@ NETWORK_ADVICE = (
     "For a network, pass `tl.regressors.Network(factory)`, where `factory(n_inputs)` makes the "
     "nn.Module."
 )
-
-Array = NDArray[np.float64]
 
 
 def label(regressor: Any) -> str:

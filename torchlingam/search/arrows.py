@@ -13,10 +13,10 @@ from scipy import special
 from torch import Tensor
 
 from torchlingam.dag import Mask
+from torchlingam.edges import Array
 from torchlingam.independence.tails import kurtosis
 from torchlingam.likelihoods.sample import Sample, parameter_penalty
 from torchlingam.ops.order_statistics import sorted_values
-from torchlingam.regression.curves import Array
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.search.misfit import mostly_exact
 from torchlingam.search.residuals import applied, residual_weights, residuals_of

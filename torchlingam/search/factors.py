@@ -15,9 +15,10 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from torchlingam.dag import Mask
+from torchlingam.edges import Array
 from torchlingam.likelihoods.sample import Sample
 from torchlingam.ops.node_losses import NodeKind
-from torchlingam.regression.curves import Array, evaluate
+from torchlingam.regression.curves import evaluate
 from torchlingam.regression.factor_analysis import Analysis, factor_analysis, varimax
 from torchlingam.regression.least_squares import centred_
 from torchlingam.search.arrows import absent_gains

@@ -8,16 +8,16 @@ import torch
 from torch import Tensor
 
 from torchlingam.dag import Mask
+from torchlingam.edges import Array, Indices
 from torchlingam.likelihoods.base import Likelihood
 from torchlingam.likelihoods.flexible import Flexible
 from torchlingam.likelihoods.levels import Levels, all_contrasts, level_numbers
 from torchlingam.likelihoods.line import Line
 from torchlingam.likelihoods.sample import Sample, group_contrasts, parameter_penalty, ties_spread
 from torchlingam.ops.native import allocate
-from torchlingam.ops.node_losses import Indices, Jobs, NodeKind, Nodes, RowData
+from torchlingam.ops.node_losses import Jobs, NodeKind, Nodes, RowData
 from torchlingam.regression.curves import (
     LINE,
-    Array,
     Curve,
     Marginal,
     evaluate,

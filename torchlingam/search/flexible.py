@@ -11,11 +11,11 @@ import torch
 
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask
+from torchlingam.edges import Array, Indices
 from torchlingam.likelihoods.coarse import LEAST_HEAP_SHARE
 from torchlingam.likelihoods.kinds import recognised
 from torchlingam.likelihoods.sample import MOST_DISTINCT_GROUPS, Sample
-from torchlingam.ops.node_losses import Indices
-from torchlingam.regression.curves import Array, Marginal, marginals
+from torchlingam.regression.curves import Marginal, marginals
 from torchlingam.search.families import Family, feature_family
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.search.residuals import residuals_of

@@ -10,9 +10,8 @@ from torch import Tensor
 
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask
+from torchlingam.edges import Array, Indices
 from torchlingam.likelihoods.sample import Sample
-from torchlingam.ops.node_losses import Indices
-from torchlingam.regression.curves import Array
 from torchlingam.regression.factor import inverse, mean_products
 from torchlingam.regression.linear import listed_weights
 from torchlingam.search.factors import Factors, best_factors

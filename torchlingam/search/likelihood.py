@@ -18,11 +18,11 @@ from numpy.typing import NDArray
 from torchlingam import _C
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask, reachable
+from torchlingam.edges import Array, Indices
 from torchlingam.likelihoods.losses import node_losses
 from torchlingam.likelihoods.sample import parameter_penalty
 from torchlingam.ops.native import address
-from torchlingam.ops.node_losses import Indices, Jobs, native_rows
-from torchlingam.regression.curves import Array
+from torchlingam.ops.node_losses import Jobs, native_rows
 from torchlingam.search.families import Family
 from torchlingam.tuning import TUNING
 

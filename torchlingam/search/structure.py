@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from torchlingam.dag import Mask
-from torchlingam.edges import Edges, Indices
+from torchlingam.edges import Array, Edges, Indices
 from torchlingam.likelihoods.base import Features, Node
 from torchlingam.likelihoods.sample import group_basis
-from torchlingam.regression.curves import Array, Curve
+from torchlingam.regression.curves import Curve
 from torchlingam.regressors.interface import FittedFunction
 from torchlingam.search.arrows import Evidence
 from torchlingam.search.beliefs import Beliefs

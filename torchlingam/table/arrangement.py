@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+from torchlingam.edges import Array
+
 Codes = NDArray[np.int64]
 
 # A further key is sought while this share of the rows tie with their neighbours.

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from torchlingam.edges import Array
 from torchlingam.errors import listing
-
-Array = NDArray[np.float64]
 
 IDS = "ids"
 _COUNTER = "a clock or row counter"

@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from torchlingam.edges import Indices
 from torchlingam.errors import DataError
-
-Indices = NDArray[np.int64]
 
 # In steps. This allows for a logger's jitter, and for days of 23 and 25 hours.
 _JITTER = 0.25

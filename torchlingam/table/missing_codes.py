@@ -9,10 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from torchlingam.edges import Array
 from torchlingam.ops.order_statistics import sorted_values
 from torchlingam.table.categories import MOST_NUMERIC_LEVELS
-
-Array = NDArray[np.float64]
 
 _GLANCE_ROWS = 512
 _CONVENTIONAL = re.compile(r"-?(9+|9+[6-8]|99+\.9+|77+|88+)|-[1-8]")

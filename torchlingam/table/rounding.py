@@ -10,10 +10,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from torchlingam.edges import Array
 from torchlingam.table.collinearity import copy_error
 from torchlingam.table.convert import Source
-
-Array = NDArray[np.float64]
 
 # Rounding that is coarser than this, in standard deviations, looks like any count's own noise.
 _MOST_RESIDUAL = 0.1

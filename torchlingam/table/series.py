@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from torchlingam.edges import Indices
 from torchlingam.errors import DataError, listing
 from torchlingam.table.as_it_comes import Reading
-from torchlingam.table.clock import Indices, steps_of, times_of_index
+from torchlingam.table.clock import steps_of, times_of_index
 from torchlingam.table.coding import Coding
 from torchlingam.table.convert import (
     Source,

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchlingam.edges import Indices
 from torchlingam.errors import DataError, listing
 from torchlingam.search.cycles import find_cycles, without_trend_and_season_
-from torchlingam.table.clock import Indices
 from torchlingam.table.device import check_memory
 from torchlingam.table.series import Series
 

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from numpy.typing import NDArray
 
 from torchlingam import functional
 from torchlingam.analysis.fit_indices import fit_indices
 from torchlingam.dag import acyclic_order
-from torchlingam.edges import Kind
+from torchlingam.edges import Array, Kind
 from torchlingam.errors import check_range
 from torchlingam.estimators.published.rcd import RCD
 from torchlingam.graph import CausalGraph
@@ -25,8 +24,6 @@ from torchlingam.regression.rule import Rule
 from torchlingam.table.convert import Source, TableLike, read_source
 from torchlingam.table.gate import Table, checked_extremes, checked_table
 from torchlingam.variables import Variable, Variables
-
-Array = NDArray[np.float64]
 
 
 def _positions(source: Source, variables: Sequence[Variable]) -> list[int]:

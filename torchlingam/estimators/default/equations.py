@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 
 from torchlingam.analysis.slopes import is_binary, slopes
-from torchlingam.edges import Edges, Kind, Shape
+from torchlingam.edges import Array, Edges, Kind, Shape
 from torchlingam.errors import listing
 from torchlingam.estimators.base import Equations
 from torchlingam.likelihoods.additive import has_product
 from torchlingam.likelihoods.kinds import Deferred, fitted
 from torchlingam.likelihoods.mechanisms import Mechanism
-from torchlingam.regression.curves import Array, Curve
+from torchlingam.regression.curves import Curve
 from torchlingam.search.structure import Selection
 from torchlingam.table.gate import Table
 

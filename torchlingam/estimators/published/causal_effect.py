@@ -6,18 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from numpy.typing import NDArray
 from scipy import optimize
 
-from torchlingam.edges import is_symmetric
+from torchlingam.edges import Array, is_symmetric
 from torchlingam.estimators.fitted import FittedEstimator
 from torchlingam.graph import CausalGraph
 from torchlingam.model.equations import EquationSystem
 from torchlingam.table.coding import Coding
 from torchlingam.table.convert import TableLike, read_source
 from torchlingam.variables import Variable
-
-Array = NDArray[np.float64]
 
 
 class CausalEffect:

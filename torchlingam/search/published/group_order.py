@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchlingam.edges import Indices
 from torchlingam.ops.contrasts import entropy_from
-from torchlingam.ops.node_losses import Indices
 from torchlingam.ops.pair_contrasts import pair_contrasts, ratios_from
 from torchlingam.search.deflation import Residuals
 from torchlingam.search.eligibility import Eligibility

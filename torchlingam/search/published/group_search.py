@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from torchlingam.constraints import Constraints
+from torchlingam.edges import Indices
 from torchlingam.likelihoods.sample import Sample
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.contrasts import entropy_from
-from torchlingam.ops.node_losses import Indices, Jobs
+from torchlingam.ops.node_losses import Jobs
 from torchlingam.regression.linear import listed_weights
 from torchlingam.search.families import line_family
 from torchlingam.search.likelihood import Search

@@ -4,14 +4,12 @@ import math
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from torchlingam.dag import acyclic_order
+from torchlingam.edges import Array
 from torchlingam.ops.contrasts import GAUSSIAN_LOG_COSH, contrasts, entropy
 from torchlingam.regression.factor import inverse, triangulate
-
-Array = NDArray[np.float64]
 
 # In radians. Sampling error is larger than this below ten billion rows.
 _LEAST_ANGLE = 1e-5

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask
+from torchlingam.edges import Indices
 from torchlingam.search.published.pattern import apart, meek_closure, orient
 
 MOST_TESTS = 50_000_000
@@ -25,7 +26,6 @@ _TRIAL_EDGES = 64
 # The chance that fewer edges stay than the trial's bound says, which could refuse a feasible job.
 _TRIAL_RISK = 1e-3
 
-Indices = NDArray[np.int64]
 # For rows (..., i, j): the p-value that i and j are independent given the variables before them.
 Test = Callable[[Indices], NDArray[np.float64]]
 
