@@ -16,7 +16,8 @@ from torchlingam import datasets, metrics
 from torchlingam.search.deflation import Residuals
 from torchlingam.search.direct import direct_order
 from torchlingam.search.layered import layered_order
-from torchlingam.table.gate import Table, checked_table
+from torchlingam.table.gate import checked_table
+from torchlingam.table.table import Table
 
 direct, layered, auto = map(fitter, (tl.DirectLiNGAM, tl.LayeredLiNGAM, tl.AutoLiNGAM))
 high_dim = fitter(tl.HighDimDirectLiNGAM)

@@ -24,8 +24,9 @@ from torchlingam.table.as_it_comes import Reading
 from torchlingam.table.assumptions import warn
 from torchlingam.table.canonical import seed_from
 from torchlingam.table.convert import Source, TableLike, read_source
-from torchlingam.table.gate import Table, checked_table
+from torchlingam.table.gate import checked_table
 from torchlingam.table.imputation import GivenCopies
+from torchlingam.table.table import Table
 
 __all__ = ["BaseMultiGroupCDModel", "BaseMultipleImputation", "bootstrap_with_imputation"]
 

@@ -17,7 +17,7 @@ from torchlingam.regression.curves import LINE, Curve, evaluate, marginals, spli
 from torchlingam.regression.factor import triangulate
 from torchlingam.regression.least_squares import LeastSquares, centred_
 from torchlingam.table.convert import Levels
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 
 # In standard deviations. Several knots wide, so that one noisy stretch does not set a slope.
 _SLOPE_STEP = 0.05

@@ -20,7 +20,7 @@ from torchlingam.edges import Array, Edges, Kind
 from torchlingam.errors import listing
 from torchlingam.graph import CausalGraph
 from torchlingam.table.assumptions import warn
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 
 # Chances that the cause comes first: under the first the estimate is zero, and past the second or
 # its complement, the other direction leaves the interval.

@@ -27,7 +27,7 @@ from torchlingam.independence.tails import significant_correlation
 from torchlingam.regression.factor import inverse, triangulate
 from torchlingam.regression.linear import parent_weights
 from torchlingam.table.convert import Levels
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 
 CONDITIONAL = "conditional on the graph"
 

@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from torchlingam.dag import Mask
 from torchlingam.graph import CausalGraph
 from torchlingam.regression.linear import parent_weights
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 
 
 def fit_indices(table: Table, graph: CausalGraph, correlated: Mask) -> pd.Series:

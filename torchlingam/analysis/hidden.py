@@ -13,7 +13,7 @@ from torchlingam.graph import CausalGraph
 from torchlingam.regression.factor_analysis import Analysis, factor_analysis
 from torchlingam.regression.independent_noise import refitted
 from torchlingam.regression.least_squares import centred_
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 
 _JACKKNIFE_BLOCKS, _MOST_ROWS = 20, 100_000
 

@@ -12,7 +12,8 @@ from torchlingam.edges import Edges, Kind
 from torchlingam.errors import DataError
 from torchlingam.graph import CausalGraph
 from torchlingam.table.canonical import column_order, row_order
-from torchlingam.table.gate import MIN_ROWS, Table
+from torchlingam.table.gate import MIN_ROWS
+from torchlingam.table.table import Table
 
 
 @dataclass(frozen=True)

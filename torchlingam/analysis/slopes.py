@@ -11,7 +11,7 @@ from torchlingam.analysis.adjustment import Estimates, bases, undisturbed
 from torchlingam.likelihoods.sample import Sample
 from torchlingam.regression.curves import evaluate
 from torchlingam.regression.least_squares import LeastSquares
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 
 _TRACE, _MOST_STEPS = 0.1, 25
 

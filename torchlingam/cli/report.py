@@ -22,7 +22,7 @@ from torchlingam.estimators.linear import LinearEstimator
 from torchlingam.estimators.series.base import SeriesEstimator
 from torchlingam.graph import CausalGraph
 from torchlingam.pictures import charts, drawing, scene
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 
 _MOST_ROWS = 2000
 _MOST_LISTED = 25

@@ -36,9 +36,10 @@ from torchlingam.table.chunked import Chunked
 from torchlingam.table.coding import Coding
 from torchlingam.table.convert import Source, TableLike, read_source
 from torchlingam.table.device import Device
-from torchlingam.table.gate import Table, checked_table
+from torchlingam.table.gate import checked_table
 from torchlingam.table.row_order import dependent_rows
 from torchlingam.table.sharded import Sharded
+from torchlingam.table.table import Table
 from torchlingam.variables import Variables
 
 # The model's noise is drawn from this many rows, whose mean is then right to 1 to 3% of its spread.

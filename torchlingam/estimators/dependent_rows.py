@@ -22,8 +22,8 @@ from torchlingam.ops.order_statistics import median
 from torchlingam.search.likelihood import clear_margin, edge_cost
 from torchlingam.search.structure import Structure
 from torchlingam.table.assumptions import warn
-from torchlingam.table.gate import Table
 from torchlingam.table.row_order import DependentRows, standardised_rows, without_means
+from torchlingam.table.table import Table
 from torchlingam.tuning import TUNING
 
 _MOST_CELLS, _LEAST_ROWS = 1 << 23, 2000

@@ -18,10 +18,11 @@ from torchlingam.estimators.base import CausalEstimator
 from torchlingam.estimators.fitted import full_precision
 from torchlingam.likelihoods.mechanisms import AdditiveNoise
 from torchlingam.table.answers import array_like, table_like
+from torchlingam.table.any_size import values_of
 from torchlingam.table.assumptions import warn
 from torchlingam.table.convert import TableLike, as_frame
-from torchlingam.table.gate import Table
 from torchlingam.table.sampling import RowKeys, least
+from torchlingam.table.table import Table
 from torchlingam.variables import Variable
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ class EquationEstimator(CausalEstimator, ABC):
     def residuals(self, X: TableLike) -> Any:
         """X minus its fitted values, in X's type. A DataFrame is matched by column name."""
         check_is_fitted(self)
-        columns = self._table.values_of(X)
+        columns = values_of(self._table, X)
         with torch.no_grad():
             equations = self._system().to(columns.device)
             residuals = equations.noise(columns)[: len(self.graph_.names)]

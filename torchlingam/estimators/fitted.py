@@ -38,12 +38,13 @@ from torchlingam.model.equations import EquationSystem
 from torchlingam.model.gaps import GapSampler
 from torchlingam.model.noise import EmpiricalNoise
 from torchlingam.model.structural_model import StructuralModel
-from torchlingam.table.any_size import read_like
+from torchlingam.table.any_size import read_like, values_of
 from torchlingam.table.convert import Redraw, Source, TableLike, as_rows
-from torchlingam.table.gate import Table, check_rows
+from torchlingam.table.gate import check_rows
 from torchlingam.table.row_order import dependent_rows
 from torchlingam.table.screen import Doubt
 from torchlingam.table.subsets import column_of, levels_of, rows_where, with_constants_varied
+from torchlingam.table.table import Table
 from torchlingam.variables import Variable
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -224,7 +225,7 @@ class FittedEstimator(BaseEstimator):
         mean.
         """
         check_is_fitted(self)
-        normal, after = (self._table.values_of(rows) for rows in (X, as_rows(later)))
+        normal, after = (values_of(self._table, rows) for rows in (X, as_rows(later)))
         found, index = (
             self._compared(normal, after, len(self.graph_.names)),
             self.graph_.index(target),

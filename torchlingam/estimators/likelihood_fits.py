@@ -23,7 +23,7 @@ from torchlingam.search.gram import gram_of_blocks
 from torchlingam.search.layered import layered_order
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.search.support import coincidences, supported, unconfirmed
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 from torchlingam.tuning import TUNING
 
 # Clear edges are settled by a few thousand rows. The rest get eight times more, and so on.

@@ -21,7 +21,7 @@ from torchlingam.search.weights import standardised_residuals, structure_weights
 from torchlingam.table.answers import array_like
 from torchlingam.table.assumptions import warn_of_gaussian_residuals
 from torchlingam.table.convert import TableLike
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 
 
 def linear_arrows(weights: Tensor, scale: Tensor) -> Edges:

@@ -10,7 +10,7 @@ from torchlingam.edges import Array, Edges, Indices, Kind, Shape
 from torchlingam.estimators.likelihood_fits import LinearProblem, feature_rows
 from torchlingam.search.flexible import FlexibleProblem
 from torchlingam.search.likelihood import ScoredGraph, Search, terms_of
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 
 # The sum of the cubes of the variables' parent counts. Only an unpruned graph comes near it.
 _MOST_STRENGTH_WORK = 1e10

@@ -4,15 +4,17 @@ from dataclasses import replace
 from typing import Any
 
 from scipy.sparse import issparse
+from torch import Tensor
 
 from torchlingam.table.chunked import Chunked
 from torchlingam.table.coding import Coding
 from torchlingam.table.convert import Redraw, Source, TableLike, as_frame
-from torchlingam.table.device import Device
-from torchlingam.table.gate import Table, checked_table
+from torchlingam.table.device import Device, resolve_device
+from torchlingam.table.gate import checked_extremes, checked_table
 from torchlingam.table.passes import Bar, Passes, no_bar
 from torchlingam.table.screen import Doubt, screened
 from torchlingam.table.sharded import Sharded, on_the_ranks_gpu, read_on_every_rank
+from torchlingam.table.table import Table
 from torchlingam.table.tall import MOST_HELD_CELLS, Reader, is_tall, tall_table
 
 _SPARSE_CELLS = 1 << 21
@@ -84,3 +86,12 @@ def _own_columns(coding: Coding, data: TableLike) -> TableLike:
         return Chunked(lambda: (_own_columns(coding, part) for part in data))
     frame = None if isinstance(data, Source | Sharded) else as_frame(data)
     return data if frame is None else coding.own_columns(frame)
+
+
+def values_of(table: Table, data: TableLike) -> Tensor:
+    """Every row of later data, however few, as `Table.kept` has them."""
+    source = table.coding.read(data)
+    columns = source.columns(resolve_device(table.device, source))
+    if columns.shape[1] > 0 and not source.may_have_gaps:
+        checked_extremes(columns, source)
+    return source.with_groups(columns)

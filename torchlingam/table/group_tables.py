@@ -11,8 +11,9 @@ from torchlingam.errors import DataError, listing
 from torchlingam.table.coding import Coding
 from torchlingam.table.convert import Source, as_frame, joined, read_source
 from torchlingam.table.device import Device
-from torchlingam.table.gate import Table, checked_table
+from torchlingam.table.gate import checked_table
 from torchlingam.table.grouping import Grouping, PerRow
+from torchlingam.table.table import Table
 from torchlingam.variables import Variables
 
 

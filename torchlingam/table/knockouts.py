@@ -14,8 +14,9 @@ from torchlingam.table.bookkeeping import left_out_notes
 from torchlingam.table.coding import Coding
 from torchlingam.table.convert import Source, TableLike, as_frame, is_annotated, read_source
 from torchlingam.table.device import Device
-from torchlingam.table.gate import Population, Table, checked_table
+from torchlingam.table.gate import checked_table
 from torchlingam.table.grouping import Grouping
+from torchlingam.table.table import Population, Table
 from torchlingam.variables import Variables
 
 # With so many variables set in turn, their shifts say more than the rows' likelihood does.

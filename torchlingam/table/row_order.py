@@ -12,7 +12,7 @@ from torchlingam.errors import DataError
 from torchlingam.table.arrangement import find_keys, without_curves, without_levels
 from torchlingam.table.chunked import Chunked
 from torchlingam.table.convert import Source, TableLike, as_frame
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 
 # Neighbours are compared in so many runs of rows, spread over the table.
 _RUN, _MOST_RUNS, _LEAST_RUNS, _RUN_CELLS = 64, 16, 4, 1 << 16

@@ -14,18 +14,20 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from torchlingam.edges import Indices
 from torchlingam.errors import DataError
 from torchlingam.independence.two_samples import difference_p
 from torchlingam.regression.factor import Factored, factored
-from torchlingam.rows import Slip
+from torchlingam.rows import Rows, Slip
 from torchlingam.table.convert import Source
-from torchlingam.table.gate import LEAST_KEPT_SPREAD, Table
+from torchlingam.table.gate import checked_table
 from torchlingam.table.outliers import (
     outlying_cells,
     outlying_leverages,
     whitened_squares,
     whitening_of,
 )
+from torchlingam.table.table import Table
 
 # Whether a slip is to be set aside.
 Doubt = Callable[[Slip], bool]
@@ -36,6 +38,7 @@ _PASSES = 6
 _FAR = 1.5
 # The chance that slips in random rows are taken for real, and kept.
 _LEVEL = 0.01
+_LEAST_KEPT_SPREAD = 1e-4
 
 
 def any_slip(slip: Slip) -> bool:
@@ -114,7 +117,7 @@ def screened(table: Table, doubted: Doubt | None) -> Table:
         return table
     chosen = np.array([doubted(slip) for slip in found.slips], bool)
     try:
-        kept = table.without(found.rows[chosen], list(itertools.compress(found.slips, chosen)))
+        kept = _without(table, found.rows[chosen], list(itertools.compress(found.slips, chosen)))
     except DataError:  # those rows alone tell two columns apart
         kept = table
     return replace(kept, bounds=found.bounds)
@@ -147,7 +150,7 @@ def _outliers(table: Table) -> _Outliers | None:
         if not 0 < found.sum() < len(found) - table.rows / 2:
             break
         ordinary[ordinary.clone()] = ~found
-        if columns[:, ordinary].nan_to_num(0).std(-1).min() < LEAST_KEPT_SPREAD:
+        if columns[:, ordinary].nan_to_num(0).std(-1).min() < _LEAST_KEPT_SPREAD:
             columns = source.columns(columns.device)[numeric]
         columns, factor = _standardised(columns, ordinary)
         rest = columns[:, ordinary]
@@ -196,3 +199,41 @@ def _standardised(columns: Tensor, ordinary: Tensor) -> tuple[Tensor, Factored |
     found = factored(columns[None, :, ordinary][..., complete])
     found = Factored._make(part if part is None else part[0] for part in found)
     return columns, found if found.factor.diagonal().abs().min() > 0 else None
+
+
+def _without(table: Table, rows: Indices, slips: list[Slip]) -> Table:
+    """Less the `rows` that hold these slips."""
+    if len(rows) == 0:
+        return table
+    kept = np.delete(np.arange(table.rows), rows)
+    # Beside a far enough cell, standardising has left the others too few digits.
+    precise = table.columns.is_cpu or table.columns[:, kept].std(-1).min() > _LEAST_KEPT_SPREAD
+    source = (table.source_on_device() if precise else table.source).take(kept)
+    return replace(
+        checked_table(source, table.columns.device, wide=True),
+        device=table.device,
+        row_set=Rows(len(kept), kept, slips),
+        unscreened=table,
+        learned=table.learned,
+        population=table.population,
+        notes=table.notes,
+    )
+
+
+def winsorised(table: Table) -> Table:
+    """For a search, whose least squares would follow a few real outliers and miss the rest."""
+    if not table.bounds:
+        return table
+    device, population = table.columns.device, table.population
+
+    def clipped(source: Source) -> Source:
+        values = source.columns(device)
+        for variable, (low, high) in table.bounds.items():
+            values[variable].clamp_(low, high)
+        return replace(source, values=values.T)
+
+    held = checked_table(clipped(table.source), device, wide=True)
+    if population is None:
+        return held
+    parts = population.parts
+    return replace(held, population=population._replace(parts=lambda: map(clipped, parts())))

@@ -22,11 +22,12 @@ from torchlingam.rows import Rows, Slip
 from torchlingam.table.coding import Coding
 from torchlingam.table.collinearity import check_not_collinear, distinct_columns
 from torchlingam.table.convert import Source, TableLike
-from torchlingam.table.gate import Population, Table, checked_table
+from torchlingam.table.gate import checked_table
 from torchlingam.table.outliers import cluster_limits, isolated, whitened_squares, whitening_of
 from torchlingam.table.passes import Moments, Passes, RowTest
 from torchlingam.table.rounding import check_no_rounded_copies
 from torchlingam.table.screen import Doubt, Ordinary, rows_differ, screened
+from torchlingam.table.table import Population, Table
 from torchlingam.variables import Variables
 
 # From some rows to their coding, and the rows so read.

@@ -22,7 +22,8 @@ from torchlingam.regression.design import Design
 from torchlingam.regression.lasso import least_squares
 from torchlingam.regression.rule import Rule
 from torchlingam.table.convert import Source, TableLike, read_source
-from torchlingam.table.gate import Table, checked_extremes, checked_table
+from torchlingam.table.gate import checked_extremes, checked_table
+from torchlingam.table.table import Table
 from torchlingam.variables import Variable, Variables
 
 

@@ -54,11 +54,11 @@ from torchlingam.table.chunked import Chunked
 from torchlingam.table.coding import Coding
 from torchlingam.table.convert import TableLike, is_annotated
 from torchlingam.table.device import Device
-from torchlingam.table.gate import Table
 from torchlingam.table.knockouts import is_screen, screen_table
 from torchlingam.table.row_order import dependent_rows
-from torchlingam.table.screen import Doubt, any_slip, far_slip, screened
+from torchlingam.table.screen import Doubt, any_slip, far_slip, screened, winsorised
 from torchlingam.table.sharded import Sharded
+from torchlingam.table.table import Table
 
 _REGRESSION_OPTIONS = ("regression", "criterion", "pilot", "refit")
 
@@ -313,7 +313,7 @@ class AutoLiNGAM(LinearEstimator):
             return self._by_networks(table, constraints, self._network)
         if self._is_screen(table):
             return table, screen_structure(table, constraints, bool(self.hidden))
-        search = partial(default_structure, table.winsorised(), constraints, str(self.mechanisms))
+        search = partial(default_structure, winsorised(table), constraints, str(self.mechanisms))
         searched, found = search(self._allowed, self.progress)
         if found.confounded is not None and dependent_rows(table, None):
             # Such rows fake the dependence that loops and links are told by.

@@ -14,7 +14,7 @@ from torchlingam.likelihoods.kinds import Deferred, fitted
 from torchlingam.likelihoods.mechanisms import Mechanism
 from torchlingam.regression.curves import Curve
 from torchlingam.search.structure import Selection
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 
 # A warp that is this close to a line, in correlation, is shown as one.
 _STRAIGHT = 0.99

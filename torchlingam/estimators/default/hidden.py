@@ -21,7 +21,7 @@ from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.search.misfit import edge_dependence, mostly_exact
 from torchlingam.search.residuals import residual_weights, residuals_of
 from torchlingam.search.structure import Hidden
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 from torchlingam.tuning import TUNING
 
 _MOST_ROWS, _MOST_FITTED_ROWS = 5000, 100_000

@@ -4,7 +4,7 @@ from torchlingam.constraints import Constraints
 from torchlingam.estimators.default.auto_lingam import AutoLiNGAM
 from torchlingam.estimators.traits import Traits
 from torchlingam.table.assumptions import silenced
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 
 
 class InnerDefault(AutoLiNGAM):

@@ -12,7 +12,7 @@ from torchlingam.edges import Array, Indices
 from torchlingam.search.knockouts import cell_sizes, moments, screen_parents, shift_evidence
 from torchlingam.search.likelihood import ScoredGraph, edge_cost
 from torchlingam.search.structure import Hidden, Selection, Structure
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 from torchlingam.tuning import TUNING
 
 

@@ -17,7 +17,7 @@ from torchlingam.search.likelihood import ScoredGraph, Search
 from torchlingam.search.misfit import MOST_CROSSED_VARIABLES, dependence, has_coarse_edge
 from torchlingam.search.structure import Structure
 from torchlingam.search.support import supported
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 from torchlingam.tuning import TUNING
 
 # The Gram matrix has nine features for each variable that bends.

@@ -17,7 +17,7 @@ from torchlingam.regressors.mixtures import Mixtures
 from torchlingam.regressors.settings import Network
 from torchlingam.search.networks import OrderSearch, subset_scores
 from torchlingam.search.structure import Structure
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 from torchlingam.tuning import ARROW_WEIGHTS, TUNING
 
 _LEAST_ROWS, _MOST_ROWS = 200, 200_000

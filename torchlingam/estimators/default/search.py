@@ -19,7 +19,8 @@ from torchlingam.likelihoods.kinds import all_fitted
 from torchlingam.model.equations import EquationSystem
 from torchlingam.model.gaps import GapSampler
 from torchlingam.search.structure import Structure
-from torchlingam.table.gate import Table, checked_table
+from torchlingam.table.gate import checked_table
+from torchlingam.table.table import Table
 from torchlingam.tuning import TUNING
 
 _LEAST_COMPLETE_ROWS = 20  # for each variable

@@ -17,7 +17,7 @@ from torchlingam.search.arrows import absent_gains, arrow_evidence, joined_chanc
 from torchlingam.search.likelihood import ScoredGraph, Search
 from torchlingam.search.misfit import interaction
 from torchlingam.search.structure import Hidden, Selection, Structure
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 from torchlingam.tuning import ARROW_WEIGHTS, TUNING
 
 _SETTLED_BY_EXPERIMENT = 0.95

@@ -20,7 +20,7 @@ from torchlingam.regressors.choice import regressor_factory
 from torchlingam.search.flexible import FlexibleProblem
 from torchlingam.search.likelihood import clear_margin, terms_of
 from torchlingam.search.structure import Structure
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 
 
 class _AdditiveGroups(MultiGroupEstimator):

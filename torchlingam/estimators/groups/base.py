@@ -30,8 +30,9 @@ from torchlingam.search.structure import Structure
 from torchlingam.table.answers import matrix_like
 from torchlingam.table.canonical import column_order, seed_from
 from torchlingam.table.convert import TableLike
-from torchlingam.table.gate import Table, checked_table
+from torchlingam.table.gate import checked_table
 from torchlingam.table.group_tables import StackedTable, checked_groups, stacked_table
+from torchlingam.table.table import Table
 from torchlingam.variables import Variables
 
 

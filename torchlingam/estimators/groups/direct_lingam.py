@@ -13,7 +13,7 @@ from torchlingam.search.published.group_order import group_order
 from torchlingam.search.published.group_search import group_search
 from torchlingam.search.structure import Structure
 from torchlingam.table.device import Device
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 
 # Only while a direction is in doubt. The published order is seldom far out.
 _RESTARTS = 3

@@ -23,8 +23,8 @@ from torchlingam.search.published.group_rows import GroupRows
 from torchlingam.search.structure import Structure
 from torchlingam.search.weights import standardised_residuals
 from torchlingam.table.convert import TableLike
-from torchlingam.table.gate import Table
 from torchlingam.table.group_tables import checked_groups
+from torchlingam.table.table import Table
 from torchlingam.variables import Variable
 
 

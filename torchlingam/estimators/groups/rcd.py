@@ -21,7 +21,7 @@ from torchlingam.search.published.group_search import group_search
 from torchlingam.search.structure import Structure
 from torchlingam.search.weights import standardised_residuals
 from torchlingam.table.device import Device
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 
 
 @dataclass(eq=False, repr=False)

@@ -23,7 +23,7 @@ from torchlingam.table.answers import array_like
 from torchlingam.table.canonical import seed_from
 from torchlingam.table.convert import TableLike
 from torchlingam.table.device import Device
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 
 # On a larger table, another order is far too dense to climb from.
 _MOST_VARIABLES, _MOST_RESTARTED = 50, 8

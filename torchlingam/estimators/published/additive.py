@@ -16,7 +16,7 @@ from torchlingam.regressors.interface import Regressor, Task
 from torchlingam.regressors.spline_bases import basis_size
 from torchlingam.search.structure import Structure
 from torchlingam.table.device import check_memory
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 
 # A variable's kernel features, twice over, and its spline values.
 _BYTES_PER_CELL = 2 * 32 * 4 + 4 * 16 + 48

@@ -18,7 +18,7 @@ from torchlingam.regressors.least_squares import LeastSquares
 from torchlingam.search.published.parce import parce_order
 from torchlingam.search.structure import Structure
 from torchlingam.table.device import Device
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 
 
 @dataclass(eq=False, repr=False)

@@ -26,7 +26,7 @@ from torchlingam.table.batch import Batch, members_at_once
 from torchlingam.table.coding import Coding
 from torchlingam.table.convert import Source
 from torchlingam.table.device import Device, resolve_device
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 from torchlingam.variables import Variables
 
 

@@ -21,7 +21,7 @@ from torchlingam.search.published.pc import fisher_z, pc
 from torchlingam.search.structure import Structure
 from torchlingam.table.assumptions import warn
 from torchlingam.table.device import Device
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 
 _FEW_EDGES = 5
 

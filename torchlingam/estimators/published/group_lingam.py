@@ -24,7 +24,7 @@ from torchlingam.search.published.variable_groups import exogenous_sets, order_o
 from torchlingam.search.structure import Structure
 from torchlingam.table.convert import TableLike
 from torchlingam.table.device import Device
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 from torchlingam.variables import Variable, Variables
 
 Groups = Sequence[Sequence[Variable]] | None

@@ -15,7 +15,7 @@ from torchlingam.regression.rule import Rule
 from torchlingam.search.published.moments import moment_order
 from torchlingam.search.structure import Structure
 from torchlingam.table.device import Device
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 
 MOST_MOMENT_VARIABLES = 1000
 

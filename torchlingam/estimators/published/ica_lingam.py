@@ -13,7 +13,7 @@ from torchlingam.estimators.traits import Traits
 from torchlingam.search.published.ica import ica_order
 from torchlingam.search.structure import Structure
 from torchlingam.table.device import Device
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 
 
 @dataclass(eq=False, repr=False)

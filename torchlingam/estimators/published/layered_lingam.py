@@ -16,7 +16,7 @@ from torchlingam.estimators.traits import Traits
 from torchlingam.search.structure import Structure
 from torchlingam.table.convert import TableLike
 from torchlingam.table.device import Device
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 
 # With fewer, regressing out every earlier variable leaves the last residuals nearly Gaussian.
 _DENSE_ROWS_PER_VARIABLE = 2

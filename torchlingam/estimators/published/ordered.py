@@ -6,7 +6,7 @@ from torchlingam.errors import check_option
 from torchlingam.estimators.linear import LinearEstimator
 from torchlingam.regression.rule import Rule
 from torchlingam.search.structure import Structure
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 
 
 class OrderEstimator(LinearEstimator, ABC):

@@ -16,7 +16,7 @@ from torchlingam.search.layered import layered_order
 from torchlingam.search.likelihood import edge_cost
 from torchlingam.search.structure import Structure
 from torchlingam.search.weights import constrain_, structure_weights
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 
 
 def direct_structure(

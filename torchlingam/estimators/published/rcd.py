@@ -24,7 +24,7 @@ from torchlingam.search.structure import Structure
 from torchlingam.search.weights import standardised_residuals
 from torchlingam.table.convert import TableLike
 from torchlingam.table.device import Device
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 
 
 @dataclass(eq=False, repr=False)

@@ -42,8 +42,8 @@ from torchlingam.table.answers import array_like, in_library_of, table_like
 from torchlingam.table.coding import Coding
 from torchlingam.table.convert import TableLike, as_frame, is_list_of_tables
 from torchlingam.table.device import Device
-from torchlingam.table.gate import Table
 from torchlingam.table.series import Series, read_series
+from torchlingam.table.table import Table
 from torchlingam.table.windows import Windows, windows_of
 from torchlingam.variables import Variable, Variables
 

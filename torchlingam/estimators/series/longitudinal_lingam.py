@@ -28,7 +28,7 @@ from torchlingam.table.assumptions import silenced
 from torchlingam.table.canonical import column_order
 from torchlingam.table.convert import TableLike
 from torchlingam.table.device import Device
-from torchlingam.table.gate import Table
+from torchlingam.table.table import Table
 
 
 @dataclass(eq=False, repr=False)

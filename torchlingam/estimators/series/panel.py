@@ -20,8 +20,8 @@ from torchlingam.estimators.base import Fit
 from torchlingam.estimators.explained import EquationEstimator
 from torchlingam.estimators.fitted import full_precision
 from torchlingam.table.convert import Source, TableLike, is_list_of_tables
-from torchlingam.table.gate import Table
 from torchlingam.table.panel import Panel, read_panel
+from torchlingam.table.table import Table
 from torchlingam.variables import Variable, Variables
 
 

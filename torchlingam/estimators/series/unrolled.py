@@ -9,7 +9,8 @@ from torchlingam.edges import Edges, lagged_name
 from torchlingam.search.lagged import with_past
 from torchlingam.table.coding import Coding
 from torchlingam.table.convert import Source
-from torchlingam.table.gate import Table, checked_table
+from torchlingam.table.gate import checked_table
+from torchlingam.table.table import Table
 from torchlingam.table.windows import Windows
 from torchlingam.variables import Variables
 

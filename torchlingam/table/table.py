@@ -1,0 +1,271 @@
+"""The checked table that every search and question reads."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchlingam.likelihoods.sample import Sample
+from torchlingam.ops.blocks import block_size
+from torchlingam.ops.order_statistics import sorted_values
+from torchlingam.regression.factor import Factored, triangulate
+from torchlingam.rows import Rows
+from torchlingam.table.canonical import column_order, row_order
+from torchlingam.table.coding import Coding
+from torchlingam.table.convert import Source
+from torchlingam.table.device import Device
+from torchlingam.table.imputation import Imputation
+from torchlingam.table.sampling import RowKeys, least, row_squares
+from torchlingam.variables import Variables
+
+_TRUSTED_REACH = 2.0
+_UNCAPPED_SHARE = 0.9
+_COMPLETIONS = 10
+
+
+class Population(NamedTuple):
+    rows: int
+    parts: Callable[[], Iterator[Source]]
+    spread: Rows  # which sums over the processes that hold them
+
+
+@dataclass(frozen=True)
+class Table:
+    """Checked data, in float64 on the device of the fit."""
+
+    columns: Tensor  # (variables, rows), with zero mean and unit variance
+    factored: Factored
+    mean: Tensor
+    scale: Tensor
+    low: Tensor  # the standardised columns' extremes
+    high: Tensor
+    source: Source
+    device: Device  # as the user asked for it
+    row_set: Rows  # if they are spread, `columns` has only this process's
+    unscreened: "Table | None" = None  # if rows that are held were set aside
+    bounds: Mapping[int, tuple[float, float]] = field(
+        default_factory=dict
+    )  # see `screen.winsorised`
+    learned: Coding | None = None
+    notes: tuple[str, ...] = ()  # on what the reading left out or changed
+    gaps: Imputation | None = None  # then `columns` holds several completed copies, side by side
+    # For a tall table, `columns` is a sample, and this draws one of so many rows and those columns.
+    draw: Callable[[int, list[int] | None], Tensor] | None = None
+    population: Population | None = None  # if these rows are a sample of too many to hold
+    singular: bool = False  # whether some columns combine others by chance
+
+    @property
+    def factor(self) -> Tensor:
+        """See torchlingam.regression.factor."""
+        return self.factored.factor
+
+    @property
+    def names(self) -> list[str]:
+        return self.source.names
+
+    @cached_property
+    def variables(self) -> Variables:
+        if self.learned is not None and self.learned.variables.names == self.names:
+            return self.learned.variables
+        return Variables(self.source.labels or self.source.names)
+
+    @cached_property
+    def memo(self) -> dict[str, Any]:
+        """For what several questions on these rows would each work out."""
+        return {}
+
+    @property
+    def rows(self) -> int:
+        return self.row_set.count
+
+    @cached_property
+    def weights(self) -> Tensor | None:
+        """Of the rows in `columns`, with a mean of one."""
+        return row_weights(self.source, self.columns)
+
+    @property
+    def count(self) -> float:
+        """The effective sample size. For weights it is Kish's."""
+        count = (
+            self.rows if self.weights is None else self.rows / float(self.weights.square().mean())
+        )
+        # Both ends of an edge must have been seen.
+        return count if self.gaps is None else count * (1 - self.gaps.shares.mean()) ** 2
+
+    @property
+    def wide(self) -> bool:
+        """Whether the rows are too few for least squares on all the variables."""
+        return self.rows < len(self.columns) + 2 or self.singular
+
+    def in_units(self) -> Tensor:
+        return torch.addcmul(self.mean[:, None], self.columns, self.scale[:, None])
+
+    def shuffled(self, seed: int) -> Tensor:
+        """The columns, with their rows in a random order that does not depend on the user's."""
+        return self.columns[:, row_order(self.columns[column_order(self.columns)], seed)]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its factor says all that a linear model needs."""
+        mixed = self.source.levels or self.source.groups is not None
+        return not mixed and self.gaps is None and self.population is None
+
+    def whole(self) -> Sample:
+        """All of `columns`."""
+        source, groups, set_in = self.source, None, {}
+        if source.groups is not None:
+            present, numbers = np.unique(source.groups, return_inverse=True)
+            copies = self.columns.shape[1] // len(numbers)
+            groups = torch.from_numpy(np.tile(numbers, copies)).to(self.columns.device)
+            for variable, where in source.set_in.items():
+                if found := np.flatnonzero(np.isin(present, where)).tolist():
+                    set_in[variable] = tuple(found)
+        count = self.count if self.draw is None else self.columns.shape[1]
+        seen = None if self.gaps is None else ~self.gaps.missing.repeat(1, self.gaps.copies)
+        nominal = {variable: levels.nominal for variable, levels in source.levels.items()}
+        return Sample(
+            self.columns,
+            count,
+            nominal,
+            groups,
+            set_in,
+            (),
+            seen,
+            self.weights,
+            self.gaps.copies if self.gaps else 1,
+        )
+
+    def blocks(self) -> Iterator[Sample]:
+        """Every row, in standard units. Those that are not held have NaN for their gaps."""
+        if self.population is None:
+            whole = self.whole()
+            rows = torch.arange(self.columns.shape[1], device=self.columns.device)
+            yield from map(whole.part, rows.split(block_size(rows.device, len(self.names))))
+            return
+        # The screen has seen only the sample, so a row far outside that is not trusted.
+        reach = _TRUSTED_REACH * self.high.maximum(-self.low)[:, None]
+        for source in self.population.parts():
+            columns = source.columns(self.columns.device)
+            columns.sub_(self.mean[:, None]).div_(self.scale[:, None])
+            groups, weights = (
+                None if own is None else torch.tensor(own, device=columns.device)
+                for own in (source.groups, source.weights)
+            )
+            block = Sample(columns, columns.shape[1], {}, groups, source.set_in, weights=weights)
+            yield block.part((~(columns.abs() > reach).any(0)).nonzero()[:, 0])
+
+    def sample(self, rows: int, shuffled: bool = False, order: list[int] | None = None) -> Sample:
+        """About that many rows, or all, and the same in every process; with columns in `order`.
+
+        `shuffled` ones are in a random order that the user's cannot change.
+        """
+        held = self.columns.shape[1]
+        if self.draw is not None:
+            if rows > held and held < self.rows:
+                columns = self.draw(rows, order)
+                if shuffled:  # by keys of their own, since they come as the user had them
+                    keys = RowKeys()(row_squares(columns))
+                    columns = columns[:, keys.argsort()]
+                return Sample(columns, columns.shape[1])
+            sample = Sample(self.columns[:, :rows], min(rows, held))
+        elif self.row_set.spread:
+            chosen = least(keys := self._keys, rows / self.rows)
+            keyed = self.row_set.joined(torch.cat([keys[None, chosen], self.columns[:, chosen]]))
+            sample = Sample(keyed[1:, keyed[0].argsort()], keyed.shape[1])
+        elif (weights := self.weights) is not None:
+            # A row's chance follows its weight, and is one for a tenth of the whole weight.
+            ranked = sorted_values(weights)
+            heavy = ranked[ranked.cumsum(0) >= _UNCAPPED_SHARE * len(ranked)][0]
+            chosen = least(self._keys / weights, min(rows / self.rows, 1 / float(heavy)))
+            sample = self.whole().taken(chosen)
+            sample = replace(
+                sample, count=sample.count * float(weights.square().mean()), weights=None
+            )
+        elif rows >= self.rows and not shuffled:
+            sample = self.whole()
+        else:
+            sample = self.whole().taken(least(self._keys, rows / self.rows))
+        return sample if order is None else sample.renumbered(order)
+
+    def correlations(self) -> Tensor:
+        return self.factor @ self.factor.T if self.factored.gram is None else self.factored.gram
+
+    @cached_property
+    def _keys(self) -> Tensor:
+        squares = row_squares(self.columns)
+        if discrete := sorted(self.source.levels):
+            # By how rare each level is, which its number does not change.
+            rest = sorted(set(range(len(self.columns))) - set(discrete))
+            squares = row_squares(self.columns[rest])
+            for variable in discrete:
+                _, level, counts = self.columns[variable].unique(
+                    return_inverse=True, return_counts=True
+                )
+                squares += counts.double().log()[level]
+        return RowKeys()(squares)
+
+    def kept(self, rows: int) -> Tensor:
+        """A sample in the user's units, with each row's group below it."""
+        sample = self.sample(rows)
+        values = torch.addcmul(self.mean[:, None], sample.columns, self.scale[:, None])
+        if sample.groups is None or self.source.groups is None:
+            return values
+        return torch.cat(
+            [values, values.new_tensor(np.unique(self.source.groups))[None, sample.groups]]
+        )
+
+    @cached_property
+    def completions(self) -> list["Table"]:
+        """Of a table with gaps: enough that their spread shows what the gaps hide."""
+        assert self.gaps is not None
+        mean, scale = self.mean[:, None], self.scale[:, None]
+        copies = self.gaps.proper(_COMPLETIONS)
+        return [replace(self, columns=(copy - mean) / scale, gaps=None) for copy in copies]
+
+    def renumbered(self, columns: list[int]) -> "Table":
+        """For a search alone: the source has no values."""
+        tensors = ("columns", "mean", "scale", "low", "high")
+        moved = {name: getattr(self, name)[columns] for name in tensors}
+        moved["factored"] = Factored(triangulate(self.factor[columns]))
+        names = [self.names[column] for column in columns]
+        return replace(
+            self, source=replace(self.source.emptied(), names=names, labels=None), **moved
+        )
+
+    def source_on_device(self) -> Source:
+        """So that the rows cross the bus once, however often some are taken."""
+        if self.columns.is_cpu or not self.is_plain:
+            return self.source
+        return replace(self.source, values=self.in_units().T)
+
+    def emptied(self) -> "Table":
+        """With no rows, for a fitted estimator to keep."""
+        small = {name: getattr(self, name).cpu() for name in ("mean", "scale", "low", "high")}
+        nothing = small["mean"].new_empty(len(self.names), 0)
+        return replace(
+            self,
+            columns=nothing,
+            factored=Factored(nothing),
+            source=self.source.emptied(),
+            row_set=Rows(0),
+            unscreened=None,
+            gaps=None,
+            draw=None,
+            population=None,
+            **small,
+        )
+
+    @property
+    def coding(self) -> Coding:
+        return self.learned or Coding(self.variables, self.source.labels is not None)
+
+
+def row_weights(source: Source, columns: Tensor) -> Tensor | None:
+    if source.weights is None:
+        return None
+    weights = columns.new_tensor(source.weights / source.weights.mean())
+    return weights.repeat(columns.shape[1] // len(weights))
