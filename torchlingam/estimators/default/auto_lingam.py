@@ -17,9 +17,11 @@ from torchlingam.analysis.effects import upstream
 from torchlingam.constraints import Constraints, GivenGraph
 from torchlingam.dag import Mask, components, reachable
 from torchlingam.edges import Shape
-from torchlingam.errors import RedundantColumnError, check_count, check_option, listing
+from torchlingam.errors import check_count, check_option
 from torchlingam.estimators.base import CausalEstimator, Equations, Fit
-from torchlingam.estimators.default.equations import equations_with_features, selected_arrows
+from torchlingam.estimators.default.equations import (
+    default_equations,
+)
 from torchlingam.estimators.default.expert import (
     Expert,
     Recorded,
@@ -27,37 +29,31 @@ from torchlingam.estimators.default.expert import (
     questions_of,
     with_answers,
 )
-from torchlingam.estimators.default.hidden import Allowed, unbiased
+from torchlingam.estimators.default.hidden import Allowed
 from torchlingam.estimators.default.knockouts import screen_structure
 from torchlingam.estimators.default.networks import (
     check_for_networks,
     network_mechanisms,
     searched_by_networks,
 )
+from torchlingam.estimators.default.reading import default_table, told_of_slips
 from torchlingam.estimators.default.search import default_structure
 from torchlingam.estimators.fitted import full_precision
-from torchlingam.estimators.likelihood_fits import feature_rows
 from torchlingam.estimators.linear import LinearEstimator
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.estimators.traits import Traits
-from torchlingam.regression.linear import listed_weights
 from torchlingam.regression.rule import Rule
 from torchlingam.regressors.settings import Network
 from torchlingam.search.beliefs import Beliefs
-from torchlingam.search.structure import Selection, Structure
-from torchlingam.search.weights import structure_weights
+from torchlingam.search.structure import Structure
 from torchlingam.table.answers import array_like
-from torchlingam.table.any_size import table_of_any_size
 from torchlingam.table.as_it_comes import Reading
-from torchlingam.table.assumptions import warn
-from torchlingam.table.chunked import Chunked
 from torchlingam.table.coding import Coding
 from torchlingam.table.convert import TableLike, is_annotated
 from torchlingam.table.device import Device
-from torchlingam.table.knockouts import is_screen, screen_table
+from torchlingam.table.knockouts import is_screen
 from torchlingam.table.row_order import dependent_rows
 from torchlingam.table.screen import Doubt, any_slip, far_slip, screened, winsorised
-from torchlingam.table.sharded import Sharded
 from torchlingam.table.table import Table
 
 _REGRESSION_OPTIONS = ("regression", "criterion", "pilot", "refit")
@@ -110,6 +106,7 @@ class AutoLiNGAM(LinearEstimator):
 
     _beliefs: Beliefs
 
+    # No dataclass, whose fields would pass to the subclasses that take lingam's arguments.
     def __init__(
         self,
         random_state: int | None = None,
@@ -266,13 +263,8 @@ class AutoLiNGAM(LinearEstimator):
         return (far_slip if curved else any_slip) if screened else None
 
     def _read_as_it_comes(self, X: TableLike, reading: Reading, whole: bool = False) -> Table:
-        if is_annotated(X) and isinstance(reading.groups, str) and reading.groups in X.obs:
-            reading = replace(reading, groups=X.obs[reading.groups])
-        table = screen_table(X, reading, self.device) if self._takes_screens and not whole else None
-        table = table or self._read_any_other(X, reading, whole)
-        for note in table.coding.notes:
-            warn(note)
-        return replace(table, notes=(*table.coding.notes, *table.notes, *_told_of(table)))
+        bar = partial(progress_bar, self.progress, label="Reading rows")
+        return default_table(X, reading, self.device, bar, self._takes_screens, whole)
 
     @property
     def _takes_screens(self) -> bool:
@@ -280,22 +272,6 @@ class AutoLiNGAM(LinearEstimator):
 
     def _is_screen(self, table: Table) -> bool:
         return self._takes_screens and table.gaps is None and is_screen(table.source)
-
-    def _read_any_other(self, X: TableLike, reading: Reading, whole: bool) -> Table:
-        if not all(
-            own is None or np.isscalar(own) for own in (reading.groups, reading.sample_weight)
-        ):
-            if isinstance(X, Chunked | Sharded):
-                raise ValueError(
-                    "With chunks or shards, give groups and weights as columns' names."
-                )
-            whole = True
-        bar = partial(progress_bar, self.progress, label="Reading rows")
-        rest = self.device, any_slip if self.screen else None, whole, bar
-        try:
-            return table_of_any_size(X, reading, *rest)
-        except RedundantColumnError:
-            return table_of_any_size(X, replace(reading, find_derived=True), *rest)
 
     def _read_whole(self, X: TableLike, coding: Coding | None) -> Table:
         table = replace(super()._read_whole(X, coding), learned=coding)
@@ -337,14 +313,8 @@ class AutoLiNGAM(LinearEstimator):
         if near and found.choices["mechanisms_"] != "linear" and unscreened is not None:
             table = replace(screened(unscreened, far_slip), notes=table.notes)
             table, found = self._searched(table, constraints)
-        if slips := table.row_set.slips:
-            cells = [f"{slip.row}: {table.names[slip.variable]} = {slip.value:g}" for slip in slips]
-            aside = (
-                f"Set aside {len(slips):,} of {table.rows + len(slips):,} rows, for an outlier "
-                f"that no other column bears out: {listing(cells)}."
-            )
-            warn(f"{aside} Check them; screen=False (--no-screen) keeps them.")
-            found = replace(found, notes=(aside, *found.notes))
+        if table.row_set.slips:
+            found = replace(found, notes=(told_of_slips(table), *found.notes))
         return table, found
 
     def _oriented(self, table: Table, structure: Structure, constraints: Constraints) -> Structure:
@@ -385,7 +355,9 @@ class AutoLiNGAM(LinearEstimator):
         assert selection is not None
         if selection.features is not None:
             self._warn_if_set(_REGRESSION_OPTIONS, "curves, categories, groups or gaps")
-        shown = self._of_selection(table, structure, constraints, selection)
+        rule, by_factor = self._stated_rule if self._thins else None, self._is_screen(table)
+        fitted = partial(default_equations, table, structure, constraints, rule, by_factor)
+        shown = fitted(selection)
         if self._network is not None and structure.hidden is None:
             networks = network_mechanisms(
                 table, selection.found.parents(), self._network, self._seed, self.progress
@@ -394,7 +366,7 @@ class AutoLiNGAM(LinearEstimator):
             return replace(shown, mechanisms={**shown.mechanisms, **networks}, curved=True)
         if selection.faint is None or not selection.faint.any() or self._thins:
             return shown
-        fuller = self._of_selection(table, structure, constraints, selection.with_faint())
+        fuller = fitted(selection.with_faint())
         return replace(shown, mechanisms=fuller.mechanisms, linear=fuller.arrows)
 
     def _order(self, fit: Fit) -> list[Any] | None:
@@ -402,39 +374,6 @@ class AutoLiNGAM(LinearEstimator):
             return super()._order(fit)
         before = fit.graph.parents() | fit.constraints.implied_order()
         return [variable for members in components(before) for variable in members]
-
-    def _of_selection(
-        self, table: Table, structure: Structure, constraints: Constraints, selection: Selection
-    ) -> Equations:
-        found = self._least_squares(table, structure, constraints, selection)
-        if structure.hidden is None:
-            return found
-        given = isinstance(constraints, GivenGraph)
-        arrows, biased = unbiased(found.arrows, structure.hidden, table, given)
-        mechanisms = {v: own for v, own in found.mechanisms.items() if v not in biased}
-        return replace(found, arrows=arrows, mechanisms=mechanisms)
-
-    def _least_squares(
-        self, table: Table, structure: Structure, constraints: Constraints, selection: Selection
-    ) -> Equations:
-        if not table.is_plain and not self._is_screen(table):
-            return equations_with_features(table, selection, None)
-        rule, found = self._stated_rule, selection.found
-        child, parent = (
-            torch.from_numpy(a).to(table.factor.device) for a in (found.child, found.parent)
-        )
-        if selection.flexible or not self._thins:
-            gram = None if table.wide else table.factored.gram
-            weights = listed_weights(found.child, found.parent, table.factor, gram)
-        else:
-            rows = table.sample(feature_rows(table), True).columns if rule.cross_validates else None
-            count = table.rows if rows is None else rows.shape[1]
-            weights = structure_weights(structure, table.factor, count, rule, constraints, rows)
-            weights = weights[child, parent]
-        values = (weights * table.scale[child] / table.scale[parent]).cpu().numpy()
-        if selection.flexible:
-            return equations_with_features(table, selection, values)
-        return Equations(selected_arrows(selection, values)[values != 0].tidied(), weighted=True)
 
     def _for_bootstrap(self) -> Self:
         model = super()._for_bootstrap()
@@ -461,15 +400,3 @@ class _Resampler(AutoLiNGAM):
         return default_structure(
             table, constraints, str(self.mechanisms), self._allowed, False, thorough=False
         )
-
-
-def _told_of(table: Table) -> list[str]:
-    notes = []
-    if discrete := [table.names[variable] for variable in sorted(table.source.levels)]:
-        notes.append(f"Took {listing(discrete)} as discrete.")
-    if table.gaps is not None:
-        notes.append(f"Drew values for {int(table.gaps.missing.sum()):,} gaps.")
-        pairs = np.argwhere(np.triu(table.gaps.never_together))
-        if named := [f"{table.names[i]} with {table.names[j]}" for i, j in pairs]:
-            notes.append(f"No row has both, so no edge can show between {listing(named)}.")
-    return notes

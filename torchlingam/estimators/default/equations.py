@@ -4,20 +4,63 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from torchlingam.analysis.slopes import is_binary, slopes
+from torchlingam.constraints import Constraints, GivenGraph
 from torchlingam.edges import Array, Edges, Kind, Shape
 from torchlingam.errors import listing
 from torchlingam.estimators.base import Equations
+from torchlingam.estimators.default.hidden import unbiased
+from torchlingam.estimators.likelihood_fits import feature_rows
 from torchlingam.likelihoods.additive import has_product
 from torchlingam.likelihoods.kinds import Deferred, fitted
 from torchlingam.likelihoods.mechanisms import Mechanism
 from torchlingam.regression.curves import Curve
-from torchlingam.search.structure import Selection
+from torchlingam.regression.linear import listed_weights
+from torchlingam.regression.rule import Rule
+from torchlingam.search.structure import Selection, Structure
+from torchlingam.search.weights import structure_weights
 from torchlingam.table.table import Table
 
 # A warp that is this close to a line, in correlation, is shown as one.
 _STRAIGHT = 0.99
+
+
+def default_equations(
+    table: Table,
+    structure: Structure,
+    constraints: Constraints,
+    thinning: Rule | None,
+    is_screen: bool,
+    selection: Selection,
+) -> Equations:
+    found, values = selection.found, None
+    if table.is_plain or is_screen:
+        ends = torch.from_numpy(np.stack([found.child, found.parent])).to(table.factor.device)
+        if selection.flexible or thinning is None:
+            gram = None if table.wide else table.factored.gram
+            weights = listed_weights(found.child, found.parent, table.factor, gram)
+        else:
+            weights = _thinned(table, structure, constraints, thinning)[ends.unbind()]
+        values = (weights * table.scale[ends[0]] / table.scale[ends[1]]).cpu().numpy()
+    if values is None or selection.flexible:
+        equations = equations_with_features(table, selection, values)
+    else:
+        equations = Equations(selected_arrows(selection, values)[values != 0].tidied(), True)
+    if structure.hidden is None:
+        return equations
+    given = isinstance(constraints, GivenGraph)
+    arrows, biased = unbiased(equations.arrows, structure.hidden, table, given)
+    mechanisms = {v: own for v, own in equations.mechanisms.items() if v not in biased}
+    return replace(equations, arrows=arrows, mechanisms=mechanisms)
+
+
+def _thinned(table: Table, structure: Structure, constraints: Constraints, rule: Rule) -> Tensor:
+    rows = table.sample(feature_rows(table), True).columns if rule.cross_validates else None
+    count = table.rows if rows is None else rows.shape[1]
+    return structure_weights(structure, table.factor, count, rule, constraints, rows)
 
 
 def selected_arrows(selection: Selection, weights: Array) -> Edges:
