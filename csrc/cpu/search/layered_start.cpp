@@ -123,7 +123,7 @@ class Layering {
   Duel duel(const Fit& fit, Term rival) {
     const int32_t v = fit.child, u = parent_of(rival);
     const FitPointer& other = all_[u].published;
-    std::vector<Term> known = fit.terms;
+    Terms known = fit.terms;
     for (Term term : other->terms)
       if (!fit.has(parent_of(term))) known.push_back(term);
     std::sort(known.begin(), known.end());

@@ -4,7 +4,8 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <vector>
+
+#include "small_vector.h"
 
 namespace torchlingam {
 
@@ -16,13 +17,14 @@ class Matrix {
   // To zeros, keeping the storage.
   void reset(int64_t rows, int64_t columns) {
     rows_ = rows, columns_ = columns;
-    values_.assign(rows * columns, 0);
+    values_.resize(0), values_.resize(rows * columns);
+    std::fill(values_.begin(), values_.end(), 0);
   }
 
   int64_t rows() const { return rows_; }
   int64_t columns() const { return columns_; }
-  double* operator[](int64_t row) { return values_.data() + row * columns_; }
-  const double* operator[](int64_t row) const { return values_.data() + row * columns_; }
+  double* operator[](int64_t row) { return values_.begin() + row * columns_; }
+  const double* operator[](int64_t row) const { return values_.begin() + row * columns_; }
 
   // Replaces the lower triangle by its Cholesky factor, with no squared pivot under `least`.
   // Returns the smallest that there was.
@@ -59,7 +61,7 @@ class Matrix {
 
  private:
   int64_t rows_ = 0, columns_ = 0;
-  std::vector<double> values_;
+  SmallVector<double, 64> values_;
 };
 
 inline double short_dot(const double* x, const double* y, int64_t size) {

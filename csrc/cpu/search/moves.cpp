@@ -1,5 +1,7 @@
 #include "moves.h"
 
+#include <map>
+
 namespace torchlingam {
 namespace {
 

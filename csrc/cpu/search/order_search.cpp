@@ -33,7 +33,7 @@ class Search {
     graph_.fits.resize(size_);
     for (int32_t v = 0; v < size_; ++v) {
       if (problem.is_context(v)) continue;
-      FitPointer fit = sets_.find(v, plan.terms.empty() ? std::vector<Term>{} : plan.terms[v]);
+      FitPointer fit = sets_.find(v, plan.terms.empty() ? Terms() : Terms(plan.terms[v].begin(), plan.terms[v].end()));
       for (int32_t u = 0; problem.required && u < size_; ++u)
         if (problem.insists(v, u) && !fit->has(u)) fit = sets_.with(*fit, sets_.plain_term(u));
       graph_.fits[v] = fit;
@@ -79,7 +79,7 @@ class Search {
     team_.for_each(size_, 16 * problem_.features, [&](int64_t v) {
       if (problem_.is_context(v)) return;
       const auto earlier = [&](int32_t j) { return graph_.place[j] < graph_.place[v]; };
-      std::vector<Term> terms;
+      Terms terms;
       for (Term term : graph_.fits[v]->terms)
         if (earlier(parent_of(term))) terms.push_back(term);
       graph_.fits[v] = sets_.settle(sets_.find(v, terms), earlier);
@@ -313,7 +313,7 @@ std::vector<double> likelihood_gains(const Problem& problem,
   std::vector<std::vector<FitPointer>> fits(terms.size());
   team.for_each(terms.size(), 1 << 8, [&](int64_t v) {
     if (terms[v].empty()) return;
-    const FitPointer whole = sets.find(v, terms[v]);
+    const FitPointer whole = sets.find(v, {terms[v].begin(), terms[v].end()});
     const bool lines = problem.nodes[v].likelihood == kLine && !problem.groups;
     if (lines && whole->columns.size() == terms[v].size()) {
       found[v] = Regression(problem, *whole).line_gains();

@@ -1,5 +1,7 @@
 #include "parent_sets.h"
 
+#include <utility>
+
 #include "group_regression.h"
 #include "regression.h"
 
@@ -12,7 +14,29 @@ constexpr int64_t kMostKnownBytes = int64_t{1} << 28, kMostKeptBytes = int64_t{1
 // Jobs are padded to the widest of their batch, so one hub must not share a batch with thousands.
 constexpr size_t kNarrowColumns = 16;
 
+uint64_t hash_of(const Terms& terms) {
+  uint64_t hash = 0;
+  for (Term term : terms) hash = (hash + term + 1) * 0x9e3779b97f4a7c15;
+  return hash >> 32;
+}
+
 }  // namespace
+
+KnownFits::OfChild::Slot& KnownFits::OfChild::slot_of(const Terms& terms, uint64_t hash) {
+  for (size_t at = hash;; ++at) {
+    Slot& slot = slots[at & (slots.size() - 1)];
+    if (!slot.fit || (slot.hash == hash && slot.fit->terms == terms)) return slot;
+  }
+}
+
+FitPointer KnownFits::OfChild::kept(FitPointer fit, uint64_t hash) {
+  if (2 * count >= slots.size())
+    for (Slot& old : std::exchange(slots, std::vector<Slot>(4 * slots.size())))
+      if (old.fit) slot_of(old.fit->terms, old.hash) = std::move(old);
+  Slot& slot = slot_of(fit->terms, hash);
+  if (!slot.fit) slot = {hash, std::move(fit)}, ++count;
+  return slot.fit;
+}
 
 ParentSets::ParentSets(const Problem& problem, Scorer scorer)
     : problem_(problem),
@@ -28,29 +52,30 @@ Term ParentSets::plain_term(int32_t parent) const {
 }
 
 FitPointer ParentSets::with(const Fit& fit, Term term) {
-  std::vector<Term> terms = fit.terms;
-  const auto place = std::lower_bound(terms.begin(), terms.end(), term_of(parent_of(term), false));
-  if (fit.has(parent_of(term)))
-    *place = term;
-  else
-    terms.insert(place, term);
-  return find(fit.child, std::move(terms));
+  Terms terms;
+  for (Term old : fit.terms)
+    if (parent_of(old) < parent_of(term)) terms.push_back(old);
+  terms.push_back(term);
+  for (Term old : fit.terms)
+    if (parent_of(old) > parent_of(term)) terms.push_back(old);
+  return find(fit.child, terms);
 }
 
 FitPointer ParentSets::without(const Fit& fit, int32_t parent) {
-  std::vector<Term> terms;
+  Terms terms;
   for (Term term : fit.terms)
     if (parent_of(term) != parent) terms.push_back(term);
-  return find(fit.child, std::move(terms));
+  return find(fit.child, terms);
 }
 
-FitPointer ParentSets::find(int32_t child, std::vector<Term> terms) {
+FitPointer ParentSets::find(int32_t child, const Terms& terms) {
+  const uint64_t hash = hash_of(terms);
   KnownFits::OfChild& known = known_.children[child];
   {
     const std::lock_guard<std::mutex> held(known.lock);
-    if (const auto found = known.fits.find(terms); found != known.fits.end()) return found->second;
+    if (const FitPointer& found = known.slot_of(terms, hash).fit) return found;
   }
-  const auto fit = std::make_shared<Fit>();
+  auto fit = std::make_shared<Fit>();
   fit->child = child, fit->terms = terms;
   for (Term term : terms) {
     const Block& block = problem_.nodes[parent_of(term)].block;
@@ -58,9 +83,9 @@ FitPointer ParentSets::find(int32_t child, std::vector<Term> terms) {
       fit->columns.push_back(block.first + k);
   }
   problem_.groups ? describe_in_groups(problem_, *fit) : Regression(problem_, *fit).describe(*fit);
-  known_.bytes += 2 * sizeof(Fit) + 20 * fit->columns.size();
+  known_.bytes += sizeof(Fit) + 128 + 16 * fit->columns.size();
   const std::lock_guard<std::mutex> held(known.lock);
-  return known.fits.emplace(std::move(terms), fit).first->second;
+  return known.kept(std::move(fit), hash);
 }
 
 const Fit& ParentSets::scanned(const Fit& fit) {

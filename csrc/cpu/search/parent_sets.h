@@ -2,7 +2,6 @@
 #pragma once
 
 #include <atomic>
-#include <map>
 #include <mutex>
 
 #include "problem.h"
@@ -11,9 +10,19 @@ namespace torchlingam {
 
 // The fits that outlast one call, for the next on the same problem.
 struct KnownFits {
+  // A hash table with open addressing, which is at most half full.
   struct OfChild {
+    struct Slot {
+      uint64_t hash;
+      FitPointer fit;
+    };
+
+    Slot& slot_of(const Terms& terms, uint64_t hash);
+    FitPointer kept(FitPointer fit, uint64_t hash);  // or its equal, if that came first
+
     std::mutex lock;
-    std::map<std::vector<Term>, FitPointer> fits;
+    std::vector<Slot> slots{16};
+    size_t count = 0;
   };
 
   explicit KnownFits(int64_t variables) : children(variables) {}
@@ -21,7 +30,7 @@ struct KnownFits {
   // Forgets everything, if it has grown past so many bytes.
   void trim(int64_t most) {
     if (bytes < most) return;
-    for (OfChild& child : children) child.fits.clear();
+    for (OfChild& child : children) child.slots = std::vector<OfChild::Slot>(16), child.count = 0;
     bytes = 0;
   }
 
@@ -36,7 +45,7 @@ class ParentSets {
   ParentSets(const Problem& problem, Scorer scorer);
   ~ParentSets();
 
-  FitPointer find(int32_t child, std::vector<Term> terms);
+  FitPointer find(int32_t child, const Terms& terms);
   FitPointer with(const Fit& fit, Term term);  // in place of any other term of that parent
   FitPointer without(const Fit& fit, int32_t parent);
   Term plain_term(int32_t parent) const;

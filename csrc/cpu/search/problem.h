@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "node_losses.h"
+#include "small_vector.h"
 
 namespace torchlingam {
 
@@ -55,6 +56,7 @@ struct Problem {
 
 // A parent, as a line or as its whole block.
 using Term = int32_t;
+using Terms = SmallVector<Term, 8>;
 inline Term term_of(int32_t parent, bool whole) { return 2 * parent + whole; }
 inline int32_t parent_of(Term term) { return term / 2; }
 inline bool is_whole(Term term) { return term % 2; }
@@ -68,9 +70,9 @@ struct Change {
 
 struct Fit {
   int32_t child;
-  std::vector<Term> terms;  // ascending
-  std::vector<int32_t> columns;
-  std::vector<double> weights;
+  Terms terms;  // ascending
+  SmallVector<int32_t, 8> columns;
+  SmallVector<double, 8> weights;
   int64_t outputs;  // how many of the child's features the parents bear on
   double gaussian, penalty;
 

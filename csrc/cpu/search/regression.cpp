@@ -223,7 +223,7 @@ void Regression::removals(const Matrix& inverse, std::vector<Change>& changes) c
 void Regression::line_additions(const Matrix& inverse, std::vector<Change>& changes) const {
   const double variance = left_[0][0];
   if (!(variance > kLeastVariance) || (size_ + 1) * kRowsPerColumn > rows_) return;
-  std::vector<const double*> rows;
+  SmallVector<const double*, 16> rows;
   Matrix whitening(size_, size_);
   for (int64_t k = 0; k < size_; ++k) {
     rows.push_back(gram_row(fit_.columns[k]));
@@ -241,7 +241,7 @@ void Regression::line_additions(const Matrix& inverse, std::vector<Change>& chan
   storage.resize(problem_.features + 1);
   Candidate* const found = storage.data();
   const int64_t count = kernels().score->candidates(
-      {rows.data(), problem_.variances + node_.row_set * problem_.features, whitening[0], weights_[0], size_,
+      {rows.begin(), problem_.variances + node_.row_set * problem_.features, whitening[0], weights_[0], size_,
        problem_.features, variance * (1 - plain_share), least_novel},
       found);
   changes.reserve(changes.size() + count);
