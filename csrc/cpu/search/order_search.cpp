@@ -16,6 +16,8 @@ namespace {
 // For each variable. Graphs of mean degree 40 need under half. A table whose columns nearly all
 // determine each other would creep on for minutes; an edge that it leaves unturned is undecided.
 constexpr double kMostWork = 5e5;
+// All of the restarts are tried once a third of the variables have an edge in doubt.
+constexpr double kRestartsPerDoubt = 3;
 
 class Search {
  public:
@@ -44,7 +46,7 @@ class Search {
 
   ScoredGraph run() {
     if (plan_.reorder) climb();
-    for (int64_t k = 0; k < plan_.restarts && !spent() && !doubtful().empty(); ++k) restart();
+    for (int64_t k = 0; k < restarts_earned() && !spent(); ++k) restart();
     if (plan_.reselect && polish() && plan_.reorder) climb(), polish();
     if (plan_.measure_margins && !margins_hold_) reverse_edges(false);
     sets_.score(fits_of(focus()));
@@ -247,6 +249,12 @@ class Search {
         if (margins_[v][t] < plan_.clear_margin)
           ends.insert({static_cast<int32_t>(v), parent_of(graph_.fits[v]->terms[t])});
     return {ends.begin(), ends.end()};
+  }
+
+  // A restart shakes the whole graph, so one faint edge among hundreds of clear ones earns none.
+  int64_t restarts_earned() const {
+    const double share = kRestartsPerDoubt * doubtful().size() / size_;
+    return static_cast<int64_t>(plan_.restarts * std::min(share, 1.0));
   }
 
   double total() {

@@ -12,7 +12,7 @@ struct Plan {
   bool reorder, reselect, measure_margins, all_additions;
   bool sweep_all;  // or only where a reversal gains, or comes close
   int64_t patience, restarts;
-  double clear_margin;  // restarts end once no margin is under this
+  double clear_margin;  // restarts dwindle as margins rise over this
 };
 
 struct ScoredGraph {
