@@ -10,6 +10,7 @@ import pandas as pd
 
 import torchlingam as tl
 from benchmarks import real, series
+from benchmarks.arrows import tiered
 from benchmarks.default_accuracy import as_they_come, seeds
 from benchmarks.simulations import KINDS, NOISES, of_kind
 from torchlingam import datasets, metrics
@@ -61,6 +62,10 @@ def _scores(tables: list[tuple[str, Any, Any, dict[str, Any]]]) -> pd.Series:
         (name, metrics.f1(tl.AutoLiNGAM().fit(X, **options).graph_.parents(), truth))
         for name, X, truth, options in tables
     ]
+    for X, tiers in tiered():
+        edges = tl.AutoLiNGAM().fit(X).graph_.edges()
+        steps = tiers[edges.effect].to_numpy() - tiers[edges.cause].to_numpy()
+        rows += [("forward in tiers", step > 0) for step in steps[steps != 0]]
     for seed in seeds(5):
         data, truth = series.sample("unit roots", seed)
         rows.append(("unit roots", series.f1_across(series.ours(data), truth)))

@@ -40,7 +40,7 @@ class Tuning:
     # From so many rows on, a spread may also level off.
     levelling_rows: float = 2000
 
-    # `mechanisms`: random restarts while a direction is in doubt.
+    # `mechanisms`, `real_arrows`: the most random restarts, where much of the graph is in doubt.
     line_restarts: int = 40
     flexible_restarts: int = 12
     # A sweep ends after this many steps in a row that only add edges.
