@@ -189,11 +189,12 @@ def _outliers(table: Table) -> _Outliers | None:
 def _standardised(columns: Tensor, ordinary: Tensor) -> tuple[Tensor, Factored | None]:
     """By the `ordinary` rows; and the factor of the complete ones, if they are enough."""
     rest = columns[:, ordinary]
-    complete = ~rest.isnan().any(0)
+    seen = ~rest.isnan()
+    complete, counts = seen.all(0), seen.count_nonzero(-1)[:, None]
     enough = complete.sum() >= max(2 * len(columns), len(complete) / 4)
-    mean = rest.nanmean(-1, keepdim=True)
-    scale = (rest - mean).square().nanmean(-1, keepdim=True).sqrt().clamp(min=1e-150)
-    columns = (columns - mean) / scale
+    mean = rest.nansum(-1, keepdim=True) / counts
+    norm = torch.linalg.vector_norm(rest.sub_(mean).nan_to_num_(0), dim=-1, keepdim=True)
+    columns = (columns - mean).div_((norm / counts.to(norm).sqrt()).clamp(min=1e-150))
     if not enough:
         return columns, None
     found = factored(columns[None, :, ordinary][..., complete])

@@ -36,19 +36,18 @@ def default_equations(
     is_screen: bool,
     selection: Selection,
 ) -> Equations:
-    found, values = selection.found, None
-    if table.is_plain or is_screen:
-        ends = torch.from_numpy(np.stack([found.child, found.parent])).to(table.factor.device)
-        if selection.flexible or thinning is None:
-            gram = None if table.wide else table.factored.gram
-            weights = listed_weights(found.child, found.parent, table.factor, gram)
-        else:
-            weights = _thinned(table, structure, constraints, thinning)[ends.unbind()]
-        values = (weights * table.scale[ends[0]] / table.scale[ends[1]]).cpu().numpy()
-    if values is None or selection.flexible:
-        equations = equations_with_features(table, selection, values)
+    found, by_factor = selection.found, table.is_plain or is_screen
+    ends = torch.from_numpy(np.stack([found.child, found.parent])).to(table.factor.device)
+    if by_factor and thinning and not selection.flexible:
+        weights = _thinned(table, structure, constraints, thinning)[ends.unbind()]
     else:
+        gram = None if table.wide else table.factored.gram
+        weights = listed_weights(found.child, found.parent, table.factor, gram)
+    values = (weights * table.scale[ends[0]] / table.scale[ends[1]]).cpu().numpy()
+    if by_factor and not selection.flexible:
         equations = Equations(selected_arrows(selection, values)[values != 0].tidied(), True)
+    else:
+        equations = equations_with_features(table, selection, values)
     if structure.hidden is None:
         return equations
     given = isinstance(constraints, GivenGraph)
@@ -77,11 +76,11 @@ def selected_arrows(selection: Selection, weights: Array) -> Edges:
     )
 
 
-def equations_with_features(table: Table, selection: Selection, weights: Array | None) -> Equations:
-    """For curves, levels, groups or gaps. A plain table's `weights` come from its factor."""
+def equations_with_features(table: Table, selection: Selection, weights: Array) -> Equations:
+    """For curves, levels, groups or gaps. Only groups and levels change the `weights`."""
     found, levels, grouped = selection.found, table.source.levels, table.source.groups is not None
     assert selection.features is not None
-    arrows = selected_arrows(selection, np.empty(len(found.child)) if weights is None else weights)
+    arrows = selected_arrows(selection, weights)
     bent = np.array([not _is_straight(basis) for basis in selection.features.bases])
     discrete = np.isin(range(len(bent)), list(levels))
     arrows.shape[found.whole | bent[found.parent] | bent[found.child]] = Shape.CURVE
@@ -89,7 +88,8 @@ def equations_with_features(table: Table, selection: Selection, weights: Array |
     differing = []
     for child, node in enumerate(selection.nodes()):
         edges = np.flatnonzero(found.child == child)
-        if weights is None and len(edges):
+        nominal = any(levels[p].nominal for p in node.parents if p in levels)
+        if len(edges) and (grouped or nominal or child in levels):
             arrows.weight[edges] = slopes(table, child, found.parent[edges].tolist()).values
         if child in levels:
             mechanisms[child] = partial(fitted, replace(node, levels=levels[child].values))
