@@ -21,7 +21,8 @@ from torchlingam.regression.curves import Curve, evaluate
 # On the predictors' mean square. It only keeps a level that can be told apart exactly finite.
 _RIDGE = 0.01
 _MOST_STEPS = 40
-_LEAST_PROGRESS = 1e-6
+# In log likelihood. Only a level that can be told apart exactly would gain more from going on.
+_LEAST_PROGRESS = 1e-2
 _STEP_LENGTHS = (1, 0.5, 0.1, 0.01, 0)
 
 
