@@ -34,14 +34,15 @@ double kernel_entropy(double* x, int64_t size, double bandwidth) {
   const double spread = std::sqrt(std::max(score.moments(x, size).variance, kTiny));
   const double step = bandwidth * spread * std::pow(size, -0.2) / kBinsPerWidth;
 
-  std::array<double, 2 * (kHalfGrid + kReach + 1)> masses{};
+  std::array<double, 2 * (kHalfGrid + kReach + 1)> masses;
   const auto [least, most] = score.to_grid(x, 1 / step, kHalfGrid, kHalfGrid + kReach, size);
+  const int low = static_cast<int>(least), high = static_cast<int>(most) + 1;
+  std::fill_n(&masses[low - kReach], high - low + 1 + 2 * kReach, 0);
   for (int64_t i = 0; i < size; ++i) {
     const int bin = static_cast<int>(x[i]);
     const double upper = x[i] - bin;
     masses[bin] += 1 - upper, masses[bin + 1] += upper;
   }
-  const int low = static_cast<int>(least), high = static_cast<int>(most) + 1;
   std::array<const double*, kTaps.size()> shifted;
   for (size_t k = 0; k < kTaps.size(); ++k) shifted[k] = &masses[low - kReach + k];
   std::array<double, masses.size()> density;

@@ -138,10 +138,14 @@ double Regression::gaussian(int64_t outputs) const {
 void Regression::offer(std::vector<Change>& changes, Change change, Matrix& block, Matrix& moved,
                        double sign, double edges) const {
   block.factorise(std::max(problem_.ridge, 1e-15));
-  thread_local Matrix left;
-  left = left_;
+  for (int64_t a = 0; a < width_; ++a) block.solve(moved[a]);
+  if (sign > 0 && width_ == 1) {  // most plainly cannot pay, by -log(1 - x) < x / (1 - x)
+    const double part = short_dot(moved[0], moved[0], block.rows());
+    const double price = edges - edges_ + block.rows() * problem_.parameter_penalty;
+    if (rows_ / 2 * part < price * (left_[0][0] - part)) return;
+  }
+  Matrix left = left_;
   for (int64_t a = 0; a < width_; ++a) {
-    block.solve(moved[a]);
     for (int64_t b = 0; b <= a; ++b)
       left[a][b] -= sign * short_dot(moved[a], moved[b], block.rows());
   }
