@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchlingam.ops.native import allocate
 from torchlingam.ops.order_statistics import sorted_values
 from torchlingam.regression.curves import Curve, Marginal
 
@@ -41,10 +42,13 @@ class Sample:
     hidden: Tensor | None = None  # (factors, rows): draws of any hidden ones
 
     def renumbered(self, order: Sequence[int]) -> "Sample":
-        place = np.argsort(order).tolist()
+        place, device = np.argsort(order).tolist(), self.columns.device
+        columns = allocate((len(order), self.columns.shape[1]), self.columns.dtype, device)
         return replace(
             self,
-            columns=self.columns.index_select(0, torch.tensor(order, device=self.columns.device)),
+            columns=torch.index_select(
+                self.columns, 0, torch.tensor(order, device=device), out=columns
+            ),
             seen=None if self.seen is None else self.seen[list(order)],
             nominal={place[v]: nominal for v, nominal in self.nominal.items()},
             set_in={place[v]: groups for v, groups in self.set_in.items()},
@@ -55,7 +59,8 @@ class Sample:
         """Its groups keep their numbers."""
         each = {name: getattr(self, name) for name in ("groups", "seen", "weights", "hidden")}
         taken: dict[str, Any] = {k: v[..., rows] for k, v in each.items() if v is not None}
-        columns = self.columns.gather(1, rows.expand(len(self.columns), -1))
+        columns = allocate((len(self.columns), len(rows)), self.columns.dtype, rows.device)
+        torch.gather(self.columns, 1, rows.expand(len(self.columns), -1), out=columns)
         return replace(
             self, columns=columns, count=self.count * len(rows) / self.columns.shape[1], **taken
         )

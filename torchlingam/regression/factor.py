@@ -77,13 +77,14 @@ def _mirror_(gram: Tensor) -> Tensor:
     return gram
 
 
-def mean_products(features: Tensor) -> Tensor:
+def mean_products(features: Tensor, rows: int | None = None) -> Tensor:
     """The Gram matrix of (features, rows), over the rows."""
+    rows = rows or features.shape[1]
     if len(features) <= _LEAST_PANEL:
-        return features @ features.T / features.shape[1]
+        return features @ features.T / rows
     gram = features.new_zeros(len(features), len(features))
     add_products_(gram, features)
-    return _mirror_(gram.div_(features.shape[1]))
+    return _mirror_(gram.div_(rows))
 
 
 def from_gram(gram: Tensor) -> tuple[Factored, Tensor]:

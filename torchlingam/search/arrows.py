@@ -126,7 +126,7 @@ def _symptoms(
     flexible = search.family.warped
     if len(edges) and not (flexible and sample.groups is not None):  # groups' slopes would show
         weights = residual_weights(search.family, found)[found.child[edges]]
-        errors = applied(weights, search.family.data.features)[:, :rows].float()
+        errors = applied(weights, search.family.data.features[:, :rows]).float()
         causes = squashed(sample.columns[found.parent[edges].tolist(), : errors.shape[1]].float())
         # In a spike, the least error of a weight would pass for a misfit.
         errors = squashed(errors) * ~mostly_exact(errors)[:, None]

@@ -111,7 +111,7 @@ def edge_dependence(search: Search, found: ScoredGraph, rows: int) -> float:
         return 0.0
     ends, places = np.unique([found.child[edges], found.parent[edges]], return_inverse=True)
     rows = min(max(_MOST_CELLS // len(ends), 2 * _LEAST_ROWS), rows)
-    residuals = applied(residual_weights(family, found)[ends], family.data.features)[:, :rows]
+    residuals = applied(residual_weights(family, found)[ends], family.data.features[:, :rows])
     features, (first, second) = noise_features(residuals.float())[0], places.reshape(2, -1).tolist()
     share = min(family.sample_count / family.data.features.shape[1], 1)
     return float(share * dependences(features[first], features[second]).max())

@@ -41,9 +41,13 @@ def _solved(family: Family, found: ScoredGraph) -> csr_array:
 
 def applied(weights: csr_array, features: Tensor) -> Tensor:
     """Their product, on the features' device."""
+    indices = weights.indices
+    if not features.is_contiguous():  # some rows of many: only the features in use are copied
+        used, indices = np.unique(indices, return_inverse=True)
+        features = features[used.tolist()]
     terms, starts = (
         torch.from_numpy(own).to(features.device, torch.int64)
-        for own in (weights.indices, weights.indptr[:-1])
+        for own in (indices, weights.indptr[:-1])
     )
     sizes = torch.from_numpy(weights.data).to(features)
     return torch.nn.functional.embedding_bag(

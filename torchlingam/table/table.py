@@ -12,7 +12,7 @@ from torch import Tensor
 from torchlingam.likelihoods.sample import Sample
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.order_statistics import sorted_values
-from torchlingam.regression.factor import Factored, triangulate
+from torchlingam.regression.factor import Factored, mean_products, triangulate
 from torchlingam.rows import Rows
 from torchlingam.table.canonical import column_order, row_order
 from torchlingam.table.coding import Coding
@@ -192,7 +192,8 @@ class Table:
         return sample if order is None else sample.renumbered(order)
 
     def correlations(self) -> Tensor:
-        return self.factor @ self.factor.T if self.factored.gram is None else self.factored.gram
+        gram = self.factored.gram
+        return mean_products(self.factor, 1) if gram is None else gram
 
     @cached_property
     def _keys(self) -> Tensor:
