@@ -1,12 +1,14 @@
 """The default where there are hidden causes or loops."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import LogisticRegression
 
 import torchlingam as tl
 from benchmarks import real
@@ -16,6 +18,7 @@ from torchlingam.dag import Mask, reachable
 from torchlingam.datasets.dataset import signed_uniform
 from torchlingam.datasets.random_graphs import random_pairs, weighted_dag
 from torchlingam.edges import Array, Kind
+from torchlingam.search.arrows import stand_in_signs
 
 # Factors; hidden causes of a pair with no edge, and with one; loops of two, and longer.
 KINDS: dict[str, dict[str, Any]] = {
@@ -52,9 +55,12 @@ def simulate(
     returns: int = 0,
     loops: int = 0,
     curved: bool = False,
+    triples: int = 0,
+    faint: int = 0,
+    least: float = 0.3,
 ) -> Truth:
     rng = np.random.default_rng(seed)
-    weights = weighted_dag(rng, random_pairs(rng, variables, 3), variables, (0.3, 0.7))
+    weights = weighted_dag(rng, random_pairs(rng, variables, 3), variables, (least, 0.7))
     edges, shared = weights != 0, np.zeros(weights.shape, bool)
 
     def noise() -> Array:
@@ -74,6 +80,9 @@ def simulate(
     for pair in (*some(np.tril(~edges & ~edges.T, -1), pairs), *some(edges, bows)):
         shocks[pair] += np.outer(signed_uniform(rng, (0.5, 1), 2), noise())
         shared[pair, pair[::-1]] = True
+    for count, size in triples * [(3, (0.5, 1))] + faint * [(variables // 3, (0.15, 0.4))]:
+        moved = rng.choice(variables, count, replace=False)
+        shocks[moved] += np.outer(signed_uniform(rng, size, count), noise())
     for effect, cause in (*some(edges, returns), *some(reachable(edges) & ~edges, loops)):
         weights[cause, effect] = signed_uniform(rng, (0.3, 0.6), 1)[0]
     values = np.linalg.solve(np.eye(variables) - weights, shocks)
@@ -111,6 +120,39 @@ def hidden_and_loops() -> pd.DataFrame:
             }
             rows.append({"kind": kind} | figures)
     return pd.DataFrame(rows).groupby("kind", sort=False, as_index=False).mean()
+
+
+def _edges_beside_hidden_causes(seeds: range) -> Iterator[tuple[Array, Array, Mask]]:
+    """Of the fits that find some: each edge's signs, its chance, and whether it is false."""
+    kinds = [own for own in KINDS.values() if {"factors", "pairs", "bows"} & {*own}]
+    kinds = [own for own in kinds if "curved" not in own] + [{"triples": 3}, {"faint": 2}]
+    shapes = [(20, 1000), (30, 2000), (30, 5000), (40, 2000), (20, 4000)]
+    for options, least, seed in itertools.product(kinds, (0.1, 0.3), seeds):
+        truth = simulate(*shapes[seed % len(shapes)], seed, least=least, **options)
+        model = _fit(truth.data)
+        if model.hidden_factors_.size or model.graph_.mask(Kind.CONFOUNDED).any():
+            arrows, chances = model.graph_.edge_list.arrows(), model.edge_probabilities_
+            arrows = arrows[~np.isnan(arrows.strength)]
+            ends, joined = (
+                (arrows.effect, arrows.cause),
+                (truth.weights != 0) | (truth.weights.T != 0),
+            )
+            yield stand_in_signs(*ends, arrows.strength), (chances + chances.T)[ends], ~joined[ends]
+
+
+def stand_in_weights() -> pd.DataFrame:
+    """The weights for `ArrowWeights.stand_in`."""
+    signs, _, false = map(np.concatenate, zip(*_edges_beside_hidden_causes(range(5)), strict=True))
+    return pd.DataFrame(LogisticRegression(C=10, fit_intercept=False).fit(signs, false).coef_)
+
+
+def stand_ins() -> pd.DataFrame:
+    """On other seeds: the share of edges that are true, by their chance of being joined."""
+    found = _edges_beside_hidden_causes(range(5, 5 + seeds_for(5)))
+    _, chances, false = map(np.concatenate, zip(*found, strict=True))
+    edges = pd.DataFrame({"edges": 1, "chance": chances.clip(max=1), "true": ~false})
+    bins = edges.groupby(np.digitize(chances, [0.501, 0.7, 0.9, 0.97]))
+    return bins.agg({"edges": "sum", "chance": "mean", "true": "mean"})
 
 
 def hidden_peers() -> pd.DataFrame:
@@ -169,5 +211,13 @@ def stock_sectors() -> pd.DataFrame:
 
 
 BENCHMARKS = {
-    run.__name__: run for run in (hidden_and_loops, hidden_peers, hidden_coverage, stock_sectors)
+    run.__name__: run
+    for run in (
+        hidden_and_loops,
+        stand_in_weights,
+        stand_ins,
+        hidden_peers,
+        hidden_coverage,
+        stock_sectors,
+    )
 }

@@ -264,3 +264,15 @@ def test_moments_are_solved_where_a_residual_is_a_trace_of_its_variable():
     equations = Equations(lines, noise_features(lines[1:])[0], 1)
     start = np.array([[0, 0.5, 0.5]])
     assert equations.fit(start, start > 0, start < 0).weights.sum() == pytest.approx(1, 1e-3)
+
+
+def test_an_edge_that_stands_in_for_a_missed_cause_is_not_sure():
+    true, false = [], []
+    for seed in (20, 21, 22):
+        truth = simulate(seed=seed, factors=1, triples=2, faint=1)
+        model = tl.AutoLiNGAM().fit(truth.data)
+        found, chances = model.graph_.parents(), model.edge_probabilities_
+        true += [*chances[found & (truth.weights != 0)]]
+        false += [*chances[found & (truth.weights == 0)]]
+    assert len(false) > 20
+    assert np.median(false) < 0.75 < 0.95 < np.median(true)

@@ -129,6 +129,8 @@ class ArrowWeights:
     # gain.
     symptoms: tuple[float, ...] = (6.5, 6.7, 4.6, 30.9, 26.1, -5.9)
     intercept: float = -3.4
+    # `stand_in_weights`: the log odds that an edge stands in for a missed hidden cause.
+    stand_in: tuple[float, ...] = (-5.59, 1.77, 1.84, -2.26)
     # Under this chance of a misfit, the signs are not measured.
     least_chance: float = 0.03
 

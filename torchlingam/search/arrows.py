@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from scipy import special
+from scipy.sparse import csr_array
 from torch import Tensor
 
 from torchlingam.dag import Mask
-from torchlingam.edges import Array
+from torchlingam.edges import Array, Indices
 from torchlingam.independence.tails import kurtosis
 from torchlingam.likelihoods.sample import Sample, parameter_penalty
 from torchlingam.ops.order_statistics import sorted_values
@@ -174,8 +175,13 @@ def absent_gains(search: Search, found: ScoredGraph) -> Array:
     return np.asarray(gains)
 
 
-def joined_chances(search: Search, found: ScoredGraph, strengths: Array, gains: Array) -> Array:
-    """Symmetric: over a half for the edges, and under it for other pairs. It overwrites `gains`."""
+def joined_chances(
+    search: Search, found: ScoredGraph, strengths: Array, gains: Array, genuine: Array | float
+) -> Array:
+    """Symmetric: from a half for the edges, and under it for other pairs. It overwrites `gains`.
+
+    `genuine` is the chance that each edge does not stand in for a hidden cause.
+    """
     family, nodes, variables = search.family, search.family.data.layout(), len(gains)
     if nodes.spread_width.any() and variables <= _MOST_JOINT_VARIABLES:
         gains = np.maximum(gains, _joint_gains(search, found))
@@ -185,10 +191,24 @@ def joined_chances(search: Search, found: ScoredGraph, strengths: Array, gains: 
     penalty = edge_cost(family.count, variables)
     scores = torch.from_numpy(gains + gains.T).mul_(2).sqrt_().sub_((2 * penalty) ** 0.5)
     chances, ends = scores.mul_(_JOINED_SLOPE).sigmoid_().numpy(), (found.child, found.parent)
-    kept = chances[ends].clip(min=0.5)
+    kept = (chances[ends] * genuine).clip(min=0.5)
     chances /= 1 + chances  # under a half, in the same order
     chances[ends] = chances[ends[::-1]] = kept
     return np.asarray(chances)
+
+
+def stand_in_signs(child: Indices, parent: Indices, strengths: Array) -> Array:
+    """(edges, 4): 1; whether it skips a step; whether its ends share a parent; its log strength.
+
+    A hidden cause of two variables shows as an edge between them, and as faint edges from the
+    first one's parents, which cancel what that edge would pass on.
+    """
+    size = max(child.max(initial=0), parent.max(initial=0)) + 1
+    parents = csr_array((np.ones(len(child)), (child, parent)), (size, size))
+    skips, shares = (
+        parents[child].multiply(other[parent]).sum(1) > 0 for other in (parents.T.tocsr(), parents)
+    )
+    return np.column_stack([np.ones(len(skips)), skips, shares, np.log(strengths.clip(min=0.02))])
 
 
 def _joint_gains(search: Search, found: ScoredGraph) -> Array:

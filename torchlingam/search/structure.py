@@ -91,6 +91,10 @@ class Hidden(NamedTuple):
     shared: Mask | None = None
     lines: Tensor | None = None  # (variables, rows), given the factors
 
+    @property
+    def has_causes(self) -> bool:
+        return bool(self.loadings.size) or (self.shared is not None and bool(self.shared.any()))
+
 
 @dataclass(frozen=True)
 class Structure:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy import special
 
 from torchlingam.constraints import Constraints, GivenGraph
 from torchlingam.dag import Mask
@@ -13,7 +14,7 @@ from torchlingam.edges import Array, Indices
 from torchlingam.estimators.default.hidden import told
 from torchlingam.estimators.likelihood_fits import LinearProblem, feature_rows
 from torchlingam.likelihoods.base import Features
-from torchlingam.search.arrows import absent_gains, arrow_evidence, joined_chances
+from torchlingam.search.arrows import absent_gains, arrow_evidence, joined_chances, stand_in_signs
 from torchlingam.search.likelihood import ScoredGraph, Search
 from torchlingam.search.misfit import interaction
 from torchlingam.search.structure import Hidden, Selection, Structure
@@ -52,10 +53,18 @@ def structure_of(
     forward[np.isposinf(found.margin) | (tested & (forward > _SETTLED_BY_EXPERIMENT))] = 1
     edges = np.lexsort((columns[found.parent], columns[found.child]))
     gains = absent_gains(search, found)
+    # Where some hidden causes show, or the model misfits, others are likely to have been missed.
+    missed = 1.0 if hidden and hidden.has_causes else misfit_chance
+    genuine: Array | float = 1.0
+    if missed > ARROW_WEIGHTS.least_chance:
+        signs = stand_in_signs(found.child, found.parent, strengths)
+        genuine = 1 - missed * special.expit(signs @ ARROW_WEIGHTS.stand_in)
+    faint = _faint(gains, search.constraints)[np.ix_(back, back)] if search.constraints else None
+    joined = joined_chances(search, found, strengths, gains, genuine)
     selection = _selection(problem, search, found, strengths)._replace(
-        faint=_faint(gains, search.constraints)[np.ix_(back, back)] if search.constraints else None,
+        faint=faint,
         forward=forward[edges],
-        joined=joined_chances(search, found, strengths, gains).take(back, 0).take(back, 1),
+        joined=joined.take(back, 0).take(back, 1),
         evidence=evidence._replace(margins=evidence.margins[edges], signs=evidence.signs[edges]),
         refit=partial(_refitted, problem, search),
     )
