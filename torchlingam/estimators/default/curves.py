@@ -87,11 +87,7 @@ class CurvedStage:
             return stage.plain, Candidate(*flexible.best(found, flexible.misfit(found), restarts))
         # The contest cannot weigh groups' own slopes.
         untried = stage.cut_short and stage.allowed.factors and self.sample.groups is None
-        if (
-            untried
-            and may_have_factors(*curves[:2])
-            and (rival := stage.with_factors(stage.plain)).factors
-        ):
+        if untried and may_have_factors(*curves[:2]) and (rival := stage.factored).factors:
             other = self._flexible(rival)
             if won := self._curves(other, other.misfit(rival.found), rival, restarts):
                 return rival, won

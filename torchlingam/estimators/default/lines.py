@@ -68,7 +68,7 @@ class LinearStage:
         )
         self.dependence = self._dependence(self.plain)
         self.cut_short = may_follow and self.dependence > TUNING.masked and not self.given
-        self.best = self.plain if self.cut_short else self.with_factors(self.plain)
+        self.best = self.plain if self.cut_short else self.factored
         if self.best.factors:
             self.dependence = self._dependence(self.best)
 
@@ -93,7 +93,11 @@ class LinearStage:
         """Of a wide table, whose other variables need not be searched again."""
         return not self.coarse and self.dependence <= TUNING.least_dependence
 
-    def with_factors(self, plain: Candidate) -> Candidate:
+    @cached_property
+    def factored(self) -> Candidate:
+        return self._with_factors(self.plain)
+
+    def _with_factors(self, plain: Candidate) -> Candidate:
         search, found, _ = plain
         if isinstance(self.constraints, GivenWithFactors) and (factors := of_given(search, found)):
             return Candidate(factors.search, found, factors)
@@ -104,7 +108,7 @@ class LinearStage:
     def complete(self) -> None:
         """For when no curves follow after all."""
         if self.cut_short:
-            self.best = self.with_factors(Candidate(*self.problem.completed(*self.plain[:2])))
+            self.best = self._with_factors(Candidate(*self.problem.completed(*self.plain[:2])))
 
     def given_parts(self) -> tuple[Any, Any]:
         """Any given loops and hidden links, in the search's numbering."""
