@@ -85,13 +85,9 @@ class Coarsened(LocationScale):
         """The noise at a quantile of what the value leaves open, and its log density there."""
         heap, inside = self._heap_of(value)
         ends = heap[1:].where(inside, torch.stack([value - self.step / 2, value + self.step / 2]))
-        noise = LocationScale.inverse(self, parents, value)
-        below, above = (
-            (LocationScale.inverse(self, parents, end.where(end.isfinite(), value)) - noise)
-            .abs()
-            .masked_fill(end.isinf(), 1e30)
-            for end in ends
-        )
+        values = torch.cat([value[None], ends.where(ends.isfinite(), value)])
+        noise, at_ends = (both := LocationScale.inverse(self, parents, values))[0], both[1:]
+        below, above = (at_ends - noise).abs().masked_fill(ends.isinf(), 1e30)
         moves, log_density = drawn_within(noise, below, above, within, self.noise_scale)
         return noise + moves * (ends[0] < ends[1]), log_density
 

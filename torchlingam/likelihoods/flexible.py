@@ -45,8 +45,10 @@ class LocationScale(CurveSum):
         return interpolate(self.warp[1:], self.warp[:1, None], (mean + scale * noise)[None])[0, 0]
 
     def inverse(self, parents: Tensor, value: Tensor) -> Tensor:
+        """`value` may have several for each row, along a first dimension."""
         mean, scale = self._location_and_scale(parents)
-        return (interpolate(self.warp[:1], self.warp[1:, None], value[None])[0, 0] - mean) / scale
+        warped = interpolate(self.warp[:1], self.warp[1:, None], value.flatten()[None])
+        return (warped.view_as(value) - mean) / scale
 
     def log_prob(self, parents: Tensor, value: Tensor, of_noise: Tensor) -> Tensor:
         slopes = self.warp[1].diff() / self.warp[0].diff()

@@ -22,7 +22,7 @@ from torchlingam.regression.curves import evaluate
 from torchlingam.regression.factor_analysis import Analysis, factor_analysis, varimax
 from torchlingam.regression.least_squares import centred_
 from torchlingam.search.arrows import absent_gains
-from torchlingam.search.families import Family, partialled
+from torchlingam.search.families import Family, partialled, thinned
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.search.residuals import residual_weights
 from torchlingam.tuning import TUNING
@@ -32,6 +32,8 @@ MOST_FACTORS, VARIABLES_PER_FACTOR = 8, 3
 _FIRST_STRENGTHS = (0.99, 0.5, 0.35, 0.25, 0.18, 0.12, 0.08)
 _MOST_ROUNDS, _INNER_ROUNDS, _RESTART_VARIABLES = 6, 3, 300
 _CURVED_ROWS = 2000
+# Dozens of rough searches come before the last, and they need no more rows than this.
+_ROUGH_ROWS = 2500
 _EXACT = 1e-10  # a residual variance that is only rounding
 
 
@@ -166,6 +168,9 @@ def best_factors(search: Search, plain: ScoredGraph) -> Factors | None:
     """None unless they beat the `plain` graph."""
     if not may_have_factors(search, plain):
         return None
+    whole, rows = search, search.family.data.features.shape[1]
+    if rows > 2 * _ROUGH_ROWS:
+        search = replace(search, family=thinned(search.family, rows // _ROUGH_ROWS))
     options: list[Factors] = []
     own, least, count = None, gaussian_cost(search.family, plain), 1
     while count <= MOST_FACTORS:
@@ -202,7 +207,7 @@ def best_factors(search: Search, plain: ScoredGraph) -> Factors | None:
         if best := min(broad, key=lambda each: each.cost, default=None):
             broad += [each for each in options if each.saves(best) > TUNING.most_local_edges]
             best = min(broad, key=lambda each: each.cost)
-    best = best and settled(best, _RESTART_VARIABLES // len(plain.order))
+    best = best and settled(replace(best, plain=whole), _RESTART_VARIABLES // len(plain.order))
     return best if best and best.cost < least and not best.may_be_effects() else None
 
 

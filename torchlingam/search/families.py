@@ -158,6 +158,16 @@ def feature_family(
     return replace(family, data=data, grams=_grams(data, len(blocks)), whole=family)
 
 
+def thinned(family: Family, step: int) -> Family:
+    """Whose losses read only one row in every `step`."""
+    data = family.data
+    data = data._replace(
+        features=data.features[:, ::step].contiguous(), masks=data.masks[:, ::step].contiguous()
+    )
+    grams = _grams(data, family.grams.shape[-1]) if family.bases else None
+    return replace(family, data=data, sample_grams=grams, sample_count=family.sample_count / step)
+
+
 def _grams(data: RowData, size: int) -> Tensor:
     parts = [data.features[:size], *(data.features[:size, mask] for mask in data.masks)]
     return torch.stack([mean_products(part) for part in parts]).cpu()
