@@ -39,7 +39,11 @@ class _Account(NamedTuple):
 
     @property
     def size(self) -> int:
-        return int(np.count_nonzero(self.weights) + np.triu(self.shared).sum())
+        return _size(self.weights, self.shared)
+
+
+def _size(weights: Array, shared: Mask) -> int:
+    return int(np.count_nonzero(weights) + np.triu(shared).sum())
 
 
 @dataclass
@@ -122,7 +126,8 @@ class Patches:
         plain, *others = (self._account(equations, cells, around, own) for own in (start, *starts))
         new = [own for own in others if own.parts > plain.parts or self.opened[opened].any()]
         if self.caution > 1:  # then dependence alone proves nothing, but a sparser account does
-            new = [own for own in new if own.size < plain.size]
+            least = min(plain.size, _size(start.weights, start.shared))
+            new = [own for own in new if own.size < least]
         best = min([plain, *new], key=lambda own: own.cost)
         if best is plain or best.cost > plain.cost - 1:
             return False
