@@ -32,7 +32,7 @@ MOST_FACTORS, VARIABLES_PER_FACTOR = 8, 3
 _FIRST_STRENGTHS = (0.99, 0.5, 0.35, 0.25, 0.18, 0.12, 0.08)
 _MOST_ROUNDS, _INNER_ROUNDS, _RESTART_VARIABLES = 6, 3, 300
 _CURVED_ROWS = 2000
-# Dozens of rough searches come before the last, and they need no more rows than this.
+# Dozens of rough searches come before the last. Where levels make a row costly, they read so many.
 _ROUGH_ROWS = 2500
 _EXACT = 1e-10  # a residual variance that is only rounding
 
@@ -169,7 +169,7 @@ def best_factors(search: Search, plain: ScoredGraph) -> Factors | None:
     if not may_have_factors(search, plain):
         return None
     whole, rows = search, search.family.data.features.shape[1]
-    if rows > 2 * _ROUGH_ROWS:
+    if rows > 2 * _ROUGH_ROWS and NodeKind.LEVELS in search.family.data.layout().likelihood:
         search = replace(search, family=thinned(search.family, rows // _ROUGH_ROWS))
     options: list[Factors] = []
     own, least, count = None, gaussian_cost(search.family, plain), 1
@@ -200,6 +200,11 @@ def best_factors(search: Search, plain: ScoredGraph) -> Factors | None:
         for start in starts[: None if len(plain.order) <= _RESTART_VARIABLES else 1]:
             options += filter(None, [_annealed(search, *start)])
         best = min(options, key=lambda each: each.cost)
+        # What trapped the first start may have hidden more of them.
+        for _ in range(best.count, MOST_FACTORS):
+            if not (more := _annealed(search, best, best.count + 1, 2)) or more.cost >= best.cost:
+                break
+            options.append(best := more)
         while best and best.count > 1 and best.breadths.min() <= TUNING.least_breadth:
             best = settled(best.less_one())
             options += filter(None, [best])
