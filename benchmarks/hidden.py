@@ -57,6 +57,7 @@ def simulate(
     curved: bool = False,
     triples: int = 0,
     faint: int = 0,
+    batches: int = 0,
     least: float = 0.3,
 ) -> Truth:
     rng = np.random.default_rng(seed)
@@ -89,6 +90,9 @@ def simulate(
     bends = (rng.random(weights.shape) < 0.5) & curved
     for _ in range(variables * curved):  # as many passes as the longest path
         values = shocks + (weights * ~bends) @ values + (weights * bends) @ (2 * np.sin(values))
+    if batches:
+        shifts = 0.6 * values.std(1, keepdims=True) * rng.normal(size=(variables, batches))
+        values += shifts[:, rng.integers(batches, size=rows)]
     return Truth(values.T, weights, shared)
 
 
@@ -120,6 +124,21 @@ def hidden_and_loops() -> pd.DataFrame:
             }
             rows.append({"kind": kind} | figures)
     return pd.DataFrame(rows).groupby("kind", sort=False, as_index=False).mean()
+
+
+def factors_and_rows() -> pd.DataFrame:
+    """Mean F1 over six tables of 30 variables, on seeds that set no threshold."""
+    kinds: dict[str, Any] = {
+        "three factors": {"factors": 3},
+        "four batches": {"batches": 4},
+        "two faint": {"faint": 2},
+    }
+    rows = []
+    for (kind, options), count in itertools.product(kinds.items(), (2000, 20_000)):
+        tables = [simulate(30, count, 100 + seed, **options) for seed in range(seeds_for(6))]
+        scores = [_f1(_fit(own.data).graph_.parents(), own.weights != 0) for own in tables]
+        rows.append((kind, count, np.mean(scores), min(scores)))
+    return pd.DataFrame(rows, columns=["kind", "rows", "F1", "least"])
 
 
 def _edges_beside_hidden_causes(seeds: range) -> Iterator[tuple[Array, Array, Mask]]:
@@ -214,6 +233,7 @@ BENCHMARKS = {
     run.__name__: run
     for run in (
         hidden_and_loops,
+        factors_and_rows,
         stand_in_weights,
         stand_ins,
         hidden_peers,

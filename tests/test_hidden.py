@@ -276,3 +276,11 @@ def test_an_edge_that_stands_in_for_a_missed_cause_is_not_sure():
         false += [*chances[found & (truth.weights == 0)]]
     assert len(false) > 20
     assert np.median(false) < 0.75 < 0.95 < np.median(true)
+
+
+@pytest.mark.parametrize(
+    "hidden", [{"factors": 3, "seed": 3}, {"batches": 4, "seed": 2}, {"faint": 2, "seed": 0}]
+)
+def test_many_rows_bring_no_false_edges_beside_factors(hidden):
+    truth = simulate(rows=20_000, **hidden)
+    assert arrow_f1(tl.AutoLiNGAM().fit(truth.data), truth) > 0.98

@@ -87,6 +87,9 @@ class Tuning:
     variables_per_discrete: float = 4
     # Among fewer, one factor and a tangle of curves fit alike, and brevity would erase the edges.
     least_curved_variables: float = 12
+    # `factors_and_rows`: draws of factors that are not Gaussian, such as batches, leave faint
+    # curves between all that they move. So beside factors, curves are sought in about so many rows.
+    factor_curve_rows: int = 2500
 
     # `network_accuracy`: in log likelihood a row, the price of an edge, and the margin that gives
     # its direction odds of e. Networks' scores are no finer, however many rows there are.

@@ -130,12 +130,16 @@ class FlexibleProblem:
     @cached_property
     def _pilot(self) -> "FlexibleProblem":
         """On fewer rows. A wrong order needs the more edges, the more rows there are."""
-        rows = _PILOT_ROWS * self.sample.copies
+        return self.on_fewer(_PILOT_ROWS)
+
+    def on_fewer(self, rows: int) -> "FlexibleProblem":
+        """Unless that saves little. Its bases stay those of all the rows."""
+        rows *= self.sample.copies
         if self.sample.columns.shape[1] < 2 * rows or self.sample.groups is not None:
             return self
-        pilot, first = copy(self), torch.arange(rows, device=self.sample.columns.device)
-        pilot.sample, pilot._searches = self.sample.part(first), {}
-        return pilot
+        fewer, first = copy(self), torch.arange(rows, device=self.sample.columns.device)
+        fewer.sample, fewer._searches = self.sample.part(first), {}
+        return fewer
 
     def misfit(self, linear: ScoredGraph) -> Misfit:
         if self._pilot is not self:

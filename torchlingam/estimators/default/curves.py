@@ -97,7 +97,8 @@ class CurvedStage:
         sample = lines.factors.drawn_for(self.sample) if lines.factors else self.sample
         problem = self.lines.problem
         screened = likeliest_to_bend(*lines[:2], MOST_BENDING) if self.screen else None
-        return FlexibleProblem(sample, problem.constraints, problem.floors, screened)
+        flexible = FlexibleProblem(sample, problem.constraints, problem.floors, screened)
+        return flexible.on_fewer(TUNING.factor_curve_rows) if lines.factors else flexible
 
     def _curves(
         self, flexible: FlexibleProblem, misfit: Misfit, lines: Candidate, restarts: int
