@@ -85,7 +85,8 @@ def _filled_mean(distinct: Array, counts: NDArray[np.int64]) -> list[float]:
     if len(distinct) <= MOST_NUMERIC_LEVELS:
         return []
     mean = np.average(distinct, weights=counts)
-    spread = math.sqrt(np.average((distinct - mean) ** 2, weights=counts))
+    unit = np.abs(distinct - mean).max()  # or the squares could overflow
+    spread = unit * math.sqrt(np.average(((distinct - mean) / unit) ** 2, weights=counts))
     place = int(np.abs(distinct - mean).argmin())
     value, others, repeats = distinct[place], np.delete(distinct, place), np.delete(counts, place)
     digits, power = np.format_float_scientific(value, 9, trim="-").split("e")
