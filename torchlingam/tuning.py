@@ -133,7 +133,7 @@ class ArrowWeights:
     symptoms: tuple[float, ...] = (6.5, 6.7, 4.6, 30.9, 26.1, -5.9)
     intercept: float = -3.4
     # `stand_in_weights`: the log odds that an edge stands in for a missed hidden cause.
-    stand_in: tuple[float, ...] = (-5.59, 1.77, 1.84, -2.26)
+    stand_in: tuple[float, ...] = (-5.84, 1.82, 2.13, -2.15)
     # Under this chance of a misfit, the signs are not measured.
     least_chance: float = 0.03
 
