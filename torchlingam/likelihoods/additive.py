@@ -31,7 +31,7 @@ class Regression(NamedTuple):
         design = evaluate(node.curves[skip:], parents[skip:])
         if sample.hidden is not None:  # their part stays in the noise
             design = torch.cat([design, sample.hidden[:, sample.rows_of(node.variable)]])
-        target = evaluate([_line(node.basis)], node.rows([node.variable]))[0]
+        target = evaluate([node.basis.first()], node.rows([node.variable]))[0]
         return cls(design, target, parents[0].long() if skip else None)
 
     def solved(self) -> LeastSquares:
@@ -43,10 +43,6 @@ class Mean(NamedTuple):
     terms: list[Array]  # at each parent's knots
     factors: list[list[Array]]  # the same, for the two factors of each product
     residuals: Tensor
-
-
-def _line(basis: Curve) -> Curve:
-    return Curve(basis.knots, basis.values[:1])
 
 
 def with_products(node: Node, regression: Regression, parents: Tensor) -> Mean:
@@ -83,7 +79,7 @@ def _leading(node: Node) -> list[Curve]:
     for parent in node.parents[len(node.group) :]:
         basis, spread = features.bases[parent], features.spreads[parent]
         own = spread if len(spread.values) else basis  # on normal scores it cannot explode
-        curves.append(basis if parent in features.sample.nominal else _line(own))
+        curves.append(basis if parent in features.sample.nominal else own.first())
     return curves
 
 
@@ -133,7 +129,7 @@ def own_slopes(node: Node, residuals: Tensor, parents: Tensor) -> OwnSlopes:
     ]
     if not (node.group and len(node.group[0].values) and node.features.warped and places):
         return OwnSlopes(residuals, [], nothing(), [])
-    lines = evaluate([_line(curves[at]) for at in places], parents[places])
+    lines = evaluate([curves[at].first() for at in places], parents[places])
     centres = group_means(lines, group := parents[0].long(), count=len(curves[0].knots))
     centred = lines - centres[:, group]
     found = group_slopes(residuals[None], centred[None], group, centres.shape[1], sample.penalty)

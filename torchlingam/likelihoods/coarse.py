@@ -173,7 +173,7 @@ class Coarse(Flexible):
         values = column.new_tensor(self.heaps.values)
         place = torch.bucketize(column, values).clamp(max=len(values) - 1)
         ends = column.new_tensor(np.stack([self.heaps.low, self.heaps.high]))
-        warped = evaluate([Curve(basis.knots, basis.values[:1])] * 2, ends.nan_to_num(0, 0, 0))
+        warped = evaluate([basis.first()] * 2, ends.nan_to_num(0, 0, 0))
         reach = (warped[:, place] - target) * column.new_tensor([[-1], [1]])
         reach = reach.masked_fill(ends.isinf()[:, place], _CENSORED_REACH)
         reach = (reach * (values[place] == column)).clamp(min=_EXACT_REACH)

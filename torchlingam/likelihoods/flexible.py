@@ -15,7 +15,7 @@ from torchlingam.ops.curve_values import interpolate
 from torchlingam.ops.flexible_loss import best_interaction, flexible_losses
 from torchlingam.ops.group_slopes import group_slopes
 from torchlingam.ops.node_losses import RowData, uploaded
-from torchlingam.regression.curves import Curve, evaluate
+from torchlingam.regression.curves import evaluate
 
 
 class LocationScale(CurveSum):
@@ -104,7 +104,7 @@ class Flexible(Likelihood):
         factors += slopes.factors
 
         spreads = node.group + [
-            features.spreads[parent] if features.warped else Curve(own.knots, own.values[:0])
+            features.spreads[parent] if features.warped else own.first(0)
             for parent, own in [*zip(node.parents, node.curves, strict=True)][len(node.group) :]
         ]
         shapes = evaluate(spreads, rows)

@@ -26,6 +26,10 @@ class Curve(NamedTuple):
     knots: Array  # rising
     values: Array  # (functions, knots)
 
+    def first(self, count: int | None = 1) -> "Curve":
+        """So many of its functions; with None, all."""
+        return Curve(self.knots, self.values[:count])
+
 
 LINE = Curve(np.array([-1.0, 1.0]), np.array([[-1.0, 1.0]]))
 

@@ -210,9 +210,7 @@ def _curves(
         count, scores = 2 + (sample.count >= TUNING.levelling_rows), (m.scores for m in own)
         shapes = [np.array([z, np.hypot(1, z), np.tanh(z)][:count]) for z in scores]
         spreads.update(zip(bent, orthonormal(own, shapes), strict=True))
-    return [*bases.values()], [
-        spreads.get(v, Curve(own.knots, own.values[:0])) for v, own in bases.items()
-    ]
+    return [*bases.values()], [spreads.get(v, own.first(0)) for v, own in bases.items()]
 
 
 def _with_group_slopes(blocks: Tensor, widths: Indices, sample: Sample) -> tuple[Tensor, Indices]:

@@ -12,7 +12,6 @@ from torchlingam.dag import Mask
 from torchlingam.edges import Array, Edges, Indices
 from torchlingam.likelihoods.base import Features, Node
 from torchlingam.likelihoods.sample import group_basis
-from torchlingam.regression.curves import Curve
 from torchlingam.regressors.interface import FittedFunction
 from torchlingam.search.arrows import Evidence
 from torchlingam.search.beliefs import Beliefs
@@ -50,7 +49,7 @@ class Selection(NamedTuple):
             edges = found.child == child
             parents = found.parent[edges].tolist()
             curves = [
-                Curve(bases[parent].knots, bases[parent].values[: None if whole else 1])
+                bases[parent].first(None if whole else 1)
                 for parent, whole in zip(parents, found.whole[edges], strict=True)
             ]
             parents = [len(bases)] * len(group) + parents
