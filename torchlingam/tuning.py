@@ -90,6 +90,9 @@ class Tuning:
     # `factors_and_rows`: draws of factors that are not Gaussian, such as batches, leave faint
     # curves between all that they move. So beside factors, curves are sought in about so many rows.
     factor_curve_rows: int = 2500
+    # Dozens of rough searches come before the last. Where levels make a row costly, they read this
+    # many. It was set for time alone.
+    rough_factor_rows: int = 2500
 
     # `network_accuracy`: in log likelihood a row, the price of an edge, and the margin that gives
     # its direction odds of e. Networks' scores are no finer, however many rows there are.

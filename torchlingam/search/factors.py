@@ -32,8 +32,6 @@ MOST_FACTORS, VARIABLES_PER_FACTOR = 8, 3
 _FIRST_STRENGTHS = (0.99, 0.5, 0.35, 0.25, 0.18, 0.12, 0.08)
 _MOST_ROUNDS, _INNER_ROUNDS, _RESTART_VARIABLES = 6, 3, 300
 _CURVED_ROWS = 2000
-# Dozens of rough searches come before the last. Where levels make a row costly, they read so many.
-_ROUGH_ROWS = 2500
 _EXACT = 1e-10  # a residual variance that is only rounding
 
 
@@ -168,9 +166,9 @@ def best_factors(search: Search, plain: ScoredGraph) -> Factors | None:
     """None unless they beat the `plain` graph."""
     if not may_have_factors(search, plain):
         return None
-    whole, rows = search, search.family.data.features.shape[1]
-    if rows > 2 * _ROUGH_ROWS and NodeKind.LEVELS in search.family.data.layout().likelihood:
-        search = replace(search, family=thinned(search.family, rows // _ROUGH_ROWS))
+    whole, rows, most = search, search.family.data.features.shape[1], TUNING.rough_factor_rows
+    if rows > 2 * most and NodeKind.LEVELS in search.family.data.layout().likelihood:
+        search = replace(search, family=thinned(search.family, rows // most))
     options: list[Factors] = []
     own, least, count = None, gaussian_cost(search.family, plain), 1
     while count <= MOST_FACTORS:
