@@ -47,8 +47,8 @@ class Mean(NamedTuple):
 
 def with_products(node: Node, regression: Regression, parents: Tensor) -> Mean:
     skip, width, fit = len(node.group), len(regression.design), regression.solved()
-    pairs, leading = products(node, regression, fit.residuals, parents), _leading(node)
-    if len(pairs):
+    if len(pairs := _products(node, regression, fit.residuals, parents)):
+        leading = _leading(node)
         features, owners = evaluate(leading, parents[skip:]), _owners(leading)
         used = features.new_tensor(np.isin(owners, owners[pairs]))[:, None]
         more = features * used, features[pairs[:, 0]] * features[pairs[:, 1]]
@@ -85,10 +85,10 @@ def _leading(node: Node) -> list[Curve]:
 
 def has_product(node: Node) -> bool:
     regression = Regression.of(node, parents := node.rows(node.parents))
-    return len(products(node, regression, regression.solved().residuals, parents)) > 0
+    return len(_products(node, regression, regression.solved().residuals, parents)) > 0
 
 
-def products(node: Node, regression: Regression, residuals: Tensor, parents: Tensor) -> Indices:
+def _products(node: Node, regression: Regression, residuals: Tensor, parents: Tensor) -> Indices:
     """Pairs of `_leading` functions, added one at a time while they pay for themselves."""
     curves, sample, rows = _leading(node), node.features.sample, parents.shape[1]
     pairs = np.argwhere(_owners(curves)[:, None] < _owners(curves))

@@ -86,8 +86,9 @@ class Coarsened(LocationScale):
         heap, inside = self._heap_of(value)
         ends = heap[1:].where(inside, torch.stack([value - self.step / 2, value + self.step / 2]))
         values = torch.cat([value[None], ends.where(ends.isfinite(), value)])
-        noise, at_ends = (both := LocationScale.inverse(self, parents, values))[0], both[1:]
-        below, above = (at_ends - noise).abs().masked_fill(ends.isinf(), 1e30)
+        noises = LocationScale.inverse(self, parents, values)
+        noise = noises[0]
+        below, above = (noises[1:] - noise).abs().masked_fill(ends.isinf(), 1e30)
         moves, log_density = drawn_within(noise, below, above, within, self.noise_scale)
         return noise + moves * (ends[0] < ends[1]), log_density
 
