@@ -19,15 +19,15 @@ from torchlingam.analysis.resamples import Resample, ResamplePlan
 from torchlingam.analysis.series_bootstrap import VARBootstrapResult
 from torchlingam.constraints import Constraints
 from torchlingam.edges import Array, Edges, GraphData, Indices, Kind, Shape
-from torchlingam.errors import DataError, check_count, check_option, check_range, listing
+from torchlingam.errors import DataError, check_count, check_option, check_range
 from torchlingam.estimators.base import CausalEstimator
-from torchlingam.estimators.default.hidden import told_of_factors
 from torchlingam.estimators.default.inner import InnerDefault
 from torchlingam.estimators.fitted import full_precision
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.estimators.series.dynamics import Dynamics
 from torchlingam.estimators.series.exact import check_errors, check_no_identity
 from torchlingam.estimators.series.fitted import FittedSeries
+from torchlingam.estimators.series.notes import told_of_series
 from torchlingam.estimators.series.unrolled import (
     past_is_given,
     rolled,
@@ -37,7 +37,7 @@ from torchlingam.estimators.series.unrolled import (
 from torchlingam.graph import CausalGraph
 from torchlingam.graph.knowledge import check_paths, read_knowledge, read_lagged_knowledge
 from torchlingam.regression.linear import masked_weights
-from torchlingam.search.cycles import harmonics, trend_and_season
+from torchlingam.search.cycles import harmonics
 from torchlingam.search.lagged import LaggedProblem, Terms, with_past
 from torchlingam.table.answers import array_like
 from torchlingam.table.as_it_comes import Reading
@@ -47,12 +47,11 @@ from torchlingam.table.coding import Coding
 from torchlingam.table.convert import TableLike, is_list_of_tables
 from torchlingam.table.gate import checked_table
 from torchlingam.table.series import Series, read_series
-from torchlingam.table.windows import LEAST_WINDOWS, Windows, checked_ends, cycles_of, own_trends
+from torchlingam.table.windows import LEAST_WINDOWS, Windows, checked_ends, cycles_of
 from torchlingam.variables import Variables
 
 # Where gaps make a lag cost more than this share of the windows, it can hide the shorter ones.
 _COSTLY_LAG = 0.05
-_NOTABLE_TREND = 0.1
 _MOST_KEPT_CELLS = 1 << 21
 # Each resample keeps every weight of so many.
 _MOST_BANDED_SERIES = 100
@@ -140,7 +139,9 @@ class SeriesEstimator(FittedSeries, ABC):
                 like,
             ),
             periods_=[1 / frequency for frequency in dynamics.frequencies],
-            explanation_=" ".join(self._notes(series, windows, dynamics)),
+            explanation_=" ".join(
+                told_of_series(series, windows, dynamics, self._periods, self._orders()[0])
+            ),
             _dynamics=dynamics,
             _coding=series.coding,
             _roles=(time, subject),
@@ -280,31 +281,6 @@ class SeriesEstimator(FittedSeries, ABC):
             raise ValueError(f"lingam_model must give a causal order; {model} does not.")
         return np.asarray(back[np.hstack(model.causal_order_)])
 
-    def _notes(self, series: Series, windows: Windows, dynamics: Dynamics) -> list[str]:
-        count, edges = int(series.number[-1]) + 1, dynamics.edges
-        whose = "each series'" if own_trends(series) else f"the {count:,} short series' common"
-        trending = _trending(series)
-        held = (
-            f", which held over a tenth of the variance of {listing(trending)}" if trending else ""
-        )
-        notes = [f"Removed {whose} mean and a straight line{held}."]
-        stated = len(harmonics(self._periods))
-        if stated:
-            notes.append(f"Removed a pattern that repeats every {_steps(self._periods)}, as asked.")
-        if periods := [1 / frequency for frequency in dynamics.frequencies[stated:]]:
-            notes.append(f"Found and removed a cycle of {_steps(periods)}.")
-        if len(windows.ends) < len(series.step) - count * dynamics.lags and not dynamics.moving:
-            notes.append(
-                f"Used the {len(windows.ends):,} of {len(series.step):,} rows that have "
-                "no gap or hole within their lags."
-            )
-        notes += told_of_factors(dynamics.factors, series.variables.names)
-        longest = edges.lag[edges.lag <= dynamics.lags].max(initial=0)
-        notes.append(f"The longest lag with an edge is {longest}, of {self._orders()[0]} allowed.")
-        if undecided := int((edges.kind == Kind.UNDECIDED).sum()):
-            notes.append(f"The data do not decide the direction of {undecided:,} edges at lag 0.")
-        return notes
-
     @full_precision
     def bootstrap(
         self,
@@ -381,21 +357,3 @@ def _as_edges(terms: Terms, columns: Indices, scale: Array) -> Edges:
     edges = Edges.of(cause, columns[terms.child], weight, Kind.DIRECTED)
     edges.kind[terms.undecided], edges.shape[:] = Kind.UNDECIDED, Shape.LINE
     return replace(edges, strength=terms.strength, lag=lag).tidied()
-
-
-def _trending(series: Series) -> list[str]:
-    """In the longest series."""
-    rows = np.flatnonzero(series.complete & (series.number == np.bincount(series.number).argmax()))
-    if len(rows) < LEAST_WINDOWS:
-        return []
-    columns = series.columns[:, torch.from_numpy(rows).to(series.columns.device)]
-    columns -= columns.mean(-1, keepdim=True)
-    line = (
-        (columns @ columns.new_tensor(trend_and_season(series.step[rows], ())).T).square().sum(-1)
-    )
-    notable = line > _NOTABLE_TREND * columns.square_().sum(-1)
-    return [series.source.names[variable] for variable in notable.nonzero()[:, 0].tolist()]
-
-
-def _steps(periods: Sequence[float]) -> str:
-    return listing([f"{period:.4g}" for period in periods]).replace("'", "") + " steps"
