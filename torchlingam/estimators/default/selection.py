@@ -71,7 +71,8 @@ def structure_of(
     notes = [note, *(told(hidden, table.names) if hidden else ())]
     rows = search.family.data.features.shape[1] // problem.sample.copies
     if selection.flexible and rows < table.rows:
-        notes.append(f"The graph rests on about {round(rows, -2):,} of the rows, drawn at random.")
+        about = round(rows, -2) or rows
+        notes.append(f"The graph rests on about {about:,} of the rows, drawn at random.")
     if misfit_chance > 0.5 and (forward < 1).any():
         notes.append(
             "The model fits only roughly, so the arrows rest on signs that hold on real tables."
