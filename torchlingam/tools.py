@@ -18,7 +18,7 @@ from torchlingam.estimators.default.search import default_structure
 from torchlingam.estimators.fitted import full_precision
 from torchlingam.graph.knowledge import read_knowledge
 from torchlingam.regression.factor import standardise_, triangular_factor
-from torchlingam.regression.linear import masked_weights
+from torchlingam.regression.linear import parent_weights
 from torchlingam.rows import Rows
 from torchlingam.table.as_it_comes import Reading
 from torchlingam.table.assumptions import warn
@@ -147,8 +147,8 @@ def _default_graph(
     assert structure.order is not None
     columns = copies.clone(memory_format=torch.contiguous_format)
     scale = standardise_(columns, columns.amin(-1), columns.amax(-1))[1].numpy()
-    weights = masked_weights(structure.possible_parents().numpy(), triangular_factor(columns))
-    return structure.order.numpy(), weights * scale[..., None] / scale[:, None]
+    weights = parent_weights(structure.possible_parents().numpy(), triangular_factor(columns))
+    return structure.order.numpy(), weights.numpy() * scale[..., None] / scale[:, None]
 
 
 def _own_graph(copies: Tensor, cd_model: BaseMultiGroupCDModel) -> tuple[NDArray[np.int64], Array]:

@@ -25,7 +25,7 @@ from torchlingam.errors import check_range
 from torchlingam.graph import CausalGraph
 from torchlingam.independence.tails import significant_correlation
 from torchlingam.regression.factor import inverse, triangulate
-from torchlingam.regression.linear import parent_weights
+from torchlingam.regression.linear import residual_factor
 from torchlingam.table.convert import Levels
 from torchlingam.table.table import Table
 
@@ -94,8 +94,7 @@ def correlated_noise(table: Table, arrows: Edges, constraints: Constraints) -> l
     apart = np.triu(constraints.forbidden_edges & constraints.forbidden_edges.T)
     if not (apart := apart if table.gaps is None else apart & ~table.gaps.never_together).any():
         return []
-    parents = torch.from_numpy(arrows.kinds(len(apart)) != 0).to(table.factor.device)
-    residuals = table.factor - parent_weights(table.factor, table.rows, parents) @ table.factor
+    residuals = residual_factor(arrows.kinds(len(apart)) != 0, table.factor)
     residuals = torch.nn.functional.normalize(residuals, dim=-1, eps=0)
     least = significant_correlation(_CORRELATION_LEVEL / math.sqrt(apart.sum()), table.rows)
     correlated = ((residuals @ residuals.T).abs() > least).cpu().numpy()
@@ -142,8 +141,7 @@ def by_regression(
         )
     else:
         # The slope on the cause, adjusted for other variables, is that on its residual on them.
-        weights = parent_weights(table.factor, table.rows, torch.tensor(adjusted, device=device))
-        residuals = table.factor - weights @ table.factor
+        residuals = residual_factor(adjusted, table.factor)
         total = table.factor @ residuals.T / residuals.square().sum(-1)
         total *= table.scale[:, None] / table.scale
     total[torch.tensor(impossible | adjusted.T, device=device)] = 0

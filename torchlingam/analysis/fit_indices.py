@@ -7,24 +7,22 @@ import math
 
 import numpy as np
 import pandas as pd
-import torch
 from scipy import special
 from scipy.sparse.csgraph import connected_components
 
 from torchlingam.dag import Mask
 from torchlingam.graph import CausalGraph
-from torchlingam.regression.linear import parent_weights
+from torchlingam.regression.linear import residual_factor
 from torchlingam.table.table import Table
 
 
 def fit_indices(table: Table, graph: CausalGraph, correlated: Mask) -> pd.Series:
     """The noise may have any covariance within each group that `correlated` pairs connect."""
     directed = graph.parents()
-    parents = torch.tensor(directed, device=table.factor.device)
-    variables, rows = len(parents), table.rows
+    variables, rows = len(directed), table.rows
     _, group = connected_components(correlated, directed=False)
     edges = int(np.triu(directed | directed.T | (group[:, None] == group), 1).sum())
-    residuals = table.factor - parent_weights(table.factor, table.rows, parents) @ table.factor
+    residuals = residual_factor(directed, table.factor)
     log_noise = float(residuals.square().sum(-1).log().sum())
     for number in np.flatnonzero(np.bincount(group) > 1):
         block = residuals[np.flatnonzero(group == number).tolist()]

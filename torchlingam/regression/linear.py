@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from torchlingam.dag import Mask
-from torchlingam.edges import Array, Indices
+from torchlingam.edges import Indices
 from torchlingam.regression.design import Design
 from torchlingam.regression.factor import reordered, triangulate
 from torchlingam.regression.lasso import lasso
@@ -81,18 +81,6 @@ def subset_weights(
     return weights
 
 
-def parent_weights(
-    factor: Tensor,
-    rows: int,
-    parents: Tensor,
-    rule: Rule = LEAST_SQUARES,
-    shuffled: Tensor | None = None,
-) -> Tensor:
-    """For one data set: every variable on its row of the mask `parents`."""
-    effects = torch.arange(len(parents), device=parents.device)
-    return subset_weights(factor, rows, effects, parents, rule, shuffled=shuffled)
-
-
 def listed_weights(
     child: Indices,
     parent: Indices,
@@ -128,12 +116,18 @@ def listed_weights(
     return weights
 
 
-def masked_weights(
+def parent_weights(
     parents: Mask, factor: Tensor | None = None, gram: Tensor | None = None
-) -> Array:
-    """The same, as (..., effects, causes) on the host."""
+) -> Tensor:
+    """The same, as (..., effects, causes)."""
     child, parent = np.nonzero(parents)
-    listed = listed_weights(child, parent, factor, gram).cpu().numpy()
-    weights = np.zeros((*listed.shape[:-1], *parents.shape))
-    weights[..., parents] = listed
+    listed = listed_weights(child, parent, factor, gram)
+    weights = listed.new_zeros(*listed.shape[:-1], *parents.shape)
+    effects, causes = torch.from_numpy(np.stack([child, parent])).to(listed.device)
+    weights[..., effects, causes] = listed
     return weights
+
+
+def residual_factor(parents: Mask, factor: Tensor) -> Tensor:
+    """Rows whose products are the covariances of the residuals on those parents."""
+    return factor - parent_weights(parents, factor) @ factor

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from torchlingam.constraints import Constraints
-from torchlingam.regression.linear import edge_weights, parent_weights, subset_weights
+from torchlingam.regression.linear import edge_weights, subset_weights
 from torchlingam.regression.rule import Rule
 from torchlingam.search.structure import Structure
 
@@ -25,7 +25,8 @@ def structure_weights(
         order = structure.order[None]
         weights = edge_weights(factor[None], rows, order, rule, structure.earlier, batch)[0]
     else:
-        weights = parent_weights(factor, rows, structure.parents, rule, shuffled)
+        effects = torch.arange(len(factor), device=structure.parents.device)
+        weights = subset_weights(factor, rows, effects, structure.parents, rule, shuffled=shuffled)
     constrain_(weights, structure, factor, rows, rule, constraints, shuffled)
     return weights
 

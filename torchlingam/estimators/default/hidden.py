@@ -14,7 +14,7 @@ from torchlingam.edges import Array, Edges, Indices, Kind, Shape
 from torchlingam.errors import listing
 from torchlingam.ops.node_losses import NodeKind
 from torchlingam.regression.independent_noise import refitted
-from torchlingam.regression.linear import masked_weights
+from torchlingam.regression.linear import parent_weights
 from torchlingam.search.components import Patches
 from torchlingam.search.factors import Factors
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
@@ -136,7 +136,7 @@ def unbiased(arrows: Edges, hidden: Hidden, table: Table, given: bool) -> tuple[
         more = Edges.of(cause, effect, np.ones(closing.sum()), Kind.DIRECTED)
         more.shape[:], more.forward[:] = Shape.LINE, 1 if given else _LOOP_FORWARD
         arrows, parents = Edges.joined([arrows, more]), parents | closing
-    weights = masked_weights(parents, gram=hidden.gram)
+    weights = parent_weights(parents, gram=hidden.gram).numpy()
     if hidden.weights is not None and hidden.shared is not None:
         assert hidden.lines is not None
         biased = biased_equations(parents, hidden.shared)

@@ -17,7 +17,7 @@ from torchlingam.dag import Mask
 from torchlingam.edges import Kind, Shape
 from torchlingam.estimators.explained import EquationEstimator
 from torchlingam.estimators.groups.base import MultiGroupEstimator, shared_edges
-from torchlingam.regression.linear import masked_weights, parent_weights
+from torchlingam.regression.linear import parent_weights
 from torchlingam.search.likelihood import Search, terms_of
 from torchlingam.search.published.group_rows import GroupRows
 from torchlingam.search.structure import Structure
@@ -52,7 +52,7 @@ def linear_fit(
     )
     scale = torch.stack([table.scale for table in tables]).cpu().numpy()
     factors = torch.stack([table.factor for table in tables])
-    weights = masked_weights(parents, factors) * scale[..., None] / scale[:, None]
+    weights = parent_weights(parents, factors).cpu().numpy() * scale[..., None] / scale[:, None]
     return Structure.of_masks(
         parents, order, confounded=confounded, described=edges, group_weights=weights
     )
@@ -78,8 +78,7 @@ class LinearMultiGroupEstimator(MultiGroupEstimator, ABC):
         """(groups, variables, variables): HSIC p-values between each group's residuals."""
         found = []
         for table in self._each_group(X_list):
-            parents = torch.from_numpy(self.graph_.parents()).to(table.factor.device)
-            weights = parent_weights(table.factor, table.rows, parents)
+            weights = parent_weights(self.graph_.parents(), table.factor)
             residuals = standardised_residuals(table.columns, table.factor, weights)
             found.append(residual_log_p(residuals, False).exp().fill_diagonal_(0).cpu().numpy())
         return np.stack(found)

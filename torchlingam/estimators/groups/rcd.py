@@ -16,7 +16,7 @@ from torchlingam.estimators.progress import Progress
 from torchlingam.estimators.published.rcd import RCD
 from torchlingam.independence.fisher import joined_p
 from torchlingam.independence.normality import normality_p
-from torchlingam.regression.linear import masked_weights
+from torchlingam.regression.linear import parent_weights
 from torchlingam.search.published.group_search import group_search
 from torchlingam.search.structure import Structure
 from torchlingam.search.weights import standardised_residuals
@@ -74,7 +74,7 @@ class MultiGroupRCD(LinearMultiGroupEstimator):
 
     def _gaussian_pairs(self, tables: Sequence[Table], parents: Mask) -> Mask:
         factor = torch.stack([table.factor for table in tables])
-        weights = torch.from_numpy(masked_weights(parents, factor)).to(factor.device)
+        weights = parent_weights(parents, factor)
         p_values = [
             normality_p(standardised_residuals(table.columns, table.factor, own))
             for table, own in zip(tables, weights, strict=True)

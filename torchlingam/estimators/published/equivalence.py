@@ -32,8 +32,8 @@ class EquivalenceEstimator(EquationEstimator, ABC):
         return Traits(guesses=False)
 
     def _equations(self, table: Table, structure: Structure, constraints: Constraints) -> Equations:
-        parents = structure.possible_parents().to(table.factor.device)
-        linear = linear_arrows(parent_weights(table.factor, table.rows, parents), table.scale)
+        parents = structure.possible_parents().cpu().numpy()
+        linear = linear_arrows(parent_weights(parents, table.factor), table.scale)
         return replace(super()._equations(table, structure, constraints), linear=linear)
 
 

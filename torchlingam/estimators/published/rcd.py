@@ -109,9 +109,7 @@ def _without_gaussian_marks(
     """An arrow either way explains a Gaussian pair as well as a hidden cause, and more simply."""
     if not confounded.any():
         return parents, confounded
-    weights = parent_weights(
-        table.factor, table.rows, torch.tensor(parents, device=table.factor.device)
-    )
+    weights = parent_weights(parents, table.factor)
     residuals = standardised_residuals(table.columns, table.factor, weights)
     gaussian = normality_p(residuals) > level / len(parents)
     if not (unmarked := confounded & np.outer(gaussian, gaussian)).any():

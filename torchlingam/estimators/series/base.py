@@ -36,7 +36,7 @@ from torchlingam.estimators.series.unrolled import (
 )
 from torchlingam.graph import CausalGraph
 from torchlingam.graph.knowledge import check_paths, read_knowledge, read_lagged_knowledge
-from torchlingam.regression.linear import masked_weights
+from torchlingam.regression.linear import parent_weights
 from torchlingam.search.cycles import harmonics
 from torchlingam.search.lagged import LaggedProblem, Terms, with_past
 from torchlingam.table.answers import array_like
@@ -345,7 +345,9 @@ def _by_the_default(windows: Windows, setting: Setting) -> tuple[Edges, list[int
     )
     model = InnerDefault.of(table, past_is_given(setting.constraints, size), setting.mechanisms)
     edges, scale = model.graph_.edge_list, table.scale.cpu().numpy()
-    slopes = masked_weights(model.graph_.parents(), table.factor) * scale[:, None] / scale
+    slopes = (
+        parent_weights(model.graph_.parents(), table.factor).cpu().numpy() * scale[:, None] / scale
+    )
     edges = rolled(replace(edges, weight=slopes[edges.effect, edges.cause]), size)
     order = [variable for variable in vars(model)["causal_order_"] if variable < size]
     return edges, order, int(edges.lag.max(initial=0)), vars(model)["mechanisms_"], []

@@ -19,7 +19,7 @@ from torchlingam.estimators.published.direct_lingam import DirectLiNGAM
 from torchlingam.estimators.series.panel import PanelEstimator
 from torchlingam.estimators.traits import Traits
 from torchlingam.graph.knowledge import PriorKnowledge, read_lagged_knowledge
-from torchlingam.regression.linear import masked_weights
+from torchlingam.regression.linear import parent_weights
 from torchlingam.search.lagged import LaggedProblem, with_past
 from torchlingam.search.likelihood import ScoredGraph
 from torchlingam.search.structure import Selection, Structure
@@ -114,7 +114,9 @@ class LongitudinalLiNGAM(PanelEstimator, LinearEstimator):
     def _equations(self, table: Table, structure: Structure, constraints: Constraints) -> Equations:
         assert structure.selection is not None
         found, scale = structure.selection.found, table.scale.cpu().numpy()
-        matrix = masked_weights(found.parents(), table.factor) * scale[:, None] / scale
+        matrix = (
+            parent_weights(found.parents(), table.factor).cpu().numpy() * scale[:, None] / scale
+        )
         arrows = selected_arrows(structure.selection, matrix[found.child, found.parent])
         return Equations(arrows.tidied(), weighted=True)
 
