@@ -28,6 +28,12 @@ def centred_(features: Tensor, groups: Tensor | None, weights: Tensor | None = N
     return features.sub_(mean[:, None])
 
 
+def slopes_on(predictors: Tensor, targets: Tensor) -> Tensor:
+    """(..., targets, predictors), of centred rows or of a factor's. The predictors are distinct."""
+    slopes: Tensor = torch.linalg.solve(predictors @ predictors.mT, predictors @ targets.mT).mT
+    return slopes
+
+
 class LeastSquares:
     """Of (targets, rows) on (predictors, rows). Predictors that the others span get no weight."""
 

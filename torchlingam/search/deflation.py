@@ -10,6 +10,7 @@ from torchlingam.ops.deflate import deflate
 from torchlingam.ops.native import allocate
 from torchlingam.ops.pair_contrasts import pair_contrasts, ratios_from
 from torchlingam.ops.pruned_scores import in_waves, pruned_scores
+from torchlingam.regression.least_squares import slopes_on
 from torchlingam.rows import Rows
 
 
@@ -82,7 +83,7 @@ class Residuals:
         causes, rest = layer.nonzero()[:, 0], (~layer).nonzero()[:, 0]
         self.row_set.check_same(causes)
         known, factor = factor[causes], factor[rest]
-        slopes = torch.linalg.solve(known @ known.T, known @ factor.T).T
+        slopes = slopes_on(known, factor)
         factor.addmm_(slopes, known, alpha=-1)
         rescale = torch.linalg.vector_norm(factor, dim=-1, keepdim=True).reciprocal_()
         kept = allocate((len(rest), columns.shape[1]), torch.float64, columns.device)

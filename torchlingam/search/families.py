@@ -26,7 +26,7 @@ from torchlingam.regression.curves import (
     splines,
 )
 from torchlingam.regression.factor import mean_products
-from torchlingam.regression.least_squares import centred_
+from torchlingam.regression.least_squares import centred_, slopes_on
 from torchlingam.tuning import TUNING
 
 # Spline bases of close variables overlap almost exactly.
@@ -153,7 +153,7 @@ def feature_family(
     )
     if (draws := sample.hidden) is None:
         return family
-    pull = torch.linalg.solve(draws @ draws.T, draws @ centred[: len(blocks)].T).T
+    pull = slopes_on(draws, centred[: len(blocks)])
     data = partialled(data, pull, draws)
     return replace(family, data=data, grams=_grams(data, len(blocks)), whole=family)
 

@@ -12,13 +12,14 @@ from torchlingam.errors import DataError
 from torchlingam.independence.dependence import standardised
 from torchlingam.independence.measure import Measure
 from torchlingam.ops.contrasts import entropy
+from torchlingam.regression.least_squares import slopes_on
 
 _MOST_SETS = 5000  # of one size; each takes a kernel test for every pair that it splits
 
 
 def _regressed(targets: Tensor, predictors: Tensor) -> tuple[Tensor, Tensor]:
     """Residuals and weights, of centred variables."""
-    weights = torch.linalg.solve(predictors @ predictors.T, predictors @ targets.T).T
+    weights = slopes_on(predictors, targets)
     return targets - weights @ predictors, weights
 
 
