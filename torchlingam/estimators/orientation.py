@@ -55,7 +55,7 @@ def _decided(
     edges: Edges, found: ScoredGraph, search: Search, constraints: Constraints
 ) -> np.ndarray:
     """An edge too faint for the search to keep is decided only by the edges around it."""
-    clear = found.only(found.margin >= search.clear_margin).parents()
+    clear = found.only(~search.unclear(found)).parents()
     decided = clear[edges.effect, edges.cause]
     if not decided.all():
         settled = (reachable(clear) & ~found.parents()) | constraints.forbidden_edges.T

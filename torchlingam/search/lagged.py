@@ -148,7 +148,7 @@ class LaggedProblem:
 
     def terms(self, found: ScoredGraph) -> Terms:
         order = found.order[found.order < self.variables]
-        undecided = (found.margin < self.search.clear_margin) & (found.parent < self.variables)
+        undecided = self.search.unclear(found) & (found.parent < self.variables)
         return self.fitted(order, found.child, found.parent, undecided)
 
     def unpruned(self, found: ScoredGraph, past: Array | None = None) -> Terms:
@@ -156,7 +156,7 @@ class LaggedProblem:
         place = found.order.argsort()
         allowed = (place < place[:, None]) & ~self.constraints.forbidden_edges
         child, parent = np.nonzero(allowed[: self.variables])
-        clear = found.only(found.margin >= self.search.clear_margin).parents()
+        clear = found.only(~self.search.unclear(found)).parents()
         undecided = (parent < self.variables) & ~clear[child, parent]
         terms = self.fitted(found.order[found.order < self.variables], child, parent, undecided)
         if past is None:

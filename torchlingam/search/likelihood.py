@@ -109,6 +109,10 @@ class Search:
     def clear_margin(self) -> float:
         return clear_margin(self.family.data.bandwidth > 0)
 
+    def unclear(self, found: ScoredGraph) -> NDArray[np.bool_]:
+        """The edges whose margin leaves their direction open."""
+        return found.margin < self.clear_margin
+
     def best(self, start: ScoredGraph | Indices | None = None, restarts: int = 0) -> ScoredGraph:
         """From a graph, an order, or else from layers. `restarts` are tried while in doubt."""
         found = self._run(start, restarts=restarts)

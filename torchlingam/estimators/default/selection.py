@@ -112,7 +112,7 @@ def _selection(
         found.renumbered(columns),
     )
     selection, back = (
-        Selection(found, strengths[edges], found.margin < search.clear_margin),
+        Selection(found, strengths[edges], search.unclear(found)),
         columns.argsort().tolist(),
     )
     if not family.bases:

@@ -60,5 +60,5 @@ class MultiGroupDirectLiNGAM(LinearMultiGroupEstimator):
             start = group_order(data, eligibility, step)
         search = group_search(data, constraints)
         found = search.best(start, _RESTARTS)
-        undecided = found.only(found.margin < search.clear_margin).parents()
+        undecided = found.only(search.unclear(found)).parents()
         return linear_fit(tables, search, found.parents(), undecided, found.order.tolist())

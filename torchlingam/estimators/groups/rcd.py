@@ -67,7 +67,7 @@ class MultiGroupRCD(LinearMultiGroupEstimator):
         undecided = np.zeros_like(parents)
         if describe:
             graph = search.at(_order_of(parents))
-            clear = graph.only(graph.margin >= search.clear_margin).parents()
+            clear = graph.only(~search.unclear(graph)).parents()
             undecided = (graph.parents() & ~clear) | ~reachable(clear)
         fit = linear_fit(tables, search, parents, undecided, None, confounded & ~unmarked)
         return replace(fit, ancestors=ancestors)
