@@ -122,6 +122,10 @@ class Edges:
         moved = replace(self, cause=places[self.cause], effect=places[self.effect])
         return moved[(moved.cause >= 0) & (moved.effect >= 0)].tidied()
 
+    def in_units(self, scale: Array) -> "Edges":
+        """Of arrows whose weights are standardised."""
+        return replace(self, weight=self.weight * scale[self.effect] / scale[self.cause])
+
     def tidied(self) -> "Edges":
         turn = is_symmetric(self.kind) & (self.cause > self.effect)
         cause, effect = np.where(turn, [self.effect, self.cause], [self.cause, self.effect])

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,10 +9,10 @@ from torch import Tensor
 
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask
-from torchlingam.edges import Array, Indices
+from torchlingam.edges import Array, Edges, Indices, Kind, Shape
 from torchlingam.likelihoods.sample import Sample
 from torchlingam.regression.factor import inverse, mean_products
-from torchlingam.regression.linear import listed_weights
+from torchlingam.regression.linear import listed_weights, parent_weights
 from torchlingam.search.factors import Factors, best_factors
 from torchlingam.search.families import line_family
 from torchlingam.search.likelihood import ScoredGraph, Search, terms_of
@@ -26,17 +25,6 @@ _MOST_SCORED_CELLS, _LEAST_SCORED_ROWS = 1 << 22, 2000
 # In standard errors. The search drops whatever this lets through by chance.
 _LEAST_START_WEIGHT = 3.0
 _RIDGE = 1e-12
-
-
-class Terms(NamedTuple):
-    """Edges into the present, sorted by child. Weights are standardised."""
-
-    order: Indices
-    child: Indices
-    parent: Indices
-    weight: Array
-    strength: Array
-    undecided: Mask
 
 
 def with_past(
@@ -146,39 +134,32 @@ class LaggedProblem:
         past = self.columns.new_tensor(self.past_weights() if weights is None else weights)
         return self.columns[: self.variables].addmm(past, self.columns[self.variables :], alpha=-1)
 
-    def terms(self, found: ScoredGraph) -> Terms:
-        order = found.order[found.order < self.variables]
-        undecided = self.search.unclear(found) & (found.parent < self.variables)
-        return self.fitted(order, found.child, found.parent, undecided)
+    def order_of(self, found: ScoredGraph) -> Indices:
+        return found.order[found.order < self.variables]
 
-    def unpruned(self, found: ScoredGraph, past: Array | None = None) -> Terms:
+    def edges(self, found: ScoredGraph) -> Edges:
+        """From columns into the present, with standardised weights."""
+        return self._fitted(found.child, found.parent, self.search.unclear(found))
+
+    def unpruned(self, found: ScoredGraph, past: Array | None = None) -> Edges:
         """Every edge that the order and the constraints allow. `past` is a known autoregression."""
         place = found.order.argsort()
-        allowed = (place < place[:, None]) & ~self.constraints.forbidden_edges
-        child, parent = np.nonzero(allowed[: self.variables])
+        allowed = ((place < place[:, None]) & ~self.constraints.forbidden_edges)[: self.variables]
+        child, parent = np.nonzero(allowed)
         clear = found.only(~self.search.unclear(found)).parents()
-        undecided = (parent < self.variables) & ~clear[child, parent]
-        terms = self.fitted(found.order[found.order < self.variables], child, parent, undecided)
+        edges = self._fitted(child, parent, ~clear[child, parent])
         if past is None:
-            return terms
-        now, innovations, weights = (
-            parent < self.variables,
-            self.of_innovations(past),
-            np.zeros(past.shape[:1] * 2),
-        )
-        spread = self.innovations(past).std(-1).cpu().numpy()
-        weights[child[now], parent[now]] = innovations.fitted(
-            terms.order, child[now], parent[now], now
-        ).weight
-        weights *= spread[:, None] / spread
-        return terms._replace(weight=np.hstack([weights, past - weights @ past])[child, parent])
+            return edges
+        gram = mean_products(self.innovations(past))
+        now = parent_weights(allowed[:, : self.variables], gram=gram).cpu().numpy()
+        return replace(edges, weight=np.hstack([now, past - now @ past])[child, parent])
 
-    def fitted(self, order: Indices, child: Indices, parent: Indices, undecided: Mask) -> Terms:
-        weight = listed_weights(
-            child, parent, gram=torch.from_numpy(self.gram), ridge=_RIDGE
-        ).numpy()
-        strength = self.search.strengths(terms_of(child, parent, False, len(self.columns)))
-        return Terms(order, child, parent, weight, strength, undecided)
+    def _fitted(self, child: Indices, parent: Indices, unclear: Mask) -> Edges:
+        weight = listed_weights(child, parent, gram=torch.from_numpy(self.gram), ridge=_RIDGE)
+        edges = Edges.of(parent, child, weight.numpy(), Kind.DIRECTED)
+        edges.kind[unclear & (parent < self.variables)], edges.shape[:] = Kind.UNDECIDED, Shape.LINE
+        terms = terms_of(child, parent, False, len(self.columns))
+        return replace(edges, strength=self.search.strengths(terms))
 
     def _whole_order(self, order: Indices) -> Indices:
         return np.append(np.arange(self.variables, len(self.columns)), order)

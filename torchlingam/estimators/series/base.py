@@ -18,7 +18,7 @@ from torchlingam.analysis.effects import ranks
 from torchlingam.analysis.resamples import Resample, ResamplePlan
 from torchlingam.analysis.series_bootstrap import VARBootstrapResult
 from torchlingam.constraints import Constraints
-from torchlingam.edges import Array, Edges, GraphData, Indices, Kind, Shape
+from torchlingam.edges import Array, Edges, GraphData, Indices, Kind
 from torchlingam.errors import DataError, check_count, check_option, check_range
 from torchlingam.estimators.base import CausalEstimator
 from torchlingam.estimators.default.inner import InnerDefault
@@ -38,7 +38,7 @@ from torchlingam.graph import CausalGraph
 from torchlingam.graph.knowledge import check_paths, read_knowledge, read_lagged_knowledge
 from torchlingam.regression.linear import parent_weights
 from torchlingam.search.cycles import harmonics
-from torchlingam.search.lagged import LaggedProblem, Terms, with_past
+from torchlingam.search.lagged import LaggedProblem, with_past
 from torchlingam.table.answers import array_like
 from torchlingam.table.as_it_comes import Reading
 from torchlingam.table.assumptions import warn_of_columns
@@ -63,10 +63,14 @@ class Setting(NamedTuple):
     variables: Variables
     lags: int
     moving: int
+    frequencies: Sequence[float]
     constraints: Constraints  # on the windows' columns
     coding: Coding
     mechanisms: str
     hidden: bool
+
+    def dynamics(self, edges: Edges, order: list[int], factors: Any = ()) -> Dynamics:
+        return Dynamics(edges, order, self.lags, self.moving, self.frequencies, factors)
 
 
 class SeriesEstimator(FittedSeries, ABC):
@@ -109,7 +113,7 @@ class SeriesEstimator(FittedSeries, ABC):
         """
         self._check_options()
         series = read_series(X, self.device, time, subject, reading=self._reading)
-        dynamics, windows, setting = self._fit(series)
+        dynamics, windows, _ = self._fit(series)
         shown = dynamics.edges[dynamics.edges.lag <= dynamics.lags]
         graph = CausalGraph.of(
             GraphData(series.variables, shown, lags=dynamics.lags, factors=dynamics.factors)
@@ -148,7 +152,7 @@ class SeriesEstimator(FittedSeries, ABC):
             _spread=windows.scale[: len(order)],
             _kept=windows.thinned(_MOST_KEPT_CELLS),
             _built={},
-            mechanisms_=setting.mechanisms,
+            mechanisms_=dynamics.mechanisms,
         )
         return self
 
@@ -208,25 +212,25 @@ class SeriesEstimator(FittedSeries, ABC):
                 series.variables,
                 lags,
                 moving,
+                frequencies,
                 with_past(present, *past),
                 series.coding,
                 mechanisms,
                 hidden,
             )
-            edges, order, longest, chosen, factors = self._edges(windows, setting, thorough=True)
+            dynamics, longest = self._searched(windows, setting, thorough=True)
             if fixed or longest >= lags or lags == 1:
-                return (
-                    Dynamics(edges, order, lags, moving, frequencies, factors),
-                    windows,
-                    setting._replace(mechanisms=chosen, hidden=bool(factors)),
+                chosen = setting._replace(
+                    mechanisms=dynamics.mechanisms, hidden=bool(dynamics.factors)
                 )
+                return dynamics, windows, chosen
             costly = len(series.ends(lags)) < (1 - _COSTLY_LAG) * len(series.ends(lags - 1))
             lags = lags - 1 if costly else max(longest, 1)
 
-    def _edges(
+    def _searched(
         self, windows: Windows, setting: Setting, thorough: bool = False
-    ) -> tuple[Edges, list[int], int, str, Any]:
-        """With the order, the longest lag that the search kept, the mechanisms and factors."""
+    ) -> tuple[Dynamics, int]:
+        """With the longest lag that the search kept."""
         size = windows.variables
         if setting.mechanisms != "linear" or setting.coding.levels:
             return _by_the_default(windows, setting)
@@ -260,12 +264,13 @@ class SeriesEstimator(FittedSeries, ABC):
             found = problem.best(thorough, longer)
             if self.prune and setting.hidden:
                 problem, found = problem.with_factors(found)
-        terms = problem.terms(found) if self.prune else problem.unpruned(found, stated)
+        edges = problem.edges(found) if self.prune else problem.unpruned(found, stated)
         lags = found.parent // size
         longest = int(lags[lags <= setting.lags].max(initial=0))
         factors = problem.factors.loadings()[first.argsort()].T.tolist() if problem.factors else []
-        edges = _as_edges(terms, columns, scale)
-        return edges, first[terms.order].tolist(), longest, "linear", factors
+        edges = rolled(edges.in_units(scale).renumbered(columns), size)
+        present = first[problem.order_of(found)].tolist()
+        return setting.dynamics(edges, present, factors), longest
 
     def _order_by_model(
         self, innovations: torch.Tensor, first: Indices, variables: Variables
@@ -326,36 +331,26 @@ class SeriesEstimator(FittedSeries, ABC):
 
     def _fit_resamples(self, setting: Setting, windows: Windows, draws: Indices) -> list[Outcome]:
         def fitted(rows: Indices) -> Resample:
-            edges, order, *_, factors = self._edges(some := windows.take(rows), setting)
-            size, full = len(order), None
-            if size <= _MOST_BANDED_SERIES and not setting.moving:
+            dynamics, full = self._searched(some := windows.take(rows), setting)[0], None
+            if windows.variables <= _MOST_BANDED_SERIES and not setting.moving:
                 barred = self._knowledge(setting.variables, setting.lags)[1]
-                dynamics = Dynamics(edges, order, setting.lags, 0, (), factors)
                 full = dynamics.unpruned(some, barred).stack()
-            return Resample(edges, ranks(order, size), True, (), full)
+            return Resample(
+                dynamics.edges, ranks(dynamics.order, windows.variables), True, (), full
+            )
 
         return one_by_one(fitted, draws)
 
 
-def _by_the_default(windows: Windows, setting: Setting) -> tuple[Edges, list[int], int, str, Any]:
+def _by_the_default(windows: Windows, setting: Setting) -> tuple[Dynamics, int]:
     """Each weight is a least-squares slope, as the responses and residuals take it."""
-    size, table = (
-        windows.variables,
-        unrolled_table(windows, unrolled_coding(setting.coding, setting.lags)),
-    )
+    size = windows.variables
+    table = unrolled_table(windows, unrolled_coding(setting.coding, setting.lags))
     model = InnerDefault.of(table, past_is_given(setting.constraints, size), setting.mechanisms)
-    edges, scale = model.graph_.edge_list, table.scale.cpu().numpy()
-    slopes = (
-        parent_weights(model.graph_.parents(), table.factor).cpu().numpy() * scale[:, None] / scale
-    )
-    edges = rolled(replace(edges, weight=slopes[edges.effect, edges.cause]), size)
+    edges = model.graph_.edge_list
+    slopes = parent_weights(model.graph_.parents(), table.factor).cpu().numpy()
+    edges = replace(edges, weight=slopes[edges.effect, edges.cause])
+    edges = rolled(edges.in_units(table.scale.cpu().numpy()), size)
     order = [variable for variable in vars(model)["causal_order_"] if variable < size]
-    return edges, order, int(edges.lag.max(initial=0)), vars(model)["mechanisms_"], []
-
-
-def _as_edges(terms: Terms, columns: Indices, scale: Array) -> Edges:
-    lag, cause = np.divmod(columns[terms.parent], len(terms.order))
-    weight = terms.weight * scale[terms.child] / scale[terms.parent]
-    edges = Edges.of(cause, columns[terms.child], weight, Kind.DIRECTED)
-    edges.kind[terms.undecided], edges.shape[:] = Kind.UNDECIDED, Shape.LINE
-    return replace(edges, strength=terms.strength, lag=lag).tidied()
+    dynamics = setting.dynamics(edges, order)._replace(mechanisms=vars(model)["mechanisms_"])
+    return dynamics, int(edges.lag.max(initial=0))

@@ -27,6 +27,7 @@ class Dynamics(NamedTuple):
     moving: int
     frequencies: Sequence[float]
     factors: Sequence[Sequence[float]] = ()
+    mechanisms: str = "linear"
 
     def stack(self) -> Array:
         """(1 + lags + moving, effect, cause)"""

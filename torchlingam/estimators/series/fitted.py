@@ -65,7 +65,6 @@ class FittedSeries(BaseEstimator, ABC):
     _spread: Array
     _kept: Windows
     _built: dict[str, InnerDefault]
-    mechanisms_: str
 
     @abstractmethod
     def _windows(self, series: Series, dynamics: Dynamics) -> Windows:
@@ -86,7 +85,7 @@ class FittedSeries(BaseEstimator, ABC):
 
     @property
     def _is_linear(self) -> bool:
-        return self.mechanisms_ == "linear" and not self._coding.levels
+        return self._dynamics.mechanisms == "linear" and not self._coding.levels
 
     @property
     def _static(self) -> InnerDefault:
@@ -100,7 +99,7 @@ class FittedSeries(BaseEstimator, ABC):
             given = unrolled_graph(
                 dynamics.edges, kept.variables, len(kept.columns), bool(dynamics.factors)
             )
-            self._built["static"] = InnerDefault.of(table, given, self.mechanisms_)
+            self._built["static"] = InnerDefault.of(table, given, dynamics.mechanisms)
         return self._built["static"]
 
     @property

@@ -10,19 +10,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from torchlingam.analysis.diagnostics import residual_log_p
 from torchlingam.constraints import Constraints
+from torchlingam.edges import Edges
 from torchlingam.errors import DataError, PriorKnowledgeError, check_count, check_option
 from torchlingam.estimators.base import Equations, Fit
-from torchlingam.estimators.default.equations import selected_arrows
 from torchlingam.estimators.linear import LinearEstimator
 from torchlingam.estimators.progress import Progress
 from torchlingam.estimators.published.direct_lingam import DirectLiNGAM
 from torchlingam.estimators.series.panel import PanelEstimator
 from torchlingam.estimators.traits import Traits
 from torchlingam.graph.knowledge import PriorKnowledge, read_lagged_knowledge
-from torchlingam.regression.linear import parent_weights
 from torchlingam.search.lagged import LaggedProblem, with_past
-from torchlingam.search.likelihood import ScoredGraph
-from torchlingam.search.structure import Selection, Structure
+from torchlingam.search.structure import Structure
 from torchlingam.table.answers import array_like
 from torchlingam.table.assumptions import silenced
 from torchlingam.table.canonical import column_order
@@ -97,28 +95,16 @@ class LongitudinalLiNGAM(PanelEstimator, LinearEstimator):
             columns, known = columns[places], self._knowledge_of(wave).renumbered(places.tolist())
             problem = LaggedProblem(table.columns[columns.tolist()], size, table.rows - 1, known)
             found = problem.best() if self.measure == "pwling" else problem.at(_by_kernel(problem))
-            terms = problem.terms(found)
-            orders.append(columns[terms.order])
-            parts.append((columns[terms.child], columns[terms.parent], found.margin, *terms[4:]))
-        child, parent, margin, strength, undecided = map(np.concatenate, zip(*parts, strict=True))
-        order, whole = np.concatenate(orders), np.zeros(len(child), bool)
-        found = ScoredGraph(
-            order, child, parent, whole, margin, np.zeros(total), np.ones(total, np.int64)
-        )
+            orders.append(columns[problem.order_of(found)])
+            parts.append(problem.edges(found).renumbered(columns))
+        edges = Edges.joined(parts).in_units(table.scale.cpu().numpy())
         note = f"Fitted {len(parts)} of {len(self._panel.waves)} waves, on {table.rows:,} subjects."
-        selection = Selection(found, strength, undecided)
-        return Structure.of_masks(
-            found.parents(), order.tolist(), selection=selection, notes=(note,)
-        )
+        order = np.concatenate(orders).tolist()
+        return Structure.of_masks(edges.kinds(total) != 0, order, described=edges, notes=(note,))
 
     def _equations(self, table: Table, structure: Structure, constraints: Constraints) -> Equations:
-        assert structure.selection is not None
-        found, scale = structure.selection.found, table.scale.cpu().numpy()
-        matrix = (
-            parent_weights(found.parents(), table.factor).cpu().numpy() * scale[:, None] / scale
-        )
-        arrows = selected_arrows(structure.selection, matrix[found.child, found.parent])
-        return Equations(arrows.tidied(), weighted=True)
+        assert structure.described is not None
+        return Equations(structure.described, weighted=True)
 
     def _attributes(self, fit: Fit, X: TableLike) -> dict[str, Any]:
         size, waves, lags = len(self._panel.coding.variables), len(self._panel.waves), self.n_lags

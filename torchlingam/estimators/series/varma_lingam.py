@@ -113,11 +113,9 @@ class VARMALiNGAM(SeriesEstimator):
         if instant is None:
             spread = innovations.std(-1, correction=0, keepdim=True)
             present = problem.present(innovations / spread, long.freedom)
-            terms, units = present.terms(present.best(False)), spread[:, 0].cpu().numpy()
+            edges = present.edges(present.best(False)).in_units(spread[:, 0].cpu().numpy())
             instant = np.zeros((size, size))
-            instant[terms.child, terms.parent] = (
-                terms.weight * units[terms.child] / units[terms.parent]
-            )
+            instant[edges.effect, edges.cause] = edges.weight
         errors = torch.full_like(series.columns, math.nan)
         ends = torch.from_numpy(long.ends).to(errors.device)
         errors[:, ends] = innovations - innovations.new_tensor(instant) @ innovations
