@@ -17,10 +17,7 @@ from torchlingam.table.device import Device, check_memory, resolve_device
 from torchlingam.table.imputation import Imputation
 from torchlingam.table.rounding import check_no_rounded_copies
 from torchlingam.table.sharded import Sharded, read_on_every_rank
-from torchlingam.table.table import (
-    Table,
-    row_weights,
-)
+from torchlingam.table.table import Table, row_weights
 
 MIN_ROWS = 6
 
@@ -44,7 +41,7 @@ def checked_table(data: TableLike, device: Device = None, wide: bool = False) ->
             data, device, partial(_loaded, device=device)
         )
         check_rows(spread.count, len(columns))
-        return _standardised(source, spread, columns, low, high, device)
+        return with_distinct_columns(_standardised(source, spread, columns, low, high, device))
     source = read_source(data)
     if source.weights is not None and not source.weights.all():
         if not source.weights.any():
@@ -54,14 +51,12 @@ def checked_table(data: TableLike, device: Device = None, wide: bool = False) ->
     columns, low, high = _loaded(source, device)
     rows, gaps = Rows(len(source.values)), None
     if source.may_have_gaps and low.isnan().any():
-        check_not_constant(*_extremes_of_seen(columns, source), source)
+        check_not_constant(*extremes_of_seen(columns, source), source)
         gaps = Imputation(columns, source)
         columns = gaps.stacked()
         low, high = columns.amin(-1), columns.amax(-1)
-    table = replace(_standardised(source, rows, columns, low, high, device), gaps=gaps)
-    if gaps is None and not source.may_be_singular:
-        check_no_rounded_copies(table.factor, source)
-    return table
+    table = _standardised(source, rows, columns, low, high, device)
+    return with_distinct_columns(replace(table, gaps=gaps))
 
 
 def _loaded(source: Source, device: Device) -> tuple[Tensor, Tensor, Tensor]:
@@ -73,18 +68,18 @@ def _loaded(source: Source, device: Device) -> tuple[Tensor, Tensor, Tensor]:
         low, high = columns.amin(-1), columns.amax(-1)
         if not (low.isinf() | high.isinf()).any():
             return columns, low, high
-        _extremes_of_seen(columns, source)
+        extremes_of_seen(columns, source)
     return columns, *checked_extremes(columns, source)
 
 
-def _extremes_of_seen(columns: Tensor, source: Source) -> tuple[Tensor, Tensor]:
+def extremes_of_seen(columns: Tensor, source: Source) -> tuple[Tensor, Tensor]:
+    """As `checked_extremes`, of columns that may have gaps."""
     gaps = columns.isnan()
     checked_extremes(columns.masked_fill(gaps, 0), source)
     if empty := [source.names[v] for v in gaps.all(-1).nonzero()[:, 0].tolist()]:
         raise DataError(f"There is no value in {listing(empty)}. Drop it.")
-    return columns.masked_fill(gaps, math.inf).amin(-1), columns.masked_fill(gaps, -math.inf).amax(
-        -1
-    )
+    low = columns.masked_fill(gaps, math.inf).amin(-1)
+    return low, columns.masked_fill(gaps, -math.inf).amax(-1)
 
 
 def _standardised(
@@ -100,17 +95,25 @@ def _standardised(
         weighted = columns.div_(spread[:, None]) * weights.sqrt()
         mean, scale = mean + scale * shift, scale * spread
     low, high = (low - mean) / scale, (high - mean) / scale
-    table = Table(columns, _factor(weighted, rows), mean, scale, low, high, source, device, rows)
+    return Table(columns, _factor(weighted, rows), mean, scale, low, high, source, device, rows)
+
+
+def with_distinct_columns(table: Table) -> Table:
+    """Raises for a column that combines others, unless its source allows that by chance."""
+    source, offsets = table.source, table.mean / table.scale
     if table.wide:
         gram = table.correlations()
-        check_no_copies(columns, gram, mean / scale, source.epsilon, source.names)
-        return replace(table, factored=table.factored._replace(gram=gram))
-    try:
-        check_not_collinear(table.factored, mean / scale, source.epsilon, source.names, rows.count)
-    except RedundantColumnError:
-        if not source.may_be_singular:
-            raise
-        return replace(table, singular=True)
+        check_no_copies(table.columns, gram, offsets, source.epsilon, source.names)
+        table = replace(table, factored=table.factored._replace(gram=gram))
+    else:
+        try:
+            check_not_collinear(table.factored, offsets, source.epsilon, source.names, table.rows)
+        except RedundantColumnError:
+            if not source.may_be_singular:
+                raise
+            return replace(table, singular=True)
+    if table.gaps is None and not source.may_be_singular:
+        check_no_rounded_copies(table.factor, source)
     return table
 
 

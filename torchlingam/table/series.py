@@ -22,7 +22,7 @@ from torchlingam.table.convert import (
     read_source,
 )
 from torchlingam.table.device import Device, resolve_device
-from torchlingam.table.gate import checked_extremes
+from torchlingam.table.gate import extremes_of_seen
 from torchlingam.variables import Variables
 
 
@@ -91,11 +91,8 @@ def read_series(
     source = joined(sources)
     source = source if count == len(sources) else source.take(positions)
     columns = source.columns(resolve_device(device, source))
-    gaps = columns.isnan()
-    checked_extremes(columns.masked_fill(gaps, 0), source)
-    if empty := [source.names[v] for v in gaps.all(-1).nonzero()[:, 0].tolist()]:
-        raise DataError(f"There is no value in {listing(empty)}. Drop it.")
-    complete = ~gaps.any(0).cpu().numpy()
+    extremes_of_seen(columns, source)
+    complete = ~columns.isnan().any(0).cpu().numpy()
     assert coding is not None
     return Series(source, columns, number[positions], step, complete, positions, coding)
 

@@ -20,12 +20,10 @@ from torchlingam.ops.blocks import block_size
 from torchlingam.regression.factor import Factored, from_gram, from_rows, triangulate
 from torchlingam.rows import Rows, Slip
 from torchlingam.table.coding import Coding
-from torchlingam.table.collinearity import check_not_collinear, distinct_columns
 from torchlingam.table.convert import Source, TableLike
-from torchlingam.table.gate import checked_table
+from torchlingam.table.gate import checked_table, with_distinct_columns
 from torchlingam.table.outliers import cluster_limits, isolated, whitened_squares, whitening_of
 from torchlingam.table.passes import Moments, Passes, RowTest
-from torchlingam.table.rounding import check_no_rounded_copies
 from torchlingam.table.screen import Doubt, Ordinary, rows_differ, screened
 from torchlingam.table.table import Population, Table
 from torchlingam.variables import Variables
@@ -90,16 +88,8 @@ def tall_table(
         factored, scan = _factored(passes, moments), _scan(passes, moments, rows / moments.rows)
         coding, source = read(scan.raw)
 
-    offsets = moments.mean / moments.scale
-    if (
-        coding.may_be_singular
-        and not distinct_columns(factored.factor, offsets, source.epsilon).all()
-    ):
-        return _held(passes, moments, read, doubted)
-    check_not_collinear(factored, offsets, source.epsilon, source.names, moments.rows)
-    check_no_rounded_copies(factored.factor, source)
     columns = scan.columns
-    return Table(
+    table = Table(
         columns,
         factored,
         moments.mean,
@@ -112,6 +102,7 @@ def tall_table(
         learned=coding,
         draw=partial(_draw, passes, moments),
     )
+    return _held(passes, moments, read, doubted) if with_distinct_columns(table).singular else table
 
 
 def _is_plain(coding: Coding) -> bool:
