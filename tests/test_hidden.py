@@ -11,6 +11,7 @@ import torchlingam as tl
 from benchmarks.hidden import simulate
 from torchlingam.edges import Kind
 from torchlingam.errors import UndeterminedError
+from torchlingam.regression.factor_analysis import factor_analysis
 from torchlingam.regression.independent_noise import Equations, noise_features
 
 pytestmark = pytest.mark.filterwarnings("ignore::torchlingam.AssumptionWarning")
@@ -284,3 +285,31 @@ def test_an_edge_that_stands_in_for_a_missed_cause_is_not_sure():
 def test_many_rows_bring_no_false_edges_beside_factors(hidden):
     truth = simulate(rows=20_000, **hidden)
     assert arrow_f1(tl.AutoLiNGAM().fit(truth.data), truth) > 0.98
+
+
+def test_row_order_changes_nothing_beside_a_factor_and_a_category():
+    """The rows are so many that doubtful edges are read on a second, larger sample."""
+    rng, rows = np.random.default_rng(2), 24_000
+    weights = tl.datasets.random_graph(12, 10, weights=(0.4, 0.9), seed=2).adjacency_matrix
+    noise = rng.gamma(2, 0.7, (rows, 12)) + rng.normal(size=(rows, 1)) * rng.uniform(0.5, 1, 12)
+    X = pd.DataFrame(noise @ np.linalg.inv(np.eye(12) - weights).T)
+    X["high"] = X[0] - X[0].mean() + rng.logistic(size=rows) > 0
+    first, second = (
+        tl.AutoLiNGAM(mechanisms="linear").fit(own.reset_index(drop=True)).edge_probabilities_
+        for own in (X, X.sample(frac=1, random_state=1))
+    )
+    np.testing.assert_allclose(first, second, atol=1e-3)
+
+
+def test_a_factor_has_one_sign_whatever_the_start():
+    """The noise of its draws is fixed, so the other sign would give other draws."""
+    loadings = np.linspace(0.3, 1, 8)[:, None]
+    covariance = loadings @ loadings.T + np.eye(8)
+    first = factor_analysis(covariance, 1000, 1)
+    turned = first._replace(directions=-first.directions)
+    for found in (
+        first,
+        factor_analysis(covariance[::-1, ::-1], 1000, 1),
+        factor_analysis(covariance, 1000, 1, turned),
+    ):
+        np.testing.assert_allclose(np.sort(found.loadings, 0), loadings, atol=0.02)

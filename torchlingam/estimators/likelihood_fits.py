@@ -176,7 +176,7 @@ class LinearProblem:
                 return search, found.only(~unconfirmed(search, found))
             self.rows = min(self.rows * _GROWTH, most)
             del search, self.sample
-            self.sample = self.table.sample(self.rows, False, self.columns.tolist())
+            self.sample = self.table.sample(self.rows, self.columns.tolist())
             search = self.search()
             found = again(search, found, np.union1d(found.child[doubtful], found.parent[doubtful]))
         return search, found

@@ -34,7 +34,7 @@ def described(
         )
         orient = orient and len(order) == variables
     if curved:
-        sample = table.sample(feature_rows(table), shuffled=True)
+        sample = table.sample(feature_rows(table))
         search = FlexibleProblem(sample, constraints, np.zeros(variables)).search()
         found = search.at(order) if orient else None
     else:

@@ -53,7 +53,8 @@ def factor_analysis(
         count = int((values[:most] - 1 - np.log(values[:most]) >= price).sum())
         loadings = roots * directions[:, :count] * np.sqrt(values[:count] - 1)
         noise = (variances - (loadings**2).sum(1)).clip(min=_LEAST_NOISE * variances)
-    return Analysis(loadings, noise, directions)
+    # Rounding decides an eigenvector's sign, and would then change every draw of its factor.
+    return Analysis(loadings * np.copysign(1, (loadings**3).sum(0)), noise, directions)
 
 
 def varimax(loadings: Array) -> Array:

@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from torchlingam.ops.argsort import argsort
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.order_statistics import sorted_values
 
@@ -46,7 +47,7 @@ class RowKeys:
 def least(keys: Tensor, share: float) -> Tensor:
     """The places of the keys under `share`, least first."""
     places = (keys < share).nonzero()[:, 0]
-    return places[keys[places].argsort()]
+    return places[argsort(keys[places])]
 
 
 def row_squares(columns: Tensor) -> Tensor:

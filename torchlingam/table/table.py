@@ -158,18 +158,16 @@ class Table:
             block = Sample(columns, columns.shape[1], {}, groups, source.set_in, weights=weights)
             yield block.part((~(columns.abs() > reach).any(0)).nonzero()[:, 0])
 
-    def sample(self, rows: int, shuffled: bool = False, order: list[int] | None = None) -> Sample:
+    def sample(self, rows: int, order: list[int] | None = None, shuffled: bool = True) -> Sample:
         """About that many rows, or all, and the same in every process; with columns in `order`.
 
-        `shuffled` ones are in a random order that the user's cannot change.
+        They are in a random order that the user's cannot change, so the first few are a sample too.
+        A caller that only sums over them need not have them `shuffled`.
         """
         held = self.columns.shape[1]
         if self.draw is not None:
             if rows > held and held < self.rows:
                 columns = self.draw(rows, order)
-                if shuffled:  # by keys of their own, since they come as the user had them
-                    keys = RowKeys()(row_squares(columns))
-                    columns = columns[:, keys.argsort()]
                 return Sample(columns, columns.shape[1])
             sample = Sample(self.columns[:, :rows], min(rows, held))
         elif self.row_set.spread:
@@ -211,7 +209,7 @@ class Table:
 
     def kept(self, rows: int) -> Tensor:
         """A sample in the user's units, with each row's group below it."""
-        sample = self.sample(rows)
+        sample = self.sample(rows, shuffled=False)
         values = torch.addcmul(self.mean[:, None], sample.columns, self.scale[:, None])
         if sample.groups is None or self.source.groups is None:
             return values

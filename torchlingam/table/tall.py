@@ -16,6 +16,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from torchlingam.ops.argsort import argsort
 from torchlingam.ops.blocks import block_size
 from torchlingam.regression.factor import Factored, from_gram, from_rows, triangulate
 from torchlingam.rows import Rows, Slip
@@ -250,9 +251,7 @@ def _scan(passes: Passes, moments: Moments, share: float, whitening: Tensor | No
     rows = passes.spread.joined(torch.cat(keyed).T).T
     columns = rows.new_empty(rows.shape[1] - 1, len(rows))
     size = block_size(rows.device, len(columns), 1 << 16)  # a transpose is quick only in cache
-    for places, target in zip(
-        rows[:, 0].argsort().split(size), columns.split(size, 1), strict=True
-    ):
+    for places, target in zip(argsort(rows[:, 0]).split(size), columns.split(size, 1), strict=True):
         target.copy_(rows.index_select(0, places)[:, 1:].T)
     return _Scan(_joined(raw, passes), columns, _highest(passes.spread.joined(top)))
 
@@ -265,17 +264,20 @@ def _draw(passes: Passes, moments: Moments, rows: int, order: list[int] | None) 
     """Written straight into one array, since it can be most of the table."""
     share, variables = rows / moments.rows, len(moments.mean)
     room = min(rows + 6 * math.isqrt(rows), moments.rows)
-    columns, filled = moments.mean.new_empty(variables, room), 0
+    columns, filled, keyed = moments.mean.new_empty(variables, room), 0, []
     for _, values, keys in passes.standardised(moments):
-        chosen = values[keys < share][: room - filled]
+        places = (keys < share).nonzero()[: room - filled, 0]
+        chosen = values.index_select(0, places)
         columns[:, filled : filled + len(chosen)] = (
             chosen if order is None else chosen[:, order]
         ).T
+        keyed.append(keys[places])
         filled += len(chosen)
+    ranked = argsort(passes.spread.joined(torch.cat(keyed)))
     if passes.spread.spread or not columns.is_cpu:
-        return passes.spread.joined(columns[:, :filled]).contiguous()
-    # Each variable's rows move up, to close the unused room.
-    flat = columns.view(-1)
-    for variable in range(1, variables if filled < room else 0):
-        flat[variable * filled : (variable + 1) * filled] = columns[variable, :filled].clone()
-    return flat[: variables * filled].view(variables, filled)
+        return passes.spread.joined(columns[:, :filled]).index_select(1, ranked)
+    # Each variable's rows also move up, to close the unused room.
+    packed = columns.view(-1)[: variables * filled].view(variables, filled)
+    for own, target in zip(columns, packed, strict=True):
+        target.copy_(own.index_select(0, ranked))
+    return packed

@@ -28,7 +28,7 @@ class CurvedStage:
         self.screen = screen or variables > MOST_BENDING
         need = self.rows * (_BYTES_PER_CELL * min(variables, MOST_BENDING) + 80 * variables)
         check_memory(need, table.columns.device, f"A flexible fit of {variables:,} variables")
-        self.sample = table.sample(self.rows, True, lines.problem.columns.tolist())
+        self.sample = table.sample(self.rows, lines.problem.columns.tolist())
         self.flexible = self._flexible(lines.best)
         self.misfit = self.flexible.misfit(lines.best.found)
 

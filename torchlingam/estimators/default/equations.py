@@ -57,7 +57,7 @@ def default_equations(
 
 
 def _thinned(table: Table, structure: Structure, constraints: Constraints, rule: Rule) -> Tensor:
-    rows = table.sample(feature_rows(table), True).columns if rule.cross_validates else None
+    rows = table.sample(feature_rows(table)).columns if rule.cross_validates else None
     count = table.rows if rows is None else rows.shape[1]
     return structure_weights(structure, table.factor, count, rule, constraints, rows)
 

@@ -126,7 +126,7 @@ class LinearStage:
         if factors is not None and search.family.bases:
             table, problem = problem.table, copy(problem)
             problem.rows = min(rows_read(table), table.rows)
-            sample = table.sample(problem.rows, False, problem.columns.tolist())
+            sample = table.sample(problem.rows, problem.columns.tolist())
             problem.sample = factors.drawn_for(sample)
         hidden = hidden_parts(search, factors, *parts, problem.columns.argsort())
         return structure_of(problem, search, found, note, hidden, patches and patches.opened)

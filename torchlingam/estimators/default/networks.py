@@ -57,7 +57,7 @@ def searched_by_networks(
     assert start.refit is not None
     assert start.evidence is not None
     # The search's own order of the variables does not depend on the user's.
-    sample = table.sample(_MOST_ROWS, True, (columns := start.found.order).tolist())
+    sample = table.sample(_MOST_ROWS, (columns := start.found.order).tolist())
     cells, settings = np.ix_(columns, columns), _for_rows(settings, table.rows)
     had, own = start.found.parents()[cells], known.renumbered(columns.tolist())
     near = 1.0 * (had | had.T)
@@ -106,7 +106,7 @@ def network_mechanisms(
     children = [v for v in np.flatnonzero(parents.any(1)).tolist() if v not in table.source.levels]
     if not children:
         return {}
-    columns, counts = table.sample(_MOST_ROWS, True).columns.float(), parents[children].sum(1)
+    columns, counts = table.sample(_MOST_ROWS).columns.float(), parents[children].sum(1)
     width, device = int(counts.max()), columns.device
     candidates = np.argsort(~parents[children], kind="stable")[:, :width]
     mask = torch.from_numpy(np.arange(width) < counts[:, None])[..., None]

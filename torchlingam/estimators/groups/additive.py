@@ -56,7 +56,7 @@ def _described(
     child, parent = edges.effect[arrows], edges.cause[arrows]
     margins, seen, strengths = np.zeros((size, size)), np.zeros((size, size)), []
     for table in tables:
-        sample = table.sample(feature_rows(table), shuffled=True)
+        sample = table.sample(feature_rows(table))
         search = FlexibleProblem(sample, constraints, np.zeros(size)).search()
         found, widths = search.at(order), search.family.data.layout().width
         margins[found.child, found.parent] += found.margin
