@@ -125,12 +125,31 @@ struct ScoreKernels {
                         double scale, int64_t size);
 };
 
+// Part of a table, in any layout.
+struct Strided {
+  const double* values;
+  int64_t variables, rows, variable_step, row_step;
+};
+
+struct ProductKernels {
+  int64_t panel;  // a panel's width in doubles; it holds twice as many floats
+  // Writes at most a panel's width of variables as (rows, panel).
+  void (*pack_variables)(double* panel, const Strided& block);
+  // Adds to (height, width) `out`, whose rows are `stride` apart, the products of two such panels.
+  void (*add_panel_products)(double* out, int64_t stride, const double* left, int64_t height,
+                             const double* right, int64_t width, int64_t rows);
+  // The squared length of `lower` times each of at most a panel's width of rows.
+  void (*whitened_float)(double* out, const float* lower, const Strided& block, float* panel);
+  void (*whitened_double)(double* out, const double* lower, const Strided& block, double* panel);
+};
+
 struct Kernels {
   const char* name;
   const EntropyKernels* entropy;
   const VectorKernels* vector;
   const GramKernels* gram;
   const ScoreKernels* score;
+  const ProductKernels* product;
 };
 
 const Kernels& kernels();

@@ -13,6 +13,7 @@
 #include "kernels.h"
 #include "lasso_path.h"
 #include "least_taus.h"
+#include "products.h"
 #include "pruned_scores.h"
 #include "search/search_module.h"
 
@@ -198,6 +199,9 @@ PYBIND11_MODULE(_C, module) {
   define(module, "equivalence_search", equivalence_search);
   define(module, "active_solve", active_solve_op);
   define(module, "curve_values", curve_values);
+  define(module, "add_products", add_products);
+  define(module, "whitened_squares_float", whitened_squares<float>);
+  define(module, "whitened_squares_double", whitened_squares<double>);
   define(module, "least_taus", least_taus_op);
   bind_search(module, check_python_signals);
   define(module, "gram_sums", gram_sums_op);

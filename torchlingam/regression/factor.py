@@ -5,7 +5,7 @@ matrix. Every least-squares and lasso fit on the data can be had from it alone.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import NamedTuple
 
@@ -13,11 +13,12 @@ import torch
 from torch import Tensor
 
 from torchlingam.ops.blocks import block_size
+from torchlingam.ops.products import add_products_, add_products_by_panels_
 
 # Cholesky loses digits in proportion to the variance inflation; up to here it keeps ten.
 _CHOLESKY_INFLATION = 1e6
-# A triangle is multiplied in this many panels, each wide enough for BLAS to be at full speed.
-_PANELS, _LEAST_PANEL = 8, 128
+# A strip of so many rows stays in cache, and is wide enough for BLAS to be at full speed.
+_STRIP = 128
 
 
 def standardise_(
@@ -49,26 +50,9 @@ class Factored(NamedTuple):
     inverse: Tensor | None = None
 
 
-def add_products_(gram: Tensor, block: Tensor) -> None:
-    """Adds `block @ block.mT` on and below the diagonal, for half the work. Above is undefined."""
-    variables = block.shape[-2]
-    step = max(_LEAST_PANEL, variables // (_PANELS if block.is_cpu else 2) + 1)
-    for start in range(0, variables, step):
-        panel, end = block[..., start : start + step, :], start + step
-        target = gram[..., start:end, :end]
-        (target.addmm_ if gram.ndim == 2 else target.baddbmm_)(panel, block[..., :end, :].mT)
-
-
-def lower_product(lower: Tensor, block: Tensor) -> Iterator[Tensor]:
-    """`lower @ block`, some rows at a time, less the work on its zeros."""
-    step = max(_LEAST_PANEL, len(lower) // (_PANELS if block.is_cpu else 2) + 1)
-    for start in range(0, len(lower), step):
-        yield lower[start : start + step, : start + step] @ block[: start + step]
-
-
 def _mirror_(gram: Tensor) -> Tensor:
     """The lower triangle onto the upper, a strip at a time, which stays in cache."""
-    step = _LEAST_PANEL if gram.is_cpu else gram.shape[-1]
+    step = _STRIP if gram.is_cpu else gram.shape[-1]
     for start in range(0, gram.shape[-1], step):
         end = start + step
         square = gram[..., start:end, start:end]
@@ -80,7 +64,7 @@ def _mirror_(gram: Tensor) -> Tensor:
 def mean_products(features: Tensor, rows: int | None = None) -> Tensor:
     """The Gram matrix of (features, rows), over the rows."""
     rows = rows or features.shape[1]
-    if len(features) <= _LEAST_PANEL:
+    if len(features) <= _STRIP and not features.is_cpu:
         return features @ features.T / rows
     gram = features.new_zeros(len(features), len(features))
     add_products_(gram, features)
@@ -113,7 +97,10 @@ def factored(columns: Tensor) -> Factored:
     blocks = columns.split(max(block_size(columns.device, variables) - 1, 4 * variables), -1)
     gram = columns.new_zeros(members, variables, variables)
     for block in blocks:
-        add_products_(*((gram[0], block[0]) if members == 1 else (gram, block)))
+        if members == 1:
+            add_products_(gram[0], block[0])
+        else:
+            add_products_by_panels_(gram, block)
     found, sound = from_gram(gram.div_(rows))
     unsound = (~sound).nonzero()[:, 0].tolist()
     for member in unsound:
@@ -138,7 +125,7 @@ def reordered(factor: Tensor, order: Tensor) -> Tensor:
 
 def inverse(factor: Tensor) -> Tensor:
     """Row i combines the variables into i's standardised residual on those before it."""
-    if factor.is_cpu and (half := factor.shape[-1] // 2) > _LEAST_PANEL:  # half the work
+    if factor.is_cpu and (half := factor.shape[-1] // 2) > _STRIP:  # half the work
         whole = torch.zeros_like(factor)
         whole[..., :half, :half] = inverse(first := factor[..., :half, :half])
         whole[..., half:, half:] = last = inverse(factor[..., half:, half:])

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from torchlingam.ops.blocks import block_size
-from torchlingam.regression.factor import Factored, inverse, lower_product
+from torchlingam.ops.products import whitened_squares
+from torchlingam.regression.factor import Factored, inverse
 from torchlingam.table.categories import MOST_NUMERIC_LEVELS
 
 _OUTLIER_DEVIATIONS = 6.0
@@ -124,11 +125,6 @@ def outlying_leverages(columns: Tensor, factored: Factored) -> Tensor:
 def whitening_of(factored: Factored) -> Tensor:
     """Where Cholesky was sound, float32 keeps four digits of a leverage."""
     return inverse(factored.factor) if factored.inverse is None else factored.inverse.float()
-
-
-def whitened_squares(whitening: Tensor, block: Tensor) -> Tensor:
-    parts = lower_product(whitening, block.to(whitening.dtype))
-    return torch.stack([part.square_().sum(0) for part in parts]).sum(0).double()
 
 
 def isolated(top: Tensor, variables: int, rows: int) -> int:

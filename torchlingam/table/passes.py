@@ -15,7 +15,7 @@ from torch import Tensor
 
 from torchlingam.errors import DataError, listing
 from torchlingam.ops.blocks import block_size
-from torchlingam.regression.factor import add_products_
+from torchlingam.ops.products import add_products_
 from torchlingam.rows import Rows
 from torchlingam.table.chunked import Chunked
 from torchlingam.table.convert import Source, TableLike, as_frame, as_tensor, read_source

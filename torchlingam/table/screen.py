@@ -17,6 +17,7 @@ from torch import Tensor
 from torchlingam.edges import Indices
 from torchlingam.errors import DataError
 from torchlingam.independence.two_samples import difference_p
+from torchlingam.ops.products import whitened_squares
 from torchlingam.regression.factor import Factored, factored
 from torchlingam.rows import Rows, Slip
 from torchlingam.table.convert import Source
@@ -24,7 +25,6 @@ from torchlingam.table.gate import checked_table
 from torchlingam.table.outliers import (
     outlying_cells,
     outlying_leverages,
-    whitened_squares,
     whitening_of,
 )
 from torchlingam.table.table import Table

@@ -18,12 +18,13 @@ from torch import Tensor
 
 from torchlingam.ops.argsort import argsort
 from torchlingam.ops.blocks import block_size
+from torchlingam.ops.products import whitened_squares
 from torchlingam.regression.factor import Factored, from_gram, from_rows, triangulate
 from torchlingam.rows import Rows, Slip
 from torchlingam.table.coding import Coding
 from torchlingam.table.convert import Source, TableLike
 from torchlingam.table.gate import checked_table, with_distinct_columns
-from torchlingam.table.outliers import cluster_limits, isolated, whitened_squares, whitening_of
+from torchlingam.table.outliers import cluster_limits, isolated, whitening_of
 from torchlingam.table.passes import Moments, Passes, RowTest
 from torchlingam.table.screen import Doubt, Ordinary, rows_differ, screened
 from torchlingam.table.table import Population, Table

@@ -1,0 +1,105 @@
+// Matrix products on packed panels, with a tile of sums that fills the registers.
+#include "../kernels.h"
+#include "vector.h"
+
+namespace torchlingam::TORCHLINGAM_ISA {
+namespace {
+
+// A strip's height divides a panel's width, so one packing serves both sides of a Gram matrix.
+constexpr int kParts = 3, kStrip = kVectorBytes == 64 ? 8 : kVectorBytes == 32 ? 4 : 6;
+template <class Real>
+constexpr int64_t kPanel = kParts * kLanes<Real>;
+
+// sums[i] = the sum over k of left(i, k) times the panel's row k.
+template <class Real, class Left>
+TORCHLINGAM_INLINE void multiply(Vector<Real> (&sums)[kStrip][kParts], Left left, const Real* panel,
+                                 int64_t depth) {
+  for (int64_t k = 0; k < depth; ++k) {
+    Vector<Real> right[kParts];
+    for (int part = 0; part < kParts; ++part)
+      right[part] = load(panel + k * kPanel<Real> + part * kLanes<Real>);
+#pragma GCC unroll 8
+    for (int i = 0; i < kStrip; ++i) {
+      const Real value = left(i, k);
+      for (int part = 0; part < kParts; ++part) sums[i][part] += value * right[part];
+    }
+  }
+}
+
+// panel[k][lane] = from[k * step + lane * lane_step], with zeros past `lanes`.
+template <class Real>
+TORCHLINGAM_INLINE void pack(Real* __restrict panel, const double* from, int64_t depth, int64_t step,
+                             int64_t lanes, int64_t lane_step) {
+  constexpr int64_t kWide = kPanel<Real>, kLine = 8;
+  if (lanes == kWide && lane_step == 1) {
+    for (int64_t k = 0; k < depth; ++k)
+      for (int64_t lane = 0; lane < kWide; ++lane) panel[k * kWide + lane] = from[k * step + lane];
+    return;
+  }
+  if (lanes < kWide) __builtin_memset(panel, 0, depth * kWide * sizeof(Real));
+  int64_t first = 0;
+  for (; first + kLine <= depth; first += kLine)
+    for (int64_t lane = 0; lane < lanes; ++lane)
+      for (int64_t k = first; k < first + kLine; ++k)
+        panel[k * kWide + lane] = from[k * step + lane * lane_step];
+  for (; first < depth; ++first)
+    for (int64_t lane = 0; lane < lanes; ++lane)
+      panel[first * kWide + lane] = from[first * step + lane * lane_step];
+}
+
+void pack_variables(double* panel, const Strided& block) {
+  pack(panel, block.values, block.rows, block.row_step, block.variables, block.variable_step);
+}
+
+__attribute__((flatten)) void add_panel_products(double* out, int64_t stride, const double* left,
+                                                 int64_t height, const double* right, int64_t width,
+                                                 int64_t rows) {
+  // So many rows of both panels stay in cache from one strip to the next.
+  constexpr int64_t kDepth = 256, kWide = kPanel<double>, kWidth = kLanes<double>;
+  for (int64_t begin = 0; begin < rows; begin += kDepth)
+    for (int64_t first = 0; first < height; first += kStrip) {
+      const double* strip = left + begin * kWide + first;
+      for (int64_t i = first; i < first + kStrip && i < height; ++i)
+        for (int64_t at = 0; at < width; at += 8) __builtin_prefetch(out + i * stride + at, 1);
+      Vector<double> sums[kStrip][kParts] = {};
+      multiply<double>(
+          sums, [&](int i, int64_t k) { return strip[k * kWide + i]; }, right + begin * kWide,
+          rows - begin < kDepth ? rows - begin : kDepth);
+      double tile[kStrip][kWide];
+#pragma GCC unroll 8
+      for (int i = 0; i < kStrip; ++i)
+        for (int part = 0; part < kParts; ++part) store(tile[i] + part * kWidth, sums[i][part]);
+      for (int64_t i = 0; i < kStrip && first + i < height; ++i)
+        for (int64_t at = 0; at < width; ++at) out[(first + i) * stride + at] += tile[i][at];
+    }
+}
+
+template <class Real>
+__attribute__((flatten)) void whitened_squares(double* out, const Real* lower, const Strided& block,
+                                               Real* panel) {
+  const int64_t size = block.variables;
+  pack(panel, block.values, size, block.variable_step, block.rows, block.row_step);
+  Vector<Real> squares[kParts] = {};
+  for (int64_t first = 0; first < size; first += kStrip) {
+    const Real* rows[kStrip];
+    for (int i = 0; i < kStrip; ++i) rows[i] = lower + (first + i < size ? first + i : first) * size;
+    Vector<Real> sums[kStrip][kParts] = {};
+    multiply<Real>(
+        sums, [&](int i, int64_t k) { return rows[i][k]; }, panel,
+        first + kStrip < size ? first + kStrip : size);
+#pragma GCC unroll 8
+    for (int i = 0; i < kStrip; ++i)
+      for (int part = 0; part < kParts; ++part)
+        if (first + i < size) squares[part] += sums[i][part] * sums[i][part];
+  }
+  Real flat[kPanel<Real>];
+  for (int part = 0; part < kParts; ++part) store(flat + part * kLanes<Real>, squares[part]);
+  for (int64_t row = 0; row < block.rows; ++row) out[row] = flat[row];
+}
+
+}  // namespace
+
+extern const ProductKernels product_kernels{kPanel<double>, pack_variables, add_panel_products,
+                                            whitened_squares<float>, whitened_squares<double>};
+
+}  // namespace torchlingam::TORCHLINGAM_ISA
