@@ -40,6 +40,8 @@ def test_neon_gives_the_references_results_and_those_of_x86(tmp_path):
         return len(x) * contrasts.reference(torch.tensor(np.stack(columns))).ravel().numpy()
 
     pair, kernel = sums(1.25 * (x - 0.6 * y), 1.25 * (y - 0.6 * x)), np.exp(-((x - x[0]) ** 2) / 2)
+    totals = 1 + np.exp(ROWS).sum(0)
+    levels = np.append(np.exp(ROWS) / totals @ ROWS.T, np.log(totals).sum())
     formulas = {
         "contrasts": sums(x, x),
         "pair_float": pair,
@@ -48,7 +50,8 @@ def test_neon_gives_the_references_results_and_those_of_x86(tmp_path):
         "factor": kernel,
         "factor_float": kernel,
         "squash": np.arcsinh(2 * x),
-        "softmax": (np.exp(ROWS) / np.exp(ROWS).sum(0)).ravel(),
+        "levels_float": levels,
+        "levels_double": levels,
     }
     assert list(neon) == list(here)
     for name, expected in (*formulas.items(), *here.items()):

@@ -97,12 +97,6 @@ struct ScoreKernels {
   // out = the sum of weights[k] * rows[k]
   void (*combine)(double* out, const double* const* rows, const double* weights, int64_t count,
                   int64_t size);
-  // The same for (outputs, count) weights, into (outputs, size).
-  void (*combine_many)(double* out, int64_t outputs, const double* const* rows,
-                       const double* weights, int64_t count, int64_t size);
-  // Adds to (outputs, count) the products of (outputs, size) `left` with the rows.
-  void (*add_products)(double* out, const double* left, int64_t outputs, const double* const* rows,
-                       int64_t count, int64_t size);
   // Lists the features that would explain over `least_gain`, or have under `least_novel` of their
   // own, and returns how many.
   int64_t (*candidates)(const Scan& scan, Candidate* out);
@@ -118,11 +112,30 @@ struct ScoreKernels {
   double (*squash)(double* x, double rescale, int64_t size);
   // x = middle + x * rescale, held within `reach` of it. Returns the results' range.
   Range (*to_grid)(double* x, double rescale, double reach, double middle, int64_t size);
-  // Replaces (levels, size) logits by probabilities.
-  void (*softmax)(double* logits, int64_t levels, int64_t size, double* log_totals);
   // Draws within the intervals around x, from a logistic law. Returns the mean log density.
   double (*draw_within)(double* out, const double* x, const Intervals& intervals, double centre,
                         double scale, int64_t size);
+};
+
+// So many rows' logits stay in cache from their sum to their gradient.
+inline constexpr int64_t kLevelTile = 192;
+
+// A multinomial regression's distinct rows. `levels` leaves out one, whose logit is zero.
+template <class Real>
+struct LevelRows {
+  // (tiles, 1 + predictors, kLevelTile): how often each occurs, then its predictors. Zeros pad it.
+  const Real* tiles;
+  int64_t size, predictors, levels;
+  Real* scratch;  // zeroed at first, of `scratch_size`
+
+  int64_t scratch_size() const { return (1 + levels) * kLevelTile + 16 * levels * predictors; }
+};
+
+// At (levels, predictors) `weights`: the sum over the rows of the log of their total odds. It also
+// writes, in that shape, each predictor's sum over the rows that are expected at each level.
+struct LevelKernels {
+  double (*pass_float)(const LevelRows<float>& rows, const float* weights, double* expected);
+  double (*pass_double)(const LevelRows<double>& rows, const double* weights, double* expected);
 };
 
 // Part of a table, in any layout.
@@ -149,6 +162,7 @@ struct Kernels {
   const VectorKernels* vector;
   const GramKernels* gram;
   const ScoreKernels* score;
+  const LevelKernels* level;
   const ProductKernels* product;
 };
 

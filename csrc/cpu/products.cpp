@@ -1,27 +1,16 @@
 #include "products.h"
 
 #include <cmath>
-#include <memory>
 #include <type_traits>
-#include <vector>
 
+#include "aligned.h"
 #include "kernels.h"
 
 namespace torchlingam {
 namespace {
 
 // Cells packed at once, which stay in cache. Fewer rows would pass over the sums too often.
-constexpr int64_t kPackedCells = 1 << 17, kLeastPackedRows = 256, kAlignment = 64;
-
-// It is kept for the next call, since fresh pages cost as much as a small product.
-template <class Real>
-Real* scratch(int64_t size) {
-  thread_local std::vector<Real> held;
-  held.resize(std::max<size_t>(held.size(), size + kAlignment));
-  void* start = held.data();
-  size_t room = held.size() * sizeof(Real);
-  return static_cast<Real*>(std::align(kAlignment, size * sizeof(Real), start, room));
-}
+constexpr int64_t kPackedCells = 1 << 17, kLeastPackedRows = 256;
 
 }  // namespace
 
@@ -31,7 +20,8 @@ void add_products(const Team& team, const double* block, int64_t variables, int6
   const int64_t width = product.panel, panels = (variables + width - 1) / width;
   const int64_t most = std::max(kPackedCells / variables / kLeastPackedRows, int64_t{1}) * kLeastPackedRows;
   const auto size_of = [&](int64_t panel) { return std::min(width, variables - panel * width); };
-  double* packed = scratch<double>(panels * width * std::min(most, rows));
+  thread_local Aligned<double> storage;
+  double* packed = storage.at_least(panels * width * std::min(most, rows));
   for (int64_t begin = 0; begin < rows; begin += most) {
     const int64_t depth = std::min(most, rows - begin), cells = width * depth;
     team.for_each(panels, cells, [&](int64_t panel) {
@@ -56,10 +46,12 @@ void whitened_squares(const Team& team, const double* block, int64_t variables, 
     const int64_t begin = tile * width;
     const Strided some{block + begin * row_step, variables, std::min(width, rows - begin),
                        variable_step, row_step};
+    thread_local Aligned<Real> storage;
+    Real* panel = storage.at_least(width * variables);
     if constexpr (std::is_same_v<Real, float>)
-      product.whitened_float(out + begin, lower, some, scratch<Real>(width * variables));
+      product.whitened_float(out + begin, lower, some, panel);
     else
-      product.whitened_double(out + begin, lower, some, scratch<Real>(width * variables));
+      product.whitened_double(out + begin, lower, some, panel);
   });
 }
 

@@ -10,6 +10,7 @@ extern const EntropyKernels entropy_kernels;
 extern const VectorKernels vector_kernels;
 extern const GramKernels gram_kernels;
 extern const ScoreKernels score_kernels;
+extern const LevelKernels level_kernels;
 }  // namespace torchlingam::baseline
 
 using namespace torchlingam;
@@ -71,12 +72,9 @@ void gram(const GramKernels& run, const Doubles& x, const Doubles& y) {
 void scores(const ScoreKernels& run, const Doubles& x, const Doubles& y) {
   const int64_t rows = x.size();
   const double *both[] = {x.data(), y.data()}, weights[] = {0.5, -2};
-  Doubles out(rows), reach(rows, 0.5), quantiles(rows, 0.3), variances(rows, 30), logits = x;
+  Doubles out(rows), reach(rows, 0.5), quantiles(rows, 0.3), variances(rows, 30);
   std::vector<float> single(rows);
   run.combine(out.data(), both, weights, 2, rows), print("combine", out);
-  Doubles products(2);
-  run.add_products(products.data(), x.data(), 1, both, 2, rows), print("add_products", products);
-  run.combine_many(out.data(), 1, both, weights, 2, rows), print("combine_many", out);
   run.multiply(out.data(), x.data(), y.data(), rows), print("multiply", out);
   run.standardise(single.data(), x.data(), 0.1, 2, rows), print("standardise", single);
   run.divide_by_scale(out.data(), x.data(), y.data(), rows), print("divide", out);
@@ -90,14 +88,29 @@ void scores(const ScoreKernels& run, const Doubles& x, const Doubles& y) {
   print("log_slope", {run.squash(out.data(), 2, rows)}), print("squash", out);
   const Range range = run.to_grid(out.data(), 9, 20, 32, rows);
   print("grid", out), print("range", {range.least, range.most});
-  logits.insert(logits.end(), y.begin(), y.end());
-  run.softmax(logits.data(), 2, rows, out.data()), print("softmax", logits);
   std::vector<Candidate> listed(rows);
   listed.resize(run.candidates({both, variances.data(), weights, weights, 1, rows, 0.02, 1e-6},
                                listed.data()));
   out.clear();
   for (const Candidate& own : listed) out.insert(out.end(), {1.0 * own.feature, own.covariance});
   print("candidates", out);
+}
+
+// Two levels beside the first, whose logits are x and y themselves.
+template <class Real, class Pass>
+void levels(const char* name, Pass pass, const Doubles& x, const Doubles& y) {
+  const int64_t rows = x.size();
+  std::vector<Real> tiles(3 * (rows + kLevelTile)), weights{1, 0, 0, 1};
+  for (int64_t row = 0; row < rows; ++row) {
+    Real* cell = &tiles[row / kLevelTile * 3 * kLevelTile + row % kLevelTile];
+    cell[0] = 1, cell[kLevelTile] = x[row], cell[2 * kLevelTile] = y[row];
+  }
+  LevelRows<Real> tiled{tiles.data(), rows, 2, 2, nullptr};
+  std::vector<Real> scratch(tiled.scratch_size());
+  tiled.scratch = scratch.data();
+  Doubles out(5);
+  out[4] = pass(tiled, weights.data(), out.data());
+  print(name, out);
 }
 
 }  // namespace
@@ -107,4 +120,6 @@ int main() {
   for (double a, b; std::scanf("%lf %lf", &a, &b) == 2;) x.push_back(a), y.push_back(b);
   entropy(baseline::entropy_kernels, x, y), vectors(baseline::vector_kernels, x, y);
   gram(baseline::gram_kernels, x, y), scores(baseline::score_kernels, x, y);
+  levels<float>("levels_float", baseline::level_kernels.pass_float, x, y);
+  levels<double>("levels_double", baseline::level_kernels.pass_double, x, y);
 }

@@ -90,6 +90,21 @@ def test_levels_have_the_likelihood_of_a_logistic_regression(job, child, parents
     assert float(losses(given)[job]) == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.parametrize("distinct", [40, 3000])
+def test_many_levels_have_it_too_with_few_or_many_distinct_rows(instruction_set, distinct):
+    """Few are summed in float64, and many in float32. One predictor repeats another."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(distinct, 4))[np.arange(3000) % distinct]
+    y = (X @ rng.normal(size=(4, 7)) + rng.gumbel(size=(3000, 7))).argmax(1)
+    columns = standardised(np.c_[X, y])[0][0]
+    sample = Sample(columns, 3000, {4: True})
+    given = feature_family(sample, dict(enumerate(marginals(columns, [4]))))
+    terms = np.array([[0, 1, 1, 2, 3]])
+    job = Jobs(np.array([4]), np.array([6]), terms, 0.0 * terms, terms)
+    expected = log_loss(y, LogisticRegression(C=1e6, tol=1e-9).fit(X, y).predict_proba(X))
+    assert float(on_cpu(given.data, job)[0]) == pytest.approx(expected, abs=1e-4)
+
+
 @pytest.mark.parametrize(
     "law", [stats.norm(3, 2), stats.laplace(), stats.t(3), stats.gamma(4), stats.uniform()]
 )

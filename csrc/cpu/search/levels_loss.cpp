@@ -4,8 +4,11 @@
 // few steps, and none costs more than the logits do.
 #include <cstring>
 #include <deque>
+#include <type_traits>
 
+#include "../aligned.h"
 #include "../kernels.h"
+#include "../products.h"
 #include "matrix.h"
 #include "node_losses.h"
 
@@ -17,20 +20,23 @@ constexpr double kRidge = 0.01, kLeastNovelShare = 1e-8;
 // apart exactly would creep on for hundreds of steps.
 constexpr double kLeastProgress = 5e-4;
 constexpr int kMostSteps = 200, kRemembered = 12, kMostHalvings = 30;
-// So many patterns' logits stay in cache from their sum to their gradient.
-constexpr int64_t kTile = 384;
+// A row's loss in float32 is out by about 1e-6, and so are its repeats'. Up to this root sum of
+// their squares, the total is good to 1e-3. Few patterns cost little in float64.
+constexpr double kMostFloatRepeats = 1000;
+constexpr int64_t kLeastFloatPatterns = 512;
 
 using Point = std::vector<double>;
 
-double dot(const Point& x, const Point& y) { return short_dot(x.data(), y.data(), x.size()); }
+double dot(const Point& x, const Point& y) { return kernels().vector->dot(x.data(), y.data(), x.size()); }
 
 void add_scaled(Point& y, const Point& x, double factor) {
-  for (size_t i = 0; i < y.size(); ++i) y[i] += factor * x[i];
+  kernels().vector->add_scaled(y.data(), x.data(), factor, y.size());
 }
 
 // Rows with the same predictors, which a fit can take as one. Discrete parents make few such kinds.
 struct Patterns {
   std::vector<int32_t> of_row, first_row;
+  Point repeats;
 };
 
 Patterns patterns_of(const std::vector<const double*>& features, int64_t size) {
@@ -41,114 +47,141 @@ Patterns patterns_of(const std::vector<const double*>& features, int64_t size) {
   int bits = 1;
   while (int64_t{1} << bits < 2 * size) ++bits;
   std::vector<int32_t> slots(size_t{1} << bits, -1);
-  Patterns found{std::vector<int32_t>(size), {}};
+  Patterns found{std::vector<int32_t>(size), {}, {}};
   for (int64_t row = 0; row < size; ++row) {
     uint64_t hash;
     std::memcpy(&hash, &keys[row], sizeof hash);
     size_t slot = hash * 0x9e3779b97f4a7c15 >> (64 - bits);
     while (slots[slot] >= 0 && keys[found.first_row[slots[slot]]] != keys[row])
       slot = (slot + 1) & (slots.size() - 1);
-    if (slots[slot] < 0) slots[slot] = found.first_row.size(), found.first_row.push_back(row);
-    found.of_row[row] = slots[slot];
+    if (slots[slot] < 0) {
+      slots[slot] = found.first_row.size();
+      found.first_row.push_back(row), found.repeats.push_back(0);
+    }
+    found.repeats[found.of_row[row] = slots[slot]] += 1;
   }
   return found;
 }
 
-class Multinomial {
+// The patterns' features, from a constant on, and their sums of products over the rows. Those go
+// on to the indicators of the levels.
+class Moments {
  public:
-  Multinomial(const RowData& data, const Node& child, JobRows& rows, const int64_t* terms,
-              int64_t count, int64_t outputs)
-      : rows_(rows.size()),
-        levels_(child.block.width + 1),
-        outputs_(outputs),
-        stride_(data.most_levels),
-        contrasts_(data.contrasts + child.first_level * stride_) {
-    std::vector<const double*> features;
-    for (int64_t k = 0; k < data.groups.width; ++k)
-      features.push_back(rows.feature(data.groups.first + k));
-    for (int64_t k = 0; k < count; ++k) features.push_back(rows.feature(terms[k]));
-    const Patterns patterns = patterns_of(features, rows_);
-    size_ = patterns.first_row.size();
-    design_.reset(1 + features.size(), size_), weighted_.reset(1 + features.size(), size_);
-    logits_.resize(levels_ * kTile), log_totals_.resize(kTile);
-
-    std::vector<int32_t> level_of(rows_);
-    const double* observed = rows.feature(child.target);
-    for (int64_t row = 0; row < rows_; ++row) {
-      level_of[row] = std::clamp<int64_t>(static_cast<int64_t>(observed[row]), 0, levels_ - 1);
-      weighted_[0][patterns.of_row[row]] += 1;
+  Moments(const std::vector<const double*>& features, const Patterns& patterns,
+          const double* observed, int64_t levels, const Team& team)
+      : count(1 + features.size()),
+        size(patterns.repeats.size()),
+        gram(count + levels, count + levels),
+        stride_((size + 7) / 8 * 8) {
+    thread_local Aligned<double> storage;
+    values_ = storage.at_least((2 * count + levels) * stride_);
+    double *scaled = feature(count), *indicators = feature(2 * count);
+    for (int64_t at = 0; at < size; ++at) values_[at] = 1, scaled[at] = std::sqrt(patterns.repeats[at]);
+    for (int64_t k = 1; k < count; ++k) {
+      for (int64_t at = 0; at < size; ++at) feature(k)[at] = features[k - 1][patterns.first_row[at]];
+      kernels().score->multiply(feature(count + k), feature(k), scaled, size);
     }
-    std::fill_n(design_[0], size_, 1.0);
-    predictors_.push_back(design_[0]);
-    for (int64_t k = 0; k < data.groups.width + count; ++k) {
-      add(features[k], patterns);
-      if (k < data.groups.width) intercepts_ = predictors_.size();
+    std::fill_n(indicators, levels * stride_, 0);
+    for (size_t row = 0; row < patterns.of_row.size(); ++row) {
+      const int64_t at = patterns.of_row[row], level = std::clamp<int64_t>(observed[row], 0, levels - 1);
+      indicators[level * stride_ + at] += 1 / scaled[at];
     }
-    seen_.reset(levels_, predictors_.size());
-    for (int64_t row = 0; row < rows_; ++row)
-      for (size_t k = 0; k < predictors_.size(); ++k)
-        seen_[level_of[row]][k] += predictors_[k][patterns.of_row[row]];
+    add_products(team, scaled, count + levels, size, stride_, 1, gram[0]);
   }
 
-  int64_t parameters() const { return predictors_.size() * (levels_ - 1); }
+  double* feature(int64_t k) const { return values_ + k * stride_; }
 
-  double operator()(const Point& at, Point& gradient) {
-    const int64_t count = predictors_.size(), width = levels_ - 1;
-    Matrix weights(levels_, count), expected(levels_, count);
-    double loss = kRidge / 2 * dot(at, at);
-    for (int64_t level = 0; level < levels_; ++level) {
-      const double* contrast = contrasts_ + level * stride_;
-      for (int64_t k = 0; k < count; ++k)
-        weights[level][k] = short_dot(&at[k * width], contrast + 1, k < intercepts_ ? width : outputs_);
-      weights[level][0] += contrast[0];
-      loss -= short_dot(weights[level], seen_[level], count);
-    }
-    const ScoreKernels& score = *kernels().score;
-    std::vector<const double*> plain(count), weighted(count);
-    for (int64_t begin = 0; begin < size_; begin += kTile) {
-      const int64_t size = std::min(kTile, size_ - begin);
-      for (int64_t k = 0; k < count; ++k) plain[k] = design_[k] + begin, weighted[k] = weighted_[k] + begin;
-      score.combine_many(logits_.data(), levels_, plain.data(), weights[0], count, size);
-      score.softmax(logits_.data(), levels_, size, log_totals_.data());
-      loss += kernels().vector->dot(log_totals_.data(), weighted[0], size);
-      score.add_products(expected[0], logits_.data(), levels_, weighted.data(), count, size);
-    }
-
-    gradient.assign(at.size(), 0);
-    add_scaled(gradient, at, kRidge / rows_);
-    for (int64_t level = 0; level < levels_; ++level)
-      for (int64_t k = 0; k < count; ++k) {
-        const double pull = (expected[level][k] - seen_[level][k]) / rows_;
-        for (int64_t a = 0; a < (k < intercepts_ ? width : outputs_); ++a)
-          gradient[k * width + a] += pull * contrasts_[level * stride_ + 1 + a];
-      }
-    return loss / rows_;
-  }
+  const int64_t count, size;
+  Matrix gram;
 
  private:
-  void add(const double* feature, const Patterns& patterns) {
-    const VectorKernels& vector = *kernels().vector;
-    const size_t known = predictors_.size();
-    double* novel = design_[known];
-    for (int64_t at = 0; at < size_; ++at) novel[at] = feature[patterns.first_row[at]];
-    for (size_t k = 0; k < known; ++k)
-      vector.add_scaled(novel, design_[k], -vector.dot(novel, weighted_[k], size_) / rows_, size_);
-    double* weighted = weighted_[known];
-    kernels().score->multiply(weighted, novel, weighted_[0], size_);
-    const double variance = vector.dot(novel, weighted, size_) / rows_;
-    if (variance < kLeastNovelShare) return;
-    const double rescale = 1 / std::sqrt(variance);
-    for (int64_t at = 0; at < size_; ++at) novel[at] *= rescale, weighted[at] *= rescale;
-    predictors_.push_back(novel);
-  }
+  int64_t stride_;
+  double* values_;
+};
 
-  int64_t rows_, size_ = 0, levels_, outputs_, stride_, intercepts_ = 1;
-  const double* contrasts_;
-  Matrix design_;
-  Matrix weighted_;  // the design, times each pattern's number of rows
-  Matrix seen_;      // each predictor's sum over the rows of each level
-  Point logits_, log_totals_;
-  std::vector<const double*> predictors_;
+// Each predictor's weights on the features up to its own. They are orthonormal over the rows, and a
+// feature that the earlier ones span gives none.
+std::vector<Point> orthonormal(const Moments& moments) {
+  const double rows = moments.gram[0][0];
+  std::vector<Point> predictors;
+  for (int64_t k = 0; k < moments.count; ++k) {
+    Point novel(k + 1);
+    novel[k] = 1;
+    double variance = moments.gram[k][k] / rows;
+    for (const Point& earlier : predictors) {
+      const double shared = short_dot(earlier.data(), moments.gram[k], earlier.size()) / rows;
+      for (size_t j = 0; j < earlier.size(); ++j) novel[j] -= shared * earlier[j];
+      variance -= shared * shared;
+    }
+    if (variance < kLeastNovelShare) continue;
+    for (double& weight : novel) weight /= std::sqrt(variance);
+    predictors.push_back(std::move(novel));
+  }
+  return predictors;
+}
+
+template <class Real>
+LevelRows<Real> tiled(const Moments& moments, const std::vector<Point>& predictors,
+                      const Point& repeats, int64_t levels) {
+  const int64_t size = moments.size, count = predictors.size();
+  const int64_t cells = (size + kLevelTile - 1) / kLevelTile * kLevelTile * (1 + count);
+  LevelRows<Real> rows{nullptr, size, count, levels, nullptr};
+  thread_local Aligned<Real> storage;
+  Real* out = storage.at_least(cells + rows.scratch_size());
+  rows.tiles = out, rows.scratch = out + cells;
+  std::fill_n(rows.scratch, rows.scratch_size(), 0);
+  std::vector<const double*> features(moments.count);
+  for (int64_t begin = 0; begin < size; begin += kLevelTile) {
+    const int64_t length = std::min(kLevelTile, size - begin);
+    const auto append = [&](const double* values) {
+      std::fill(std::copy_n(values, length, out), out + kLevelTile, 0);
+      out += kLevelTile;
+    };
+    append(&repeats[begin]);
+    for (int64_t k = 0; k < moments.count; ++k) features[k] = moments.feature(k) + begin;
+    for (const Point& weights : predictors) {
+      alignas(64) double values[kLevelTile];
+      kernels().score->combine(values, features.data(), weights.data(), weights.size(), length);
+      append(values);
+    }
+  }
+  return rows;
+}
+
+// A point has each predictor's weight on each contrast. The first level is left out, as the others'
+// logits are taken relative to it.
+struct Multinomial {
+  Matrix contrasts;  // each level's log odds, and then its functions
+  Matrix seen;  // each predictor's sum over the rows of each level
+  int64_t rows, outputs, intercepts;
+
+  template <class Real>
+  double loss(const LevelRows<Real>& tiles, const Point& at, Point& gradient) const {
+    const int64_t count = tiles.predictors, width = tiles.levels;
+    std::vector<Real> weights(width * count);
+    double total = kRidge / 2 * dot(at, at);
+    for (int64_t level = 0; level < width; ++level)
+      for (int64_t k = 0; k < count; ++k) {
+        const double slope = short_dot(&at[k * width], contrasts[level] + 1, k < intercepts ? width : outputs);
+        weights[level * count + k] = slope + (k == 0) * contrasts[level][0];
+        total -= weights[level * count + k] * seen[level][k];
+      }
+    Matrix expected(width, count);
+    if constexpr (std::is_same_v<Real, float>)
+      total += kernels().level->pass_float(tiles, weights.data(), expected[0]);
+    else
+      total += kernels().level->pass_double(tiles, weights.data(), expected[0]);
+
+    gradient.assign(at.size(), 0);
+    add_scaled(gradient, at, kRidge / rows);
+    for (int64_t level = 0; level < width; ++level)
+      for (int64_t k = 0; k < count; ++k) {
+        const double pull = (expected[level][k] - seen[level][k]) / rows;
+        for (int64_t a = 0; a < (k < intercepts ? width : outputs); ++a)
+          gradient[k * width + a] += pull * contrasts[level][1 + a];
+      }
+    return total / rows;
+  }
 };
 
 struct Secant {
@@ -174,18 +207,16 @@ Point newton_direction(Point gradient, const std::deque<Secant>& secants) {
   return gradient;
 }
 
-}  // namespace
-
-double levels_loss(const RowData& data, const Node& child, JobRows& rows, const int64_t* terms,
-                   int64_t count, int64_t outputs) {
-  Multinomial objective(data, child, rows, terms, count, outputs);
-  Point at(objective.parameters(), 0), gradient, next, next_gradient;
+template <class Real>
+double least_loss(const Multinomial& model, const LevelRows<Real>& tiles) {
+  const auto objective = [&](const Point& at, Point& gradient) { return model.loss(tiles, at, gradient); };
+  Point at(tiles.predictors * tiles.levels, 0), gradient, next, next_gradient;
   double loss = objective(at, gradient);
   std::deque<Secant> secants;
   for (int step = 0; step < kMostSteps; ++step) {
     const Point direction = newton_direction(gradient, secants);
     const double promise = dot(direction, gradient);
-    if (promise * rows.size() < kLeastProgress * at.size()) break;
+    if (promise * model.rows < kLeastProgress * at.size()) break;
     double length = 1, next_loss = loss;
     for (int halving = 0; halving < kMostHalvings; ++halving, length /= 2) {
       add_scaled(next = at, direction, -length);
@@ -199,6 +230,35 @@ double levels_loss(const RowData& data, const Node& child, JobRows& rows, const 
     at.swap(next), gradient.swap(next_gradient), loss = next_loss;
   }
   return loss;
+}
+
+}  // namespace
+
+double levels_loss(const RowData& data, const Node& child, JobRows& rows, const int64_t* terms,
+                   int64_t count, int64_t outputs, const Team& team) {
+  std::vector<const double*> features;
+  for (int64_t k = 0; k < data.groups.width; ++k)
+    features.push_back(rows.feature(data.groups.first + k));
+  for (int64_t k = 0; k < count; ++k) features.push_back(rows.feature(terms[k]));
+  const Patterns patterns = patterns_of(features, rows.size());
+  const int64_t width = child.block.width;
+  const Moments moments(features, patterns, rows.feature(child.target), 1 + width, team);
+  const std::vector<Point> predictors = orthonormal(moments);
+
+  Multinomial model{Matrix(width, 1 + width), Matrix(width, predictors.size()), rows.size(), outputs, 0};
+  for (const Point& own : predictors) model.intercepts += int64_t(own.size()) <= 1 + data.groups.width;
+  const double* first = data.contrasts + child.first_level * data.most_levels;
+  for (int64_t level = 0; level < width; ++level) {
+    for (int64_t a = 0; a <= width; ++a)
+      model.contrasts[level][a] = first[(level + 1) * data.most_levels + a] - first[a];
+    const double* sums = moments.gram[moments.count + 1 + level];
+    for (size_t k = 0; k < predictors.size(); ++k)
+      model.seen[level][k] = short_dot(predictors[k].data(), sums, predictors[k].size());
+  }
+  const Point& repeats = patterns.repeats;
+  if (moments.size >= kLeastFloatPatterns && std::sqrt(dot(repeats, repeats)) <= kMostFloatRepeats)
+    return least_loss(model, tiled<float>(moments, predictors, repeats, width));
+  return least_loss(model, tiled<double>(moments, predictors, repeats, width));
 }
 
 }  // namespace torchlingam

@@ -20,13 +20,13 @@ double standardised_entropy(const double* residual, int64_t size) {
   return entropy_from({sums.log_cosh / size, sums.odd / size});
 }
 
-double loss_of(const RowData& data, const Jobs& jobs, int64_t job) {
+double loss_of(const RowData& data, const Jobs& jobs, int64_t job, const Team& team) {
   const Node& child = data.nodes[jobs.children[job]];
   const int64_t* terms = jobs.terms + job * jobs.most_terms;
   const int64_t count = unpadded(terms, jobs.most_terms);
   JobRows rows(data, child);
   if (child.likelihood == kLevels)
-    return levels_loss(data, child, rows, terms, count, jobs.outputs[job]);
+    return levels_loss(data, child, rows, terms, count, jobs.outputs[job], team);
 
   thread_local std::vector<double> residual, weights;
   thread_local std::vector<const double*> features;
@@ -77,7 +77,7 @@ const double* JobRows::feature(int64_t index) {
 
 void node_losses(const RowData& data, const Jobs& jobs, double* losses, const Team& team) {
   team.for_each(jobs.count, 4 * data.rows,
-                [&](int64_t job) { losses[job] = loss_of(data, jobs, job); });
+                [&](int64_t job) { losses[job] = loss_of(data, jobs, job, team.alone()); });
 }
 
 }  // namespace torchlingam

@@ -79,6 +79,6 @@ double remove_group_slopes(double* residual, JobRows& rows, const std::vector<in
                            Block contrasts, double penalty);
 
 double levels_loss(const RowData& data, const Node& child, JobRows& rows, const int64_t* terms,
-                   int64_t count, int64_t outputs);
+                   int64_t count, int64_t outputs, const Team& team);
 
 }  // namespace torchlingam

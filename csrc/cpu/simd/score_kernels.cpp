@@ -6,7 +6,6 @@ namespace torchlingam::TORCHLINGAM_ISA {
 namespace {
 
 using Doubles = Vector<double>;
-using Words = Bits<double>;
 constexpr int kWidth = kLanes<double>;
 
 TORCHLINGAM_INLINE Doubles magnitude(Doubles x) { return -negative_magnitude<double>(x); }
@@ -14,17 +13,6 @@ TORCHLINGAM_INLINE Doubles magnitude(Doubles x) { return -negative_magnitude<dou
 TORCHLINGAM_INLINE Doubles exponential(Doubles x) {
   const Doubles limit = broadcast(200.0), power = x * (1 / kLn2);
   return exp2_negative<double>(power > limit ? limit : power < -limit ? -limit : power);
-}
-
-// For x >= 1, by the series of atanh on a mantissa near one. The error is under 1e-12.
-TORCHLINGAM_INLINE Doubles logarithm(Doubles x) {
-  const Words exponent = ((Words)x - (Words)broadcast(0.7071067811865476)) >> 52;
-  const Doubles mantissa = (Doubles)((Words)x - (exponent << 52));
-  const Doubles ratio = (mantissa - 1) / (mantissa + 1), square = ratio * ratio;
-  Doubles series = broadcast(2.0 / 13);
-#pragma GCC unroll 8
-  for (int odd = 11; odd > 0; odd -= 2) series = series * square + 2.0 / odd;
-  return ((Doubles)(exponent | (Words)broadcast(0x1p52)) - 0x1p52) * kLn2 + series * ratio;
 }
 
 TORCHLINGAM_INLINE Doubles root(Doubles x) {
@@ -47,66 +35,6 @@ __attribute__((flatten)) void combine(double* out, const double* const* rows, co
     for (int64_t k = 0; k < count; ++k) sum += weights[k] * load(rows[k] + i, lanes);
     store(out + i, sum, lanes);
   });
-}
-
-// A block of sums that stays in sixteen registers. A short block repeats its last member.
-constexpr int kTall = 4, kWide = 3;
-
-TORCHLINGAM_INLINE int64_t within(int64_t index, int64_t count) {
-  return index < count ? index : count - 1;
-}
-
-template <int kParts>
-TORCHLINGAM_INLINE void combine_block(double* const* out, const double* const* rows,
-                                      const double* const* weights, int64_t count, int64_t at,
-                                      int64_t lanes) {
-  Doubles sums[kTall][kParts] = {};
-  for (int64_t k = 0; k < count; ++k)
-    for (int part = 0; part < kParts; ++part) {
-      const Doubles value = load(rows[k] + at + part * kWidth, lanes);
-      for (int i = 0; i < kTall; ++i) sums[i][part] += weights[i][k] * value;
-    }
-  for (int i = 0; i < kTall; ++i)
-    for (int part = 0; part < kParts; ++part) store(out[i] + at + part * kWidth, sums[i][part], lanes);
-}
-
-__attribute__((flatten)) void combine_many(double* out, int64_t outputs, const double* const* rows,
-                                           const double* weights, int64_t count, int64_t size) {
-  for (int64_t first = 0; first < outputs; first += kTall) {
-    double* targets[kTall];
-    const double* own[kTall];
-    for (int i = 0; i < kTall; ++i) {
-      const int64_t output = within(first + i, outputs);
-      targets[i] = out + output * size, own[i] = weights + output * count;
-    }
-    int64_t at = 0;
-    for (; at + kWide * kWidth <= size; at += kWide * kWidth)
-      combine_block<kWide>(targets, rows, own, count, at, kWidth);
-    for_each_vector<double>(at, size, [&](int64_t i, int64_t lanes) {
-      combine_block<1>(targets, rows, own, count, i, lanes);
-    });
-  }
-}
-
-__attribute__((flatten)) void add_products(double* out, const double* left, int64_t outputs,
-                                           const double* const* rows, int64_t count, int64_t size) {
-  for (int64_t first = 0; first < outputs; first += kTall)
-    for (int64_t k = 0; k < count; k += kWide) {
-      const double *firsts[kTall], *seconds[kWide];
-      for (int i = 0; i < kTall; ++i) firsts[i] = left + within(first + i, outputs) * size;
-      for (int j = 0; j < kWide; ++j) seconds[j] = rows[within(k + j, count)];
-      Doubles sums[kTall][kWide] = {};
-      for_each_vector<double>(0, size, [&](int64_t at, int64_t lanes) {
-        for (int j = 0; j < kWide; ++j) {
-          const Doubles value = load(seconds[j] + at, lanes);
-          for (int i = 0; i < kTall; ++i) sums[i][j] += load(firsts[i] + at, lanes) * value;
-        }
-      });
-      for (int i = 0; i < kTall; ++i)
-        for (int j = 0; j < kWide; ++j)
-          if (first + i < outputs && k + j < count)
-            out[(first + i) * count + k + j] += sum_lanes<double>(sums[i][j]);
-    }
 }
 
 template <int kParts>
@@ -219,11 +147,11 @@ __attribute__((flatten)) double squash(double* x, double rescale, int64_t size) 
     Doubles slopes = broadcast(1.0);
     for_each_vector<double>(begin, end, [&](int64_t at, int64_t lanes) {
       const Doubles value = load(x + at, lanes) * rescale, hypotenuse = root(1 + value * value);
-      const Doubles size_of = logarithm(magnitude(value) + hypotenuse);
+      const Doubles size_of = logarithm<double>(magnitude(value) + hypotenuse);
       store(x + at, value < 0 ? -size_of : size_of, lanes);
       slopes *= hypotenuse;
     });
-    log_slopes += logarithm(slopes);
+    log_slopes += logarithm<double>(slopes);
   }
   return sum_lanes<double>(log_slopes) / size;
 }
@@ -247,33 +175,12 @@ __attribute__((flatten)) Range to_grid(double* x, double rescale, double reach, 
   return {range.least + middle, range.most + middle};
 }
 
-__attribute__((flatten)) void softmax(double* logits, int64_t levels, int64_t size,
-                                      double* log_totals) {
-  for_each_vector<double>(0, size, [&](int64_t at, int64_t lanes) {
-    double* first = logits + at;
-    Doubles peak = load(first, lanes), total{};
-    for (int64_t k = 1; k < levels; ++k) {
-      const Doubles logit = load(first + k * size, lanes);
-      peak = logit > peak ? logit : peak;
-    }
-    for (int64_t k = 0; k < levels; ++k) {
-      const Doubles odds = exponential(load(first + k * size, lanes) - peak);
-      store(first + k * size, odds, lanes);
-      total += odds;
-    }
-    const Doubles share = 1 / total;
-    for (int64_t k = 0; k < levels; ++k)
-      store(first + k * size, load(first + k * size, lanes) * share, lanes);
-    store(log_totals + at, peak + logarithm(total), lanes);
-  });
-}
-
 TORCHLINGAM_INLINE Doubles clamped(Doubles x, double least, double most) {
   return x < least ? broadcast(least) : x > most ? broadcast(most) : x;
 }
 
 // For any x over 2^-200.
-TORCHLINGAM_INLINE Doubles any_logarithm(Doubles x) { return logarithm(x * 0x1p200) - 200 * kLn2; }
+TORCHLINGAM_INLINE Doubles any_logarithm(Doubles x) { return logarithm<double>(x * 0x1p200) - 200 * kLn2; }
 
 __attribute__((flatten)) double draw_within(double* out, const double* x,
                                             const Intervals& intervals, double centre, double scale,
@@ -301,7 +208,7 @@ __attribute__((flatten)) double draw_within(double* out, const double* x,
 }  // namespace
 
 extern const ScoreKernels score_kernels{
-    combine, combine_many,    add_products, candidates, multiply, moments, standardise,
-    centre,  divide_by_scale, excess,       squash,     to_grid,  softmax, draw_within};
+    combine,         candidates, multiply, moments, standardise, centre,
+    divide_by_scale, excess,     squash,   to_grid, draw_within};
 
 }  // namespace torchlingam::TORCHLINGAM_ISA
