@@ -13,6 +13,7 @@ from torchlingam.dag import Mask, acyclic_order
 from torchlingam.edges import Array, Indices
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.likelihoods.sample import Sample
+from torchlingam.ops.blocks import picked
 from torchlingam.ops.contrasts import entropy
 from torchlingam.regression.curves import Marginal, marginals
 from torchlingam.regression.factor import standardise_, triangular_factor
@@ -76,14 +77,8 @@ class LinearProblem:
         self._all_rows: dict[str, Any] = {}
         if table.is_plain:
             order = torch.from_numpy(self.columns).to(table.factor.device)
-            self._gram = (
-                table.correlations()
-                .index_select(0, order)
-                .gather(1, order.expand(variables, -1))
-                .cpu()
-                if canonical
-                else table.correlations().cpu()
-            )
+            gram = table.correlations()
+            self._gram = (picked(gram, order, order) if canonical else gram).cpu()
             self._factor = table.factor[order].cpu() if self._least_share < _FACTOR_SHARE else None
 
     def _floors(self) -> Array:

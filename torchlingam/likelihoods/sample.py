@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchlingam.ops.blocks import picked
 from torchlingam.ops.native import allocate
 from torchlingam.ops.order_statistics import sorted_values
 from torchlingam.regression.curves import Curve, Marginal
@@ -42,37 +43,39 @@ class Sample:
     hidden: Tensor | None = None  # (factors, rows): draws of any hidden ones
 
     def renumbered(self, order: Sequence[int]) -> "Sample":
-        place, device = np.argsort(order).tolist(), self.columns.device
+        device = self.columns.device
         columns = allocate((len(order), self.columns.shape[1]), self.columns.dtype, device)
+        torch.index_select(self.columns, 0, torch.tensor(order, device=device), out=columns)
+        return self._with_variables(order, columns)
+
+    def _with_variables(self, order: Sequence[int], columns: Tensor) -> "Sample":
+        place = np.argsort(order).tolist()
         return replace(
             self,
-            columns=torch.index_select(
-                self.columns, 0, torch.tensor(order, device=device), out=columns
-            ),
+            columns=columns,
             seen=None if self.seen is None else self.seen[list(order)],
             nominal={place[v]: nominal for v, nominal in self.nominal.items()},
             set_in={place[v]: groups for v, groups in self.set_in.items()},
             context=[place[v] for v in self.context],
         )
 
-    def part(self, rows: Tensor) -> "Sample":
-        """Its groups keep their numbers."""
+    def part(self, rows: Tensor, order: Sequence[int] | None = None) -> "Sample":
+        """Its groups keep their numbers. With an `order`, it is also `renumbered`."""
         each = {name: getattr(self, name) for name in ("groups", "seen", "weights", "hidden")}
         taken: dict[str, Any] = {k: v[..., rows] for k, v in each.items() if v is not None}
-        columns = allocate((len(self.columns), len(rows)), self.columns.dtype, rows.device)
-        torch.gather(self.columns, 1, rows.expand(len(self.columns), -1), out=columns)
-        return replace(
-            self, columns=columns, count=self.count * len(rows) / self.columns.shape[1], **taken
-        )
+        columns = picked(self.columns, None if order is None else rows.new_tensor(order), rows)
+        count = self.count * len(rows) / self.columns.shape[1]
+        part = replace(self, columns=columns, count=count, **taken)
+        return part if order is None else part._with_variables(order, columns)
 
-    def taken(self, rows: Tensor) -> "Sample":
-        taken = self.part(rows)
+    def taken(self, rows: Tensor, order: Sequence[int] | None = None) -> "Sample":
+        taken = self.part(rows, order)
         if self.groups is None:
             return taken
         present, groups = self.groups[rows].unique(return_inverse=True)
         numbers = present.cpu().numpy()
         set_in = {
-            v: tuple(np.flatnonzero(np.isin(numbers, g)).tolist()) for v, g in self.set_in.items()
+            v: tuple(np.flatnonzero(np.isin(numbers, g)).tolist()) for v, g in taken.set_in.items()
         }
         return replace(taken, groups=groups, set_in={v: g for v, g in set_in.items() if g})
 

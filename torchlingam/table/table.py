@@ -186,7 +186,7 @@ class Table:
         elif rows >= self.rows and not shuffled:
             sample = self.whole()
         else:
-            sample = self.whole().taken(least(self._keys, rows / self.rows))
+            return self.whole().taken(least(self._keys, rows / self.rows), order)
         return sample if order is None else sample.renumbered(order)
 
     def correlations(self) -> Tensor:
