@@ -97,7 +97,14 @@ class Levels(Likelihood):
         first, levels = int(nodes.first_level[child]), int(nodes.width[child]) + 1
         contrasts = data.contrasts[first : first + levels, :levels]
         observed = features[nodes.target[child]].long()
-        return _newton(batch.design(), 1 + data.groups, observed, contrasts, outputs)[0]
+        return _newton(
+            batch.design(),
+            1 + data.groups,
+            observed,
+            contrasts,
+            outputs,
+            torch.ones_like(features[0]),
+        )[0]
 
     def fit(self, node: Node) -> Fitted:
         rows, basis = node.rows(node.parents), node.basis
@@ -106,9 +113,9 @@ class Levels(Likelihood):
         contrasts = _contrasts(counts / counts.sum(), basis)
         design = torch.cat([rows.new_ones(1, len(places)), evaluate(node.curves, rows)])
         intercepts = 1 + sum(len(curve.values) for curve in node.group)
-        weights = _newton(
-            design[None], intercepts, places, rows.new_tensor(contrasts), node.outputs
-        )[1]
+        first, repeats = _distinct_rows(torch.cat([rows, places[None]]))
+        given = intercepts, places[first], rows.new_tensor(contrasts), node.outputs
+        weights = _newton(design[None, :, first], *given, repeats.to(rows))[1]
         logits = contrasts[:, 1:] @ weights[0].cpu().numpy().T
         tables = [combined(node.curves, row[1:]) for row in logits]
         if node.group and not len(node.group[0].values):
@@ -148,15 +155,30 @@ def _running_sums(chances: Tensor) -> Tensor:
     return chances.new_ones(len(chances), len(chances)).tril() @ chances
 
 
+def _distinct_rows(columns: Tensor) -> tuple[Tensor, Tensor]:
+    """One place of each, and its count. Discrete parents make few."""
+    rows = np.ascontiguousarray(columns.T.cpu().numpy())
+    _, first, counts = np.unique(
+        rows.view(f"V{rows.strides[0]}"), return_index=True, return_counts=True
+    )
+    return torch.from_numpy(first).to(columns.device), torch.from_numpy(counts)
+
+
 def _newton(
-    design: Tensor, intercepts: int, levels: Tensor, contrasts: Tensor, outputs: int
+    design: Tensor,
+    intercepts: int,
+    levels: Tensor,
+    contrasts: Tensor,
+    outputs: int,
+    repeats: Tensor,
 ) -> tuple[Tensor, Tensor]:
     """Each job's mean loss, and its weights on the functions, (jobs, predictors, functions).
 
     `design` is (jobs, predictors, rows). Past its first `intercepts` rows, it bears only on the
-    first `outputs` functions. `levels` is each row's level.
+    first `outputs` functions. `levels` is each row's level, and `repeats` its count.
     """
-    jobs, predictors, rows = design.shape
+    (jobs, predictors, _), rows = design.shape, repeats.sum()
+    weighted = design * repeats
     base, functions = contrasts[:, :1], contrasts[:, 1:]
     width = functions.shape[1]
     free = design.new_ones(predictors, width)
@@ -168,7 +190,7 @@ def _newton(
         logits = base + functions @ predicted
         picked = base[levels, 0] + (observed * predicted).sum(-2)
         penalty = _RIDGE / 2 / rows * predicted.square().sum(-2)
-        return (logits.logsumexp(-2) - picked + penalty).mean(-1)
+        return (logits.logsumexp(-2) - picked + penalty) @ repeats / rows
 
     weights = design.new_zeros(jobs, predictors, width)
     lengths = design.new_tensor(_STEP_LENGTHS)[:, None, None, None]
@@ -176,11 +198,11 @@ def _newton(
         predicted = weights.mT @ design
         chances = (base + functions @ predicted).softmax(-2)
         expected = functions.T @ chances
-        gradient = design @ (expected - observed + _RIDGE / rows * predicted).mT / rows * free
-        moments = (design[:, None] * chances[:, :, None]) @ design[:, None].mT
+        gradient = weighted @ (expected - observed + _RIDGE / rows * predicted).mT / rows * free
+        moments = (weighted[:, None] * chances[:, :, None]) @ design[:, None].mT
         hessian = torch.einsum("jkpq,ka,kb->jpaqb", moments, functions, functions)
-        hessian += torch.einsum("jpq,ab->jpaqb", design @ design.mT, _RIDGE / rows * identity)
-        scaled = (design[:, :, None] * expected[:, None]).flatten(1, 2)
+        hessian += torch.einsum("jpq,ab->jpaqb", weighted @ design.mT, _RIDGE / rows * identity)
+        scaled = (design[:, :, None] * (expected * repeats.sqrt())[:, None]).flatten(1, 2)
         hessian = (hessian.flatten(3).flatten(1, 2) - scaled @ scaled.mT) / rows
         hessian *= free.flatten()[:, None] * free.flatten()
         hessian.diagonal(dim1=1, dim2=2).add_(1e-11)

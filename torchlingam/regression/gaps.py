@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from torchlingam.ops.blocks import block_size
+from torchlingam.regression.factor import mean_products
 
 LEAST_ROWS_TOGETHER = 2
 _MOST_STEPS = 200
@@ -29,6 +30,25 @@ _LONGEST_STEP, _LEAST_KEPT = 8.0, 0.25
 class Gaussian(NamedTuple):
     mean: Tensor
     covariance: Tensor
+
+
+class Sums(NamedTuple):
+    """Over weighted rows of features whose means are near zero."""
+
+    total: Tensor | int
+    first: Tensor
+    products: Tensor
+
+    @classmethod
+    def of(cls, features: Tensor, weights: Tensor | None) -> "Sums":
+        """`features` is (features, rows)."""
+        if weights is None:
+            return cls(features.shape[1], features.sum(-1), mean_products(features, 1))
+        return cls(weights.sum(), features @ weights, mean_products(features * weights.sqrt(), 1))
+
+    def about(self, centre: Tensor) -> tuple[Tensor, Tensor]:
+        moved = self.first - self.total * centre
+        return moved, self.products - self.first.outer(centre) - centre.outer(moved)
 
 
 class Discrete(NamedTuple):
@@ -96,16 +116,12 @@ class GapModel:
         self.buckets = list(_buckets(self.missing.cpu().numpy(), table.device))
         together = (self.seen.T @ self.seen)[:-1, :-1] + len(self.others)
         self.unrelated = together < LEAST_ROWS_TOGETHER
-        self._summed: tuple[Tensor, Tensor, Tensor, Tensor] | None = None
+        self._summed: tuple[Tensor, Sums] | None = None
 
     def _of_complete(self, mean: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
         if self._summed is None or self._summed[0] is not weights:
-            own = weights[self.others]
-            products = self.complete.T * own @ self.complete
-            self._summed = weights, own.sum(), own @ self.complete, products
-        _, total, sums, products = self._summed
-        moved = sums - total * mean
-        return moved, products - sums.outer(mean) - mean.outer(moved)
+            self._summed = weights, Sums.of(self.complete.T, weights[self.others])
+        return self._summed[1].about(mean)
 
     def _centred(self, model: Gaussian) -> tuple[Tensor, Tensor, Tensor]:
         """The table with zeros in its gaps, its pull on each cell, and the precision matrix."""
@@ -148,8 +164,9 @@ class GapModel:
             doubt.index_add_(
                 0, bucket.cells.flatten(), (covariances * share[:, None, None]).flatten()
             )
-        moments = doubt.view_as(precision).addmm(filled.T * weights, filled)[:-1, :-1] + products
-        return (weights @ filled)[:-1] + sums, (moments + moments.T) / 2
+        own = Sums.of(filled.T, weights)
+        moments = (doubt.view_as(precision) + own.products)[:-1, :-1] + products
+        return own.first[:-1] + sums, (moments + moments.T) / 2
 
     def _completed(self, covariance: Tensor) -> Tensor:
         """A step towards no partial correlation between features that share no row."""

@@ -91,7 +91,9 @@ def feature_family(
     if own_slopes:
         blocks, widths = _with_group_slopes(blocks, widths, sample)
     first, discrete = widths.cumsum() - widths, sorted(sample.nominal)
-    targets = ties_spread(blocks[first.tolist()]) if bandwidth else blocks[first.tolist()]
+    targets, numeric = blocks[first.tolist()], sorted(set(range(variables)) - set(discrete))
+    if bandwidth and numeric:
+        targets[numeric] = ties_spread(targets[numeric])
     usual = Flexible() if bandwidth else Line()
     special = {**(special or {}), **dict.fromkeys(discrete, Levels())}
     likelihoods = [special.get(variable, usual) for variable in range(variables)]

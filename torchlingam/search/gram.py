@@ -8,11 +8,12 @@ from torch import Tensor
 
 from torchlingam.likelihoods.sample import Sample
 from torchlingam.regression.curves import evaluate
-from torchlingam.regression.gaps import GapModel, Gaussian
+from torchlingam.regression.gaps import GapModel, Gaussian, Sums
 from torchlingam.rows import Rows
 from torchlingam.search.families import Family
 
 Blocks = Callable[[], Iterable[Sample]]
+Features = tuple[Sample, Tensor, Tensor | None]
 
 # EM starts from the sample's covariances, and stops once they move by this many standard errors.
 _TOLERANCE, _MOST_PASSES = 0.5, 10
@@ -32,15 +33,16 @@ def gram_of_blocks(blocks: Blocks, family: Family, spread: Rows) -> tuple[Tensor
         totals = like.new_zeros(len(family.grams) + 2)
         for block, features, missing in _features(blocks, family):
             if centres is not None:
-                features = (features - centres[:, block.groups]) * ~missing
+                features -= centres[:, block.groups]
+                features = features if missing is None else features.masked_fill_(missing, 0)
             weights = torch.ones_like(features[0]) if block.weights is None else block.weights
-            gaps = GapModel(features.T, missing.T) if missing.any() else None
+            gaps = None if missing is None else GapModel(features.T, missing.T)
             for number, rows in enumerate([slice(None), *map(block.rows_of, members)]):
                 own = torch.zeros_like(weights)
                 own[rows] = weights[rows]
                 if gaps is None:
-                    centred = features - model.mean[:, None]
-                    mean, products = centred @ own, centred * own @ centred.T
+                    plain = block.weights is None and isinstance(rows, slice)
+                    mean, products = Sums.of(features, None if plain else own).about(model.mean)
                 else:
                     mean, products = gaps.expected_moments(model, own)
                 sums[number] += torch.cat([mean[None], products])
@@ -56,23 +58,26 @@ def gram_of_blocks(blocks: Blocks, family: Family, spread: Rows) -> tuple[Tensor
     return grams.cpu(), [size / sizes[0] for size in sizes]
 
 
-def _features(blocks: Blocks, family: Family) -> Iterator[tuple[Sample, Tensor, Tensor]]:
-    """With zeros in their gaps, and a mask of those."""
+def _features(blocks: Blocks, family: Family) -> Iterator[Features]:
+    """With zeros in their gaps, and a mask of those if there are any."""
     widths = family.data.layout().width
     for block in blocks():
-        missing = block.columns.isnan()[np.repeat(range(len(widths)), widths).tolist()]
+        gaps = block.columns.isnan()
         features = evaluate(family.bases, block.columns.nan_to_num(0))
+        if not gaps.any():
+            yield block, features, None
+            continue
+        missing = gaps[np.repeat(range(len(widths)), widths).tolist()]
         yield block, features.masked_fill_(missing, 0), missing
 
 
-def _group_means(
-    parts: Iterator[tuple[Sample, Tensor, Tensor]], spread: Rows, like: Tensor
-) -> Tensor | None:
+def _group_means(parts: Iterator[Features], spread: Rows, like: Tensor) -> Tensor | None:
     sums = like.new_zeros(1, 0)
     for block, features, missing in parts:
         if block.groups is None:
             return None
-        seen = (~missing).to(like) * (1 if block.weights is None else block.weights)
+        seen = torch.ones_like(features) if missing is None else (~missing).to(like)
+        seen *= 1 if block.weights is None else block.weights
         own = torch.cat([features * seen, seen])
         sums = _widened(sums.expand(len(own), -1), int(block.groups.max()) + 1)
         sums.index_add_(1, block.groups, own)

@@ -201,10 +201,12 @@ class Table:
             rest = sorted(set(range(len(self.columns))) - set(discrete))
             squares = row_squares(self.columns[rest])
             for variable in discrete:
-                _, level, counts = self.columns[variable].unique(
-                    return_inverse=True, return_counts=True
-                )
-                squares += counts.double().log()[level]
+                values = self.mean.new_tensor(self.source.levels[variable].values)
+                between = ((values[1:] + values[:-1]) / 2 - self.mean[variable]) / self.scale[
+                    variable
+                ]
+                level = torch.bucketize(self.columns[variable], between)
+                squares += level.bincount().double().log()[level]
         return RowKeys()(squares)
 
     def kept(self, rows: int) -> Tensor:
