@@ -159,6 +159,26 @@ def test_a_fit_with_gaps_ignores_units_and_order():
     np.testing.assert_allclose(one.strength, other.strength, atol=1e-6)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_so_does_one_of_a_balanced_trial_with_a_floor_a_count_and_a_curve(seed):
+    rng, rows = np.random.default_rng(seed), np.arange(404)
+    X = pd.DataFrame({"arm": rows % 2, "sex": rows // 2 % 2, "age": rng.gamma(6, size=404)})
+    X["dose"] = (X.arm + X.age / 3 - 2 + rng.logistic(size=404) / 2).clip(lower=0).round(1)
+    X["visits"] = rng.poisson(np.exp(1.5 + np.tanh(X.dose) + X.sex / 2)).astype(float)
+    X["pain"] = np.cos(X.dose) * 2 + X.visits / 9 + X.sex + rng.laplace(size=404) / 2
+    X[["dose", "visits"]] = X[["dose", "visits"]].mask(rng.random((404, 2)) < 0.15)
+    one, other = (
+        tl.AutoLiNGAM().fit(own.reset_index(drop=True))
+        for own in (
+            X.sample(frac=1, random_state=0),
+            X.sample(frac=1, random_state=1).iloc[:, ::-1],
+        )
+    )
+    assert one.mechanisms_ == "flexible"
+    one, other = (model.graph_.subgraph(X.columns).edges() for model in (one, other))
+    pd.testing.assert_frame_equal(one, other, atol=1e-5)
+
+
 @pytest.mark.parametrize(
     "spoil",
     [lambda b: -99, lambda b: 999, lambda b: b[60:].mean()],

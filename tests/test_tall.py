@@ -103,6 +103,13 @@ def test_repeated_rows_are_sampled_in_proportion():
     np.testing.assert_allclose(chosen.unique(return_counts=True)[1], [1800, 900, 300], rtol=0.06)
 
 
+def test_rounding_does_not_tell_repeated_rows_apart():
+    squares = torch.tensor([2.5, 7.0, 2.5, 2.5], dtype=torch.float64)
+    rounded = squares + torch.tensor([0, 0, 4.5e-16, 0], dtype=torch.float64)
+    assert len(rounded.unique()) == 3
+    np.testing.assert_allclose(RowKeys()(rounded), RowKeys()(squares), atol=1e-9)
+
+
 def changing(change):
     passes = iter(range(99))
     return tl.Chunked(lambda: parts(change(SAMPLE.data) if next(passes) else SAMPLE.data))

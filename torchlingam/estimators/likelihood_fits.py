@@ -29,7 +29,7 @@ from torchlingam.tuning import TUNING
 
 # Clear edges are settled by a few thousand rows. The rest get eight times more, and so on.
 _FIRST_ROWS, _LEAST_FIRST_ROWS, _FIRST_CELLS, _GROWTH = 5000, 2000, 1 << 22, 8
-_ROWS_PER_GROUP = 10
+_ROWS_PER_GROUP, _TIE_ROWS = 10, 32
 _MOST_SAMPLE_CELLS = 1 << 25
 # With curves, parents too are chosen from the sample, and a row costs far more.
 _MOST_FEATURE_CELLS, _LEAST_FEATURE_ROWS = 1 << 21, 5000
@@ -52,9 +52,14 @@ def feature_rows(table: Table) -> int:
 def canonical_order(sample: Sample) -> Indices:
     """By entropy, so that neither the columns' order nor the levels' numbers can break a tie."""
     keys = entropy(sample.columns).cpu().numpy()
+    head = sample.columns[:, :_TIE_ROWS].cpu().numpy()
+    marks = np.abs(head)
     for variable in sample.nominal:
         counts = np.sort(sample.columns[variable].unique(return_counts=True)[1].cpu().numpy())
         keys[variable] = -(counts * np.log(counts)).sum()
+        marks[variable] = head[variable] == head[variable, 0]
+    # The factors of a balanced design, or ranks, have one entropy.
+    keys += 1e-9 * (marks * np.log(np.arange(2, head.shape[1] + 2))).sum(1)
     return np.asarray(keys.argsort(kind="stable"), np.int64)
 
 

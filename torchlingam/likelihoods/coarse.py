@@ -203,6 +203,7 @@ class Coarse(Flexible):
         table = node.in_units(np.stack(self.heaps), child)
         # Standardising has cost the values their last digits.
         table[0] = table[0].round(11 - int(np.log10(np.abs(values).max())))
+        table[1:] += 1e-9 * np.ptp(values)  # a value midway between two heaps is the lower's
         whole = np.allclose(values, values.round(), 0, 1e-9 * np.abs(values).max())
         return {
             "heaps": torch.from_numpy(table),

@@ -178,12 +178,15 @@ class EquationSystem(nn.Module):
     def children_of(self, variable: int) -> list[int]:
         return [child for child, parents in enumerate(self.parents) if variable in parents]
 
-    def drawn_noise(self, values: Tensor) -> Tensor:
-        """As `noise`, but where a value leaves it open, at a random point of what it may be."""
+    def drawn_noise(self, values: Tensor, quantiles: Tensor | None = None) -> Tensor:
+        """As `noise`, but where a value leaves it open, at a random point of what it may be.
+
+        With `quantiles`, one for each row, the points do not depend on the variables' order.
+        """
         noise, generator = self.noise(values), torch.Generator().manual_seed(0)
         for variable in map(int, self.mechanisms):
             parents, own = self.parents[variable], values[variable]
-            within = seeded_uniform(own, parents, generator)
+            within = seeded_uniform(own, parents, generator) if quantiles is None else quantiles
             if type(mechanism := self.mechanism(variable)).drawn_noise is not Mechanism.drawn_noise:
                 noise[variable] = mechanism.drawn_noise(values[parents], own, within)
         return noise

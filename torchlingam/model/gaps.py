@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from torchlingam.likelihoods.sample import even_noise
 from torchlingam.model.equations import EquationSystem
 from torchlingam.model.noise import EmpiricalNoise
 from torchlingam.ops.order_statistics import sorted_values
@@ -21,8 +22,9 @@ class GapSampler:
     @classmethod
     @torch.no_grad()
     def of(cls, equations: EquationSystem, columns: Tensor) -> "GapSampler":
-        """With the noise of these complete (variables, rows)."""
-        noise = sorted_values(equations.to(columns.device).drawn_noise(columns))
+        """With the noise of these complete (variables, rows), which are in a random order."""
+        quantiles = even_noise(columns.shape[1], columns)
+        noise = sorted_values(equations.to(columns.device).drawn_noise(columns, quantiles))
         law = EmpiricalNoise(noise, torch.arange(len(noise), device=noise.device))
         return cls(equations, law, torch.stack(columns.aminmax(dim=1), 1).cpu())
 

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from torchlingam.errors import DataError
 from torchlingam.likelihoods.sample import group_contrasts
+from torchlingam.ops.order_statistics import sorted_values
 from torchlingam.regression.curves import KNOTS, Marginal
 from torchlingam.regression.gaps import LEAST_ROWS_TOGETHER, Discrete, GapModel, Gaussian
 from torchlingam.regression.least_squares import group_means
@@ -114,8 +115,16 @@ class Imputation:
             some = torch.cat([source.with_groups(copy)[:, rows] for copy in copies], 1)
             order = [variable for variable in self._order if self.shares[variable] > 0]
             some = source.redraw(some, missing.repeat(1, count), order, generator)
+            for variable in order:
+                some[variable] = self._as_seen(variable, some[variable])
             copies[..., rows] = some[: len(self.columns)].unflatten(1, (count, -1)).transpose(0, 1)
         return copies
+
+    def _as_seen(self, variable: int, values: Tensor) -> Tensor:
+        """A draw at a floor or a heap must tie with the rows there, whatever its rounding."""
+        seen = sorted_values(self.columns[variable, ~self.missing[variable]])
+        nearest = seen[torch.bucketize(values, (seen[1:] + seen[:-1]) / 2)]
+        return nearest.where((values - nearest).abs() < 1e-9 * self._scale[variable], values)
 
 
 class GivenCopies(Imputation):

@@ -19,6 +19,8 @@ from torchlingam.ops.order_statistics import sorted_values
 _GOLDEN = (math.sqrt(5) - 1) / 2
 # Large enough to lose all trace of a row's length, and small enough that rounding moves few rows.
 _TURNS = 1024 + _GOLDEN
+# A vectorised sum treats the last few rows differently, so equal rows can differ by this share.
+_ROUNDING = 1e-14
 
 
 class RowKeys:
@@ -29,11 +31,14 @@ class RowKeys:
 
     def __call__(self, squares: Tensor) -> Tensor:
         ranked = sorted_values(squares)
-        keys = squares * _TURNS
+        repeated = ranked.diff() <= _ROUNDING * ranked[1:]
+        if self._repeats.empty and not repeated.any():
+            return (squares * _TURNS).frac_()
         # Equal rows would all be in or all be out, so each repeat gets a key of its own.
-        if not self._repeats.empty or (ranked[1:] == ranked[:-1]).any():
-            keys += torch.from_numpy(self._earlier(squares.cpu().numpy()) * _GOLDEN).to(keys.device)
-        return keys.frac_()
+        distinct = torch.cat([ranked[:1], ranked[1:][~repeated]]).cpu().numpy()
+        equal = distinct[distinct.searchsorted(squares.cpu().numpy(), "right") - 1]
+        keys = equal * _TURNS + self._earlier(equal) * _GOLDEN
+        return torch.from_numpy(keys).to(squares.device).frac_()
 
     def _earlier(self, squares: NDArray[np.float64]) -> NDArray[np.float64]:
         values = pd.Series(squares)

@@ -209,9 +209,9 @@ class Table:
                 squares += level.bincount().double().log()[level]
         return RowKeys()(squares)
 
-    def kept(self, rows: int) -> Tensor:
+    def kept(self, rows: int, shuffled: bool = False) -> Tensor:
         """A sample in the user's units, with each row's group below it."""
-        sample = self.sample(rows, shuffled=False)
+        sample = self.sample(rows, shuffled=shuffled)
         values = torch.addcmul(self.mean[:, None], sample.columns, self.scale[:, None])
         if sample.groups is None or self.source.groups is None:
             return values

@@ -99,7 +99,7 @@ def _with_gaps_redrawn(table: Table, constraints: Constraints, start: Indices) -
     )[1].selection
     assert selection is not None
     equations = equations_with_features(pilot, selection, np.ones(len(selection.strength)))
-    rows = pilot.kept(rows_read(pilot))
+    rows = pilot.kept(rows_read(pilot), shuffled=True)
     means = torch.nn.functional.pad(pilot.mean.cpu(), (0, len(rows) - len(pilot.mean)))
     sampler = GapSampler.of(
         EquationSystem.of(equations.arrows, means, all_fitted(equations.mechanisms)), rows
