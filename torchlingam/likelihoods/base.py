@@ -12,7 +12,8 @@ from torch import Tensor
 from torchlingam.edges import Array, Indices
 from torchlingam.likelihoods.mechanisms import Mechanism
 from torchlingam.likelihoods.sample import Sample
-from torchlingam.ops.node_losses import Jobs, NodeKind, RowData, uploaded
+from torchlingam.ops.native import uploaded
+from torchlingam.ops.node_losses import Jobs, NodeKind, RowData
 from torchlingam.regression.curves import Curve, padded
 
 

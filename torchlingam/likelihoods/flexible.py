@@ -14,7 +14,8 @@ from torchlingam.likelihoods.mechanisms import CurveSum, Mechanism
 from torchlingam.ops.curve_values import interpolate
 from torchlingam.ops.flexible_loss import best_interaction, flexible_losses
 from torchlingam.ops.group_slopes import group_slopes
-from torchlingam.ops.node_losses import RowData, uploaded
+from torchlingam.ops.native import uploaded
+from torchlingam.ops.node_losses import RowData
 from torchlingam.regression.curves import evaluate
 
 

@@ -10,7 +10,8 @@ from torchlingam.edges import Indices
 from torchlingam.likelihoods.base import Batch, Likelihood
 from torchlingam.ops import cuda
 from torchlingam.ops.blocks import block_size
-from torchlingam.ops.node_losses import Jobs, NodeKind, RowData, fits_gpu, on_cpu, on_gpu, uploaded
+from torchlingam.ops.native import uploaded
+from torchlingam.ops.node_losses import Jobs, NodeKind, RowData, fits_gpu, on_cpu, on_gpu
 
 
 def node_losses(data: RowData, likelihoods: Sequence[Likelihood], jobs: Jobs) -> Tensor:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from torchlingam import _C
@@ -98,6 +99,10 @@ def allocate(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> 
     block = np.empty(size + 2 * _HUGE_PAGE, np.uint8)
     start = -block.ctypes.data % _HUGE_PAGE
     return torch.from_numpy(block[start : start + size]).view(dtype).view(*shape)
+
+
+def uploaded(values: NDArray[Any], like: Tensor) -> Tensor:
+    return torch.from_numpy(values).to(like.device, non_blocking=True)
 
 
 @contextmanager

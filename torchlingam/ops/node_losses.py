@@ -15,7 +15,7 @@ from torchlingam import _C
 from torchlingam.edges import Indices
 from torchlingam.ops import cuda
 from torchlingam.ops.blocks import block_size
-from torchlingam.ops.native import address
+from torchlingam.ops.native import address, uploaded
 
 
 class NodeKind(IntEnum):
@@ -65,10 +65,6 @@ class Jobs(NamedTuple):
 
     def only(self, some: NDArray[Any]) -> "Jobs":
         return Jobs._make(part[some] for part in self)
-
-
-def uploaded(values: NDArray[Any], like: Tensor) -> Tensor:
-    return torch.from_numpy(values).to(like.device, non_blocking=True)
 
 
 def native_rows(data: RowData, children: Indices | slice = slice(None)) -> dict[str, Any]:
