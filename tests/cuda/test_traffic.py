@@ -32,6 +32,17 @@ def test_the_default_sends_a_large_table_up_once_and_never_down(on_stand_in, sha
     assert sum(traffic.downloads) / data.to_numpy().nbytes < 0.1
 
 
+@pytest.mark.parametrize(
+    ("make", "shape", "ops"),
+    [(datasets.random_graph, (100, 200_000), 1500), (datasets.random_additive, (12, 1000), 2000)],
+)
+def test_the_default_takes_few_launches_and_waits(on_stand_in, make, shape, ops):
+    """With curves, half of the waits are the search's rounds."""
+    traffic = on_stand_in(traffic_of_fit, tl.AutoLiNGAM(), make(*shape).data)
+    assert traffic.ops.total() <= ops, traffic.ops
+    assert traffic.waits.total() <= 160, traffic.waits
+
+
 def uploads_of_bootstrap(device, estimator, data):
     with StandIn() as traffic:
         estimator(device=device).bootstrap(data, 5)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from torchlingam.ops.blocks import picked
-from torchlingam.ops.native import allocate
+from torchlingam.ops.native import allocate, uploaded
 from torchlingam.ops.order_statistics import sorted_values
 from torchlingam.regression.curves import Curve, Marginal
 
@@ -45,7 +45,7 @@ class Sample:
     def renumbered(self, order: Sequence[int]) -> "Sample":
         device = self.columns.device
         columns = allocate((len(order), self.columns.shape[1]), self.columns.dtype, device)
-        torch.index_select(self.columns, 0, torch.tensor(order, device=device), out=columns)
+        torch.index_select(self.columns, 0, uploaded(order, columns), out=columns)
         return self._with_variables(order, columns)
 
     def _with_variables(self, order: Sequence[int], columns: Tensor) -> "Sample":
@@ -63,7 +63,7 @@ class Sample:
         """Its groups keep their numbers. With an `order`, it is also `renumbered`."""
         each = {name: getattr(self, name) for name in ("groups", "seen", "weights", "hidden")}
         taken: dict[str, Any] = {k: v[..., rows] for k, v in each.items() if v is not None}
-        columns = picked(self.columns, None if order is None else rows.new_tensor(order), rows)
+        columns = picked(self.columns, None if order is None else uploaded(order, rows), rows)
         count = self.count * len(rows) / self.columns.shape[1]
         part = replace(self, columns=columns, count=count, **taken)
         return part if order is None else part._with_variables(order, columns)

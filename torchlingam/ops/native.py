@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from torchlingam import _C
@@ -101,8 +101,9 @@ def allocate(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> 
     return torch.from_numpy(block[start : start + size]).view(dtype).view(*shape)
 
 
-def uploaded(values: NDArray[Any], like: Tensor) -> Tensor:
-    return torch.from_numpy(values).to(like.device, non_blocking=True)
+def uploaded(values: ArrayLike, like: Tensor) -> Tensor:
+    """With no wait for the device, which indexing by a list would need."""
+    return torch.from_numpy(np.ascontiguousarray(values)).to(like.device, non_blocking=True)
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from torchlingam.edges import Array
 from torchlingam.ops.curve_values import curve_values
+from torchlingam.ops.native import uploaded
 from torchlingam.ops.order_statistics import sorted_values
 
 # Evenly spaced in normal scores, these are about a tenth of a standard deviation apart.
@@ -56,15 +57,16 @@ def evaluate(curves: Sequence[Curve], columns: Tensor) -> Tensor:
         return columns.clone(memory_format=torch.contiguous_format)
     out = columns.new_empty(int(widths.sum()), columns.shape[1])
     if lines.any():
-        out[(widths.cumsum() - 1)[lines].tolist()] = columns[np.flatnonzero(lines).tolist()]
+        places = uploaded((widths.cumsum() - 1)[lines], out)
+        out.index_copy_(0, places, columns[uploaded(np.flatnonzero(lines), out)])
     for width in np.unique(widths[(widths > 0) & ~lines]):
         which = np.flatnonzero((widths == width) & ~lines)
-        knots, values = (part.to(columns.device) for part in padded([curves[i] for i in which]))
+        knots, values = (uploaded(part, out) for part in padded([curves[i] for i in which]))
         if len(which) == len(curves):
             return curve_values(knots, values, columns).flatten(0, 1)
         places = (widths.cumsum() - widths)[which, None] + np.arange(width)
-        found = curve_values(knots, values, columns[which.tolist()])
-        out[places.ravel().tolist()] = found.flatten(0, 1)
+        found = curve_values(knots, values, columns[uploaded(which, out)])
+        out.index_copy_(0, uploaded(places.ravel(), out), found.flatten(0, 1))
     return out
 
 
@@ -141,7 +143,7 @@ def marginals(columns: Tensor, discrete: Collection[int] = ()) -> list[Marginal]
     ranked = sorted_values(columns)
     reach = -special.ndtri(0.5 / rows)
     places = (special.ndtr(np.linspace(-reach, reach, KNOTS)) * rows).astype(int).clip(max=rows - 1)
-    knots = ranked[:, places.tolist()]
+    knots = ranked[:, uploaded(places, ranked)]
     for variable in discrete:
         levels = ranked[variable].unique_consecutive()
         knots[variable] = torch.cat([levels, levels[-1:].expand(KNOTS - len(levels))])

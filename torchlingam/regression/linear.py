@@ -10,6 +10,7 @@ from torch import Tensor
 
 from torchlingam.dag import Mask
 from torchlingam.edges import Indices
+from torchlingam.ops.native import uploaded
 from torchlingam.regression.design import Design
 from torchlingam.regression.factor import reordered, triangulate
 from torchlingam.regression.lasso import lasso
@@ -100,9 +101,7 @@ def listed_weights(
     counts = np.bincount(child if runs is None else runs)
     for count in np.unique(counts[counts > 0]):
         edges = (counts.cumsum() - counts)[counts == count, None] + np.arange(count)
-        both = torch.from_numpy(np.column_stack([parent[edges], child[edges[:, 0]]])).to(
-            source.device
-        )
+        both = uploaded(np.column_stack([parent[edges], child[edges[:, 0]]]), source)
         if gram is None:
             lower = triangulate(source[..., both, :])
         else:
@@ -112,7 +111,7 @@ def listed_weights(
         solved = torch.linalg.solve_triangular(
             lower[..., :-1, :-1], lower[..., -1:, :-1], upper=False, left=False
         )
-        weights[..., torch.from_numpy(edges).to(source.device)] = solved[..., 0, :]
+        weights[..., uploaded(edges, source)] = solved[..., 0, :]
     return weights
 
 
@@ -123,7 +122,7 @@ def parent_weights(
     child, parent = np.nonzero(parents)
     listed = listed_weights(child, parent, factor, gram)
     weights = listed.new_zeros(*listed.shape[:-1], *parents.shape)
-    effects, causes = torch.from_numpy(np.stack([child, parent])).to(listed.device)
+    effects, causes = uploaded(np.stack([child, parent]), listed)
     weights[..., effects, causes] = listed
     return weights
 

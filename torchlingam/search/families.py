@@ -14,7 +14,7 @@ from torchlingam.likelihoods.flexible import Flexible
 from torchlingam.likelihoods.levels import Levels, all_contrasts, level_numbers
 from torchlingam.likelihoods.line import Line
 from torchlingam.likelihoods.sample import Sample, group_contrasts, parameter_penalty, ties_spread
-from torchlingam.ops.native import allocate
+from torchlingam.ops.native import allocate, uploaded
 from torchlingam.ops.node_losses import Jobs, NodeKind, Nodes, RowData
 from torchlingam.regression.curves import (
     LINE,
@@ -91,8 +91,9 @@ def feature_family(
     if own_slopes:
         blocks, widths = _with_group_slopes(blocks, widths, sample)
     first, discrete = widths.cumsum() - widths, sorted(sample.nominal)
-    targets, numeric = blocks[first.tolist()], sorted(set(range(variables)) - set(discrete))
-    if bandwidth and numeric:
+    targets = blocks[uploaded(first, blocks)]
+    if bandwidth and len(discrete) < variables:
+        numeric = uploaded(np.delete(np.arange(variables), discrete), blocks)
         targets[numeric] = ties_spread(targets[numeric])
     usual = Flexible() if bandwidth else Line()
     special = {**(special or {}), **dict.fromkeys(discrete, Levels())}
@@ -147,7 +148,7 @@ def feature_family(
         _grams(data, len(blocks)),
         count,
         count,
-        masks.double().mean(-1).tolist(),
+        masks.double().mean(-1).tolist() if sample.set_in else (1.0,),
         ridge=_CURVED_RIDGE if warps or discrete else _STRAIGHT_RIDGE,
         bases=bases,
         spreads=spreads,

@@ -7,6 +7,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
+from torchlingam.ops.native import uploaded
 from torchlingam.regression.linear import listed_weights
 from torchlingam.search.families import Family
 from torchlingam.search.likelihood import ScoredGraph
@@ -44,12 +45,9 @@ def applied(weights: csr_array, features: Tensor) -> Tensor:
     indices = weights.indices
     if not features.is_contiguous():  # some rows of many: only the features in use are copied
         used, indices = np.unique(indices, return_inverse=True)
-        features = features[used.tolist()]
-    terms, starts = (
-        torch.from_numpy(own).to(features.device, torch.int64)
-        for own in (indices, weights.indptr[:-1])
-    )
-    sizes = torch.from_numpy(weights.data).to(features)
+        features = features[uploaded(used, features)]
+    terms, starts = (uploaded(own.astype(int), features) for own in (indices, weights.indptr[:-1]))
+    sizes = uploaded(weights.data, features).to(features.dtype)
     return torch.nn.functional.embedding_bag(
         terms, features.contiguous(), starts, mode="sum", per_sample_weights=sizes
     )

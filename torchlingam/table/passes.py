@@ -19,7 +19,7 @@ from torchlingam.ops.products import add_products_
 from torchlingam.rows import Rows
 from torchlingam.table.chunked import Chunked
 from torchlingam.table.convert import Source, TableLike, as_frame, as_tensor, read_source
-from torchlingam.table.device import Device, resolve_device, streamed
+from torchlingam.table.device import Device, device_memory, resolve_device, streamed
 from torchlingam.table.sampling import RowKeys
 
 # Opens a progress bar for a pass over so many rows, and gives the function that moves it.
@@ -28,6 +28,8 @@ Bar = Callable[[int | None], AbstractContextManager[Callable[[int], object]]]
 RowTest = Callable[[Tensor], Tensor]
 
 _CPU_BLOCK_CELLS, _LEAST_BLOCK_ROWS = 1 << 18, 2048
+# A pass holds a few float64 copies of a block, which then take a tenth of what is free.
+_BYTES_PER_BLOCK_CELL = 320
 
 
 def no_bar(rows: int | None) -> AbstractContextManager[Callable[[int], object]]:
@@ -142,7 +144,7 @@ class Passes:
         with self.bar(self.total) as step:
             for part, values in self._parts():
                 place = resolve_device(self.device, read_source(values))
-                size = max(block_size(place, values.shape[1], _CPU_BLOCK_CELLS), _LEAST_BLOCK_ROWS)
+                size = _block_rows(values, place)
                 for offset in range(0, len(values), size):
                     block = streamed(as_tensor(values[offset : offset + size]), place).double()
                     block = block if self.only is None else block[:, self.only]
@@ -220,6 +222,13 @@ class Passes:
             and not abs(ratio - 1) < 1e-9
         ):
             raise changed("its values differ")
+
+
+def _block_rows(values: Any, device: torch.device) -> int:
+    rows = block_size(device, values.shape[1], _CPU_BLOCK_CELLS)
+    if isinstance(values, Tensor) and not values.is_cpu:  # no pinned buffer bounds its blocks
+        rows = max(rows, device_memory(device) // (_BYTES_PER_BLOCK_CELL * values.shape[1]))
+    return max(rows, _LEAST_BLOCK_ROWS)
 
 
 def changed(how: str) -> DataError:
