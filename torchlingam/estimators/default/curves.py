@@ -64,6 +64,17 @@ class CurvedStage:
         work = _RESTART_VARIABLES * min(_RESTART_ROWS / rows, 1) / variables
         restarts = min(int(work), TUNING.flexible_restarts) * (thorough and not stage.given)
         lines, curves = self._best(restarts)
+        # The contest cannot weigh groups' own slopes.
+        untried = stage.cut_short and stage.allowed.factors and self.sample.groups is None
+        if untried and may_have_factors(*curves[:2]) and (rival := stage.factored).factors:
+            other = self._flexible(rival)
+            won = self._curves(other, other.misfit(rival.found), rival, restarts)
+            # Factors can soak up much of a true curve, but only curves make its stand-ins needless.
+            briefer = won is not None and len(won.found.child) < len(rival.found.child)
+            if may_keep_lines and not briefer and stage.factors_suffice:
+                note = "Fitted linear mechanisms: beside hidden factors, no curve showed."
+                return stage.structure(note, factored=True)
+            lines, curves = (rival, won) if won else (lines, curves)
         problem, note = copy(stage.problem), self.told(chosen=True)
         problem.rows, problem.sample = self.rows, self.sample
         if curves.factors:
@@ -85,12 +96,6 @@ class CurvedStage:
         if curves is None:  # they say all that the factors did
             flexible, found = self._flexible(stage.plain), stage.plain.found
             return stage.plain, Candidate(*flexible.best(found, flexible.misfit(found), restarts))
-        # The contest cannot weigh groups' own slopes.
-        untried = stage.cut_short and stage.allowed.factors and self.sample.groups is None
-        if untried and may_have_factors(*curves[:2]) and (rival := stage.factored).factors:
-            other = self._flexible(rival)
-            if won := self._curves(other, other.misfit(rival.found), rival, restarts):
-                return rival, won
         return lines, curves
 
     def _flexible(self, lines: Candidate) -> FlexibleProblem:

@@ -14,7 +14,12 @@ from torchlingam.estimators.likelihood_fits import LinearProblem
 from torchlingam.estimators.progress import Progress
 from torchlingam.search.factors import Factors, best_factors, of_given
 from torchlingam.search.likelihood import ScoredGraph, Search
-from torchlingam.search.misfit import MOST_CROSSED_VARIABLES, dependence, has_coarse_edge
+from torchlingam.search.misfit import (
+    MOST_CROSSED_VARIABLES,
+    dependence,
+    has_coarse_edge,
+    tested_rows,
+)
 from torchlingam.search.structure import Structure
 from torchlingam.search.support import supported
 from torchlingam.table.table import Table
@@ -77,7 +82,10 @@ class LinearStage:
         table = self.problem.table
         if not len(table.source.levels) < len(table.names) <= MOST_FLEXIBLE_VARIABLES:
             return 0
-        return dependence(lines.search, lines.found, self.problem.sample.seen) / self.cells
+        search = (
+            lines.factors.shaped(tested_rows(len(table.names))) if lines.factors else lines.search
+        )
+        return dependence(search, lines.found, self.problem.sample.seen) / self.cells
 
     @cached_property
     def coarse(self) -> bool:
@@ -86,7 +94,15 @@ class LinearStage:
 
     @property
     def may_bend(self) -> bool:
-        return self.coarse or self.dependence * self.cells / self.corner > TUNING.least_dependence
+        return self._may_bend(self.dependence)
+
+    def _may_bend(self, dependence: float) -> bool:
+        return self.coarse or dependence * self.cells / self.corner > TUNING.least_dependence
+
+    @property
+    def factors_suffice(self) -> bool:
+        """Whether they explain all of the misfit that cut it short."""
+        return bool(self.factored.factors) and not self._may_bend(self._dependence(self.factored))
 
     @property
     def bends_in_a_corner(self) -> bool:
@@ -117,9 +133,12 @@ class LinearStage:
             return 1.0 * known.required_edges[cells], known.shared[cells]
         return None, None
 
-    def structure(self, note: str, curves_rival: float = 0, mend: bool = True) -> Structure:
+    def structure(
+        self, note: str, curves_rival: float = 0, mend: bool = True, factored: bool = False
+    ) -> Structure:
         """With any loops and hidden links. See `mended` for `curves_rival`."""
-        (search, found, factors), problem, parts = self.best, self.problem, self.given_parts()
+        search, found, factors = self.factored if factored else self.best
+        problem, parts = self.problem, self.given_parts()
         allowed = self.allowed if mend else Allowed()
         if patches := mended(search, found, allowed, factors is not None, curves_rival):
             found, parts = without_loops(search, found, patches), (patches.weights, patches.shared)

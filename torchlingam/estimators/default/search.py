@@ -1,7 +1,6 @@
 """The default's search: linear first, and flexible where that measurably misfits."""
 
 from contextlib import suppress
-from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -77,9 +76,7 @@ def _if_lines_suffice(lines: LinearStage, curves: CurvedStage) -> Structure | No
         return None
     note = "Fitted linear mechanisms: loops or hidden causes fit better than curves."
     # Without its factors, a graph would be mended at every edge.
-    factored, lines = lines.factored, copy(lines)
-    lines.best = factored
-    looped = lines.structure(note, curves.gain / TUNING.least_misfit)
+    looped = lines.structure(note, curves.gain / TUNING.least_misfit, factored=True)
     return None if looped.confounded is None else looped
 
 
