@@ -10,6 +10,7 @@
 #include "equivalence_search.h"
 #include "gram.h"
 #include "gram_factor.h"
+#include "gram_slopes.h"
 #include "kernels.h"
 #include "lasso_path.h"
 #include "least_taus.h"
@@ -202,6 +203,7 @@ PYBIND11_MODULE(_C, module) {
   define(module, "add_products", add_products);
   define(module, "whitened_squares_float", whitened_squares<float>);
   define(module, "whitened_squares_double", whitened_squares<double>);
+  define(module, "gram_slopes", gram_slopes);
   define(module, "least_taus", least_taus_op);
   bind_search(module, check_python_signals);
   define(module, "gram_sums", gram_sums_op);

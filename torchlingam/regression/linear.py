@@ -10,6 +10,7 @@ from torch import Tensor
 
 from torchlingam.dag import Mask
 from torchlingam.edges import Indices
+from torchlingam.ops.gram_slopes import MOST_TERMS, gram_slopes
 from torchlingam.ops.native import uploaded
 from torchlingam.regression.design import Design
 from torchlingam.regression.factor import reordered, triangulate
@@ -97,8 +98,10 @@ def listed_weights(
     """
     source = factor if gram is None else gram
     assert source is not None
-    weights = source.new_empty(*source.shape[:-2], len(child))
     counts = np.bincount(child if runs is None else runs)
+    if gram is not None and gram.is_cpu and gram.ndim == 2 and counts.max(initial=0) <= MOST_TERMS:
+        return gram_slopes(gram, child, parent, counts, ridge)
+    weights = source.new_empty(*source.shape[:-2], len(child))
     for count in np.unique(counts[counts > 0]):
         edges = (counts.cumsum() - counts)[counts == count, None] + np.arange(count)
         both = uploaded(np.column_stack([parent[edges], child[edges[:, 0]]]), source)
