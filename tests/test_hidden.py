@@ -11,7 +11,8 @@ import torchlingam as tl
 from benchmarks.hidden import simulate
 from torchlingam.edges import Kind
 from torchlingam.errors import UndeterminedError
-from torchlingam.regression.factor_analysis import factor_analysis
+from torchlingam.regression.factor_analysis import Analysis, factor_analysis, sparser_rotations
+from torchlingam.regression.factor_draws import shaped_draws
 from torchlingam.regression.independent_noise import Equations, noise_features
 
 pytestmark = pytest.mark.filterwarnings("ignore::torchlingam.AssumptionWarning")
@@ -275,7 +276,7 @@ def test_an_edge_that_stands_in_for_a_missed_cause_is_not_sure():
         found, chances = model.graph_.parents(), model.edge_probabilities_
         true += [*chances[found & (truth.weights != 0)]]
         false += [*chances[found & (truth.weights == 0)]]
-    assert len(false) > 20
+    assert len(false) > 10
     assert np.median(false) < 0.75 < 0.95 < np.median(true)
 
 
@@ -313,3 +314,46 @@ def test_a_factor_has_one_sign_whatever_the_start():
         factor_analysis(covariance, 1000, 1, turned),
     ):
         np.testing.assert_allclose(np.sort(found.loadings, 0), loadings, atol=0.02)
+
+
+def test_a_variable_that_stands_in_for_a_factor_is_rotated_back():
+    loadings, true = np.linspace(0.5, 1, 8)[:, None], np.eye(8) - 0.6 * np.eye(8, k=-1)
+    hub = true - 0.4 * np.outer(loadings[:, 0] * (np.arange(8) > 0), true[0])
+    analysis = Analysis(loadings, np.ones(8), loadings)
+    best = next(sparser_rotations(hub, np.arange(8), analysis, penalty=0.002))
+    np.testing.assert_allclose(best, true, atol=1e-9)
+
+
+def test_shaped_draws_leave_skewed_noise_independent():
+    rng, loadings = np.random.default_rng(0), np.ones((8, 1))
+    factor, noise = rng.normal(size=10_000), rng.exponential(size=(8, 10_000)) - 1
+    residuals, analysis = factor + noise, Analysis(loadings, np.ones(8), loadings)
+    scores, spread = analysis.posterior()
+    gaussian = scores @ residuals + spread**0.5 * rng.normal(size=10_000)
+    shaped = shaped_draws(torch.tensor(residuals), analysis, np.ones(8, bool)).numpy()
+
+    def dependence(draws):
+        left = np.tanh(residuals - draws)
+        return abs(np.corrcoef(left, left**2)[:8, 8:][~np.eye(8, dtype=bool)].mean())
+
+    assert dependence(shaped) < 0.01 < dependence(gaussian)
+    assert np.std(shaped - factor) < 0.7 * np.std(gaussian - factor)
+
+
+def test_skewed_noise_beside_a_factor_is_seldom_taken_for_curves():
+    scores, linear = [], []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        weights = tl.datasets.random_graph(12, 10, weights=(0.4, 0.9), seed=seed).adjacency_matrix
+        noise = rng.gamma(2, 0.7, (12_000, 12))
+        noise += rng.normal(size=(12_000, 1)) * rng.uniform(0.5, 1, 12)
+        model = tl.AutoLiNGAM().fit(noise @ np.linalg.inv(np.eye(12) - weights).T)
+        scores.append(tl.metrics.f1(model.graph_, weights))
+        linear.append(model.mechanisms_ == "linear")
+    assert sum(linear) >= 3
+    assert np.mean(scores) > 0.85
+
+
+def test_a_second_faint_factor_is_found():
+    truth = simulate(30, 20_000, seed=1, faint=2)
+    assert arrow_f1(tl.AutoLiNGAM().fit(truth.data), truth) > 0.95

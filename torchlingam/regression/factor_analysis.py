@@ -1,11 +1,12 @@
 """Gaussian factor analysis by maximum likelihood, of a covariance matrix."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from torchlingam.edges import Array
+from torchlingam.edges import Array, Indices
 
 _STEPS, _SPARE_DIRECTIONS = 12, 4
 # Of a variable's variance. A factor that leaves it less would only be a copy of it.
@@ -64,3 +65,28 @@ def varimax(loadings: Array) -> Array:
         left, _, right = np.linalg.svd(loadings.T @ (turned**3 - turned * (turned**2).mean(0)))
         turned = loadings @ left @ right
     return turned
+
+
+def sparser_rotations(
+    weights: Array, lines: Indices, analysis: Analysis, penalty: float
+) -> Iterator[Array]:
+    """Other `weights` that give residuals with as many factors, those with fewest edges first.
+
+    A factor less a multiple of one variable's residual is a factor too, and moves that variable's
+    slopes by that multiple of the loadings. So a search can end with the variable as a cause of all
+    that the factor moves. `lines` are the variables' own features. `penalty` is an edge's, a row.
+    """
+    roots, loadings = np.sqrt(analysis.noise), varimax(analysis.scaled)
+    slopes = -weights[:, lines] * (1 - np.eye(len(lines))) / roots[:, None]
+    options = []
+    for variable in np.flatnonzero(np.count_nonzero(slopes, 0) > 1):
+        own, others = slopes[:, variable], loadings * (np.arange(len(lines)) != variable)[:, None]
+        children = np.flatnonzero(own)
+        # Each multiple frees one child by one factor, and the last frees them all as best it can.
+        single = (own[children, None] / others[children])[..., None] * np.eye(loadings.shape[1])
+        joint = np.linalg.lstsq(others[children], own[children])[0]
+        moves = np.vstack([*single, joint]) @ others.T
+        edges = ((roots[variable] * (own - moves)) ** 2 / 2 / penalty).clip(max=1).sum(1)
+        options.append((edges.min() - len(children), variable, moves[edges.argmin()] * roots))
+    for _, variable, move in sorted(options, key=lambda option: option[0]):
+        yield weights + np.outer(move, weights[variable])

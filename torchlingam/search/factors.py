@@ -5,8 +5,10 @@ Given the graph, they come from a factor analysis of its residuals. Both need on
 """
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -19,12 +21,18 @@ from torchlingam.edges import Array
 from torchlingam.likelihoods.sample import Sample
 from torchlingam.ops.node_losses import NodeKind
 from torchlingam.regression.curves import evaluate
-from torchlingam.regression.factor_analysis import Analysis, factor_analysis, varimax
+from torchlingam.regression.factor_analysis import (
+    Analysis,
+    factor_analysis,
+    sparser_rotations,
+    varimax,
+)
 from torchlingam.regression.factor_draws import shaped_draws
 from torchlingam.regression.least_squares import centred_
 from torchlingam.search.arrows import absent_gains
 from torchlingam.search.families import Family, partialled, thinned
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
+from torchlingam.search.misfit import tested_rows
 from torchlingam.search.residuals import applied, residual_weights
 from torchlingam.tuning import TUNING
 
@@ -32,7 +40,7 @@ MOST_FACTORS, VARIABLES_PER_FACTOR = 8, 3
 # A full graph has soaked the factors up, so the first rounds admit only these partial correlations.
 _FIRST_STRENGTHS = (0.99, 0.5, 0.35, 0.25, 0.18, 0.12, 0.08)
 _MOST_ROUNDS, _INNER_ROUNDS, _RESTART_VARIABLES = 6, 3, 300
-_CURVED_ROWS = 2000
+_CURVED_ROWS, _MOST_EXCHANGES = 2000, 3
 _EXACT = 1e-10  # a residual variance that is only rounding
 
 
@@ -91,12 +99,13 @@ class Factors:
         data = partialled(data, self._pull.to(data.features), self.draws(data.features))
         return replace(self.plain, family=replace(self.family, data=data))
 
-    def shaped(self, rows: int) -> Search:
-        """On so many rows, with draws that leave independent noise if the graph is right.
+    @cached_property
+    def shaped(self) -> Search:
+        """On a test's rows, with draws that leave independent noise if the graph is right.
 
         It serves only to test that graph, since the draws lean towards its directions.
         """
-        family = thinned(self.family, np.s_[:rows])
+        family = thinned(self.family, np.s_[: tested_rows(len(self.found.order))])
         features, kinds = family.data.features, family.data.layout().likelihood
         continuous = kinds[_explained(family)] != NodeKind.LEVELS
         draws = shaped_draws(applied(self.weights, features), self.analysis, continuous)
@@ -203,28 +212,52 @@ def best_factors(search: Search, plain: ScoredGraph) -> Factors | None:
             break
         own = settled(own.less_one())
         options += filter(None, [own])
-    best = min(options, key=lambda each: each.cost, default=None)
+    best = _cheapest(options)
     if best:
         # A wrong early edge can trap the search, and another start often lacks it.
         count = best.count
         starts = (None, count, 0), (None, count, 2), (None, max(count - 1, 1), 3), (best, count, 2)
         for start in starts[: None if len(plain.order) <= _RESTART_VARIABLES else 1]:
             options += filter(None, [_annealed(search, *start)])
-        best = min(options, key=lambda each: each.cost)
+        options.append(best := _exchanged(min(options, key=lambda each: each.cost)))
         # What trapped the first start may have hidden more of them.
         for _ in range(best.count, MOST_FACTORS):
-            if not (more := _annealed(search, best, best.count + 1, 2)) or more.cost >= best.cost:
+            # The second start keeps the middling edges, whose absence would drown a faint factor.
+            more = _cheapest(_annealed(search, best, best.count + 1, skipped) for skipped in (2, 4))
+            if not more or more.cost >= best.cost:
                 break
-            options.append(best := more)
+            options.append(best := _exchanged(more))
         while best and best.count > 1 and best.breadths.min() <= TUNING.least_breadth:
             best = settled(best.less_one())
             options += filter(None, [best])
         broad = [each for each in options if each.breadths.min() > TUNING.least_breadth]
-        if best := min(broad, key=lambda each: each.cost, default=None):
+        if best := _cheapest(broad):
             broad += [each for each in options if each.saves(best) > TUNING.most_local_edges]
             best = min(broad, key=lambda each: each.cost)
     best = best and settled(replace(best, plain=whole), _RESTART_VARIABLES // len(plain.order))
     return best if best and best.cost < least and not best.may_be_effects() else None
+
+
+def _cheapest(options: Iterable[Factors | None]) -> Factors | None:
+    return min(filter(None, options), key=lambda each: each.cost, default=None)
+
+
+def _exchanged(best: Factors) -> Factors:
+    for _ in range(_MOST_ROUNDS):
+        tried = filter(None, map(settled, _exchanges(best)))
+        if not (better := next((each for each in tried if each.cost < best.cost - 1), None)):
+            break
+        best = better
+    return best
+
+
+def _exchanges(own: Factors) -> Iterator[Factors]:
+    explained, family = _explained(own.family), own.plain.family
+    weights, lines = own.weights.toarray(), family.data.layout().first[explained]
+    penalty = edge_cost(family.count, len(explained)) / family.count
+    for moved in islice(sparser_rotations(weights, lines, own.analysis, penalty), _MOST_EXCHANGES):
+        analysis = factor_analysis(moved @ family.grams[0].numpy() @ moved.T, math.inf, own.count)
+        yield replace(own, weights=csr_array(moved), analysis=analysis)
 
 
 def _strongest(search: Search, strength: float) -> ScoredGraph:

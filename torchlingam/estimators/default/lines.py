@@ -18,7 +18,6 @@ from torchlingam.search.misfit import (
     MOST_CROSSED_VARIABLES,
     dependence,
     has_coarse_edge,
-    tested_rows,
 )
 from torchlingam.search.structure import Structure
 from torchlingam.search.support import supported
@@ -82,9 +81,7 @@ class LinearStage:
         table = self.problem.table
         if not len(table.source.levels) < len(table.names) <= MOST_FLEXIBLE_VARIABLES:
             return 0
-        search = (
-            lines.factors.shaped(tested_rows(len(table.names))) if lines.factors else lines.search
-        )
+        search = lines.factors.shaped if lines.factors else lines.search
         return dependence(search, lines.found, self.problem.sample.seen) / self.cells
 
     @cached_property
@@ -140,7 +137,7 @@ class LinearStage:
         search, found, factors = self.factored if factored else self.best
         problem, parts = self.problem, self.given_parts()
         allowed = self.allowed if mend else Allowed()
-        if patches := mended(search, found, allowed, factors is not None, curves_rival):
+        if patches := mended(search, found, allowed, factors, curves_rival):
             found, parts = without_loops(search, found, patches), (patches.weights, patches.shared)
         if factors is not None and search.family.bases:
             table, problem = problem.table, copy(problem)
