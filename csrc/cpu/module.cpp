@@ -17,6 +17,7 @@
 #include "products.h"
 #include "pruned_scores.h"
 #include "search/search_module.h"
+#include "smoothed_fits.h"
 
 namespace py = pybind11;
 
@@ -204,6 +205,7 @@ PYBIND11_MODULE(_C, module) {
   define(module, "whitened_squares_float", whitened_squares<float>);
   define(module, "whitened_squares_double", whitened_squares<double>);
   define(module, "gram_slopes", gram_slopes);
+  define(module, "smoothed_fits", smoothed_fits);
   define(module, "least_taus", least_taus_op);
   bind_search(module, check_python_signals);
   define(module, "gram_sums", gram_sums_op);

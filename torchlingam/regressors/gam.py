@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from torchlingam.ops.blocks import block_size
-from torchlingam.regression.factor import inverse
+from torchlingam.ops.smoothed_fits import RIDGE, smoothed_fits
 from torchlingam.regressors import bsplines
 from torchlingam.regressors.interface import FittedFunction, KeptRegressor, Task
 from torchlingam.regressors.screening import screen
@@ -15,8 +15,6 @@ from torchlingam.regressors.spline_bases import Bases
 MOST_TERMS = 32
 
 _UNSCREENED_TERMS = 8
-_SMOOTHING_STEPS = 5
-_RIDGE = 1e-10
 
 
 class AdditiveFunction(nn.Module):
@@ -77,7 +75,7 @@ class Splines(KeptRegressor):
         _, used, gram, projections = self._system([task])
         keep = used[0].nonzero()[:, 0]
         gram, projections = gram[0][keep[:, None], keep], projections[0, keep]
-        gram.diagonal().add_(100 * _RIDGE)
+        gram.diagonal().add_(100 * RIDGE)
         covariance = torch.linalg.inv(gram)
         weights = covariance @ projections
         blocks = (
@@ -146,22 +144,6 @@ class Splines(KeptRegressor):
         functions, used, gram, projections = self._system(tasks)
         shape = (len(tasks), -1, self.bases.width)
         roughness = self.bases.penalties.flatten()[functions].view(shape)
-        # Start at about four degrees of freedom a term.
-        smoothing = 0.3 / roughness[..., 3:4]
-        unpenalised = gram.diagonal(dim1=1, dim2=2) + _RIDGE + ~used
-        for _ in range(_SMOOTHING_STEPS):
-            penalty = (smoothing * roughness).flatten(1)
-            gram.diagonal(dim1=1, dim2=2).copy_(unpenalised + penalty)
-            lower = torch.linalg.cholesky(gram)
-            root = inverse(lower)
-            weights = (root * (root @ projections[..., None])).sum(1)
-            variance = (1 - (weights * (projections + penalty * weights)).sum(-1)).clamp(min=1e-14)
-            # The update of Fellner and Schall, as in Wood and Fasiolo (2017).
-            freedom = ((1 - penalty * root.square_().sum(1)) * used).view(shape)
-            noise = variance / (self.rows - 1 - freedom.sum((1, 2))).clamp(min=1)
-            bending = (roughness * weights.view(shape).square()).sum(-1, keepdim=True)
-            ratio = noise[:, None, None] * freedom[..., 1:].sum(-1, keepdim=True) / bending
-            # A straight term has no bending, and would send its smoothing to infinity in one step.
-            smoothing = ratio.where(ratio > 0, smoothing).clamp(max=1e6 * smoothing)
+        weights, variance = smoothed_fits(gram, projections, roughness, used, self.rows)
         coefficients = weights.new_zeros(len(tasks), len(self.bases.gram))
         return coefficients.scatter_add_(1, functions, weights), variance
