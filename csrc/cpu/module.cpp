@@ -16,6 +16,7 @@
 #include "least_taus.h"
 #include "products.h"
 #include "pruned_scores.h"
+#include "residual_features.h"
 #include "search/search_module.h"
 #include "smoothed_fits.h"
 
@@ -206,6 +207,7 @@ PYBIND11_MODULE(_C, module) {
   define(module, "whitened_squares_double", whitened_squares<double>);
   define(module, "gram_slopes", gram_slopes);
   define(module, "smoothed_fits", smoothed_fits);
+  define(module, "residual_features", residual_features);
   define(module, "least_taus", least_taus_op);
   bind_search(module, check_python_signals);
   define(module, "gram_sums", gram_sums_op);

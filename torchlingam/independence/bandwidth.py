@@ -19,12 +19,14 @@ def median_bandwidth(points: Tensor) -> Tensor:
 
 def spread_sample(points: Tensor) -> Tensor:
     """Rows at evenly spaced ranks."""
-    _, columns, rows = points.shape
-    fixed = points.detach()
+    columns, fixed = points.shape[1], points.detach()
     key = fixed[:, 0] if columns == 1 else (fixed * (fixed + 1 / math.pi)).sum(1)
-    count = min(rows, _SAMPLE_ROWS)
-    ranks = (2 * torch.arange(count, device=points.device) + 1) * rows // (2 * count)
-    return points.gather(-1, argsort(key)[:, None, ranks].expand(-1, columns, -1))
+    return points.gather(-1, argsort(key)[:, None, spread_ranks(points)].expand(-1, columns, -1))
+
+
+def spread_ranks(points: Tensor) -> Tensor:
+    count = min(rows := points.shape[-1], _SAMPLE_ROWS)
+    return (2 * torch.arange(count, device=points.device) + 1) * rows // (2 * count)
 
 
 def sample_bandwidth(sample: Tensor) -> Tensor:

@@ -11,14 +11,21 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from torchlingam.independence.bandwidth import rule_of_thumb, sample_bandwidth, spread_sample
+from torchlingam.independence.bandwidth import (
+    rule_of_thumb,
+    sample_bandwidth,
+    spread_ranks,
+    spread_sample,
+)
 from torchlingam.independence.features import Features, fourier_factor
 from torchlingam.independence.gamma import HsicStatistic
 from torchlingam.independence.kernel_cca import KernelCCA
 from torchlingam.independence.sensitivity import desensitise_, mean_slopes
 from torchlingam.independence.tails import bonferroni, jump_size, poisson_square
+from torchlingam.ops import residual_features as fused
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.gram_factor import gram_factor
+from torchlingam.ops.order_statistics import sorted_values
 
 MAX_RANK = 32
 _TOLERANCE = 1e-3
@@ -97,6 +104,13 @@ def joint_features(points: Tensor) -> Features:
 
 def residual_features(residuals: Tensor, rule: str = "mdbs") -> Features:
     """One member for each row of standardised residuals."""
+    if rule == "mdbs" and residuals.is_cpu and residuals.shape[1] <= fused.MOST_ROWS:
+        quantiles = sorted_values(residuals)[:, spread_ranks(residuals)]
+        return Features(*fused.on_cpu(residuals, quantiles, MAX_RANK, _TOLERANCE))
+    return residual_features_in_torch(residuals, rule)
+
+
+def residual_features_in_torch(residuals: Tensor, rule: str) -> Features:
     median, width = _median_and_bandwidth(residuals, rule)
     deviations = residuals - median
     if rule == "mdbs":
