@@ -20,6 +20,8 @@ from torchlingam.table.sampling import RowKeys
 _MOST_COPIES, _SHARE_PER_COPY = 5, 0.05
 # The sum over rows of the cube of their gaps: about a minute's work for a CPU.
 _MOST_WORK = 3e10
+# EM takes its first, long steps on so many rows.
+_START_ROWS = 20_000
 
 
 class Imputation:
@@ -58,8 +60,10 @@ class Imputation:
             else:
                 self._offsets = group_means(features, groups, (~missing).double())[:, groups]
                 features = (features - self._offsets) * ~missing
-        self._gaps = GapModel(features.T[self._rows], missing.T[self._rows])
-        self._model = self._gaps.fit()
+        table, gaps = features.T[self._rows], missing.T[self._rows]
+        self._gaps, some = GapModel(table, gaps), max(_START_ROWS, 20 * len(features))
+        start = GapModel(table[:some], gaps[:some]).fit() if len(table) > 4 * some else None
+        self._model = self._gaps.fit(start)
 
     def _indicators(self, variable: int, values: Tensor, counts: Tensor) -> Tensor:
         commonest = counts.argsort(stable=True, descending=True)
