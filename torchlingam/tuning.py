@@ -43,6 +43,8 @@ class Tuning:
     # `mechanisms`, `real_arrows`: the most random restarts, where much of the graph is in doubt.
     line_restarts: int = 40
     flexible_restarts: int = 12
+    # All of them are tried once this share of the variables have an edge in doubt.
+    doubtful_share: float = 1 / 3
     # A sweep ends after this many steps in a row that only add edges.
     patience: int = 3
     # `deep_graphs`: where the others explain a variable to within this share of its variance, the
@@ -77,6 +79,8 @@ class Tuning:
 
     # `hidden_and_loops`: edges under this partial correlation may stand in for a factor.
     weak_edge: float = 0.25
+    # `factors_and_rows`: how many variables are tried, each round, as stand-ins for a factor.
+    exchanges: int = 3
     # No few edges can pass for a factor that enters so many equations.
     sure_breadth: float = 20
     # One that enters fewer stands in for a loop or a hidden link, and is left to those, unless it

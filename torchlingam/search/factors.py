@@ -40,7 +40,7 @@ MOST_FACTORS, VARIABLES_PER_FACTOR = 8, 3
 # A full graph has soaked the factors up, so the first rounds admit only these partial correlations.
 _FIRST_STRENGTHS = (0.99, 0.5, 0.35, 0.25, 0.18, 0.12, 0.08)
 _MOST_ROUNDS, _INNER_ROUNDS, _RESTART_VARIABLES = 6, 3, 300
-_CURVED_ROWS, _MOST_EXCHANGES = 2000, 3
+_CURVED_ROWS = 2000
 _EXACT = 1e-10  # a residual variance that is only rounding
 
 
@@ -255,7 +255,7 @@ def _exchanges(own: Factors) -> Iterator[Factors]:
     explained, family = _explained(own.family), own.plain.family
     weights, lines = own.weights.toarray(), family.data.layout().first[explained]
     penalty = edge_cost(family.count, len(explained)) / family.count
-    for moved in islice(sparser_rotations(weights, lines, own.analysis, penalty), _MOST_EXCHANGES):
+    for moved in islice(sparser_rotations(weights, lines, own.analysis, penalty), TUNING.exchanges):
         analysis = factor_analysis(moved @ family.grams[0].numpy() @ moved.T, math.inf, own.count)
         yield replace(own, weights=csr_array(moved), analysis=analysis)
 

@@ -188,6 +188,7 @@ class Search:
             or variables * self.family.count <= _MOST_SWEPT_CELLS,
             "patience": TUNING.patience,
             "restarts": 0,
+            "restarts_per_doubt": 1 / TUNING.doubtful_share,
             "clear_margin": self.clear_margin,
         }
         order, child, terms, *rest = self._native(_C.order_search, plan | changes, unpromising)

@@ -16,8 +16,6 @@ namespace {
 // For each variable. Graphs of mean degree 40 need under half. A table whose columns nearly all
 // determine each other would creep on for minutes; an edge that it leaves unturned is undecided.
 constexpr double kMostWork = 5e5;
-// All of the restarts are tried once a third of the variables have an edge in doubt.
-constexpr double kRestartsPerDoubt = 3;
 
 class Search {
  public:
@@ -253,7 +251,7 @@ class Search {
 
   // A restart shakes the whole graph, so one faint edge among hundreds of clear ones earns none.
   int64_t restarts_earned() const {
-    const double share = kRestartsPerDoubt * doubtful().size() / size_;
+    const double share = plan_.restarts_per_doubt * doubtful().size() / size_;
     return static_cast<int64_t>(plan_.restarts * std::min(share, 1.0));
   }
 

@@ -69,6 +69,7 @@ Plan plan_of(const py::dict& fields) {
   read("order", p.order)("terms", p.terms)("focus", p.focus);
   read("reorder", p.reorder)("reselect", p.reselect)("measure_margins", p.measure_margins);
   read("all_additions", p.all_additions)("patience", p.patience)("restarts", p.restarts);
+  read("restarts_per_doubt", p.restarts_per_doubt);
   read("clear_margin", p.clear_margin)("sweep_all", p.sweep_all);
   return p;
 }
