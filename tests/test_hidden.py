@@ -357,3 +357,8 @@ def test_skewed_noise_beside_a_factor_is_seldom_taken_for_curves():
 def test_a_second_faint_factor_is_found():
     truth = simulate(30, 20_000, seed=1, faint=2)
     assert arrow_f1(tl.AutoLiNGAM().fit(truth.data), truth) > 0.95
+
+
+def test_factors_beat_a_tangle_of_curves_that_follows_their_shape():
+    truth = simulate(20, 3000, seed=504, curved=True, factors=2)
+    assert arrow_f1(tl.AutoLiNGAM().fit(truth.data), truth) > 0.9

@@ -302,7 +302,11 @@ def under_curves(search: Search, found: ScoredGraph, count: int, least: Array) -
         return None
     free = replace(best, plain=replace(whole, floors=least))
     free = replace(free, found=free.search.at(best.found.order, margins=False))
-    rival = gaussian_cost(whole.family, free.plain.best(free.found))
+    without = free.plain.best(free.found)
+    rival, saved = gaussian_cost(whole.family, without), len(without.child) - len(free.found.child)
+    if saved > TUNING.most_local_edges * best.count:
+        # So many curves also gain from a factor's shape, which its Gaussian cost leaves out.
+        rival += saved * edge_cost(whole.family.count, len(found.order))
     return best if free.cost < rival and not best.may_be_effects() else None
 
 
