@@ -12,6 +12,7 @@ import torchlingam as tl
 from benchmarks import real, series
 from benchmarks.arrows import tiered
 from benchmarks.default_accuracy import as_they_come, seeds
+from benchmarks.hidden import simulate
 from benchmarks.simulations import KINDS, NOISES, of_kind
 from torchlingam import datasets, metrics
 from torchlingam.tuning import TUNING
@@ -31,6 +32,7 @@ OFF = {
     "deep_share": 0,
     "most_jump": math.inf,
     "gap_floor": 0,
+    "exchanges": 0,
     "persistent": 2,
 }
 
@@ -42,6 +44,7 @@ def _tables() -> Iterator[tuple[str, Any, Any, dict[str, Any]]]:
                 yield "mechanisms", *of_kind(kind, *shape, seed), {}
         for _, table, weights, options in as_they_come(seed):
             yield "as it comes", table, weights, options
+        yield "a factor", *simulate(12, 3000, seed, factors=1)[:2], {}
         deep = datasets.layered_graph(32, 1000, variables=64, seed=seed)
         yield "deep", deep.data, deep.adjacency_matrix, {}
         bent = datasets.random_graph(60, 1000, seed=seed)

@@ -127,15 +127,17 @@ def hidden_and_loops() -> pd.DataFrame:
 
 
 def factors_and_rows() -> pd.DataFrame:
-    """Mean F1 over six tables of 30 variables, on seeds that set no threshold."""
+    """Mean F1 over six tables, of 30 variables unless stated, on seeds that set no threshold."""
     kinds: dict[str, Any] = {
         "three factors": {"factors": 3},
         "four batches": {"batches": 4},
         "two faint": {"faint": 2},
+        "one among 12": {"factors": 1, "variables": 12},
+        "two among 20, with curves": {"factors": 2, "variables": 20, "curved": True},
     }
     rows = []
     for (kind, options), count in itertools.product(kinds.items(), (2000, 20_000)):
-        tables = [simulate(30, count, 100 + seed, **options) for seed in range(seeds_for(6))]
+        tables = [simulate(rows=count, seed=100 + seed, **options) for seed in range(seeds_for(6))]
         scores = [_f1(_fit(own.data).graph_.parents(), own.weights != 0) for own in tables]
         rows.append((kind, count, np.mean(scores), min(scores)))
     return pd.DataFrame(rows, columns=["kind", "rows", "F1", "least"])

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 import torchlingam as tl
+from benchmarks.measure import seeds_for
 from benchmarks.peers import RIVALS
 from torchlingam import metrics
 from torchlingam.datasets import Dataset
@@ -69,4 +70,21 @@ def real_graphs() -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["data", *RIVALS])
 
 
-BENCHMARKS = {"real_graphs": real_graphs}
+def real_stability() -> pd.DataFrame:
+    """The default's F1 on twenty draws of nine tenths of the rows, kept in their order."""
+    rows = []
+    for pattern in ("light_tunnel", "sachs_full", "sachs_obs", "syntren_*"):
+        if samples := [with_truth(folder) for folder in folders(pattern)]:
+            scores = [
+                np.mean([_f1_of_draw(s, seed) for s in samples]) for seed in range(seeds_for(20))
+            ]
+            rows.append([pattern, np.mean(scores), min(scores), max(scores)])
+    return pd.DataFrame(rows, columns=["data", "F1", "least", "most"])
+
+
+def _f1_of_draw(sample: Dataset, seed: int) -> float:
+    rows = sample.data.sample(frac=0.9, random_state=seed).sort_index()
+    return metrics.f1(tl.AutoLiNGAM(progress=False).fit(rows).graph_, sample.graph)
+
+
+BENCHMARKS = {run.__name__: run for run in (real_graphs, real_stability)}
