@@ -12,7 +12,6 @@ from benchmarks.hidden import simulate
 from torchlingam.edges import Kind
 from torchlingam.errors import UndeterminedError
 from torchlingam.regression.factor_analysis import Analysis, factor_analysis, sparser_rotations
-from torchlingam.regression.factor_draws import shaped_draws
 from torchlingam.regression.independent_noise import Equations, noise_features
 
 pytestmark = pytest.mark.filterwarnings("ignore::torchlingam.AssumptionWarning")
@@ -324,22 +323,6 @@ def test_a_variable_that_stands_in_for_a_factor_is_rotated_back():
     np.testing.assert_allclose(best, true, atol=1e-9)
 
 
-def test_shaped_draws_leave_skewed_noise_independent():
-    rng, loadings = np.random.default_rng(0), np.ones((8, 1))
-    factor, noise = rng.normal(size=10_000), rng.exponential(size=(8, 10_000)) - 1
-    residuals, analysis = factor + noise, Analysis(loadings, np.ones(8), loadings)
-    scores, spread = analysis.posterior()
-    gaussian = scores @ residuals + spread**0.5 * rng.normal(size=10_000)
-    shaped = shaped_draws(torch.tensor(residuals), analysis, np.ones(8, bool)).numpy()
-
-    def dependence(draws):
-        left = np.tanh(residuals - draws)
-        return abs(np.corrcoef(left, left**2)[:8, 8:][~np.eye(8, dtype=bool)].mean())
-
-    assert dependence(shaped) < 0.01 < dependence(gaussian)
-    assert np.std(shaped - factor) < 0.7 * np.std(gaussian - factor)
-
-
 def test_skewed_noise_beside_a_factor_is_seldom_taken_for_curves():
     scores, linear = [], []
     for seed in range(4):
@@ -362,3 +345,8 @@ def test_a_second_faint_factor_is_found():
 def test_factors_beat_a_tangle_of_curves_that_follows_their_shape():
     truth = simulate(20, 3000, seed=504, curved=True, factors=2)
     assert arrow_f1(tl.AutoLiNGAM().fit(truth.data), truth) > 0.9
+
+
+def test_a_spare_factor_that_soaks_up_curves_does_not_make_them_lines():
+    truth = simulate(20, 2000, seed=104, curved=True, factors=2)
+    assert tl.AutoLiNGAM().fit(truth.data).mechanisms_ == "flexible"

@@ -27,13 +27,11 @@ from torchlingam.regression.factor_analysis import (
     sparser_rotations,
     varimax,
 )
-from torchlingam.regression.factor_draws import shaped_draws
 from torchlingam.regression.least_squares import centred_
 from torchlingam.search.arrows import absent_gains
 from torchlingam.search.families import Family, partialled, thinned
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
-from torchlingam.search.misfit import tested_rows
-from torchlingam.search.residuals import applied, residual_weights
+from torchlingam.search.residuals import residual_weights
 from torchlingam.tuning import TUNING
 
 MOST_FACTORS, VARIABLES_PER_FACTOR = 8, 3
@@ -98,19 +96,6 @@ class Factors:
         data = self.family.data
         data = partialled(data, self._pull.to(data.features), self.draws(data.features))
         return replace(self.plain, family=replace(self.family, data=data))
-
-    @cached_property
-    def shaped(self) -> Search:
-        """On a test's rows, with draws that leave independent noise if the graph is right.
-
-        It serves only to test that graph, since the draws lean towards its directions.
-        """
-        family = thinned(self.family, np.s_[: tested_rows(len(self.found.order))])
-        features, kinds = family.data.features, family.data.layout().likelihood
-        continuous = kinds[_explained(family)] != NodeKind.LEVELS
-        draws = shaped_draws(applied(self.weights, features), self.analysis, continuous)
-        data = partialled(family.data, self._pull.to(features), draws)
-        return replace(self.plain, family=replace(family, data=data))
 
     @cached_property
     def cost(self) -> float:
@@ -190,7 +175,7 @@ def best_factors(search: Search, plain: ScoredGraph) -> Factors | None:
         return None
     whole, rows, most = search, search.family.data.features.shape[1], TUNING.rough_factor_rows
     if rows > 2 * most and NodeKind.LEVELS in search.family.data.layout().likelihood:
-        search = replace(search, family=thinned(search.family, np.s_[:: rows // most]))
+        search = replace(search, family=thinned(search.family, rows // most))
     options: list[Factors] = []
     own, least, count = None, gaussian_cost(search.family, plain), 1
     while count <= MOST_FACTORS:

@@ -161,16 +161,14 @@ def feature_family(
     return replace(family, data=data, grams=_grams(data, len(blocks)), whole=family)
 
 
-def thinned(family: Family, rows: slice) -> Family:
-    """Whose losses read only those of its rows."""
-    held = family.data.features.shape[1]
-    data = family.data._replace(
-        features=family.data.features[:, rows].contiguous(),
-        masks=family.data.masks[:, rows].contiguous(),
+def thinned(family: Family, step: int) -> Family:
+    """Whose losses read only one row in every `step`."""
+    data = family.data
+    data = data._replace(
+        features=data.features[:, ::step].contiguous(), masks=data.masks[:, ::step].contiguous()
     )
     grams = _grams(data, family.grams.shape[-1]) if family.bases else None
-    count = family.sample_count * data.features.shape[1] / held
-    return replace(family, data=data, sample_grams=grams, sample_count=count)
+    return replace(family, data=data, sample_grams=grams, sample_count=family.sample_count / step)
 
 
 def _grams(data: RowData, size: int) -> Tensor:

@@ -30,16 +30,12 @@ _SPIKE_ROWS = 256
 _MOST_EDGES, _INTERACTION_ROWS, _MOST_SUSPECTS = 100, 5000, 48
 
 
-def tested_rows(variables: int) -> int:
-    least = max(min(_LEAST_ROWS, _MOST_WIDE_CELLS // variables), _SPIKE_ROWS)
-    return max(_MOST_CELLS // variables, least)
-
-
 def dependence(search: Search, found: ScoredGraph, seen: Tensor | None = None) -> float:
     """What modelling it would gain a row, beyond its penalty. `seen` is False at the gaps."""
     family, nodes = search.family, search.family.data.layout()
     variables, held = len(found.order), family.data.features.shape[1]
-    rows = min(held, tested_rows(variables))
+    least = max(min(_LEAST_ROWS, _MOST_WIDE_CELLS // variables), _SPIKE_ROWS)
+    rows = min(held, max(_MOST_CELLS // variables, least))
     features, count = family.data.features[:, :rows], family.sample_count * rows / held
     residuals = residuals_of(search.family, found, features).float()
     left, inflation = _of_residuals(residuals)

@@ -35,9 +35,12 @@ class CurvedStage:
     @property
     def gain(self) -> float:
         """Over lines, for each cell."""
-        screened, lines = self.flexible.screened, self.lines
+        return self._per_cell(self.flexible, self.misfit)
+
+    def _per_cell(self, flexible: FlexibleProblem, misfit: Misfit) -> float:
+        screened, lines = flexible.screened, self.lines
         cells = lines.cells if screened is None else max(screened.sum(), lines.corner)
-        return float(self.misfit.gains.sum() / cells)
+        return float(misfit.gains.sum() / cells)
 
     def told(self, chosen: bool) -> str:
         gain, flexible = f"{self.misfit.gains.sum():.2g} a row in log likelihood", self.flexible
@@ -68,13 +71,14 @@ class CurvedStage:
         untried = stage.cut_short and stage.allowed.factors and self.sample.groups is None
         if untried and may_have_factors(*curves[:2]) and (rival := stage.factored).factors:
             other = self._flexible(rival)
-            won = self._curves(other, other.misfit(rival.found), rival, restarts)
-            # Factors can soak up much of a true curve, but only curves make its stand-ins needless.
-            briefer = won is not None and len(won.found.child) < len(rival.found.child)
-            if may_keep_lines and not briefer and stage.factors_suffice:
-                note = "Fitted linear mechanisms: beside hidden factors, no curve showed."
+            misfit = other.misfit(rival.found)
+            # Skewed noise beside a factor bends every line, until the factor is taken out.
+            straight = self._per_cell(other, misfit) <= TUNING.least_misfit and not stage.coarse
+            if may_keep_lines and straight:
+                note = "Fitted linear mechanisms: beside hidden factors, curves would gain little."
                 return stage.structure(note, factored=True)
-            lines, curves = (rival, won) if won else (lines, curves)
+            if won := self._curves(other, misfit, rival, restarts):
+                lines, curves = rival, won
         problem, note = copy(stage.problem), self.told(chosen=True)
         problem.rows, problem.sample = self.rows, self.sample
         if curves.factors:

@@ -37,11 +37,7 @@ class Allowed(NamedTuple):
 
 
 def mended(
-    search: Search,
-    found: ScoredGraph,
-    allowed: Allowed,
-    factors: Factors | None,
-    curves_rival: float,
+    search: Search, found: ScoredGraph, allowed: Allowed, factors: bool, curves_rival: float
 ) -> Patches | None:
     """`curves_rival` is what curves would gain, over the least that would have them chosen."""
     family, nodes = search.family, search.family.data.layout()
@@ -50,8 +46,7 @@ def mended(
         return None
     # One edge must pass a bar that chance seldom reaches in a whole table.
     bar = TUNING.suspect_dependence + 4 * np.log(len(found.child) + 1)
-    tested = factors.shaped if factors else search
-    if found.whole.any() or edge_dependence(tested, found, _MOST_ROWS) < bar * caution**0.5:
+    if found.whole.any() or edge_dependence(search, found, _MOST_ROWS) < bar * caution**0.5:
         return None
     # In a spike, the least error of a weight passes for dependence.
     spiked = mostly_exact(residuals_of(family, found, family.data.features[:, :_MOST_ROWS]))

@@ -14,11 +14,7 @@ from torchlingam.estimators.likelihood_fits import LinearProblem
 from torchlingam.estimators.progress import Progress
 from torchlingam.search.factors import Factors, best_factors, of_given
 from torchlingam.search.likelihood import ScoredGraph, Search
-from torchlingam.search.misfit import (
-    MOST_CROSSED_VARIABLES,
-    dependence,
-    has_coarse_edge,
-)
+from torchlingam.search.misfit import MOST_CROSSED_VARIABLES, dependence, has_coarse_edge
 from torchlingam.search.structure import Structure
 from torchlingam.search.support import supported
 from torchlingam.table.table import Table
@@ -81,8 +77,7 @@ class LinearStage:
         table = self.problem.table
         if not len(table.source.levels) < len(table.names) <= MOST_FLEXIBLE_VARIABLES:
             return 0
-        search = lines.factors.shaped if lines.factors else lines.search
-        return dependence(search, lines.found, self.problem.sample.seen) / self.cells
+        return dependence(lines.search, lines.found, self.problem.sample.seen) / self.cells
 
     @cached_property
     def coarse(self) -> bool:
@@ -91,15 +86,7 @@ class LinearStage:
 
     @property
     def may_bend(self) -> bool:
-        return self._may_bend(self.dependence)
-
-    def _may_bend(self, dependence: float) -> bool:
-        return self.coarse or dependence * self.cells / self.corner > TUNING.least_dependence
-
-    @property
-    def factors_suffice(self) -> bool:
-        """Whether they explain all of the misfit that cut it short."""
-        return bool(self.factored.factors) and not self._may_bend(self._dependence(self.factored))
+        return self.coarse or self.dependence * self.cells / self.corner > TUNING.least_dependence
 
     @property
     def bends_in_a_corner(self) -> bool:
@@ -137,7 +124,7 @@ class LinearStage:
         search, found, factors = self.factored if factored else self.best
         problem, parts = self.problem, self.given_parts()
         allowed = self.allowed if mend else Allowed()
-        if patches := mended(search, found, allowed, factors, curves_rival):
+        if patches := mended(search, found, allowed, factors is not None, curves_rival):
             found, parts = without_loops(search, found, patches), (patches.weights, patches.shared)
         if factors is not None and search.family.bases:
             table, problem = problem.table, copy(problem)
