@@ -97,14 +97,8 @@ class Levels(Likelihood):
         first, levels = int(nodes.first_level[child]), int(nodes.width[child]) + 1
         contrasts = data.contrasts[first : first + levels, :levels]
         observed = features[nodes.target[child]].long()
-        return _newton(
-            batch.design(),
-            1 + data.groups,
-            observed,
-            contrasts,
-            outputs,
-            torch.ones_like(features[0]),
-        )[0]
+        once = torch.ones_like(features[0])
+        return _newton(batch.design(), 1 + data.groups, observed, contrasts, outputs, once)[0]
 
     def fit(self, node: Node) -> Fitted:
         rows, basis = node.rows(node.parents), node.basis

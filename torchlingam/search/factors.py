@@ -228,7 +228,8 @@ def _cheapest(options: Iterable[Factors | None]) -> Factors | None:
 
 
 def _exchanged(best: Factors) -> Factors:
-    for _ in range(_MOST_ROUNDS):
+    """Among hundreds of variables, no single one can stand in for a factor."""
+    for _ in range(_MOST_ROUNDS * (len(best.analysis.noise) <= _RESTART_VARIABLES)):
         tried = filter(None, map(settled, _exchanges(best)))
         if not (better := next((each for each in tried if each.cost < best.cost - 1), None)):
             break

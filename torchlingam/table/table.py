@@ -202,10 +202,8 @@ class Table:
             squares = row_squares(self.columns[rest])
             for variable in discrete:
                 values = self.mean.new_tensor(self.source.levels[variable].values)
-                between = ((values[1:] + values[:-1]) / 2 - self.mean[variable]) / self.scale[
-                    variable
-                ]
-                level = torch.bucketize(self.columns[variable], between)
+                values = (values - self.mean[variable]) / self.scale[variable]
+                level = torch.bucketize(self.columns[variable], (values[1:] + values[:-1]) / 2)
                 squares += level.bincount().double().log()[level]
         return RowKeys()(squares)
 

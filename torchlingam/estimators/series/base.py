@@ -335,9 +335,8 @@ class SeriesEstimator(FittedSeries, ABC):
             if windows.variables <= _MOST_BANDED_SERIES and not setting.moving:
                 barred = self._knowledge(setting.variables, setting.lags)[1]
                 full = dynamics.unpruned(some, barred).stack()
-            return Resample(
-                dynamics.edges, ranks(dynamics.order, windows.variables), True, (), full
-            )
+            places = ranks(dynamics.order, windows.variables)
+            return Resample(dynamics.edges, places, True, (), full)
 
         return one_by_one(fitted, draws)
 
