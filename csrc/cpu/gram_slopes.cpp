@@ -7,7 +7,8 @@
 namespace torchlingam {
 
 void gram_slopes(const Team& team, const double* gram, int64_t features, const int64_t* targets,
-                 const int64_t* terms, const int64_t* ends, int64_t fits, double ridge, double* out) {
+                 const int64_t* terms, const int64_t* ends, int64_t fits, double ridge,
+                 double* out) {
   const int64_t usual = fits ? ends[fits - 1] / fits + 1 : 0;
   team.for_each(fits, usual * usual * usual, [&](int64_t fit) {
     const int64_t begin = fit ? ends[fit - 1] : 0, count = ends[fit] - begin;

@@ -126,7 +126,7 @@ struct LevelRows {
   // (tiles, 1 + predictors, kLevelTile): how often each occurs, then its predictors. Zeros pad it.
   const Real* tiles;
   int64_t size, predictors, levels;
-  Real* scratch;  // zeroed at first, of `scratch_size`
+  Real* scratch;  // of `scratch_size`
 
   int64_t scratch_size() const { return (1 + levels) * kLevelTile + 16 * levels * predictors; }
 };

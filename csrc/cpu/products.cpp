@@ -3,8 +3,8 @@
 #include <cmath>
 #include <type_traits>
 
-#include "aligned.h"
 #include "kernels.h"
+#include "scratch.h"
 
 namespace torchlingam {
 namespace {
@@ -18,10 +18,11 @@ void add_products(const Team& team, const double* block, int64_t variables, int6
                   int64_t variable_step, int64_t row_step, double* gram) {
   const ProductKernels& product = *kernels().product;
   const int64_t width = product.panel, panels = (variables + width - 1) / width;
-  const int64_t most = std::max(kPackedCells / variables / kLeastPackedRows, int64_t{1}) * kLeastPackedRows;
+  const int64_t most =
+      std::max(kPackedCells / variables / kLeastPackedRows, int64_t{1}) * kLeastPackedRows;
   const auto size_of = [&](int64_t panel) { return std::min(width, variables - panel * width); };
-  thread_local Aligned<double> storage;
-  double* packed = storage.at_least(panels * width * std::min(most, rows));
+  const Scratch<double, struct Packed> storage(panels * width * std::min(most, rows));
+  double* packed = storage.data();
   for (int64_t begin = 0; begin < rows; begin += most) {
     const int64_t depth = std::min(most, rows - begin), cells = width * depth;
     team.for_each(panels, cells, [&](int64_t panel) {
@@ -46,8 +47,8 @@ void whitened_squares(const Team& team, const double* block, int64_t variables, 
     const int64_t begin = tile * width;
     const Strided some{block + begin * row_step, variables, std::min(width, rows - begin),
                        variable_step, row_step};
-    thread_local Aligned<Real> storage;
-    Real* panel = storage.at_least(width * variables);
+    const Scratch<Real, Strided> storage(width * variables);
+    Real* panel = storage.data();
     if constexpr (std::is_same_v<Real, float>)
       product.whitened_float(out + begin, lower, some, panel);
     else

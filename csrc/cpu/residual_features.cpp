@@ -3,9 +3,9 @@
 #include <cmath>
 #include <vector>
 
-#include "aligned.h"
 #include "gram_factor.h"
 #include "products.h"
+#include "scratch.h"
 #include "search/matrix.h"
 
 namespace torchlingam {
@@ -35,7 +35,8 @@ double find_points(const double* residual, int64_t rows, const double* quantiles
   const double least = kLeastWidth * (1 + median * median) / std::max(size / rows, 1e-300);
   const double width = std::max(median_bandwidth(quantiles, count), least);
   for (int64_t row = 0; row < rows; ++row)
-    points[row] = kReach * (1 - 2 / (1 + std::exp(2 * (residual[row] - median) / (kReach * width))));
+    points[row] =
+        kReach * (1 - 2 / (1 + std::exp(2 * (residual[row] - median) / (kReach * width))));
   return width;
 }
 
@@ -91,14 +92,16 @@ void residual_features(const Team& team, const double* residuals, const double* 
     const double* residual = residuals + member * rows;
     float* factor = factors + member * max_rank * rows;
     std::vector<float> points(rows);
-    const double width = find_points(residual, rows, quantiles + member * count, count, points.data());
+    const double width =
+        find_points(residual, rows, quantiles + member * count, count, points.data());
     std::vector<int64_t> pivots(max_rank);
     double remainder;
-    const int64_t rank = ranks[member] = gram_factor<float>(
-        {points.data(), 1, rows}, max_rank, tolerance, factor, &remainder, team.alone(), pivots.data());
+    const int64_t rank = ranks[member] =
+        gram_factor<float>({points.data(), 1, rows}, max_rank, tolerance, factor, &remainder,
+                           team.alone(), pivots.data());
 
-    thread_local Aligned<double> storage;
-    double* values = storage.at_least(rank * rows);
+    const Scratch<double, struct Features> storage(rank * rows);
+    double* values = storage.data();
     std::copy_n(factor, rank * rows, values);
     std::vector<double*> features;
     for (int64_t k = 0; k < rank; ++k) features.push_back(values + k * rows);

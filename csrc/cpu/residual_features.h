@@ -1,5 +1,5 @@
-// The HSIC features of residuals. torchlingam/independence/dependence.py has the same steps, and the
-// reasons for the constants.
+// The HSIC features of residuals. torchlingam/independence/dependence.py has the same steps, and
+// the reasons for the constants.
 #pragma once
 
 #include "team.h"

@@ -32,7 +32,8 @@ void inverse_root(const double* matrix, const Doubles& diagonal, Doubles& root) 
     constexpr int64_t kBlock = 32;
     for (int64_t first = 0; first < i; first += kBlock) {
       for (int64_t k = first; k < i; ++k) earlier[k] = &root[k * size + first];
-      combine(inverse + first, &earlier[first], &shares[first], i - first, std::min(kBlock, i - first));
+      combine(inverse + first, &earlier[first], &shares[first], i - first,
+              std::min(kBlock, i - first));
     }
     inverse[i] = 1;
     for (int64_t j = 0; j <= i; ++j) inverse[j] *= rescale;
@@ -49,7 +50,8 @@ double smoothed_fit(const double* gram, const double* projections, const double*
   double variance = 1;
   for (int step = 0; step < kSteps; ++step) {
     const auto penalty = [&](int64_t i) { return smoothing[i / width] * roughness[i]; };
-    for (int64_t i = 0; i < size; ++i) diagonal[i] = gram[i * size + i] + kRidge + !used[i] + penalty(i);
+    for (int64_t i = 0; i < size; ++i)
+      diagonal[i] = gram[i * size + i] + kRidge + !used[i] + penalty(i);
     inverse_root(gram, diagonal, root);
     std::fill_n(weights, size, 0), std::fill(inverse_diagonal.begin(), inverse_diagonal.end(), 0);
     for (int64_t i = 0; i < size; ++i) {
@@ -67,7 +69,8 @@ double smoothed_fit(const double* gram, const double* projections, const double*
     }
     variance = std::max(1 - explained, kLeastVariance);
     for (int64_t term = 0; term < terms; ++term) {
-      const double ratio = variance / std::max(rows - 1 - spent, 1.0) * freedom[term] / bending[term];
+      const double ratio =
+          variance / std::max(rows - 1 - spent, 1.0) * freedom[term] / bending[term];
       if (ratio > 0) smoothing[term] = std::min(ratio, 1e6 * smoothing[term]);
     }
   }

@@ -6,9 +6,9 @@
 #include <deque>
 #include <type_traits>
 
-#include "../aligned.h"
 #include "../kernels.h"
 #include "../products.h"
+#include "../scratch.h"
 #include "matrix.h"
 #include "node_losses.h"
 
@@ -27,7 +27,9 @@ constexpr int64_t kLeastFloatPatterns = 512;
 
 using Point = std::vector<double>;
 
-double dot(const Point& x, const Point& y) { return kernels().vector->dot(x.data(), y.data(), x.size()); }
+double dot(const Point& x, const Point& y) {
+  return kernels().vector->dot(x.data(), y.data(), x.size());
+}
 
 void add_scaled(Point& y, const Point& x, double factor) {
   kernels().vector->add_scaled(y.data(), x.data(), factor, y.size());
@@ -72,31 +74,33 @@ class Moments {
       : count(1 + features.size()),
         size(patterns.repeats.size()),
         gram(count + levels, count + levels),
-        stride_((size + 7) / 8 * 8) {
-    thread_local Aligned<double> storage;
-    values_ = storage.at_least((2 * count + levels) * stride_);
+        stride_((size + 7) / 8 * 8),
+        storage_((2 * count + levels) * stride_) {
     double *scaled = feature(count), *indicators = feature(2 * count);
-    for (int64_t at = 0; at < size; ++at) values_[at] = 1, scaled[at] = std::sqrt(patterns.repeats[at]);
+    for (int64_t at = 0; at < size; ++at)
+      feature(0)[at] = 1, scaled[at] = std::sqrt(patterns.repeats[at]);
     for (int64_t k = 1; k < count; ++k) {
-      for (int64_t at = 0; at < size; ++at) feature(k)[at] = features[k - 1][patterns.first_row[at]];
+      for (int64_t at = 0; at < size; ++at)
+        feature(k)[at] = features[k - 1][patterns.first_row[at]];
       kernels().score->multiply(feature(count + k), feature(k), scaled, size);
     }
     std::fill_n(indicators, levels * stride_, 0);
     for (size_t row = 0; row < patterns.of_row.size(); ++row) {
-      const int64_t at = patterns.of_row[row], level = std::clamp<int64_t>(observed[row], 0, levels - 1);
+      const int64_t at = patterns.of_row[row],
+                    level = std::clamp<int64_t>(observed[row], 0, levels - 1);
       indicators[level * stride_ + at] += 1 / scaled[at];
     }
     add_products(team, scaled, count + levels, size, stride_, 1, gram[0]);
   }
 
-  double* feature(int64_t k) const { return values_ + k * stride_; }
+  double* feature(int64_t k) const { return storage_.data() + k * stride_; }
 
   const int64_t count, size;
   Matrix gram;
 
  private:
   int64_t stride_;
-  double* values_;
+  Scratch<double, Moments> storage_;
 };
 
 // Each predictor's weights on the features up to its own. They are orthonormal over the rows, and a
@@ -121,15 +125,9 @@ std::vector<Point> orthonormal(const Moments& moments) {
 }
 
 template <class Real>
-LevelRows<Real> tiled(const Moments& moments, const std::vector<Point>& predictors,
-                      const Point& repeats, int64_t levels) {
-  const int64_t size = moments.size, count = predictors.size();
-  const int64_t cells = (size + kLevelTile - 1) / kLevelTile * kLevelTile * (1 + count);
-  LevelRows<Real> rows{nullptr, size, count, levels, nullptr};
-  thread_local Aligned<Real> storage;
-  Real* out = storage.at_least(cells + rows.scratch_size());
-  rows.tiles = out, rows.scratch = out + cells;
-  std::fill_n(rows.scratch, rows.scratch_size(), 0);
+void write_tiles(const Moments& moments, const std::vector<Point>& predictors, const Point& repeats,
+                 Real* out) {
+  const int64_t size = moments.size;
   std::vector<const double*> features(moments.count);
   for (int64_t begin = 0; begin < size; begin += kLevelTile) {
     const int64_t length = std::min(kLevelTile, size - begin);
@@ -145,14 +143,13 @@ LevelRows<Real> tiled(const Moments& moments, const std::vector<Point>& predicto
       append(values);
     }
   }
-  return rows;
 }
 
 // A point has each predictor's weight on each contrast. The first level is left out, as the others'
 // logits are taken relative to it.
 struct Multinomial {
   Matrix contrasts;  // each level's log odds, and then its functions
-  Matrix seen;  // each predictor's sum over the rows of each level
+  Matrix seen;       // each predictor's sum over the rows of each level
   int64_t rows, outputs, intercepts;
 
   template <class Real>
@@ -162,7 +159,8 @@ struct Multinomial {
     double total = kRidge / 2 * dot(at, at);
     for (int64_t level = 0; level < width; ++level)
       for (int64_t k = 0; k < count; ++k) {
-        const double slope = short_dot(&at[k * width], contrasts[level] + 1, k < intercepts ? width : outputs);
+        const double slope =
+            short_dot(&at[k * width], contrasts[level] + 1, k < intercepts ? width : outputs);
         weights[level * count + k] = slope + (k == 0) * contrasts[level][0];
         total -= weights[level * count + k] * seen[level][k];
       }
@@ -208,8 +206,18 @@ Point newton_direction(Point gradient, const std::deque<Secant>& secants) {
 }
 
 template <class Real>
-double least_loss(const Multinomial& model, const LevelRows<Real>& tiles) {
-  const auto objective = [&](const Point& at, Point& gradient) { return model.loss(tiles, at, gradient); };
+double least_loss(const Multinomial& model, const Moments& moments,
+                  const std::vector<Point>& predictors, const Point& repeats) {
+  LevelRows<Real> tiles{nullptr, moments.size, int64_t(predictors.size()), model.seen.rows(),
+                        nullptr};
+  const int64_t cells =
+      (tiles.size + kLevelTile - 1) / kLevelTile * kLevelTile * (1 + tiles.predictors);
+  const Scratch<Real, Multinomial> storage(cells + tiles.scratch_size());
+  write_tiles(moments, predictors, repeats, storage.data());
+  tiles.tiles = storage.data(), tiles.scratch = storage.data() + cells;
+  const auto objective = [&](const Point& at, Point& gradient) {
+    return model.loss(tiles, at, gradient);
+  };
   Point at(tiles.predictors * tiles.levels, 0), gradient, next, next_gradient;
   double loss = objective(at, gradient);
   std::deque<Secant> secants;
@@ -245,8 +253,10 @@ double levels_loss(const RowData& data, const Node& child, JobRows& rows, const 
   const Moments moments(features, patterns, rows.feature(child.target), 1 + width, team);
   const std::vector<Point> predictors = orthonormal(moments);
 
-  Multinomial model{Matrix(width, 1 + width), Matrix(width, predictors.size()), rows.size(), outputs, 0};
-  for (const Point& own : predictors) model.intercepts += int64_t(own.size()) <= 1 + data.groups.width;
+  Multinomial model{Matrix(width, 1 + width), Matrix(width, predictors.size()), rows.size(),
+                    outputs, 0};
+  for (const Point& own : predictors)
+    model.intercepts += int64_t(own.size()) <= 1 + data.groups.width;
   const double* first = data.contrasts + child.first_level * data.most_levels;
   for (int64_t level = 0; level < width; ++level) {
     for (int64_t a = 0; a <= width; ++a)
@@ -257,8 +267,8 @@ double levels_loss(const RowData& data, const Node& child, JobRows& rows, const 
   }
   const Point& repeats = patterns.repeats;
   if (moments.size >= kLeastFloatPatterns && std::sqrt(dot(repeats, repeats)) <= kMostFloatRepeats)
-    return least_loss(model, tiled<float>(moments, predictors, repeats, width));
-  return least_loss(model, tiled<double>(moments, predictors, repeats, width));
+    return least_loss<float>(model, moments, predictors, repeats);
+  return least_loss<double>(model, moments, predictors, repeats);
 }
 
 }  // namespace torchlingam

@@ -12,8 +12,9 @@ struct Plan {
   bool reorder, reselect, measure_margins, all_additions;
   bool sweep_all;  // or only where a reversal gains, or comes close
   int64_t patience, restarts;
-  double restarts_per_doubt;  // the share of those that is earned, over the share of variables in doubt
-  double clear_margin;  // restarts dwindle as margins rise over this
+  double restarts_per_doubt;  // the share of those that is earned, over the share of variables in
+                              // doubt
+  double clear_margin;        // restarts dwindle as margins rise over this
 };
 
 struct ScoredGraph {

@@ -24,7 +24,8 @@ TORCHLINGAM_INLINE void find_logits(Real* logits, const Real* weights, int64_t l
       for (int64_t k = 0; k < predictors; ++k)
         for (int part = 0; part < kWide; ++part) {
           const Vector<Real> value = load(design + k * kLevelTile + at + part * kWidth);
-          for (int i = 0; i < kLevels; ++i) sums[i][part] += weights[own[i] * predictors + k] * value;
+          for (int i = 0; i < kLevels; ++i)
+            sums[i][part] += weights[own[i] * predictors + k] * value;
         }
       for (int i = 0; i < kLevels; ++i)
         for (int part = 0; part < kWide; ++part)
@@ -89,7 +90,8 @@ TORCHLINGAM_INLINE void add_expected(Real* sums, const Real* counts, int64_t lev
 }
 
 template <class Real, int kLevels>
-TORCHLINGAM_INLINE double pass_by(const LevelRows<Real>& rows, const Real* weights, double* expected) {
+TORCHLINGAM_INLINE double pass_by(const LevelRows<Real>& rows, const Real* weights,
+                                  double* expected) {
   const int64_t levels = rows.levels, predictors = rows.predictors, cells = levels * predictors;
   Real *log_totals = rows.scratch, *logits = log_totals + kLevelTile;
   Real* sums = logits + levels * kLevelTile;

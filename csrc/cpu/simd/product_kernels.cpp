@@ -28,8 +28,8 @@ TORCHLINGAM_INLINE void multiply(Vector<Real> (&sums)[kStrip][kParts], Left left
 
 // panel[k][lane] = from[k * step + lane * lane_step], with zeros past `lanes`.
 template <class Real>
-TORCHLINGAM_INLINE void pack(Real* __restrict panel, const double* from, int64_t depth, int64_t step,
-                             int64_t lanes, int64_t lane_step) {
+TORCHLINGAM_INLINE void pack(Real* __restrict panel, const double* from, int64_t depth,
+                             int64_t step, int64_t lanes, int64_t lane_step) {
   constexpr int64_t kWide = kPanel<Real>, kLine = 8;
   if (lanes == kWide && lane_step == 1) {
     for (int64_t k = 0; k < depth; ++k)
@@ -82,7 +82,8 @@ __attribute__((flatten)) void whitened_squares(double* out, const Real* lower, c
   Vector<Real> squares[kParts] = {};
   for (int64_t first = 0; first < size; first += kStrip) {
     const Real* rows[kStrip];
-    for (int i = 0; i < kStrip; ++i) rows[i] = lower + (first + i < size ? first + i : first) * size;
+    for (int i = 0; i < kStrip; ++i)
+      rows[i] = lower + (first + i < size ? first + i : first) * size;
     Vector<Real> sums[kStrip][kParts] = {};
     multiply<Real>(
         sums, [&](int i, int64_t k) { return rows[i][k]; }, panel,

@@ -193,7 +193,8 @@ TORCHLINGAM_INLINE Vector<Real> logarithm(Vector<Real> x) {
   Vector<Real> series = broadcast(Real(2.0 / kLastOdd));
 #pragma GCC unroll 8
   for (int odd = kLastOdd - 2; odd > 0; odd -= 2) series = series * square + Real(2.0 / odd);
-  return ((Vector<Real>)(exponent | (Bits<Real>)broadcast(kShift)) - kShift) * kLog2 + series * ratio;
+  return ((Vector<Real>)(exponent | (Bits<Real>)broadcast(kShift)) - kShift) * kLog2 +
+         series * ratio;
 }
 
 }  // namespace
