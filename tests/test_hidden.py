@@ -350,3 +350,21 @@ def test_factors_beat_a_tangle_of_curves_that_follows_their_shape():
 def test_a_spare_factor_that_soaks_up_curves_does_not_make_them_lines():
     truth = simulate(20, 2000, seed=104, curved=True, factors=2)
     assert tl.AutoLiNGAM().fit(truth.data).mechanisms_ == "flexible"
+
+
+@pytest.mark.parametrize("seed", [1, 13])
+def test_a_factor_is_found_beside_experiments_that_cut_it_off(seed):
+    rng, parts = np.random.default_rng(seed), []
+    weights = tl.datasets.random_graph(16, 10, weights=(0.3, 0.7), seed=seed).adjacency_matrix
+    loadings = rng.uniform(0.5, 1, 16)
+    for group in range(5):
+        cut, noise = weights.copy(), rng.laplace(size=(600, 16))
+        noise = 0.7 * (noise + rng.laplace(size=(600, 1)) * loadings)
+        if group:
+            cut[group], noise[:, group] = 0, 2 + rng.normal(size=600)
+        parts.append(noise @ np.linalg.inv(np.eye(16) - cut).T)
+    targets = {group: [f"x{group}"] for group in range(1, 5)}
+    X = pd.DataFrame(np.vstack(parts)).add_prefix("x")
+    model = tl.AutoLiNGAM().fit(X, groups=np.arange(3000) // 600, interventions=targets)
+    assert model.hidden_factors_.shape[1] == 1
+    assert tl.metrics.f1(model.graph_, weights) > 0.85

@@ -60,14 +60,14 @@ class Factors:
         return torch.from_numpy(scores @ self.weights), torch.from_numpy(np.linalg.cholesky(spread))
 
     @cached_property
-    def _pull(self) -> Tensor:
-        """Each feature's slopes on them."""
+    def _pulls(self) -> Tensor:
+        """Each feature's slopes on them, in each set of rows."""
         reading, root = self._posterior
-        crossed = self.plain.family.grams[0] @ reading.T
-        return torch.linalg.solve(reading @ crossed + root @ root.T, crossed.T).T
+        crossed = self.plain.family.grams @ reading.T
+        return torch.linalg.solve(reading @ crossed + root @ root.T, crossed.mT).mT
 
     def _cleaned(self, grams: Tensor) -> Tensor:
-        (reading, root), pull = self._posterior, self._pull.expand(len(grams), -1, -1)
+        (reading, root), pull = self._posterior, self._pulls
         crossed = grams @ reading.T
         half = crossed - pull @ (reading @ crossed + root @ root.T) / 2
         return grams.baddbmm(torch.cat([half, pull], -1), torch.cat([pull, half], -1).mT, alpha=-1)
@@ -94,7 +94,7 @@ class Factors:
     @cached_property
     def search(self) -> Search:
         data = self.family.data
-        data = partialled(data, self._pull.to(data.features), self.draws(data.features))
+        data = partialled(data, self._pulls[0].to(data.features), self.draws(data.features))
         return replace(self.plain, family=replace(self.family, data=data))
 
     @cached_property
@@ -142,11 +142,15 @@ class Factors:
 
 
 def gaussian_cost(family: Family, found: ScoredGraph) -> float:
-    weights = _weights(family, found)
-    variances = weights.multiply(weights @ family.grams[0].numpy()).sum(1).clip(min=1e-300)
+    """The rows in which an experiment set a variable do not count for it."""
+    weights, row_set = _weights(family, found), family.data.layout().row_set[_explained(family)]
+    variances = np.empty(len(row_set))
+    for number, gram in enumerate(family.grams.numpy()):
+        own = weights if len(family.grams) == 1 else weights[np.flatnonzero(row_set == number)]
+        variances[row_set == number] = own.multiply(own @ gram).sum(1).clip(min=1e-300)
     penalty = (weights.nnz - weights.shape[0]) * family.parameter_penalty
     penalty += len(found.child) * math.log(len(found.order))
-    return float(family.count / 2 * np.log(variances).sum() + penalty)
+    return float(family.count / 2 * np.log(variances) @ np.take(family.shares, row_set) + penalty)
 
 
 def may_have_factors(search: Search, found: ScoredGraph) -> bool:
