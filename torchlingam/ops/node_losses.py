@@ -136,7 +136,7 @@ def on_gpu(data: RowData, jobs: Jobs) -> Tensor:
     features, rows, count = data.features.contiguous(), data.features.shape[1], len(jobs.children)
     listed = np.column_stack([jobs.children, jobs.terms, jobs.parents]).astype(np.int64)
     numbers = uploaded(np.append(data.nodes.numpy(), listed), features)
-    weights = uploaded(np.ascontiguousarray(jobs.weights), features)
+    weights = uploaded(jobs.weights, features)
     blocks = min(count, block_size(features.device, 3 * rows))
     room, losses = features.new_empty(blocks, 3, rows), features.new_empty(count)
     cuda.launch(
