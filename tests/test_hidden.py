@@ -275,7 +275,7 @@ def test_an_edge_that_stands_in_for_a_missed_cause_is_not_sure():
         found, chances = model.graph_.parents(), model.edge_probabilities_
         true += [*chances[found & (truth.weights != 0)]]
         false += [*chances[found & (truth.weights == 0)]]
-    assert len(false) > 10
+    assert len(false) > 15
     assert np.median(false) < 0.75 < 0.95 < np.median(true)
 
 
