@@ -232,7 +232,7 @@ def _cheapest(options: Iterable[Factors | None]) -> Factors | None:
 
 
 def _exchanged(best: Factors) -> Factors:
-    """Among hundreds of variables, no single one can stand in for a factor."""
+    """Like the restarts, it is left out among hundreds of variables, for its time."""
     for _ in range(_MOST_ROUNDS * (len(best.analysis.noise) <= _RESTART_VARIABLES)):
         tried = filter(None, map(settled, _exchanges(best)))
         if not (better := next((each for each in tried if each.cost < best.cost - 1), None)):
