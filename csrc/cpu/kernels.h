@@ -112,6 +112,8 @@ struct ScoreKernels {
   double (*squash)(double* x, double rescale, int64_t size);
   // x = middle + x * rescale, held within `reach` of it. Returns the results' range.
   Range (*to_grid)(double* x, double rescale, double reach, double middle, int64_t size);
+  // The sum of weights * log(x), where x is positive or the weight is zero.
+  double (*weighted_logs)(const double* weights, const double* x, int64_t size);
   // Draws within the intervals around x, from a logistic law. Returns the mean log density.
   double (*draw_within)(double* out, const double* x, const Intervals& intervals, double centre,
                         double scale, int64_t size);

@@ -21,9 +21,14 @@ const std::array<double, 2 * kReach + 1> kTaps = [] {
   return taps;
 }();
 
+using Shares = double __attribute__((vector_size(16)));
+
+// Six standard deviations, past which lies a billionth of the kernel's mass.
+constexpr int kEdgeBins = 6 * kBinsPerWidth;
+
 // The kernel's mass past an end that is so many bins away.
 double beyond(double bins) {
-  return bins > 2 * kReach ? 0 : 0.5 * std::erfc(bins / (kBinsPerWidth * std::sqrt(2.0)));
+  return bins > kEdgeBins ? 0 : 0.5 * std::erfc(bins / (kBinsPerWidth * std::sqrt(2.0)));
 }
 
 // Overwrites x.
@@ -34,25 +39,26 @@ double kernel_entropy(double* x, int64_t size, double bandwidth) {
   const double spread = std::sqrt(std::max(score.moments(x, size).variance, kTiny));
   const double step = bandwidth * spread * std::pow(size, -0.2) / kBinsPerWidth;
 
-  std::array<double, 2 * (kHalfGrid + kReach + 1)> masses;
+  using Grid = std::array<double, 2 * (kHalfGrid + kReach + 1)>;
   const auto [least, most] = score.to_grid(x, 1 / step, kHalfGrid, kHalfGrid + kReach, size);
   const int low = static_cast<int>(least), high = static_cast<int>(most) + 1;
-  std::fill_n(&masses[low - kReach], high - low + 1 + 2 * kReach, 0);
+  // A row's two shares stay in one cell for now, since stores that half overlap would stall.
+  std::array<Shares, Grid().size()> cells;
+  std::fill(&cells[low - 1], &cells[high + 1], Shares{});
   for (int64_t i = 0; i < size; ++i) {
     const int bin = static_cast<int>(x[i]);
-    const double upper = x[i] - bin;
-    masses[bin] += 1 - upper, masses[bin + 1] += upper;
+    cells[bin] += Shares{1 - (x[i] - bin), x[i] - bin};
   }
+  Grid masses, density;
+  std::fill_n(&masses[low - kReach], high - low + 1 + 2 * kReach, 0);
+  for (int bin = low; bin <= high; ++bin) masses[bin] = cells[bin][0] + cells[bin - 1][1];
   std::array<const double*, kTaps.size()> shifted;
   for (size_t k = 0; k < kTaps.size(); ++k) shifted[k] = &masses[low - kReach + k];
-  std::array<double, masses.size()> density;
-  score.combine(density.data(), shifted.data(), kTaps.data(), kTaps.size(), high - low + 1);
-  double total = 0;
-  for (int bin = low; bin <= high; ++bin) {
-    if (!(masses[bin] > kTiny)) continue;
-    const double inside = 1 - beyond(bin - least) - beyond(most - bin);
-    total += masses[bin] * std::log(density[bin - low] / std::max(inside, kLeastInside));
-  }
+  score.combine(&density[low], shifted.data(), kTaps.data(), kTaps.size(), high - low + 1);
+  for (int bin = low; bin <= high; ++bin)
+    if (std::min(bin - least, most - bin) <= kEdgeBins && masses[bin] > 0)
+      density[bin] /= std::max(1 - beyond(bin - least) - beyond(most - bin), kLeastInside);
+  const double total = score.weighted_logs(&masses[low], &density[low], high - low + 1);
   return log_slope + std::log(step * size) - total / size;
 }
 

@@ -182,6 +182,15 @@ TORCHLINGAM_INLINE Doubles clamped(Doubles x, double least, double most) {
 // For any x over 2^-200.
 TORCHLINGAM_INLINE Doubles any_logarithm(Doubles x) { return logarithm<double>(x * 0x1p200) - 200 * kLn2; }
 
+__attribute__((flatten)) double weighted_logs(const double* weights, const double* x,
+                                              int64_t size) {
+  Doubles sum{};
+  for_each_vector<double>(0, size, [&](int64_t at, int64_t lanes) {
+    sum += load(weights + at, lanes) * any_logarithm(load(x + at, lanes) + 0x1p-199);
+  });
+  return sum_lanes<double>(sum);
+}
+
 __attribute__((flatten)) double draw_within(double* out, const double* x,
                                             const Intervals& intervals, double centre, double scale,
                                             int64_t size) {
@@ -208,7 +217,7 @@ __attribute__((flatten)) double draw_within(double* out, const double* x,
 }  // namespace
 
 extern const ScoreKernels score_kernels{
-    combine,         candidates, multiply, moments, standardise, centre,
-    divide_by_scale, excess,     squash,   to_grid, draw_within};
+    combine,         candidates, multiply, moments, standardise,   centre,
+    divide_by_scale, excess,     squash,   to_grid, weighted_logs, draw_within};
 
 }  // namespace torchlingam::TORCHLINGAM_ISA
