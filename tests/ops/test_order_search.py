@@ -108,3 +108,20 @@ def test_what_a_search_keeps_changes_no_later_result():
     first, second = used.best(backwards), search_of(table).best(backwards)
     np.testing.assert_array_equal(first.parents(), second.parents())
     np.testing.assert_array_equal(first.margin, second.margin)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_bound_on_a_blocks_gain_hides_no_parent(seed):
+    columns = standardised(datasets.random_additive(20, 400, seed=seed).data)[0][0]
+    own = dict(enumerate(marginals(columns)))
+    family = feature_family(Sample(columns, 400), own, {v: own[v].knots for v in own}, 1.0)
+    blocks = [
+        family.grams[0, first : first + width, first : first + width]
+        for first, width in zip(*family.data.layout()[1:3], strict=True)
+    ]
+    least = np.array([np.linalg.eigvalsh(block)[0] for block in blocks])
+    assert (family.least_variances[0] <= least + 1e-12).all()
+    assert np.median(family.least_variances) > 0.5
+    bounded = Search(family, Constraints.none(20)).best()
+    vars(family)["least_variances"] = np.zeros((1, 20))
+    assert Search(family, Constraints.none(20)).best().terms() == bounded.terms()

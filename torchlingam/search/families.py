@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -57,6 +58,16 @@ class Family:
     def parameter_penalty(self) -> float:
         shares = self.shares if self.in_groups else [1]
         return sum(parameter_penalty(self.count * share) for share in shares)
+
+    @cached_property
+    def least_variances(self) -> Array:
+        """(row sets, variables): Gershgorin's bound on the eigenvalues of each one's block."""
+        nodes, grams = self.data.layout(), self.grams.numpy()
+        steps = np.arange(nodes.width.max())
+        inside = steps < nodes.width[:, None]
+        own = nodes.first[:, None] + steps * inside
+        others = (abs(grams[:, own[..., None], own[:, None]]) * inside[:, None]).sum(-1)
+        return np.asarray((2 * grams[:, own, own] - others).min(-1))
 
 
 def line_family(sample: Sample, gram: Tensor, factor: Tensor | None, count: float) -> Family:

@@ -21,6 +21,7 @@ struct Problem {
   int64_t variables, features;
   const double* grams;   // (row sets, features, features)
   const double* variances;  // their diagonals
+  const double* least_variances;  // (row sets, variables): of any unit mixture of a block
   const double* sample_grams;  // of the rows that the losses read, if those are fewer; or null
   const double* shares;  // of the rows, for each row set
   int64_t groups;  // if not 0, the row sets are so many groups, and every line is fitted in each

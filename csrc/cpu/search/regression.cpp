@@ -1,5 +1,7 @@
 #include "regression.h"
 
+#include <numeric>
+
 namespace torchlingam {
 namespace {
 
@@ -15,6 +17,7 @@ Regression::Regression(const Problem& problem, const Fit& fit, int64_t row_set)
     : problem_(problem),
       fit_(fit),
       node_(problem.nodes[fit.child]),
+      row_set_(row_set),
       gram_(problem.grams + row_set * problem.features * problem.features),
       size_(fit.columns.size()),
       width_(node_.likelihood == kLevels ? node_.block.width : 1),
@@ -133,23 +136,27 @@ double Regression::gaussian(int64_t outputs) const {
   return factored_loss(left, outputs);
 }
 
+// Of so many more columns, which explain this part of the variance: -log(1 - x) < x / (1 - x).
+bool Regression::cannot_pay(double part, int64_t columns, double edges) const {
+  const double price = edges - edges_ + columns * problem_.parameter_penalty;
+  return rows_ / 2 * part < price * (left_[0][0] - part);
+}
+
 // Columns come (sign 1) or go (-1), and the residuals' covariance falls by sign * M B^-1 M', where
 // B is `block` and M is `moved`. Both are overwritten.
 void Regression::offer(std::vector<Change>& changes, Change change, Matrix& block, Matrix& moved,
                        double sign, double edges) const {
   block.factorise(std::max(problem_.ridge, 1e-15));
   for (int64_t a = 0; a < width_; ++a) block.solve(moved[a]);
-  if (sign > 0 && width_ == 1) {  // most plainly cannot pay, by -log(1 - x) < x / (1 - x)
-    const double part = short_dot(moved[0], moved[0], block.rows());
-    const double price = edges - edges_ + block.rows() * problem_.parameter_penalty;
-    if (rows_ / 2 * part < price * (left_[0][0] - part)) return;
-  }
+  const int64_t count = block.rows();
+  if (sign > 0 && width_ == 1 && cannot_pay(short_dot(moved[0], moved[0], count), count, edges))
+    return;
   Matrix left = left_;
   for (int64_t a = 0; a < width_; ++a) {
     for (int64_t b = 0; b <= a; ++b)
-      left[a][b] -= sign * short_dot(moved[a], moved[b], block.rows());
+      left[a][b] -= sign * short_dot(moved[a], moved[b], count);
   }
-  const Quick then = quick(left, size_ + static_cast<int64_t>(sign) * block.rows(), edges);
+  const Quick then = quick(left, size_ + static_cast<int64_t>(sign) * count, edges);
   const double gain = now_.gaussian + now_.penalty - then.gaussian - then.penalty - kLeastGain;
   if (!(gain > 0)) return;
   change.saving = -std::expm1(-2 * gain / rows_);
@@ -297,8 +304,22 @@ void Regression::block_additions(std::vector<Change>& changes) const {
   for (int64_t a = 0; a < width_; ++a)
     take_out(covariances[a], node_.block.first + a, loadings_[a], 1);
 
+  // The columns take at most their `overlap` off a block's least eigenvalue, which bounds its gain.
+  std::vector<double> overlap(features, 0);
+  for (int64_t k = 0; k < size_; ++k)
+    for (int64_t f = 0; f < features; ++f) overlap[f] += loadings[k][f] * loadings[k][f];
+  const double* least_variances = problem_.least_variances + row_set_ * problem_.variables;
+  const auto may_pay = [&](int32_t parent, int64_t first, int64_t count, double edges) {
+    const double novel =
+        std::accumulate(&overlap[first], &overlap[first] + count, least_variances[parent], std::minus());
+    const double* covariance = covariances[0] + first;
+    return !(novel > kLeastSafeShare) ||
+           !cannot_pay(short_dot(covariance, covariance, count) / novel, count, edges);
+  };
+
   const auto add = [&](int64_t first, int64_t count, Change change, double edges) {
     if (!may_add(parent_of(change.term), count)) return;
+    if (width_ == 1 && !may_pay(parent_of(change.term), first, count, edges)) return;
     block.reset(count, count), moved.reset(width_, count), by_feature.reset(count, size_);
     for (int64_t i = 0; i < count; ++i) {
       for (int64_t k = 0; k < size_; ++k) by_feature[i][k] = loadings[k][first + i];

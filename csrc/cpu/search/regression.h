@@ -43,6 +43,7 @@ class Regression {
 
   double edge_penalty(int32_t parent) const;
   bool may_add(int32_t parent, int64_t columns) const;
+  bool cannot_pay(double part, int64_t columns, double edges) const;
   double least() const;
   double factored_loss(const Matrix& lower, int64_t outputs) const;
   Quick quick(Matrix& left, int64_t columns, double edges) const;
@@ -56,6 +57,7 @@ class Regression {
   const Problem& problem_;
   const Fit& fit_;
   const Node& node_;
+  int64_t row_set_;
   const double* gram_;
   int64_t size_, width_;  // the columns, and the child's features
   double rows_, edges_ = 0;

@@ -56,7 +56,7 @@ Problem problem_of(const py::dict& fields) {
   read("edge_penalty", p.edge_penalty)("parameter_penalty", p.parameter_penalty)("floors",
                                                                                  p.floors);
   read("forbidden", p.forbidden)("required", p.required)("before", p.before);
-  read("ignored", p.ignored)("unpromising", p.unpromising);
+  read("ignored", p.ignored)("unpromising", p.unpromising)("least_variances", p.least_variances);
   p.known = fields["known"].cast<KnownFits*>();
   if (static_cast<int64_t>(p.known->children.size()) != p.variables)
     throw std::invalid_argument("the known fits are of another problem");
