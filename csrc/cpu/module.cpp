@@ -14,6 +14,7 @@
 #include "kernels.h"
 #include "lasso_path.h"
 #include "least_taus.h"
+#include "picked.h"
 #include "products.h"
 #include "pruned_scores.h"
 #include "residual_features.h"
@@ -202,6 +203,7 @@ PYBIND11_MODULE(_C, module) {
   define(module, "equivalence_search", equivalence_search);
   define(module, "active_solve", active_solve_op);
   define(module, "curve_values", curve_values);
+  define(module, "picked", picked);
   define(module, "add_products", add_products);
   define(module, "whitened_squares_float", whitened_squares<float>);
   define(module, "whitened_squares_double", whitened_squares<double>);

@@ -13,8 +13,8 @@ from torchlingam.dag import Mask, acyclic_order
 from torchlingam.edges import Array, Indices
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.likelihoods.sample import Sample
-from torchlingam.ops.blocks import picked
 from torchlingam.ops.contrasts import entropy
+from torchlingam.ops.picked import picked
 from torchlingam.regression.curves import Marginal, marginals
 from torchlingam.regression.factor import standardise_, triangular_factor
 from torchlingam.rows import Rows

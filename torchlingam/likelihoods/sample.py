@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchlingam.ops.blocks import picked
 from torchlingam.ops.native import allocate, uploaded
 from torchlingam.ops.order_statistics import sorted_values
+from torchlingam.ops.picked import picked
 from torchlingam.regression.curves import Curve, Marginal
 
 # More groups than this have means of their own, but no spreads or slopes.
@@ -63,7 +63,8 @@ class Sample:
         """Its groups keep their numbers. With an `order`, it is also `renumbered`."""
         each = {name: getattr(self, name) for name in ("groups", "seen", "weights", "hidden")}
         taken: dict[str, Any] = {k: v[..., rows] for k, v in each.items() if v is not None}
-        columns = picked(self.columns, None if order is None else uploaded(order, rows), rows)
+        variables = uploaded(range(len(self.columns)) if order is None else order, rows)
+        columns = picked(self.columns, variables, rows)
         count = self.count * len(rows) / self.columns.shape[1]
         part = replace(self, columns=columns, count=count, **taken)
         return part if order is None else part._with_variables(order, columns)

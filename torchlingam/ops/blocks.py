@@ -1,9 +1,6 @@
 """How much of a large job to take at once."""
 
 import torch
-from torch import Tensor
-
-from torchlingam.ops.native import allocate
 
 # About what stays in a CPU's cache. Ctrl-C also gets through between blocks.
 _CPU_ELEMENTS = 1 << 19
@@ -19,14 +16,3 @@ def block_size(device: torch.device, item_elements: int, on_cpu: int = _CPU_ELEM
     """
     elements = on_cpu if device.type == "cpu" else _DEVICE_ELEMENTS
     return elements // max(item_elements, 1) + 1
-
-
-def picked(matrix: Tensor, rows: Tensor | None, columns: Tensor) -> Tensor:
-    """`matrix[rows][:, columns]`, with no whole copy between. None is every row."""
-    count = len(matrix if rows is None else rows)
-    out = allocate((count, len(columns)), matrix.dtype, matrix.device)
-    step = count + 1 if rows is None else block_size(matrix.device, matrix.shape[1], 1 << 17)
-    for some in (slice(start, start + step) for start in range(0, count, step)):
-        part = matrix if rows is None else matrix.index_select(0, rows[some])
-        torch.gather(part, 1, columns.expand(len(part), -1), out=out[some])
-    return out

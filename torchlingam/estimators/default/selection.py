@@ -14,6 +14,7 @@ from torchlingam.edges import Array, Indices
 from torchlingam.estimators.default.hidden import told
 from torchlingam.estimators.likelihood_fits import LinearProblem, feature_rows
 from torchlingam.likelihoods.base import Features
+from torchlingam.ops.picked import picked
 from torchlingam.search.arrows import absent_gains, arrow_evidence, joined_chances, stand_in_signs
 from torchlingam.search.likelihood import ScoredGraph, Search
 from torchlingam.search.misfit import interaction
@@ -64,7 +65,7 @@ def structure_of(
     selection = _selection(problem, search, found, strengths)._replace(
         faint=faint,
         forward=forward[edges],
-        joined=joined.take(back, 0).take(back, 1),
+        joined=picked(*map(torch.from_numpy, (joined, back, back))).numpy(),
         evidence=evidence._replace(margins=evidence.margins[edges], signs=evidence.signs[edges]),
         refit=partial(_refitted, problem, search),
     )
