@@ -18,6 +18,7 @@
 #include "products.h"
 #include "pruned_scores.h"
 #include "residual_features.h"
+#include "row_sums.h"
 #include "search/search_module.h"
 #include "smoothed_fits.h"
 
@@ -204,6 +205,7 @@ PYBIND11_MODULE(_C, module) {
   define(module, "active_solve", active_solve_op);
   define(module, "curve_values", curve_values);
   define(module, "picked", picked);
+  define(module, "row_sums", row_sums);
   define(module, "add_products", add_products);
   define(module, "whitened_squares_float", whitened_squares<float>);
   define(module, "whitened_squares_double", whitened_squares<double>);

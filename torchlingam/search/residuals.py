@@ -3,11 +3,11 @@
 from typing import cast
 
 import numpy as np
-import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
 from torchlingam.ops.native import uploaded
+from torchlingam.ops.row_sums import row_sums
 from torchlingam.regression.linear import listed_weights
 from torchlingam.search.families import Family
 from torchlingam.search.likelihood import ScoredGraph
@@ -42,15 +42,8 @@ def _solved(family: Family, found: ScoredGraph) -> csr_array:
 
 def applied(weights: csr_array, features: Tensor) -> Tensor:
     """Their product, on the features' device."""
-    indices = weights.indices
-    if not features.is_contiguous():  # some rows of many: only the features in use are copied
-        used, indices = np.unique(indices, return_inverse=True)
-        features = features[uploaded(used, features)]
-    terms, starts = (uploaded(own.astype(int), features) for own in (indices, weights.indptr[:-1]))
-    sizes = uploaded(weights.data, features).to(features.dtype)
-    return torch.nn.functional.embedding_bag(
-        terms, features.contiguous(), starts, mode="sum", per_sample_weights=sizes
-    )
+    parts = weights.indices.astype(int), weights.data, weights.indptr.astype(int)
+    return cast(Tensor, row_sums(features, *(uploaded(part, features) for part in parts)))
 
 
 def residuals_of(family: Family, found: ScoredGraph, features: Tensor) -> Tensor:
