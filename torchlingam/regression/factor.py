@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from torchlingam.ops.blocks import block_size
+from torchlingam.ops.native import allocate
 from torchlingam.ops.products import add_products_, add_products_by_panels_
 
 # Cholesky loses digits in proportion to the variance inflation; up to here it keeps ten.
@@ -66,7 +67,7 @@ def mean_products(features: Tensor, rows: int | None = None) -> Tensor:
     rows = rows or features.shape[1]
     if len(features) <= _STRIP and not features.is_cpu:
         return features @ features.T / rows
-    gram = features.new_zeros(len(features), len(features))
+    gram = allocate((len(features),) * 2, features.dtype, features.device).zero_()
     add_products_(gram, features)
     return _mirror_(gram.div_(rows))
 
@@ -75,10 +76,12 @@ def from_gram(gram: Tensor) -> tuple[Factored, Tensor]:
     """From the lower triangles of (members, variables, variables), and a mask of the sound ones."""
     _mirror_(gram)
     # LAPACK's upper factor lies in memory as our lower one, so nothing is transposed.
-    upper, failed = torch.linalg.cholesky_ex(gram.mT, upper=True)
-    factor = upper.mT.contiguous()
+    factor = allocate(gram.shape, gram.dtype, gram.device)
+    failed = gram.new_empty(gram.shape[:-2], dtype=torch.int32)
+    torch.linalg.cholesky_ex(gram.mT, upper=True, out=(factor.mT, failed))
     whitening = inverse(factor)
-    inflation = whitening.square().sum(-2).amax(-1)
+    strips = whitening.split(_STRIP if gram.is_cpu else gram.shape[-1], -2)
+    inflation = reduce(torch.add, (strip.square().sum(-2) for strip in strips)).amax(-1)
     return Factored(factor, gram, whitening), (failed == 0) & (inflation < _CHOLESKY_INFLATION)
 
 
@@ -95,7 +98,7 @@ def factored(columns: Tensor) -> Factored:
     if rows <= variables:
         return Factored(triangulate(columns) / math.sqrt(rows))
     blocks = columns.split(max(block_size(columns.device, variables) - 1, 4 * variables), -1)
-    gram = columns.new_zeros(members, variables, variables)
+    gram = allocate((members, variables, variables), columns.dtype, columns.device).zero_()
     for block in blocks:
         if members == 1:
             add_products_(gram[0], block[0])
@@ -125,16 +128,21 @@ def reordered(factor: Tensor, order: Tensor) -> Tensor:
 
 def inverse(factor: Tensor) -> Tensor:
     """Row i combines the variables into i's standardised residual on those before it."""
-    if factor.is_cpu and (half := factor.shape[-1] // 2) > _STRIP:  # half the work
-        whole = torch.zeros_like(factor)
-        whole[..., :half, :half] = inverse(first := factor[..., :half, :half])
-        whole[..., half:, half:] = last = inverse(factor[..., half:, half:])
-        below = last @ -factor[..., half:, :half]
-        whole[..., half:, :half] = torch.linalg.solve_triangular(
-            first, below, upper=False, left=False
-        )
-        return whole
+    if factor.is_cpu and factor.shape[-1] // 2 > _STRIP:
+        return _by_halves(factor, allocate(factor.shape, factor.dtype, factor.device))
     identity = torch.eye(factor.shape[-1], dtype=factor.dtype, device=factor.device)
     # Solving row by row makes each row the exact regression for slightly perturbed data.
     result: Tensor = torch.linalg.solve_triangular(factor, identity, upper=False, left=False)
     return result
+
+
+def _by_halves(factor: Tensor, whole: Tensor) -> Tensor:
+    """The inverse, written into `whole`, for half the work."""
+    if (half := factor.shape[-1] // 2) <= _STRIP:
+        return whole.copy_(inverse(factor))
+    whole[..., :half, half:] = 0
+    _by_halves(first := factor[..., :half, :half], whole[..., :half, :half])
+    last = _by_halves(factor[..., half:, half:], whole[..., half:, half:])
+    below = (last @ factor[..., half:, :half]).neg_()
+    whole[..., half:, :half] = torch.linalg.solve_triangular(first, below, upper=False, left=False)
+    return whole

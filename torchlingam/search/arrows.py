@@ -190,9 +190,10 @@ def joined_chances(
     gains[found.child, found.parent] = -family.count / 2 * np.log1p(-(strengths**2).clip(max=0.999))
     penalty = edge_cost(family.count, variables)
     scores = torch.from_numpy(gains + gains.T).mul_(2).sqrt_().sub_((2 * penalty) ** 0.5)
-    chances, ends = scores.mul_(_JOINED_SLOPE).sigmoid_().numpy(), (found.child, found.parent)
-    kept = (chances[ends] * genuine).clip(min=0.5)
-    chances /= 1 + chances  # under a half, in the same order
+    scores, ends = scores.mul_(_JOINED_SLOPE), (found.child, found.parent)
+    kept = (special.expit(scores.numpy()[ends]) * genuine).clip(min=0.5)
+    # Each p becomes p / (1 + p): under a half, in the same order.
+    chances = scores.add_(np.log(2)).sigmoid_().div_(2).numpy()
     chances[ends] = chances[ends[::-1]] = kept
     return np.asarray(chances)
 
