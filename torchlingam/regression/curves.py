@@ -13,8 +13,9 @@ from scipy import special
 from torch import Tensor
 
 from torchlingam.edges import Array
+from torchlingam.ops.blocks import block_size
 from torchlingam.ops.curve_values import curve_values
-from torchlingam.ops.native import uploaded
+from torchlingam.ops.native import allocate, uploaded
 from torchlingam.ops.order_statistics import sorted_values
 
 # Evenly spaced in normal scores, these are about a tenth of a standard deviation apart.
@@ -49,24 +50,25 @@ def padded(curves: Sequence[Curve]) -> tuple[Tensor, Tensor]:
     return torch.from_numpy(knots), torch.from_numpy(values)
 
 
-def evaluate(curves: Sequence[Curve], columns: Tensor) -> Tensor:
+def evaluate(curves: Sequence[Curve], columns: Tensor, out: Tensor | None = None) -> Tensor:
     """The functions of each column in turn, as (functions, rows)."""
     widths = np.array([len(curve.values) for curve in curves], int)
     lines = np.array([curve is LINE for curve in curves], bool)
+    if out is None:
+        out = allocate((int(widths.sum()), columns.shape[1]), columns.dtype, columns.device)
     if lines.all():
-        return columns.clone(memory_format=torch.contiguous_format)
-    out = columns.new_empty(int(widths.sum()), columns.shape[1])
+        return out.copy_(columns)
     if lines.any():
         places = uploaded((widths.cumsum() - 1)[lines], out)
         out.index_copy_(0, places, columns[uploaded(np.flatnonzero(lines), out)])
     for width in np.unique(widths[(widths > 0) & ~lines]):
-        which = np.flatnonzero((widths == width) & ~lines)
-        knots, values = (uploaded(part, out) for part in padded([curves[i] for i in which]))
-        if len(which) == len(curves):
-            return curve_values(knots, values, columns).flatten(0, 1)
-        places = (widths.cumsum() - widths)[which, None] + np.arange(width)
-        found = curve_values(knots, values, columns[uploaded(which, out)])
-        out.index_copy_(0, uploaded(places.ravel(), out), found.flatten(0, 1))
+        alike = np.flatnonzero((widths == width) & ~lines)
+        step = block_size(out.device, width * columns.shape[1], on_cpu=1 << 16)
+        for which in np.split(alike, range(step, len(alike), step)):
+            knots, values = (uploaded(part, out) for part in padded([curves[i] for i in which]))
+            places = (widths.cumsum() - widths)[which, None] + np.arange(width)
+            found = curve_values(knots, values, columns[uploaded(which, out)])
+            out.index_copy_(0, uploaded(places.ravel(), out), found.flatten(0, 1))
     return out
 
 

@@ -98,13 +98,10 @@ def feature_family(
     columns, (variables, rows) = sample.columns, sample.columns.shape
     bases, spreads = _curves(sample, marginals, warps, np.broadcast_to(bends, variables))
     widths, spread_widths = (np.array([len(c.values) for c in cs]) for cs in (bases, spreads))
-    blocks = evaluate(bases, columns)
-    if own_slopes:
-        blocks, widths = _with_group_slopes(blocks, widths, sample)
-    first, discrete = widths.cumsum() - widths, sorted(sample.nominal)
-    targets = blocks[uploaded(first, blocks)]
+    discrete = sorted(sample.nominal)
+    targets = evaluate([basis if basis is LINE else basis.first() for basis in bases], columns)
     if bandwidth and len(discrete) < variables:
-        numeric = uploaded(np.delete(np.arange(variables), discrete), blocks)
+        numeric = uploaded(np.delete(np.arange(variables), discrete), targets)
         targets[numeric] = ties_spread(targets[numeric])
     usual = Flexible() if bandwidth else Line()
     special = {**(special or {}), **dict.fromkeys(discrete, Levels())}
@@ -112,9 +109,16 @@ def feature_family(
     own = {v: kind.features(columns[v], bases[v], targets[v], v + 1) for v, kind in special.items()}
     groups = columns[:0] if sample.groups is None else group_contrasts(sample.groups)
     numbers = [] if sample.groups is None else [sample.groups[None].to(groups.dtype)]
-    parts = [blocks, evaluate(spreads, columns), targets, groups, *numbers, *own.values()]
-    features = allocate((sum(map(len, parts)), rows), columns.dtype, columns.device)
-    centred = centred_(torch.cat(parts, out=features)[: sum(map(len, parts[:3]))], sample.groups)
+    rest = torch.cat([targets, groups, *numbers, *own.values()])
+    if own_slopes:
+        sloped, widths = _with_group_slopes(evaluate(bases, columns), widths, sample)
+    first, sizes = widths.cumsum() - widths, [widths.sum(), spread_widths.sum(), len(rest)]
+    features = allocate((sum(sizes), rows), columns.dtype, columns.device)
+    blocks, of_spreads, last = features.split(sizes)
+    blocks.copy_(sloped) if own_slopes else evaluate(bases, columns, blocks)
+    evaluate(spreads, columns, of_spreads)
+    last.copy_(rest)
+    centred = centred_(features[: sum(sizes[:2]) + variables], sample.groups)
     first_target = len(centred) - variables
     for variable in discrete:
         centred[first_target + variable] = level_numbers(columns[variable], bases[variable])
@@ -184,7 +188,8 @@ def thinned(family: Family, step: int) -> Family:
 
 def _grams(data: RowData, size: int) -> Tensor:
     parts = [data.features[:size], *(data.features[:size, mask] for mask in data.masks)]
-    return torch.stack([mean_products(part) for part in parts]).cpu()
+    grams = [mean_products(part)[None] for part in parts]
+    return (torch.cat(grams) if len(data.masks) else grams[0]).cpu()
 
 
 def partialled(data: RowData, pull: Tensor, draws: Tensor) -> RowData:
