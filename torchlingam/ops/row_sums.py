@@ -39,6 +39,8 @@ row_sums = register(
     "row_sums(Tensor matrix, Tensor terms, Tensor weights, Tensor borders) -> Tensor",
     cpu=_cpu,
     elsewhere=_in_bags,
-    fake=lambda matrix, terms, weights, borders: matrix.new_empty(len(borders) - 1, matrix.shape[1]),
+    fake=lambda matrix, terms, weights, borders: matrix.new_empty(
+        len(borders) - 1, matrix.shape[1]
+    ),
     waits=False,
 )

@@ -89,7 +89,9 @@ def equations_with_features(table: Table, selection: Selection, weights: Array) 
     for child, node in enumerate(selection.nodes()):
         edges = np.flatnonzero(found.child == child)
         nominal = any(levels[p].nominal for p in node.parents if p in levels)
-        if len(edges) and (grouped or nominal or child in levels):
+        if child in levels and levels[child].nominal:
+            arrows.weight[edges] = np.nan
+        elif len(edges) and (grouped or nominal or child in levels):
             arrows.weight[edges] = slopes(table, child, found.parent[edges].tolist()).values
         if child in levels:
             mechanisms[child] = partial(fitted, replace(node, levels=levels[child].values))
@@ -113,4 +115,5 @@ def equations_with_features(table: Table, selection: Selection, weights: Array) 
 
 
 def _is_straight(basis: Curve) -> bool:
-    return bool(np.corrcoef(basis.knots, basis.values[0])[0, 1] > _STRAIGHT)
+    x, y = basis.knots - basis.knots.mean(), basis.values[0] - basis.values[0].mean()
+    return bool(x @ y > _STRAIGHT * np.sqrt((x @ x) * (y @ y)))

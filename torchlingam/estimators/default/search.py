@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -55,14 +56,14 @@ def default_structure(
         return table, lines.structure(note)
     if auto and not lines.may_bend:
         return table, lines.structure("Fitted linear mechanisms: no curve showed.")
-    curves = CurvedStage(lines, screen=auto and lines.bends_in_a_corner)
-    if auto and not lines.coarse and (linear := _if_lines_suffice(lines, curves)):
+    curves = cache(partial(CurvedStage, lines, screen=auto and lines.bends_in_a_corner))
+    if auto and not lines.coarse and (linear := _if_lines_suffice(lines, curves())):
         return table, linear
     if redraw and table.gaps is not None and table.source.redraw is None:
         start = lines.problem.columns[lines.plain.found.order]
         table, rest = _with_gaps_redrawn(table, constraints, start), (allowed, progress, thorough)
         return default_structure(table, constraints, "flexible", *rest, start=start)
-    return table, curves.structure(thorough, may_keep_lines=auto)
+    return table, curves().structure(thorough, may_keep_lines=auto)
 
 
 def _if_lines_suffice(lines: LinearStage, curves: CurvedStage) -> Structure | None:
