@@ -5,9 +5,9 @@ from blocks or ranks one at a time, and a smaller one is the start of a larger.
 """
 
 import math
+from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -27,26 +27,33 @@ class RowKeys:
     """Call it on each block in turn, with the squared lengths of its standardised rows."""
 
     def __init__(self) -> None:
-        self._repeats = pd.Series(dtype=np.int64)
+        self._repeated, self._counts = np.empty(0), np.empty(0)  # of the blocks so far
 
     def __call__(self, squares: Tensor) -> Tensor:
         ranked = sorted_values(squares)
         repeated = ranked.diff() <= _ROUNDING * ranked[1:]
-        if self._repeats.empty and not repeated.any():
+        if not len(self._repeated) and not repeated.any():
             return (squares * _TURNS).frac_()
         # Equal rows would all be in or all be out, so each repeat gets a key of its own.
-        distinct = torch.cat([ranked[:1], ranked[1:][~repeated]]).cpu().numpy()
-        equal = distinct[distinct.searchsorted(squares.cpu().numpy(), "right") - 1]
-        keys = equal * _TURNS + self._earlier(equal) * _GOLDEN
+        firsts = np.flatnonzero(np.append(True, ~repeated.cpu().numpy()))
+        distinct, counts = ranked.cpu().numpy()[firsts], np.diff(firsts, append=len(ranked))
+        own, keys = squares.cpu().numpy(), np.empty(len(ranked))
+        kinds, order = np.arange(len(firsts)).repeat(counts), own.argsort()
+        order = np.sort(kinds * len(own) + order) % len(own)  # equal rows, in their own order
+        earlier = np.arange(len(own)) + (self._count(distinct, counts) - firsts)[kinds]
+        keys[order] = distinct[kinds] * _TURNS + earlier * _GOLDEN
         return torch.from_numpy(keys).to(squares.device).frac_()
 
-    def _earlier(self, squares: NDArray[np.float64]) -> NDArray[np.float64]:
-        values = pd.Series(squares)
-        before = self._repeats.reindex(squares, fill_value=0).to_numpy()
-        counts = values.value_counts()
-        repeated = counts[(counts > 2) | counts.index.isin(self._repeats.index)]
-        self._repeats = self._repeats.add(repeated, fill_value=0)
-        return np.asarray(before + values.groupby(squares).cumcount().to_numpy(), np.float64)
+    def _count(self, distinct: NDArray[np.float64], counts: NDArray[np.int64]) -> Any:
+        """Returns how often each has come before. Only those that repeat are remembered."""
+        before = np.zeros(len(distinct))
+        _, here, there = np.intersect1d(distinct, self._repeated, True, True)
+        before[here] = self._counts[there]
+        self._counts[there] += counts[here]
+        new = (counts > 2) & (before == 0)
+        self._repeated = np.append(self._repeated, distinct[new])
+        self._counts = np.append(self._counts, counts[new])
+        return before
 
 
 def least(keys: Tensor, share: float) -> Tensor:
