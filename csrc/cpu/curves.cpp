@@ -10,8 +10,8 @@ constexpr int64_t kTile = 512;
 }  // namespace
 
 void curve_values(const Team& team, const double* knots, const double* values,
-                  const double* columns, int64_t variables, int64_t functions, int64_t count,
-                  int64_t rows, double* out) {
+                  const double* columns, const int64_t* firsts, int64_t variables,
+                  int64_t functions, int64_t count, int64_t rows, double* out) {
   const int64_t tiles = (rows + kTile - 1) / kTile;
   team.for_each(variables * tiles, kTile * (functions + 8), [&](int64_t task) {
     const int64_t variable = task / tiles, begin = task % tiles * kTile;
@@ -25,10 +25,11 @@ void curve_values(const Team& team, const double* knots, const double* values,
     for (int64_t i = 0; i < size; ++i)
       share[i] = (x[i] - own[span[i]]) /
                  std::max(own[span[i] + 1] - own[span[i]], std::numeric_limits<double>::min());
-    for (int64_t f = variable * functions; f < (variable + 1) * functions; ++f) {
-      const double* at = values + f * count;
+    for (int64_t f = 0; f < functions; ++f) {
+      const double* at = values + (variable * functions + f) * count;
+      double* __restrict to = out + (firsts[variable] + f) * rows + begin;
       for (int64_t i = 0; i < size; ++i)
-        out[f * rows + begin + i] = at[span[i]] + share[i] * (at[span[i] + 1] - at[span[i]]);
+        to[i] = at[span[i]] + share[i] * (at[span[i] + 1] - at[span[i]]);
     }
   });
 }

@@ -6,7 +6,7 @@
 namespace torchlingam {
 
 void curve_values(const Team& team, const double* knots, const double* values,
-                  const double* columns, int64_t variables, int64_t functions, int64_t count,
-                  int64_t rows, double* out);
+                  const double* columns, const int64_t* firsts, int64_t variables,
+                  int64_t functions, int64_t count, int64_t rows, double* out);
 
 }  // namespace torchlingam

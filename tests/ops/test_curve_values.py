@@ -3,7 +3,14 @@ import pytest
 import torch
 from scipy.interpolate import make_interp_spline
 
-from torchlingam.ops.curve_values import curve_values, interpolate
+from torchlingam.ops.curve_values import curve_values_, interpolate
+
+
+def written(*arguments):
+    out = torch.zeros(8, arguments[2].shape[1], dtype=torch.float64)
+    curve_values_(out, torch.tensor([6, 0, 3]), *arguments)
+    assert not out[[2, 5]].any()
+    return out[torch.tensor([[6, 7], [0, 1], [3, 4]])]
 
 
 def curves(count, rows):
@@ -13,7 +20,7 @@ def curves(count, rows):
     return [torch.tensor(own) for own in (knots, rng.normal(size=(3, 2, count)), columns)]
 
 
-@pytest.mark.parametrize("function", [curve_values, interpolate])
+@pytest.mark.parametrize("function", [written, interpolate])
 @pytest.mark.parametrize(("count", "rows"), [(2, 5), (3, 512), (7, 513), (64, 1500)])
 def test_it_is_the_linear_spline_and_goes_on_past_the_ends(function, count, rows):
     arguments = curves(count, rows)
@@ -25,4 +32,7 @@ def test_it_is_the_linear_spline_and_goes_on_past_the_ends(function, count, rows
 
 
 def test_its_registration_is_sound():
-    torch.library.opcheck(curve_values, tuple(curves(5, 20)))
+    out = torch.zeros(6, 20, dtype=torch.float64)
+    torch.library.opcheck(curve_values_, (out, torch.tensor([0, 2, 4]), *curves(5, 20)))
+    with pytest.raises(IndexError):
+        curve_values_(out, torch.tensor([0, 2, 5]), *curves(5, 20))

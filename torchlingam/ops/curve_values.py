@@ -1,14 +1,15 @@
-"""`curve_values(knots, values, columns)`: functions of each column, straight between its knots.
+"""Functions of each column, straight between its knots.
 
 `knots` is (variables, knots), `values` is (variables, functions, knots), and `columns` is
-(variables, rows). The result is (variables, functions, rows). Only `interpolate` has gradients.
+(variables, rows). `interpolate` gives (variables, functions, rows), with gradients.
+`curve_values_(out, firsts, ...)` writes each variable's functions from row `firsts[i]` of `out`.
 """
 
 import torch
 from torch import Tensor
 
 from torchlingam import _C
-from torchlingam.ops.native import address, allocate, launch, register
+from torchlingam.ops.native import address, launch, register
 
 
 def interpolate(knots: Tensor, values: Tensor, columns: Tensor) -> Tensor:
@@ -25,26 +26,35 @@ def interpolate(knots: Tensor, values: Tensor, columns: Tensor) -> Tensor:
     return torch.addcmul(values.gather(2, span), slopes.gather(2, span), past)
 
 
-def _cpu(knots: Tensor, values: Tensor, columns: Tensor) -> Tensor:
+def _interpolated_(
+    out: Tensor, firsts: Tensor, knots: Tensor, values: Tensor, columns: Tensor
+) -> None:
+    places = firsts[:, None] + torch.arange(values.shape[1], device=out.device)
+    out.index_copy_(0, places.flatten(), interpolate(knots, values, columns).flatten(0, 1))
+
+
+def _cpu(out: Tensor, firsts: Tensor, knots: Tensor, values: Tensor, columns: Tensor) -> None:
     knots, values, columns = knots.contiguous(), values.contiguous(), columns.contiguous()
     (variables, functions, count), rows = values.shape, columns.shape[-1]
     if count < 2:
         raise ValueError("A curve needs two knots.")
-    out = allocate((variables, functions, rows), torch.float64, columns.device)
+    if not all(0 <= first <= len(out) - functions for first in firsts.tolist()):
+        raise IndexError("A curve would be written out of range.")
     launch(
         _C.curve_values,
         address(knots, torch.float64, (variables, count)),
         address(values, torch.float64, values.shape),
         address(columns, torch.float64, (variables, rows)),
-        *(variables, functions, count, rows, out.data_ptr()),
+        address(firsts, torch.int64, (variables,)),
+        *(variables, functions, count, rows, address(out, torch.float64, (len(out), rows))),
     )
-    return out
 
 
-curve_values = register(
-    "curve_values(Tensor knots, Tensor values, Tensor columns) -> Tensor",
+curve_values_ = register(
+    "curve_values_(Tensor(a!) out, Tensor firsts, Tensor knots, Tensor values, Tensor columns)"
+    " -> ()",
     cpu=_cpu,
-    elsewhere=interpolate,
-    fake=lambda knots, values, columns: columns.new_empty(*values.shape[:2], columns.shape[1]),
+    elsewhere=_interpolated_,
+    fake=lambda *arguments: None,
     waits=False,
 )

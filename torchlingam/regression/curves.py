@@ -1,7 +1,7 @@
 """Functions of one column, as tables of values at knots with straight lines between.
 
 Any spline, warp or set of indicators is kept in this one form. So a basis is designed on the host
-from a few quantiles, and only `curve_values` reads the rows.
+from a few quantiles, and only `curve_values_` reads the rows.
 """
 
 from collections.abc import Collection, Sequence
@@ -13,8 +13,7 @@ from scipy import special
 from torch import Tensor
 
 from torchlingam.edges import Array
-from torchlingam.ops.blocks import block_size
-from torchlingam.ops.curve_values import curve_values
+from torchlingam.ops.curve_values import curve_values_
 from torchlingam.ops.native import allocate, uploaded
 from torchlingam.ops.order_statistics import sorted_values
 
@@ -62,13 +61,10 @@ def evaluate(curves: Sequence[Curve], columns: Tensor, out: Tensor | None = None
         places = uploaded((widths.cumsum() - 1)[lines], out)
         out.index_copy_(0, places, columns[uploaded(np.flatnonzero(lines), out)])
     for width in np.unique(widths[(widths > 0) & ~lines]):
-        alike = np.flatnonzero((widths == width) & ~lines)
-        step = block_size(out.device, width * columns.shape[1], on_cpu=1 << 16)
-        for which in np.split(alike, range(step, len(alike), step)):
-            knots, values = (uploaded(part, out) for part in padded([curves[i] for i in which]))
-            places = (widths.cumsum() - widths)[which, None] + np.arange(width)
-            found = curve_values(knots, values, columns[uploaded(which, out)])
-            out.index_copy_(0, uploaded(places.ravel(), out), found.flatten(0, 1))
+        which = np.flatnonzero((widths == width) & ~lines)
+        tables = (widths.cumsum() - widths)[which], *padded([curves[i] for i in which])
+        own = columns if len(which) == len(curves) else columns[uploaded(which, out)]
+        curve_values_(out, *(uploaded(part, out) for part in tables), own)
     return out
 
 
