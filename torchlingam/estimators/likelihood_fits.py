@@ -155,6 +155,13 @@ class LinearProblem:
         found = self.lines.at(np.array(order), margins=False)
         return self.lines, replace(found, margin=np.full(len(found.child), np.inf))
 
+    def sketched(self, order: Indices) -> tuple[Search, ScoredGraph]:
+        """The best parents for an order, with no margins and no more rows."""
+        self._ignored = coincidences(self.sample.columns, self.count)
+        self.lines = self.search()
+        found = self.lines.at(self.columns.argsort()[order], margins=False)
+        return self.lines, supported(self.lines, found)
+
     def at(self, order: Indices) -> tuple[Search, ScoredGraph]:
         search = self.search()
         found = search.at(self.columns.argsort()[order])

@@ -12,7 +12,7 @@ from torchlingam.errors import ConstantColumnError, DataError, RedundantColumnEr
 from torchlingam.regression.factor import Factored, factored, standardise_, triangulate
 from torchlingam.rows import Rows
 from torchlingam.table.collinearity import check_no_copies, check_not_collinear
-from torchlingam.table.convert import Source, TableLike, read_source
+from torchlingam.table.convert import Redraw, Source, TableLike, read_source
 from torchlingam.table.device import Device, check_memory, resolve_device
 from torchlingam.table.imputation import Imputation
 from torchlingam.table.rounding import check_no_rounded_copies
@@ -57,6 +57,16 @@ def checked_table(data: TableLike, device: Device = None, wide: bool = False) ->
         low, high = columns.amin(-1), columns.amax(-1)
     table = _standardised(source, rows, columns, low, high, device)
     return with_distinct_columns(replace(table, gaps=gaps))
+
+
+def with_gaps_redrawn(table: Table, redraw: Redraw) -> Table:
+    assert table.gaps is not None
+    source, gaps = replace(table.source, redraw=redraw), table.gaps.redrawing(redraw)
+    columns = gaps.stacked()
+    ends = columns.amin(-1), columns.amax(-1)
+    redrawn = _standardised(source, table.row_set, columns, *ends, table.device)
+    kept = {name: getattr(table, name) for name in ("learned", "notes", "population")}
+    return with_distinct_columns(replace(redrawn, gaps=gaps, **kept))
 
 
 def _loaded(source: Source, device: Device) -> tuple[Tensor, Tensor, Tensor]:

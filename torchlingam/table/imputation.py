@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Iterator
+from copy import copy
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from torchlingam.edges import Indices
 from torchlingam.errors import DataError
 from torchlingam.likelihoods.sample import group_contrasts
 from torchlingam.ops.order_statistics import sorted_values
 from torchlingam.regression.curves import KNOTS, Marginal
 from torchlingam.regression.gaps import LEAST_ROWS_TOGETHER, Discrete, GapModel, Gaussian
 from torchlingam.regression.least_squares import group_means
-from torchlingam.table.convert import Source
+from torchlingam.table.convert import Redraw, Source
 from torchlingam.table.sampling import RowKeys
 
 # More copies than five gain next to nothing; with few gaps, so does more than one.
@@ -75,6 +78,16 @@ class Imputation:
         self._levels[variable] = values, basis.T, shares
         return basis @ (self.columns[variable] == values[:, None]).double()
 
+    def complete_rows(self) -> Indices:
+        """In a random order that the user's cannot change."""
+        return np.asarray(self._rows[~self.missing.any(0)[self._rows]].cpu().numpy())
+
+    def redrawing(self, redraw: Redraw) -> "Imputation":
+        """With the same linear model for its first draws."""
+        other = copy(self)
+        other._source = replace(self._source, redraw=redraw)
+        return other
+
     def stacked(self) -> Tensor:
         """`copies` of them side by side, all drawn from the likeliest model."""
         return self.draws(self.copies).transpose(0, 1).flatten(1)
@@ -116,7 +129,7 @@ class Imputation:
             nearest = (basis.square().sum(-1) - 2 * features[:, at, own] @ basis.T).argmin(-1)
             copies[:, variable, rows[at]] = self._levels[variable][0][nearest]
         if source.redraw is not None:
-            some = torch.cat([source.with_groups(copy)[:, rows] for copy in copies], 1)
+            some = torch.cat([source.with_groups(each)[:, rows] for each in copies], 1)
             order = [variable for variable in self._order if self.shares[variable] > 0]
             some = source.redraw(some, missing.repeat(1, count), order, generator)
             for variable in order:

@@ -36,7 +36,7 @@ class LinearStage:
     """`plain` has no factors, and `best` has those that pay.
 
     If curves `may_follow` and lines misfit plainly, it is `cut_short`: more rows would be wasted on
-    lines, and factors would only hide the misfit.
+    lines, and factors would only hide the misfit. An `order` takes the place of the search.
     """
 
     def __init__(
@@ -45,9 +45,9 @@ class LinearStage:
         constraints: Constraints,
         allowed: Allowed,
         may_follow: bool,
-        progress: Progress,
-        thorough: bool,
-        start: Indices | None,
+        progress: Progress = False,
+        thorough: bool = False,
+        order: Indices | None = None,
     ) -> None:
         self.constraints, self.given = constraints, isinstance(constraints, GivenGraph)
         self.allowed = Allowed() if self.given else allowed
@@ -60,12 +60,13 @@ class LinearStage:
             may_stop = may_follow and variables <= MOST_BENDING
             return may_stop and self._dependence(Candidate(search, found)) > TUNING.masked
 
-        thorough &= table.source.redraw is None
-        self.plain = Candidate(
-            *self.problem.given()
-            if self.given
-            else self.problem.best(start, progress, thorough, hopeless)
-        )
+        if self.given:
+            self.plain = Candidate(*self.problem.given())
+        elif order is not None:
+            self.plain = Candidate(*self.problem.sketched(order))
+        else:
+            thorough &= table.source.redraw is None
+            self.plain = Candidate(*self.problem.best(None, progress, thorough, hopeless))
         self.dependence = self._dependence(self.plain)
         self.cut_short = may_follow and self.dependence > TUNING.masked and not self.given
         self.best = self.plain if self.cut_short else self.factored

@@ -20,7 +20,7 @@ from torchlingam.likelihoods.kinds import all_fitted
 from torchlingam.model.equations import EquationSystem
 from torchlingam.model.gaps import GapSampler
 from torchlingam.search.structure import Structure
-from torchlingam.table.gate import checked_table
+from torchlingam.table.gate import checked_table, with_gaps_redrawn
 from torchlingam.table.table import Table
 from torchlingam.tuning import TUNING
 
@@ -34,8 +34,6 @@ def default_structure(
     allowed: Allowed,
     progress: Progress,
     thorough: bool = True,
-    redraw: bool = True,
-    start: Indices | None = None,
 ) -> tuple[Table, Structure]:
     """With the table as it was searched: for curves, its gaps are drawn again."""
     variables, auto = len(table.names), mechanisms == "auto"
@@ -44,9 +42,7 @@ def default_structure(
             f"Flexible mechanisms take up to {MOST_FLEXIBLE_VARIABLES:,} variables; there are "
             f"{variables:,}. Use mechanisms='linear'."
         )
-    lines = LinearStage(
-        table, constraints, allowed, mechanisms != "linear", progress, thorough, start
-    )
+    lines = LinearStage(table, constraints, allowed, mechanisms != "linear", progress, thorough)
     if mechanisms == "linear":
         # No loop or link leaves so much, and mending curves with them takes minutes.
         mend = lines.dependence <= (TUNING.least_dependence if lines.wide else TUNING.masked)
@@ -59,10 +55,10 @@ def default_structure(
     curves = cache(partial(CurvedStage, lines, screen=auto and lines.bends_in_a_corner))
     if auto and not lines.coarse and (linear := _if_lines_suffice(lines, curves())):
         return table, linear
-    if redraw and table.gaps is not None and table.source.redraw is None:
+    if table.gaps is not None and table.source.redraw is None:
         start = lines.problem.columns[lines.plain.found.order]
-        table, rest = _with_gaps_redrawn(table, constraints, start), (allowed, progress, thorough)
-        return default_structure(table, constraints, "flexible", *rest, start=start)
+        table = with_gaps_redrawn(table, _gap_sampler(table, constraints, start))
+        return table, _curves_from(start, table, constraints, allowed, thorough)
     return table, curves().structure(thorough, may_keep_lines=auto)
 
 
@@ -81,27 +77,31 @@ def _if_lines_suffice(lines: LinearStage, curves: CurvedStage) -> Structure | No
     return None if looped.confounded is None else looped
 
 
-def _with_gaps_redrawn(table: Table, constraints: Constraints, start: Indices) -> Table:
+def _curves_from(
+    order: Indices, table: Table, constraints: Constraints, allowed: Allowed, thorough: bool
+) -> Structure:
+    """Lines only start the curves, so their order is not searched again."""
+    lines = LinearStage(table, constraints, allowed, may_follow=True, order=order)
+    return CurvedStage(lines, screen=False).structure(thorough, may_keep_lines=False)
+
+
+def _gap_sampler(table: Table, constraints: Constraints, start: Indices) -> GapSampler:
     """From curves that are fitted to the complete rows, or if those are few, to the first draws."""
     assert table.gaps is not None
-    complete = np.flatnonzero(~table.gaps.missing.any(0).cpu().numpy())
-    pilot, device = replace(table, population=None), table.columns.device
+    complete, groups = table.gaps.complete_rows(), table.source.groups
+    pilot = replace(table, population=None)
     if len(complete) >= max(_LEAST_COMPLETE_ROWS * len(table.names), table.rows / 5):
+        if groups is None and table.weights is None:  # curves would read no more
+            complete = complete[: rows_read(table)]
         with suppress(DataError):  # a column may be constant in them
-            whole = checked_table(table.source.take(complete), device, wide=True)
-            groups = table.source.groups
+            whole = checked_table(table.source.take(complete), table.columns.device, wide=True)
             if groups is None or np.isin(groups, groups[complete]).all():
                 pilot = whole
-    selection = default_structure(
-        pilot, constraints, "flexible", Allowed(), False, False, redraw=False, start=start
-    )[1].selection
+    selection = _curves_from(start, pilot, constraints, Allowed(), thorough=False).selection
     assert selection is not None
     equations = equations_with_features(pilot, selection, np.ones(len(selection.strength)))
     rows = pilot.kept(rows_read(pilot), shuffled=True)
     means = torch.nn.functional.pad(pilot.mean.cpu(), (0, len(rows) - len(pilot.mean)))
-    sampler = GapSampler.of(
+    return GapSampler.of(
         EquationSystem.of(equations.arrows, means, all_fitted(equations.mechanisms)), rows
     )
-    redrawn = checked_table(replace(table.source, redraw=sampler), device, wide=True)
-    kept = ("row_set", "device", "learned", "notes", "population")
-    return replace(redrawn, **{name: getattr(table, name) for name in kept})
