@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import torchlingam as tl
+from benchmarks import simulations
 from tests.data import edge_set, outside_the_model
 from tests.simulations import chain, clinic
 from torchlingam.cli.main import main
@@ -173,3 +174,11 @@ def test_a_question_that_was_passed_over_stays_open():
     unasked = tl.AutoLiNGAM().fit(X).questions()
     assert len(unasked)
     pd.testing.assert_frame_equal(tl.AutoLiNGAM(expert=lambda *_: None).fit(X).questions(), unasked)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_draws_for_gaps_do_not_hide_a_spike(seed):
+    values, truth = simulations.of_kind("90% zero", 10, 2000, seed)
+    model = tl.AutoLiNGAM().fit(simulations.holed(pd.DataFrame(values), 0.15, seed))
+    assert model.mechanisms_ == "linear"
+    assert tl.metrics.f1(model.graph_, truth) > 0.9

@@ -26,7 +26,7 @@ MOST_CROSSED_VARIABLES = 256
 _MOST_CELLS, _LEAST_ROWS = 1 << 17, 1000
 # Among thousands of variables a misfit must be widespread to count, so a few rows show it.
 _MOST_WIDE_CELLS = 1 << 20
-_SPIKE_ROWS = 256
+_SPIKE_ROWS, _MOST_SEEN_ROWS = 256, 5000
 _MOST_EDGES, _INTERACTION_ROWS, _MOST_SUSPECTS = 100, 5000, 48
 
 
@@ -47,7 +47,7 @@ def dependence(search: Search, found: ScoredGraph, seen: Tensor | None = None) -
     place, explained = found.order.argsort(), nodes.likelihood == NodeKind.LINE
     # A count of few values may bend, too. Lines already say all there is to say of two values.
     explained |= (nodes.likelihood == NodeKind.LEVELS) & (nodes.width > 1) & (nodes.nominal == 0)
-    explained &= ~mostly_exact(residuals).cpu().numpy()
+    explained &= ~spiked(search, found, seen)
     tested = found.parents() if variables > MOST_CROSSED_VARIABLES else place < place[:, None]
     if search.constraints:  # variables that may not cause each other are allowed to be dependent
         tested = tested & ~search.constraints.forbidden_edges
@@ -123,8 +123,17 @@ def has_coarse_edge(search: Search, found: ScoredGraph, sample: Sample) -> bool:
     edges = np.isin(found.child, coarse) | np.isin(found.parent, coarse)
     if not edges.any():
         return False
-    residuals = residuals_of(search.family, found, search.family.data.features[:, :_SPIKE_ROWS])
-    return not bool(mostly_exact(residuals)[found.child[edges].tolist()].all())
+    return not spiked(search, found, sample.seen)[found.child[edges]].all()
+
+
+def spiked(search: Search, found: ScoredGraph, seen: Tensor | None) -> Mask:
+    """Whose equation is `mostly_exact`, in the rows where none of it was drawn for a gap."""
+    features = search.family.data.features[:, : _SPIKE_ROWS if seen is None else _MOST_SEEN_ROWS]
+    residuals = residuals_of(search.family, found, features)
+    if seen is not None:
+        drawn = ~_valid(search, found, seen, features.shape[1])[1]
+        residuals = residuals.gather(1, drawn.byte().argsort(stable=True)[:, :_SPIKE_ROWS])
+    return np.asarray(mostly_exact(residuals).cpu().numpy())
 
 
 def _group_squares(residuals: Tensor, causes: Tensor, group: Tensor) -> Tensor:

@@ -18,8 +18,8 @@ from torchlingam.regression.linear import parent_weights
 from torchlingam.search.components import Patches
 from torchlingam.search.factors import Factors
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
-from torchlingam.search.misfit import edge_dependence, mostly_exact
-from torchlingam.search.residuals import residual_weights, residuals_of
+from torchlingam.search.misfit import edge_dependence, spiked
+from torchlingam.search.residuals import residual_weights
 from torchlingam.search.structure import Hidden
 from torchlingam.table.table import Table
 from torchlingam.tuning import TUNING
@@ -37,7 +37,12 @@ class Allowed(NamedTuple):
 
 
 def mended(
-    search: Search, found: ScoredGraph, allowed: Allowed, factors: bool, curves_rival: float
+    search: Search,
+    found: ScoredGraph,
+    seen: Tensor | None,
+    allowed: Allowed,
+    factors: bool,
+    curves_rival: float,
 ) -> Patches | None:
     """`curves_rival` is what curves would gain, over the least that would have them chosen."""
     family, nodes = search.family, search.family.data.layout()
@@ -48,13 +53,12 @@ def mended(
     bar = TUNING.suspect_dependence + 4 * np.log(len(found.child) + 1)
     if found.whole.any() or edge_dependence(search, found, _MOST_ROWS) < bar * caution**0.5:
         return None
-    # In a spike, the least error of a weight passes for dependence.
-    spiked = mostly_exact(residuals_of(family, found, family.data.features[:, :_MOST_ROWS]))
     patches = Patches(
         _lines(search, _MOST_ROWS).float(),
         np.eye(len(found.order)) - residual_weights(family, found)[:, nodes.first].toarray(),
         search.constraints,
-        (nodes.likelihood == NodeKind.LINE) & ~spiked.cpu().numpy(),
+        # In a spike, the least error of a weight passes for dependence.
+        (nodes.likelihood == NodeKind.LINE) & ~spiked(search, found, seen),
         min(family.sample_count / family.data.features.shape[1], 1),
         edge_cost(family.count, len(found.order)),
         caution,

@@ -125,7 +125,8 @@ class LinearStage:
         search, found, factors = self.factored if factored else self.best
         problem, parts = self.problem, self.given_parts()
         allowed = self.allowed if mend else Allowed()
-        if patches := mended(search, found, allowed, factors is not None, curves_rival):
+        seen = problem.sample.seen
+        if patches := mended(search, found, seen, allowed, factors is not None, curves_rival):
             found, parts = without_loops(search, found, patches), (patches.weights, patches.shared)
         if factors is not None and search.family.bases:
             table, problem = problem.table, copy(problem)
