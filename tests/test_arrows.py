@@ -176,6 +176,14 @@ def test_a_question_that_was_passed_over_stays_open():
     pd.testing.assert_frame_equal(tl.AutoLiNGAM(expert=lambda *_: None).fit(X).questions(), unasked)
 
 
+@pytest.mark.parametrize("seed", [101, 103])
+def test_many_gaps_do_not_pass_curves_off_as_loops(seed):
+    values, truth = simulations.of_kind("curves", 15, 3000, seed)
+    model = tl.AutoLiNGAM().fit(simulations.holed(pd.DataFrame(values), 0.2, seed))
+    assert model.mechanisms_ == "flexible"
+    assert tl.metrics.f1(model.graph_, truth) > 0.9
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_draws_for_gaps_do_not_hide_a_spike(seed):
     values, truth = simulations.of_kind("90% zero", 10, 2000, seed)

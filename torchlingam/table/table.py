@@ -93,8 +93,12 @@ class Table:
         count = (
             self.rows if self.weights is None else self.rows / float(self.weights.square().mean())
         )
-        # Both ends of an edge must have been seen.
-        return count if self.gaps is None else count * (1 - self.gaps.shares.mean()) ** 2
+        return count * self.pairs_seen
+
+    @property
+    def pairs_seen(self) -> float:
+        """About the share of rows in which both ends of an edge were seen."""
+        return 1 if self.gaps is None else float(1 - self.gaps.shares.mean()) ** 2
 
     @property
     def wide(self) -> bool:

@@ -40,7 +40,7 @@ class CurvedStage:
     def _per_cell(self, flexible: FlexibleProblem, misfit: Misfit) -> float:
         screened, lines = flexible.screened, self.lines
         cells = lines.cells if screened is None else max(screened.sum(), lines.corner)
-        return float(misfit.gains.sum() / cells)
+        return float(misfit.gains.sum() / cells / lines.showing)
 
     def told(self, chosen: bool) -> str:
         gain, flexible = f"{self.misfit.gains.sum():.2g} a row in log likelihood", self.flexible

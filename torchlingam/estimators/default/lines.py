@@ -55,6 +55,8 @@ class LinearStage:
         self.wide = variables > MOST_CROSSED_VARIABLES
         self.corner = min(variables, TUNING.corner)
         self.cells = variables if self.wide else self.corner
+        # Linear draws leave a curve only in the rows that were seen, and its gain by the square.
+        self.showing = table.pairs_seen**2 if table.source.redraw is None else 1
 
         def hopeless(search: Search, found: ScoredGraph) -> bool:
             may_stop = may_follow and variables <= MOST_BENDING
@@ -78,7 +80,8 @@ class LinearStage:
         table = self.problem.table
         if not len(table.source.levels) < len(table.names) <= MOST_FLEXIBLE_VARIABLES:
             return 0
-        return dependence(lines.search, lines.found, self.problem.sample.seen) / self.cells
+        total = dependence(lines.search, lines.found, self.problem.sample.seen)
+        return total / self.cells / self.showing
 
     @cached_property
     def coarse(self) -> bool:
