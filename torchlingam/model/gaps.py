@@ -1,5 +1,6 @@
 """Draws for a table's gaps from its fitted equations, which keep their curves and scales."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -8,9 +9,12 @@ from torch import Tensor
 from torchlingam.likelihoods.sample import even_noise
 from torchlingam.model.equations import EquationSystem
 from torchlingam.model.noise import EmpiricalNoise
+from torchlingam.ops.curve_values import interpolate
 from torchlingam.ops.order_statistics import sorted_values
 
 _SWEEPS, _TRIES = 4, 12
+# In each kernel's widths: where the noise's log density is tabulated. Past these it is straight.
+_STEPS = (-8, -4, -2, -1, 0, 1, 2, 4, 8)
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class GapSampler:
         children then fit (Andrieu, Doucet and Holenstein, 2010).
         """
         equations, columns = self.equations.to(columns.device), columns.clone()
-        self.noise.to(columns.device)
+        log_density = _tabulated(self.noise.to(columns.device))
         for _ in range(_SWEEPS):
             for variable in order:
                 rows = missing[variable].nonzero()[:, 0]
@@ -49,9 +53,17 @@ class GapSampler:
                 tried[variable].clamp_(*self.reach[variable].tolist())
                 fit = torch.zeros_like(noise)
                 for child in equations.children_of(variable):
-                    fit += equations.log_prob_of(child, tried, self.noise.log_density)
+                    fit += equations.log_prob_of(child, tried, log_density)
                 chance = torch.empty(len(fit), dtype=fit.dtype, device="cpu")
                 fit -= chance.exponential_(generator=generator).log().to(fit.device)
                 best = fit.nan_to_num(-torch.inf).view(-1, len(rows)).argmax(0, keepdim=True)
                 columns[variable, rows] = tried[variable].view(-1, len(rows)).gather(0, best)[0]
         return columns
+
+
+def _tabulated(noise: EmpiricalNoise) -> Callable[[Tensor, list[int]], Tensor]:
+    """Its `log_density`, at the cost of a search among the kernels rather than a sum over them."""
+    knots = noise.centres[..., None] + noise.widths[..., None] * noise.widths.new_tensor(_STEPS)
+    knots = sorted_values(knots.flatten(1))
+    values = noise.log_density(knots)[:, None]
+    return lambda draws, which: interpolate(knots[which], values[which], draws)[:, 0]
