@@ -190,3 +190,13 @@ def test_draws_for_gaps_do_not_hide_a_spike(seed):
     model = tl.AutoLiNGAM().fit(simulations.holed(pd.DataFrame(values), 0.15, seed))
     assert model.mechanisms_ == "linear"
     assert tl.metrics.f1(model.graph_, truth) > 0.9
+
+
+def test_a_floor_is_kept_where_few_rows_are_complete():
+    scores = []
+    for seed in range(3):
+        values, truth = simulations.of_kind("linear", 10, 2000, seed)
+        values[:, ::2] = values[:, ::2].clip(min=0)
+        X = pd.DataFrame(values).mask(np.random.default_rng(seed).random(values.shape) < 0.25)
+        scores.append(tl.metrics.f1(tl.AutoLiNGAM().fit(X).graph_, truth))
+    assert np.mean(scores) > 0.72

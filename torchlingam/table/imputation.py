@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -137,11 +138,17 @@ class Imputation:
             copies[..., rows] = some[: len(self.columns)].unflatten(1, (count, -1)).transpose(0, 1)
         return copies
 
-    def _as_seen(self, variable: int, values: Tensor) -> Tensor:
+    def nearest_seen(self, columns: Tensor, missing: Tensor, order: list[int], _: Any) -> Tensor:
+        """A `Redraw` that needs no equations, and keeps floors, heaps and whole numbers."""
+        for variable in order:
+            columns[variable] = self._as_seen(variable, columns[variable], math.inf)
+        return columns
+
+    def _as_seen(self, variable: int, values: Tensor, reach: float = 1e-9) -> Tensor:
         """A draw at a floor or a heap must tie with the rows there, whatever its rounding."""
         seen = sorted_values(self.columns[variable, ~self.missing[variable]])
         nearest = seen[torch.bucketize(values, (seen[1:] + seen[:-1]) / 2)]
-        return nearest.where((values - nearest).abs() < 1e-9 * self._scale[variable], values)
+        return nearest.where((values - nearest).abs() < reach * self._scale[variable], values)
 
 
 class GivenCopies(Imputation):

@@ -89,7 +89,7 @@ def _gap_sampler(table: Table, constraints: Constraints, start: Indices) -> GapS
     """From curves that are fitted to the complete rows, or if those are few, to the first draws."""
     assert table.gaps is not None
     complete, groups = table.gaps.complete_rows(), table.source.groups
-    pilot = replace(table, population=None)
+    pilot = None
     if len(complete) >= max(_LEAST_COMPLETE_ROWS * len(table.names), table.rows / 5):
         if groups is None and table.weights is None:  # curves would read no more
             complete = complete[: rows_read(table)]
@@ -97,6 +97,7 @@ def _gap_sampler(table: Table, constraints: Constraints, start: Indices) -> GapS
             whole = checked_table(table.source.take(complete), table.columns.device, wide=True)
             if groups is None or np.isin(groups, groups[complete]).all():
                 pilot = whole
+    pilot = pilot or replace(with_gaps_redrawn(table, table.gaps.nearest_seen), population=None)
     selection = _curves_from(start, pilot, constraints, Allowed(), thorough=False).selection
     assert selection is not None
     equations = equations_with_features(pilot, selection, np.ones(len(selection.strength)))
