@@ -13,6 +13,8 @@ import torch
 from torch import Tensor
 
 from torchlingam.ops.blocks import block_size
+from torchlingam.ops.native import allocate, uploaded
+from torchlingam.ops.products import add_products_
 from torchlingam.regression.factor import mean_products
 
 LEAST_ROWS_TOGETHER = 2
@@ -64,21 +66,31 @@ class _Bucket(NamedTuple):
     """
 
     rows: Tensor
+    table: Tensor  # of those rows, small enough to stay in cache
     patterns: Tensor  # each row's
     places: Tensor  # (rows, size): of its gaps, in the flattened table
     cells: Tensor  # (patterns, size, size): in a flattened matrix of features by features
     spare: Tensor  # like `cells`: 1 on the diagonal of a spare place
 
     @classmethod
-    def of(cls, rows: np.ndarray, missing: np.ndarray, patterns: np.ndarray) -> "_Bucket":
+    def of(
+        cls, table: Tensor, rows: np.ndarray, missing: np.ndarray, patterns: np.ndarray
+    ) -> "_Bucket":
         _, first, numbers = np.unique(patterns[rows], return_index=True, return_inverse=True)
         marks, features = missing[rows[first]], missing.shape[1]
         gaps = np.argsort(~marks, 1, kind="stable")[:, : marks.sum(1).max()]
         gaps[~np.take_along_axis(marks, gaps, 1)] = features
-        places = rows[:, None] * (features + 1) + gaps[numbers]
+        places = np.arange(len(rows))[:, None] * (features + 1) + gaps[numbers]
         cells = gaps[..., None] * (features + 1) + gaps[:, None]
         spare = (gaps == features)[..., None] & np.eye(gaps.shape[1], dtype=bool)
-        return cls(*map(torch.from_numpy, (rows, numbers, places, cells, spare)))
+        own, *rest = (uploaded(part, table) for part in (rows, numbers, places, cells, spare))
+        return cls(own, torch.nn.functional.pad(table.index_select(0, own), (0, 1)), *rest)
+
+    def centred(self, mean: Tensor, precision: Tensor) -> tuple[Tensor, Tensor]:
+        """Its table, with zeros in the gaps; and the other cells' pull on each gap."""
+        centred = self.table - mean
+        centred.view(-1).index_fill_(0, self.places.flatten(), 0)
+        return centred, (centred @ precision).take(self.places).neg_()
 
     def block(self, precision: Tensor) -> Tensor:
         return precision.take(self.cells).add_(self.spare)
@@ -88,7 +100,7 @@ class _Bucket(NamedTuple):
         return (matrices.index_select(0, self.patterns) * vectors[:, None]).sum(-1)
 
 
-def _buckets(missing: np.ndarray, device: torch.device) -> Iterator[_Bucket]:
+def _buckets(table: Tensor, missing: np.ndarray) -> Iterator[_Bucket]:
     packed = np.ascontiguousarray(np.packbits(missing, 1))
     patterns = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_inverse=True)[1]
     counts = missing.sum(1)
@@ -96,25 +108,31 @@ def _buckets(missing: np.ndarray, device: torch.device) -> Iterator[_Bucket]:
     while len(rows):
         size = counts[rows[0]]
         alike = max(np.count_nonzero(1.5 * counts[rows] > size), _LEAST_BUCKET_CELLS // size**2)
-        some, rows = np.split(rows, [min(alike, block_size(device, size**2))])
-        yield _Bucket._make(part.to(device) for part in _Bucket.of(some, missing, patterns))
+        most = block_size(table.device, max(size**2, 2 * missing.shape[1]))
+        some, rows = np.split(rows, [min(alike, most)])
+        yield _Bucket.of(table, some, missing, patterns)
+
+
+def _padded(model: Gaussian) -> tuple[Tensor, Tensor]:
+    """The mean and the precision matrix, with zeros for the spare feature."""
+    pad = torch.nn.functional.pad
+    return pad(model.mean, (0, 1)), pad(torch.linalg.inv(model.covariance), (0, 1, 0, 1))
 
 
 class GapModel:
-    """`table` and `missing` keep only the `rows` that have a gap. The others enter as sums."""
+    """`rows` are those with a gap, as the buckets have them. The others enter as sums."""
 
     def __init__(self, table: Tensor, missing: Tensor) -> None:
-        (rows, features), incomplete = table.shape, missing.any(1)
-        self.rows, self.others = incomplete.nonzero()[:, 0], (~incomplete).nonzero()[:, 0]
-        self.complete, self.missing = table[self.others], missing[self.rows]
-        self.table = torch.nn.functional.pad(table[self.rows], (0, 1))
-        self.seen = torch.nn.functional.pad(~self.missing, (0, 1)).to(table.dtype)
+        (rows, features), self.others = table.shape, (~missing.any(1)).nonzero()[:, 0]
+        self.buckets = list(_buckets(table, missing.cpu().numpy()))
+        self.rows = torch.cat([self.others[:0], *(bucket.rows for bucket in self.buckets)])
+        self.complete, self.missing = table[self.others], missing.index_select(0, self.rows)
         share = int(self.missing.count_nonzero()) / missing.numel()
         enough = rows * (1 - share) ** 2 > 2 * features
         self.shrinkage = 1e-9 if enough else 1 / (1 + rows / (_PRIOR_ROWS_PER_FEATURE * features))
         self.identity = torch.eye(features, dtype=table.dtype, device=table.device)
-        self.buckets = list(_buckets(self.missing.cpu().numpy(), table.device))
-        together = (self.seen.T @ self.seen)[:-1, :-1] + len(self.others)
+        seen = (~self.missing).float()
+        together = seen.T @ seen + len(self.others)
         self.unrelated = together < LEAST_ROWS_TOGETHER
         self._summed: tuple[Tensor, Sums] | None = None
 
@@ -123,17 +141,11 @@ class GapModel:
             self._summed = weights, Sums.of(self.complete.T, weights[self.others])
         return self._summed[1].about(mean)
 
-    def _centred(self, model: Gaussian) -> tuple[Tensor, Tensor, Tensor]:
-        """The table with zeros in its gaps, its pull on each cell, and the precision matrix."""
-        precision = torch.nn.functional.pad(torch.linalg.inv(model.covariance), (0, 1, 0, 1))
-        centred = self.table.addcmul(self.seen, torch.nn.functional.pad(-model.mean, (0, 1)))
-        return centred.contiguous(), centred @ -precision, precision
-
     def fit(self, start: Gaussian | None = None, weights: Tensor | None = None) -> Gaussian:
         """`weights`, one for each row, sum to one."""
         rows, features = len(self.rows) + len(self.others), len(self.identity)
-        model = start or Gaussian(self.table.new_zeros(features), self.identity)
-        weights = self.table.new_full((rows,), 1 / rows) if weights is None else weights
+        model = start or Gaussian(self.identity.new_zeros(features), self.identity)
+        weights = self.identity.new_full((rows,), 1 / rows) if weights is None else weights
         completing = bool(self.unrelated.any())
         recent = [model]
         for _ in range(_MOST_STEPS):
@@ -154,19 +166,20 @@ class GapModel:
     def expected_moments(self, model: Gaussian, weights: Tensor) -> tuple[Tensor, Tensor]:
         """The weighted sums of the rows and of their products, about the model's mean."""
         sums, products = self._of_complete(model.mean, weights)
-        (filled, pulls, precision), weights = self._centred(model), weights[self.rows]
-        doubt = torch.zeros_like(precision).flatten()
+        mean, precision = _padded(model)
+        doubt, lower = torch.zeros_like(precision).flatten(), torch.zeros_like(precision)
         for bucket in self.buckets:
+            (filled, pulls), own = bucket.centred(mean, precision), weights[bucket.rows]
             covariances = torch.linalg.inv_ex(bucket.block(precision)).inverse
-            filled.view(-1)[bucket.places] = bucket.applied(covariances, pulls.take(bucket.places))
-            share = weights.new_zeros(len(covariances))
-            share.index_add_(0, bucket.patterns, weights[bucket.rows])
+            filled.view(-1)[bucket.places] = bucket.applied(covariances, pulls)
+            share = own.new_zeros(len(covariances)).index_add_(0, bucket.patterns, own)
             doubt.index_add_(
                 0, bucket.cells.flatten(), (covariances * share[:, None, None]).flatten()
             )
-        own = Sums.of(filled.T, weights)
-        moments = (doubt.view_as(precision) + own.products)[:-1, :-1] + products
-        return own.first[:-1] + sums, (moments + moments.T) / 2
+            sums = sums + (own @ filled)[:-1]
+            add_products_(lower, filled.mul_(own.sqrt()[:, None]).T)
+        moments = (doubt.view_as(lower) + lower.tril() + lower.tril(-1).T)[:-1, :-1] + products
+        return sums, (moments + moments.T) / 2
 
     def _completed(self, covariance: Tensor) -> Tensor:
         """A step towards no partial correlation between features that share no row."""
@@ -179,17 +192,19 @@ class GapModel:
         self, model: Gaussian, discrete: Sequence[Discrete], generator: torch.Generator, count: int
     ) -> Tensor:
         """(count, `rows`, features). A discrete variable gets the features of one level."""
-        filled, pulls, precision = self._centred(model)
-        filled = filled.flatten().repeat(count, 1)
-        for bucket in self.buckets:
+        mean, precision = _padded(model)
+        filled = allocate((count, len(self.rows), len(mean)), mean.dtype, mean.device)
+        parts = filled.split([len(bucket.rows) for bucket in self.buckets], 1)
+        for bucket, part in zip(self.buckets, parts, strict=True):
+            part[:], pulls = bucket.centred(mean, precision)
             lower = torch.linalg.cholesky_ex(bucket.block(precision)).L
             identity = self.identity[: lower.shape[1], : lower.shape[1]]
             roots = torch.linalg.solve_triangular(lower, identity, upper=False)
             shocks = _random(filled.new_empty(count, *bucket.places.shape), "normal_", generator)
-            shocks += bucket.applied(roots, pulls.take(bucket.places))
+            shocks += bucket.applied(roots, pulls)
             drawn = shocks.transpose(0, 1) @ roots.index_select(0, bucket.patterns)
-            filled[:, bucket.places] = drawn.transpose(0, 1)
-        filled, precision = filled.view(count, *self.table.shape)[..., :-1], precision[:-1, :-1]
+            part.view(count, -1)[:, bucket.places] = drawn.transpose(0, 1)
+        filled, precision = filled[..., :-1], precision[:-1, :-1]
         for own, values, observed_shares in discrete:
             # The posterior of discriminant analysis, which these two moments determine.
             rows = self.missing[:, own.start].nonzero()[:, 0]
@@ -200,7 +215,7 @@ class GapModel:
             logits = shares.clamp(min=1e-9).log() - pull @ levels.T - curvature.sum(-1) / 2
             chosen = (logits - _random(logits, "exponential_", generator).log()).argmax(-1)
             filled[:, rows, own] = levels[chosen]
-        return filled + model.mean
+        return filled.add_(model.mean)
 
 
 def _extrapolated(start: Gaussian, once: Gaussian, twice: Gaussian) -> Gaussian:

@@ -13,6 +13,7 @@ from torch import Tensor
 from torchlingam.edges import Indices
 from torchlingam.errors import DataError
 from torchlingam.likelihoods.sample import group_contrasts
+from torchlingam.ops.native import allocate
 from torchlingam.ops.order_statistics import sorted_values
 from torchlingam.regression.curves import KNOTS, Marginal
 from torchlingam.regression.gaps import LEAST_ROWS_TOGETHER, Discrete, GapModel, Gaussian
@@ -35,11 +36,14 @@ class Imputation:
         self.columns, self.missing = columns, columns.isnan()
         self._source = source
         self.never_together = _never_together(self.missing, source).cpu().numpy()
-        self.shares = self.missing.double().mean(-1).cpu().numpy()
+        counts = self.missing.count_nonzero(-1).to(columns.dtype)[:, None]
+        self.shares = counts[:, 0].cpu().numpy() / columns.shape[1]
         self.copies = min(math.ceil(self.shares.max() / _SHARE_PER_COPY), _MOST_COPIES)
-        self._mean = columns.nanmean(-1, keepdim=True)
-        self._scale = (columns - self._mean).square().nanmean(-1, keepdim=True).sqrt()
-        standard = ((columns - self._mean) / self._scale).nan_to_num_(0)
+        self._mean = columns.nansum(-1, keepdim=True) / (seen := columns.shape[1] - counts)
+        standard = allocate(columns.shape, columns.dtype, columns.device)
+        torch.sub(columns, self._mean, out=standard).nan_to_num_(0)
+        self._scale = torch.linalg.vector_norm(standard, dim=-1, keepdim=True) / seen.sqrt()
+        standard /= self._scale
 
         # The draws follow position, so rows, columns and levels are put in an order of their own.
         blocks, self._levels = list(standard[:, None]), dict[int, tuple[Tensor, Tensor, Tensor]]()
