@@ -103,6 +103,8 @@ def _gap_sampler(table: Table, constraints: Constraints, start: Indices) -> GapS
     equations = equations_with_features(pilot, selection, np.ones(len(selection.strength)))
     rows = pilot.kept(rows_read(pilot), shuffled=True)
     means = torch.nn.functional.pad(pilot.mean.cpu(), (0, len(rows) - len(pilot.mean)))
-    return GapSampler.of(
-        EquationSystem.of(equations.arrows, means, all_fitted(equations.mechanisms)), rows
-    )
+    # A draw reads only its own equation, and its children's.
+    holed = table.gaps.shares > 0
+    read = holed | selection.found.parents()[:, holed].any(1)
+    mechanisms = all_fitted({v: own for v, own in equations.mechanisms.items() if read[v]})
+    return GapSampler.of(EquationSystem.of(equations.arrows, means, mechanisms), rows)
