@@ -88,6 +88,8 @@ def _filled_mean(distinct: Array, counts: NDArray[np.int64]) -> list[float]:
     unit = np.abs(distinct - mean).max()  # or the squares could overflow
     spread = unit * math.sqrt(np.average(((distinct - mean) / unit) ** 2, weights=counts))
     place = int(np.abs(distinct - mean).argmin())
+    if counts[place] < _LEAST_REPEATS:
+        return []
     value, others, repeats = distinct[place], np.delete(distinct, place), np.delete(counts, place)
     digits, power = np.format_float_scientific(value, 9, trim="-").split("e")
     rounding = 0.5 * 10.0 ** (int(power) - len(digits.partition(".")[2]))
@@ -95,8 +97,7 @@ def _filled_mean(distinct: Array, counts: NDArray[np.int64]) -> list[float]:
         rounding = min(rounding, np.diff(distinct).min() / 2)
     is_mean = abs(value - np.average(others, weights=repeats)) <= max(rounding, 1e-6 * spread)
     # Between whole numbers, a mean stands out by its digits however few rows it fills.
-    if value % 1 != 0 and (others % 1 == 0).all():
-        evident = counts[place] >= _LEAST_REPEATS
-    else:
-        evident = counts[place] >= max(5, 4 * repeats.max()) and rounding < _COARSEST_MEAN * spread
+    evident = (value % 1 != 0 and (others % 1 == 0).all()) or (
+        counts[place] >= max(5, 4 * repeats.max()) and rounding < _COARSEST_MEAN * spread
+    )
     return [float(value)] if value != 0 and is_mean and evident else []

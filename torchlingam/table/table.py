@@ -148,7 +148,8 @@ class Table:
         if self.population is None:
             whole = self.whole()
             rows = torch.arange(self.columns.shape[1], device=self.columns.device)
-            yield from map(whole.part, rows.split(block_size(rows.device, len(self.names))))
+            width = len(self.names) + sum(len(own.values) for own in self.source.levels.values())
+            yield from map(whole.part, rows.split(block_size(rows.device, width)))
             return
         # The screen has seen only the sample, so a row far outside that is not trusted.
         reach = _TRUSTED_REACH * self.high.maximum(-self.low)[:, None]
