@@ -8,7 +8,7 @@ import numpy as np
 
 from torchlingam.edges import Array, Indices
 
-_STEPS, _SPARE_DIRECTIONS = 12, 4
+_STEPS, _SPARE_DIRECTIONS, _SETTLED = 12, 4, 1e-8
 # Of a variable's variance. A factor that leaves it less would only be a copy of it.
 _LEAST_NOISE = 0.02
 
@@ -63,7 +63,9 @@ def varimax(loadings: Array) -> Array:
     turned = loadings
     for _ in range(30):
         left, _, right = np.linalg.svd(loadings.T @ (turned**3 - turned * (turned**2).mean(0)))
-        turned = loadings @ left @ right
+        last, turned = turned, loadings @ left @ right
+        if np.abs(turned - last).max() < _SETTLED * np.abs(turned).max():
+            break
     return turned
 
 

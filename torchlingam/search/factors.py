@@ -316,7 +316,8 @@ def _explained(family: Family) -> Mask:
 
 
 def _weights(family: Family, found: ScoredGraph) -> csr_array:
-    return residual_weights(family, found)[np.flatnonzero(_explained(family))]
+    weights, explained = residual_weights(family, found), _explained(family)
+    return weights if explained.all() else weights[np.flatnonzero(explained)]
 
 
 def analysed(search: Search, found: ScoredGraph, last: Any, most: int) -> Factors | None:

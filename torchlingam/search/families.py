@@ -63,6 +63,8 @@ class Family:
     def least_variances(self) -> Array:
         """(row sets, variables): Gershgorin's bound on the eigenvalues of each one's block."""
         nodes, grams = self.data.layout(), self.grams.numpy()
+        if grams.shape[1] == len(nodes.first):
+            return np.asarray(grams.diagonal(0, 1, 2))
         steps = np.arange(nodes.width.max())
         inside = steps < nodes.width[:, None]
         own = nodes.first[:, None] + steps * inside

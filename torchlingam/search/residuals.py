@@ -34,10 +34,11 @@ def _solved(family: Family, found: ScoredGraph) -> csr_array:
             nodes.first[child[own]], terms[own], family.factor, gram, family.ridge
         )
         weights[own] = solved.numpy()
-    starts = counts.cumsum() - counts
-    entries = np.insert(-weights, starts, 1), np.insert(terms, starts, nodes.first)
-    shape = len(counts), family.grams.shape[-1]
-    return csr_array((*entries, np.append(0, (counts + 1).cumsum())), shape)
+    borders = np.append(0, (counts + 1).cumsum())
+    values, features = np.ones(borders[-1]), nodes.first.repeat(counts + 1)
+    places = np.arange(len(terms)) + child + 1  # each one's own line comes first
+    values[places], features[places] = -weights, terms
+    return csr_array((values, features, borders), (len(counts), family.grams.shape[-1]))
 
 
 def applied(weights: csr_array, features: Tensor) -> Tensor:
