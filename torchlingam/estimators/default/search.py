@@ -66,9 +66,8 @@ def _if_lines_suffice(lines: LinearStage, curves: CurvedStage) -> Structure | No
     if curves.gain <= TUNING.least_misfit:
         lines.complete()
         return lines.structure(curves.told(chosen=False))
-    may_loop = (
-        curves.gain <= TUNING.most_loop_misfit and curves.sample.count >= TUNING.least_loop_rows
-    )
+    rows = curves.sample.count * lines.showing
+    may_loop = curves.gain <= TUNING.most_loop_misfit and rows >= TUNING.least_loop_rows
     if not (may_loop and (lines.allowed.links or lines.allowed.loops)):
         return None
     note = "Fitted linear mechanisms: loops or hidden causes fit better than curves."
