@@ -27,7 +27,8 @@ class RowKeys:
     """Call it on each block in turn, with the squared lengths of its standardised rows."""
 
     def __init__(self) -> None:
-        self._repeated, self._counts = np.empty(0), np.empty(0)  # of the blocks so far
+        self._repeated: NDArray[np.float64] = np.empty(0)  # in the blocks so far
+        self._counts: NDArray[np.float64] = np.empty(0)
 
     def __call__(self, squares: Tensor) -> Tensor:
         ranked = sorted_values(squares)
