@@ -177,9 +177,12 @@ class FlexibleProblem:
         searches = [self.search(scale) for scale in _SCALES]
         # A linear order can be far out, so the search also starts from layers of its own.
         own = self._with_own_slopes()
-        starts = (searches[0].best(start) for start in (linear.order, None, *own))
+        # Among many, parents that bear only on a spread can wait for the last search.
+        size = len(linear.order)
+        later = np.full((size, size), size > _MOST_UNSCREENED_VARIABLES)
+        starts = (searches[0].best(start, 0, later) for start in (linear.order, None, *own))
         first = min(starts, key=lambda found: found.scores.sum())
-        cells = self.sample.count * len(linear.order)
+        cells = self.sample.count * size
         # Selecting parents afresh would lose those whose slopes cancel between the groups.
         reached = first if own else first.order
         options: list[tuple[int, ScoredGraph | Indices]] = [

@@ -113,15 +113,23 @@ class Search:
         """The edges whose margin leaves their direction open."""
         return found.margin < self.clear_margin
 
-    def best(self, start: ScoredGraph | Indices | None = None, restarts: int = 0) -> ScoredGraph:
-        """From a graph, an order, or else from layers. `restarts` are tried while in doubt."""
-        found = self._run(start, restarts=restarts)
+    def best(
+        self,
+        start: ScoredGraph | Indices | None = None,
+        restarts: int = 0,
+        unpromising: Mask | None = None,
+    ) -> ScoredGraph:
+        """From a graph, an order, or else from layers. `restarts` are tried while in doubt.
+
+        For `unpromising`, see `at`.
+        """
+        found = self._run(start, unpromising, restarts=restarts)
         search = self
         while (barred := _on_forbidden_paths(found, self.constraints)).any():
             forbidden = search.constraints.forbidden_edges.copy()
             forbidden[found.child[barred], found.parent[barred]] = True
             search = replace(self, constraints=replace(self.constraints, forbidden_edges=forbidden))
-            found = search._run(found.only(~barred))
+            found = search._run(found.only(~barred), unpromising)
         return found
 
     def again(self, found: ScoredGraph, focus: Indices, reorder: bool = True) -> ScoredGraph:
