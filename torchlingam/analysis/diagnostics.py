@@ -95,7 +95,7 @@ def residual_log_p(residuals: Tensor, allow_misfit: bool) -> Tensor:
     """(variables, variables): each pair's log p-value by plain HSIC, as if nothing was fitted."""
     _check_rows(residuals)
     features = single_features(kernel_points(standardised(residuals), _PLAIN_LEAST_WIDTH))
-    skewness, step = features.spectral_skewness(), _PAIRS_AT_ONCE // len(residuals) + 1
+    skewness, step = features.spectral_skewness, _PAIRS_AT_ONCE // len(residuals) + 1
     parts = []
     for some in (slice(start, start + step) for start in range(0, len(residuals), step)):
         evidence = features[some].crossed_with(features)

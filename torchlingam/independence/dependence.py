@@ -68,8 +68,8 @@ class Dependence(NamedTuple):
     def _of(
         cls, found: HsicStatistic, first: Features, second: Features, shape: tuple[int, ...]
     ) -> "Dependence":
-        skewness = math.sqrt(8) * first.spectral_skewness().view(shape) * second.spectral_skewness()
-        jump = jump_size(first.kurtosis().view(shape), second.kurtosis(), first.rows)
+        skewness = math.sqrt(8) * first.spectral_skewness.view(shape) * second.spectral_skewness
+        jump = jump_size(first.kurtosis.view(shape), second.kurtosis, first.rows)
         return cls(*found, skewness, jump)
 
     def log_p(self, allowance: Tensor | float = 0.0) -> Tensor:

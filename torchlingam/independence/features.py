@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -37,11 +38,13 @@ class Features:
     def rows(self) -> int:
         return self.factor.shape[-1]
 
+    @cached_property
     def spectral_skewness(self) -> Tensor:
         """The null law of two members' HSIC has sqrt(8) times the product of these as its skew."""
         cube = (self.covariance @ self.covariance * self.covariance).sum((1, 2))
         return cube / self.moments[:, 1] ** 1.5
 
+    @cached_property
     def kurtosis(self) -> Tensor:
         """The mean fourth power of a row's length, over its squared mean square."""
         return (self.rows * self.moments[:, 2] / self.moments[:, 0].square()).nan_to_num(0)

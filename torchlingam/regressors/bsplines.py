@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from torchlingam.ops.order_statistics import sorted_values
+
 ORDER = 4
 
 
@@ -12,7 +14,7 @@ def place_knots(columns: Tensor, size: int) -> Tensor:
     They lie halfway between quantiles, which follow the bulk but pile up on ties, and an even grid,
     which follows the tails. Both are taken through asinh, so that a long tail gets only a few.
     """
-    ranked = columns.sort(-1).values
+    ranked = sorted_values(columns)
     shares = torch.linspace(0, 1, size - 2, dtype=columns.dtype, device=columns.device)
     low, middle, high = _quantiles(ranked, shares.new_tensor([0.05, 0.5, 0.95])).split(1, -1)
     scale = ((high - low) / 2).where(high - low > 1e-6, 1)

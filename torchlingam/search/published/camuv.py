@@ -55,7 +55,7 @@ class _Search:
         return self.edges | self.edges.T
 
     def residual(self, variable: int, also: tuple[int, ...] = ()) -> Task:
-        return Task.of(variable, {*np.flatnonzero(self.edges[variable]).tolist(), *also})
+        return Task.of(variable, {*self.edges[variable].nonzero()[0].tolist(), *also})
 
     def dependent_pairs(self, among: NDArray[np.bool_], margin: float = 0.0) -> NDArray[np.bool_]:
         """Which of these pairs have dependent residuals on their present parents."""
