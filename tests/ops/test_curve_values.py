@@ -13,6 +13,11 @@ def written(*arguments):
     return out[torch.tensor([[6, 7], [0, 1], [3, 4]])]
 
 
+def inferred(*arguments):
+    with torch.inference_mode():
+        return torch.vmap(interpolate)(*(own[None] for own in arguments))[0]
+
+
 def curves(count, rows):
     rng = np.random.default_rng(count)
     knots, columns = np.sort(rng.normal(size=(3, count))), 2 * rng.normal(size=(3, rows))
@@ -20,7 +25,7 @@ def curves(count, rows):
     return [torch.tensor(own) for own in (knots, rng.normal(size=(3, 2, count)), columns)]
 
 
-@pytest.mark.parametrize("function", [written, interpolate])
+@pytest.mark.parametrize("function", [written, inferred, interpolate])
 @pytest.mark.parametrize(("count", "rows"), [(2, 5), (3, 512), (7, 513), (64, 1500)])
 def test_it_is_the_linear_spline_and_goes_on_past_the_ends(function, count, rows):
     arguments = curves(count, rows)

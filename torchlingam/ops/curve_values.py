@@ -5,6 +5,8 @@
 `curve_values_(out, firsts, ...)` writes each variable's functions from row `firsts[i]` of `out`.
 """
 
+from typing import cast
+
 import torch
 from torch import Tensor
 
@@ -13,7 +15,12 @@ from torchlingam.ops.native import address, launch, register
 
 
 def interpolate(knots: Tensor, values: Tensor, columns: Tensor) -> Tensor:
-    """Each goes on straight past its ends."""
+    """Each goes on straight past its ends. Under inference mode, the kernel takes it."""
+    function = _curve_values if torch.is_inference_mode_enabled() else _in_torch
+    return cast(Tensor, function(knots, values, columns))
+
+
+def _in_torch(knots: Tensor, values: Tensor, columns: Tensor) -> Tensor:
     span = torch.searchsorted(knots, columns.detach().contiguous(), right=True)
     span = (span - 1).clamp(0, knots.shape[1] - 2)
     slopes = (
@@ -30,7 +37,7 @@ def _interpolated_(
     out: Tensor, firsts: Tensor, knots: Tensor, values: Tensor, columns: Tensor
 ) -> None:
     places = firsts[:, None] + torch.arange(values.shape[1], device=out.device)
-    out.index_copy_(0, places.flatten(), interpolate(knots, values, columns).flatten(0, 1))
+    out.index_copy_(0, places.flatten(), _in_torch(knots, values, columns).flatten(0, 1))
 
 
 def _cpu(out: Tensor, firsts: Tensor, knots: Tensor, values: Tensor, columns: Tensor) -> None:
@@ -50,6 +57,23 @@ def _cpu(out: Tensor, firsts: Tensor, knots: Tensor, values: Tensor, columns: Te
     )
 
 
+def _fresh(knots: Tensor, values: Tensor, columns: Tensor) -> Tensor:
+    if {knots.dtype, values.dtype, columns.dtype} != {torch.float64}:
+        return _in_torch(knots, values, columns)
+    out = columns.new_empty(*values.shape[:2], columns.shape[1])
+    firsts = torch.arange(len(values), device="cpu") * values.shape[1]
+    _cpu(out.flatten(0, 1), firsts, knots, values, columns)
+    return out
+
+
+_curve_values = register(
+    "curve_values(Tensor knots, Tensor values, Tensor columns) -> Tensor",
+    cpu=_fresh,
+    elsewhere=_in_torch,
+    fake=lambda knots, values, columns: columns.new_empty(*values.shape[:2], columns.shape[1]),
+    by_member=True,
+    waits=False,
+)
 curve_values_ = register(
     "curve_values_(Tensor(a!) out, Tensor firsts, Tensor knots, Tensor values, Tensor columns)"
     " -> ()",
