@@ -9,8 +9,13 @@ from torch import Tensor
 from torchlingam.likelihoods.sample import even_noise
 from torchlingam.model.equations import EquationSystem
 from torchlingam.model.noise import EmpiricalNoise
+from torchlingam.ops.blocks import block_size
 from torchlingam.ops.curve_values import interpolate
+from torchlingam.ops.native import uploaded
 from torchlingam.ops.order_statistics import sorted_values
+from torchlingam.ops.picked import picked
+
+LogDensity = Callable[[Tensor, list[int]], Tensor]
 
 _SWEEPS, _TRIES = 4, 12
 # In each kernel's widths: where the noise's log density is tabulated. Past these it is straight.
@@ -42,26 +47,46 @@ class GapSampler:
         children then fit (Andrieu, Doucet and Holenstein, 2010).
         """
         equations, columns = self.equations.to(columns.device), columns.clone()
-        log_density = _tabulated(self.noise.to(columns.device))
-        for _ in range(_SWEEPS):
-            for variable in order:
-                rows = missing[variable].nonzero()[:, 0]
-                tried = columns[:, rows].repeat(1, _TRIES + 1)
-                noise = self.noise.draws(variable, tried.shape[1], generator)
-                tried[variable, len(rows) :] = equations.value(variable, tried, noise)[len(rows) :]
-                # Past what was seen, a curve is a guess, and one wild draw would bend the scale.
-                tried[variable].clamp_(*self.reach[variable].tolist())
-                fit = torch.zeros_like(noise)
-                for child in equations.children_of(variable):
-                    fit += equations.log_prob_of(child, tried, log_density)
-                chance = torch.empty(len(fit), dtype=fit.dtype, device="cpu")
-                fit -= chance.exponential_(generator=generator).log().to(fit.device)
-                best = fit.nan_to_num(-torch.inf).view(-1, len(rows)).argmax(0, keepdim=True)
-                columns[variable, rows] = tried[variable].view(-1, len(rows)).gather(0, best)[0]
+        density = _tabulated(self.noise.to(columns.device))
+        gaps = {v: missing[v].nonzero()[:, 0] for v in order}
+        size = block_size(columns.device, _TRIES + 1, on_cpu=1 << 15)
+        with torch.inference_mode():
+            for variable in order * _SWEEPS:
+                for rows in gaps[variable].split(size):
+                    drawn = self._drawn(equations, density, variable, columns, rows, generator)
+                    columns[variable, rows] = drawn
         return columns
 
+    def _drawn(
+        self,
+        equations: EquationSystem,
+        density: LogDensity,
+        variable: int,
+        columns: Tensor,
+        rows: Tensor,
+        generator: torch.Generator,
+    ) -> Tensor:
+        children = equations.children_of(variable)
+        # Only the Markov blanket is read, so only that is filled in.
+        blanket = {u for v in (variable, *children) for u in (v, *equations.parents[v])}
+        members = uploaded(sorted(blanket), columns)
+        tried = columns.new_empty(len(columns), _TRIES + 1, len(rows))
+        tried[members] = picked(columns, members, rows)[:, None]
+        tried = tried.flatten(1)
+        noise = self.noise.draws(variable, tried.shape[1], generator)
+        tried[variable, len(rows) :] = equations.value(variable, tried, noise)[len(rows) :]
+        # Past what was seen, a curve is a guess, and one wild draw would bend the scale.
+        tried[variable].clamp_(*self.reach[variable].tolist())
+        fit = torch.zeros_like(noise)
+        for child in children:
+            fit += equations.log_prob_of(child, tried, density)
+        chance = torch.rand(len(fit), dtype=fit.dtype, generator=generator, device="cpu")
+        fit -= chance.log_().neg_().log_().to(fit.device)
+        best = fit.nan_to_num(-torch.inf).view(-1, len(rows)).max(0, keepdim=True).indices
+        return tried[variable].view(-1, len(rows)).gather(0, best)[0]
 
-def _tabulated(noise: EmpiricalNoise) -> Callable[[Tensor, list[int]], Tensor]:
+
+def _tabulated(noise: EmpiricalNoise) -> LogDensity:
     """Its `log_density`, at the cost of a search among the kernels rather than a sum over them."""
     knots = noise.centres[..., None] + noise.widths[..., None] * noise.widths.new_tensor(_STEPS)
     knots = sorted_values(knots.flatten(1))
