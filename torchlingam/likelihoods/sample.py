@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchlingam.ops.argsort import argsort
 from torchlingam.ops.native import allocate, uploaded
 from torchlingam.ops.order_statistics import sorted_values
 from torchlingam.ops.picked import picked
@@ -104,12 +105,12 @@ def ties_spread(values: Tensor) -> Tensor:
     if values.is_cpu and ranked.diff().all():
         return values
     rows = values.shape[1]
-    below, through = (torch.searchsorted(ranked, values, right=side) for side in (False, True))
-    down = (values - ranked.gather(1, (below - 1).clamp(min=0))).masked_fill_(below == 0, math.inf)
-    up = (ranked.gather(1, through.clamp(max=rows - 1)) - values).masked_fill_(
-        through == rows, math.inf
-    )
-    gaps = down.minimum(up).nan_to_num_(posinf=0) * (through - below > 1)
+    # Values are far quicker to look up in their sorted order.
+    below, through = (torch.searchsorted(ranked, ranked, right=side) for side in (False, True))
+    down = (ranked - ranked.gather(1, (below - 1).clamp(min=0))).masked_fill_(below == 0, math.inf)
+    up = ranked.gather(1, through.clamp(max=rows - 1)) - ranked
+    gaps = down.minimum(up.masked_fill_(through == rows, math.inf)).nan_to_num_(posinf=0)
+    gaps = torch.empty_like(gaps).scatter_(1, argsort(values), gaps * (through - below > 1))
     return values + gaps * (even_noise(rows, values) - 0.5)
 
 
