@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import torchlingam as tl
+from benchmarks import simulations
 from tests.data import edge_set, outside_the_model
 from tests.simulations import chain, clinic
 from torchlingam import datasets, metrics
@@ -231,3 +232,22 @@ def test_mechanisms_that_wait_for_their_first_use_are_those_of_the_fit():
     with torch.inference_mode():
         model = pickle.loads(pickle.dumps(waiting)).structural_model_
     np.testing.assert_array_equal(model.log_prob(X), expected)
+
+
+def saturating(seed, groups=None, shift=0.0):
+    """Odd curves under nearly Gaussian noise, which lines take for a sign of the reverse order."""
+    rng = np.random.default_rng(seed)
+    truth, columns = simulations.random_weights(rng, 8), np.zeros((8, 2000))
+    for child in simulations.causal_sequence(truth):
+        columns[child] = truth[child] @ (1.5 * np.tanh(1.5 * columns))
+        columns[child] += 0.6 * rng.laplace(size=2000) + 0.7 * rng.normal(size=2000)
+        if groups is not None:
+            columns[child] += shift * rng.normal(size=groups.max() + 1)[groups]
+    return columns.T, truth
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_curves_show_beside_many_groups_that_lie_far_apart(seed):
+    groups = np.arange(2000) % 100
+    values, truth = saturating(seed, groups, 1.5)
+    assert tl.metrics.f1(tl.AutoLiNGAM().fit(values, groups=groups).graph_, truth) > 0.8

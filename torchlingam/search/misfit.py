@@ -30,16 +30,18 @@ _SPIKE_ROWS, _MOST_SEEN_ROWS = 256, 5000
 _MOST_EDGES, _INTERACTION_ROWS, _MOST_SUSPECTS = 100, 5000, 48
 
 
-def dependence(search: Search, found: ScoredGraph, seen: Tensor | None = None) -> float:
-    """What modelling it would gain a row, beyond its penalty. `seen` is False at the gaps."""
-    family, nodes = search.family, search.family.data.layout()
+def dependence(search: Search, found: ScoredGraph, sample: Sample) -> float:
+    """What modelling it would gain a row, beyond its penalty."""
+    family, nodes, seen = search.family, search.family.data.layout(), sample.seen
     variables, held = len(found.order), family.data.features.shape[1]
     least = max(min(_LEAST_ROWS, _MOST_WIDE_CELLS // variables), _SPIKE_ROWS)
     rows = min(held, max(_MOST_CELLS // variables, least))
     features, count = family.data.features[:, :rows], family.sample_count * rows / held
     residuals = residuals_of(search.family, found, features).float()
     left, inflation = _of_residuals(residuals)
-    right = _of_causes(features[nodes.first.tolist()])
+    # A curve is in the cause itself, and the features have lost each group's mean.
+    lines = features[nodes.first.tolist()] if sample.groups is None else sample.columns[:, :rows]
+    right = _of_causes(lines)
     if seen is not None or len(family.data.masks):
         own, valid = _valid(search, found, seen, rows)
         left, right = _masked(left, valid), _masked(right, own)

@@ -80,7 +80,7 @@ class LinearStage:
         table = self.problem.table
         if not len(table.source.levels) < len(table.names) <= MOST_FLEXIBLE_VARIABLES:
             return 0
-        total = dependence(lines.search, lines.found, self.problem.sample.seen)
+        total = dependence(lines.search, lines.found, self.problem.sample)
         return total / self.cells / self.showing
 
     @cached_property
