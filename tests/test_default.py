@@ -251,3 +251,11 @@ def test_curves_show_beside_many_groups_that_lie_far_apart(seed):
     groups = np.arange(2000) % 100
     values, truth = saturating(seed, groups, 1.5)
     assert tl.metrics.f1(tl.AutoLiNGAM().fit(values, groups=groups).graph_, truth) > 0.8
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_curves_that_turn_the_lines_round_are_not_taken_for_hidden_causes(seed):
+    values, truth = saturating(seed)
+    model = tl.AutoLiNGAM().fit(values)
+    assert model.mechanisms_ == "flexible"
+    assert tl.metrics.f1(model.graph_, truth) > 0.8

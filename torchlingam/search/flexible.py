@@ -16,6 +16,7 @@ from torchlingam.likelihoods.coarse import LEAST_HEAP_SHARE
 from torchlingam.likelihoods.kinds import recognised
 from torchlingam.likelihoods.sample import MOST_DISTINCT_GROUPS, Sample
 from torchlingam.regression.curves import Marginal, marginals
+from torchlingam.search.factors import gaussian_cost
 from torchlingam.search.families import Family, feature_family
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.search.residuals import residuals_of
@@ -152,6 +153,19 @@ class FlexibleProblem:
         gains = (curved.alone() - found.scores) - (straight.alone() - lines.scores)
         gains = gains if self.screened is None else np.where(self.screened, gains, 0)
         return Misfit(gains / self.sample.count, found)
+
+    def reordering_gain(self, order: Indices) -> float:
+        """What curves gain a row in an order of their own, which only strong edges choose.
+
+        The means must gain it too, since a loop or a hidden cause passes for a changing spread.
+        """
+        search, size = self.search(), len(order)
+        strong = replace(search, floors=self.floors.clip(min=TUNING.most_floor))
+        found = (strong.best(start, 0, np.ones((size, size), bool)) for start in (order, None))
+        own = min(found, key=lambda each: each.scores.sum()).order
+        before, after = (_at(search, each) for each in (order, own))
+        means = gaussian_cost(search.family, before) - gaussian_cost(search.family, after)
+        return min(float(before.scores.sum() - after.scores.sum()), means) / self.sample.count
 
     def best(
         self, linear: ScoredGraph, misfit: Misfit, restarts: int

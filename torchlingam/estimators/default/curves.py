@@ -17,6 +17,18 @@ from torchlingam.tuning import TUNING
 _BYTES_PER_CELL = 8 * 11 * 6
 # Restarts are fewer on a larger table, where a search seldom ends far from the best.
 _RESTART_VARIABLES, _RESTART_ROWS = 240, 5000
+_REORDER_ROWS = 2000
+
+
+def misleads(lines: LinearStage) -> bool:
+    """Whether curves want another order. In the reverse of theirs, they show as hidden causes."""
+    if lines.given or lines.wide:
+        return False
+    problem = lines.problem
+    sample = problem.table.sample(_REORDER_ROWS, problem.columns.tolist())
+    flexible = FlexibleProblem(sample, problem.constraints, problem.floors)
+    gain = flexible.reordering_gain(lines.plain.found.order)
+    return gain / lines.cells / lines.showing > TUNING.least_misfit
 
 
 class CurvedStage:

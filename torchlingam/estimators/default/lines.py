@@ -109,6 +109,10 @@ class LinearStage:
             return Candidate(factors.search, supported(factors.search, factors.found), factors)
         return plain
 
+    def set_aside(self) -> None:
+        """For when curves follow after all, which any factors must then beat."""
+        self.best, self.cut_short = self.plain, True
+
     def complete(self) -> None:
         """For when no curves follow after all."""
         if self.cut_short:

@@ -1,5 +1,6 @@
 """The default's search: linear first, and flexible where that measurably misfits."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -10,7 +11,7 @@ import torch
 from torchlingam.constraints import Constraints
 from torchlingam.edges import Indices
 from torchlingam.errors import DataError
-from torchlingam.estimators.default.curves import CurvedStage
+from torchlingam.estimators.default.curves import CurvedStage, misleads
 from torchlingam.estimators.default.equations import equations_with_features
 from torchlingam.estimators.default.hidden import Allowed
 from torchlingam.estimators.default.lines import MOST_FLEXIBLE_VARIABLES, LinearStage
@@ -50,11 +51,14 @@ def default_structure(
     if variables > MOST_FLEXIBLE_VARIABLES:
         note = "Fitted linear mechanisms: there are too many variables to look for curves."
         return table, lines.structure(note)
-    if auto and not lines.may_bend:
-        return table, lines.structure("Fitted linear mechanisms: no curve showed.")
-    curves = cache(partial(CurvedStage, lines, screen=auto and lines.bends_in_a_corner))
-    if auto and not lines.coarse and (linear := _if_lines_suffice(lines, curves())):
-        return table, linear
+    curves: Callable[[], CurvedStage] = cache(
+        partial(CurvedStage, lines, screen=auto and lines.bends_in_a_corner)
+    )
+    if auto and not lines.coarse and (linear := _if_lines_suffice(lines, curves)):
+        if linear.hidden is None or not misleads(lines):
+            return table, linear
+        lines.set_aside()
+        curves = partial(CurvedStage, lines, screen=False)
     if table.gaps is not None and table.source.redraw is None:
         start = lines.problem.columns[lines.plain.found.order]
         table = with_gaps_redrawn(table, _gap_sampler(table, constraints, start))
@@ -62,8 +66,10 @@ def default_structure(
     return table, curves().structure(thorough, may_keep_lines=auto)
 
 
-def _if_lines_suffice(lines: LinearStage, curves: CurvedStage) -> Structure | None:
-    if curves.gain <= TUNING.least_misfit:
+def _if_lines_suffice(lines: LinearStage, stage: Callable[[], CurvedStage]) -> Structure | None:
+    if not lines.may_bend:
+        return lines.structure("Fitted linear mechanisms: no curve showed.")
+    if (curves := stage()).gain <= TUNING.least_misfit:
         lines.complete()
         return lines.structure(curves.told(chosen=False))
     rows = curves.sample.count * lines.showing
