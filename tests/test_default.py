@@ -259,3 +259,13 @@ def test_curves_that_turn_the_lines_round_are_not_taken_for_hidden_causes(seed):
     model = tl.AutoLiNGAM().fit(values)
     assert model.mechanisms_ == "flexible"
     assert tl.metrics.f1(model.graph_, truth) > 0.8
+
+
+def test_a_faint_curve_is_tried_before_a_pair_is_called_confounded():
+    """A hidden cause can hide any curve, so it still wins some."""
+    right = 0
+    for seed in range(10):
+        cause, noise = np.random.default_rng(seed).uniform(-2, 2, (2, 2000))
+        model = tl.AutoLiNGAM().fit(np.c_[cause, cause * np.hypot(1, cause) ** 0.5 + noise])
+        right += edge_set(model.graph_) == {("x0", "x1")}
+    assert right > 5

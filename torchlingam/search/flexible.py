@@ -33,6 +33,9 @@ _MOST_SLOPE_CELLS = 1 << 25
 # Up to here it costs less to try every parent than to screen them.
 _MOST_UNSCREENED_VARIABLES = 32
 
+# Another order can also hide a loop or a hidden cause better, but seldom with so many curved edges.
+_LEAST_CURVED_SHARE = 0.25
+
 # In standard deviations: from almost a line to almost the plain logarithm.
 _SHIFTS = 8 / 2.0 ** np.arange(0, 12.1, 0.25)[:, None]
 
@@ -164,6 +167,8 @@ class FlexibleProblem:
         found = (strong.best(start, 0, np.ones((size, size), bool)) for start in (order, None))
         own = min(found, key=lambda each: each.scores.sum()).order
         before, after = (_at(search, each) for each in (order, own))
+        if after.whole.sum() < _LEAST_CURVED_SHARE * len(after.whole):
+            return 0
         means = gaussian_cost(search.family, before) - gaussian_cost(search.family, after)
         return min(float(before.scores.sum() - after.scores.sum()), means) / self.sample.count
 

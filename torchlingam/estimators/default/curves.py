@@ -21,14 +21,14 @@ _REORDER_ROWS = 2000
 
 
 def misleads(lines: LinearStage) -> bool:
-    """Whether curves want another order. In the reverse of theirs, they show as hidden causes."""
+    """Whether curves want another order. In its reverse they gain little, or seem hidden causes."""
     if lines.given or lines.wide:
         return False
     problem = lines.problem
     sample = problem.table.sample(_REORDER_ROWS, problem.columns.tolist())
     flexible = FlexibleProblem(sample, problem.constraints, problem.floors)
     gain = flexible.reordering_gain(lines.plain.found.order)
-    return gain / lines.cells / lines.showing > TUNING.least_misfit
+    return gain / lines.cells / lines.showing > TUNING.least_dependence
 
 
 class CurvedStage:

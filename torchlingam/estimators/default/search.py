@@ -55,7 +55,7 @@ def default_structure(
         partial(CurvedStage, lines, screen=auto and lines.bends_in_a_corner)
     )
     if auto and not lines.coarse and (linear := _if_lines_suffice(lines, curves)):
-        if linear.hidden is None or not misleads(lines):
+        if not ((linear.hidden or lines.may_bend) and misleads(lines)):
             return table, linear
         lines.set_aside()
         curves = partial(CurvedStage, lines, screen=False)
@@ -68,7 +68,9 @@ def default_structure(
 
 def _if_lines_suffice(lines: LinearStage, stage: Callable[[], CurvedStage]) -> Structure | None:
     if not lines.may_bend:
-        return lines.structure("Fitted linear mechanisms: no curve showed.")
+        plain = lines.structure("Fitted linear mechanisms: no curve showed.")
+        if plain.confounded is None or lines.wide or stage().gain <= TUNING.least_misfit:
+            return plain
     if (curves := stage()).gain <= TUNING.least_misfit:
         lines.complete()
         return lines.structure(curves.told(chosen=False))
