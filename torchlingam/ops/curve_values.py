@@ -16,7 +16,8 @@ from torchlingam.ops.native import address, launch, register
 
 def interpolate(knots: Tensor, values: Tensor, columns: Tensor) -> Tensor:
     """Each goes on straight past its ends. Under inference mode, the kernel takes it."""
-    function = _curve_values if torch.is_inference_mode_enabled() else _in_torch
+    inferring = not torch.compiler.is_compiling() and torch.is_inference_mode_enabled()
+    function = _curve_values if inferring else _in_torch
     return cast(Tensor, function(knots, values, columns))
 
 
