@@ -269,3 +269,15 @@ def test_a_faint_curve_is_tried_before_a_pair_is_called_confounded():
         model = tl.AutoLiNGAM().fit(np.c_[cause, cause * np.hypot(1, cause) ** 0.5 + noise])
         right += edge_set(model.graph_) == {("x0", "x1")}
     assert right > 5
+
+
+@pytest.mark.parametrize(("rows", "seed"), [(3000, 70), (3000, 71), (3000, 73), (800, 72)])
+def test_faint_curves_under_gaussian_noise_leave_no_sure_false_arrows(rows, seed):
+    rng = np.random.default_rng(seed)
+    truth, columns = simulations.random_weights(rng, 10), np.zeros((10, rows))
+    for child in simulations.causal_sequence(truth):
+        noise = rng.uniform(0.5, 1) * rng.normal(size=rows)
+        columns[child] = 1.2 * simulations.standard(truth[child] @ columns.clip(-1.5, 1.5) + noise)
+    model = tl.AutoLiNGAM().fit(columns.T)
+    assert model.mechanisms_ == "flexible"
+    assert np.sum(model.edge_probabilities_[truth == 0] > 0.95) <= 1

@@ -35,6 +35,8 @@ _MOST_UNSCREENED_VARIABLES = 32
 
 # Another order can also hide a loop or a hidden cause better, but seldom with so many curved edges.
 _LEAST_CURVED_SHARE = 0.25
+# A partial correlation of 0.14. Fainter edges seldom turn an order, and a factor brings hundreds.
+_REORDER_FLOOR = 0.01
 
 # In standard deviations: from almost a line to almost the plain logarithm.
 _SHIFTS = 8 / 2.0 ** np.arange(0, 12.1, 0.25)[:, None]
@@ -158,12 +160,12 @@ class FlexibleProblem:
         return Misfit(gains / self.sample.count, found)
 
     def reordering_gain(self, order: Indices) -> float:
-        """What curves gain a row in an order of their own, which only strong edges choose.
+        """What curves gain a row in an order of their own, which faint edges do not choose.
 
         The means must gain it too, since a loop or a hidden cause passes for a changing spread.
         """
         search, size = self.search(), len(order)
-        strong = replace(search, floors=self.floors.clip(min=TUNING.most_floor))
+        strong = replace(search, floors=self.floors.clip(min=_REORDER_FLOOR))
         found = (strong.best(start, 0, np.ones((size, size), bool)) for start in (order, None))
         own = min(found, key=lambda each: each.scores.sum()).order
         before, after = (_at(search, each) for each in (order, own))

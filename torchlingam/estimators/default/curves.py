@@ -17,12 +17,16 @@ from torchlingam.tuning import TUNING
 _BYTES_PER_CELL = 8 * 11 * 6
 # Restarts are fewer on a larger table, where a search seldom ends far from the best.
 _RESTART_VARIABLES, _RESTART_ROWS = 240, 5000
+# More rows than these turn no order that would gain `least_dependence`.
 _REORDER_ROWS = 2000
+# Of what curves gain in their own order, about this share shows in its reverse.
+_SHOWN_IN_REVERSE = 0.25
 
 
-def misleads(lines: LinearStage) -> bool:
+def misleads(lines: LinearStage, hidden: bool) -> bool:
     """Whether curves want another order. In its reverse they gain little, or seem hidden causes."""
-    if lines.given or lines.wide:
+    shows = lines.dependence > _SHOWN_IN_REVERSE * TUNING.least_dependence
+    if lines.given or lines.wide or not (hidden or shows):
         return False
     problem = lines.problem
     sample = problem.table.sample(_REORDER_ROWS, problem.columns.tolist())

@@ -55,10 +55,10 @@ def default_structure(
         partial(CurvedStage, lines, screen=auto and lines.bends_in_a_corner)
     )
     if auto and not lines.coarse and (linear := _if_lines_suffice(lines, curves)):
-        if not ((linear.hidden or lines.may_bend) and misleads(lines)):
+        if not misleads(lines, linear.hidden is not None):
             return table, linear
         lines.set_aside()
-        curves = partial(CurvedStage, lines, screen=False)
+        curves, auto = partial(CurvedStage, lines, screen=False), False
     if table.gaps is not None and table.source.redraw is None:
         start = lines.problem.columns[lines.plain.found.order]
         table = with_gaps_redrawn(table, _gap_sampler(table, constraints, start))
