@@ -192,6 +192,13 @@ def test_draws_for_gaps_do_not_hide_a_spike(seed):
     assert tl.metrics.f1(model.graph_, truth) > 0.9
 
 
+@pytest.mark.parametrize("seed", range(5, 9))
+def test_draws_for_gaps_do_not_put_a_spikes_arrows_in_doubt(seed):
+    values, _ = simulations.of_kind("90% zero", 8, 2000, seed)
+    X = pd.DataFrame(values).mask(np.random.default_rng(seed).random(values.shape) < 0.2)
+    assert (tl.AutoLiNGAM().fit(X).graph_.edges().kind == "directed").all()
+
+
 def test_a_floor_is_kept_where_few_rows_are_complete():
     scores = []
     for seed in range(3):

@@ -17,9 +17,10 @@ from torchlingam.dag import Mask
 from torchlingam.edges import Array, Indices
 from torchlingam.independence.tails import kurtosis
 from torchlingam.likelihoods.sample import Sample, parameter_penalty
+from torchlingam.ops.native import uploaded
 from torchlingam.ops.order_statistics import sorted_values
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
-from torchlingam.search.misfit import mostly_exact
+from torchlingam.search.misfit import spiked
 from torchlingam.search.residuals import applied, residual_weights, residuals_of
 from torchlingam.search.support import squashed, unit_variance_
 from torchlingam.tuning import TUNING, ArrowWeights
@@ -130,7 +131,8 @@ def _symptoms(
         errors = applied(weights, search.family.data.features[:, :rows]).float()
         causes = squashed(sample.columns[found.parent[edges].tolist(), : errors.shape[1]].float())
         # In a spike, the least error of a weight would pass for a misfit.
-        errors = squashed(errors) * ~mostly_exact(errors)[:, None]
+        smooth = ~spiked(search, found, sample.seen, found.child[edges])
+        errors = squashed(errors) * uploaded(smooth, errors)[:, None]
         count = sample.count * rows / sample.columns.shape[1]
         left = _following(errors, causes, count)
         # With three standard errors of a mean of squared correlations, which is much on few edges.

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from torchlingam.dag import Mask
+from torchlingam.edges import Indices
 from torchlingam.independence.tails import kurtosis
 from torchlingam.likelihoods.kinds import recognised
 from torchlingam.likelihoods.sample import Sample, parameter_penalty
@@ -26,6 +27,7 @@ MOST_CROSSED_VARIABLES = 256
 _MOST_CELLS, _LEAST_ROWS = 1 << 17, 1000
 # Among thousands of variables a misfit must be widespread to count, so a few rows show it.
 _MOST_WIDE_CELLS = 1 << 20
+# A spike shows in few rows. With gaps, the second many hold that many whole equations.
 _SPIKE_ROWS, _MOST_SEEN_ROWS = 256, 5000
 _MOST_EDGES, _INTERACTION_ROWS, _MOST_SUSPECTS = 100, 5000, 48
 
@@ -49,7 +51,7 @@ def dependence(search: Search, found: ScoredGraph, sample: Sample) -> float:
     place, explained = found.order.argsort(), nodes.likelihood == NodeKind.LINE
     # A count of few values may bend, too. Lines already say all there is to say of two values.
     explained |= (nodes.likelihood == NodeKind.LEVELS) & (nodes.width > 1) & (nodes.nominal == 0)
-    explained &= ~spiked(search, found, seen)
+    explained &= ~spiked(search, found, seen, np.arange(variables))
     tested = found.parents() if variables > MOST_CROSSED_VARIABLES else place < place[:, None]
     if search.constraints:  # variables that may not cause each other are allowed to be dependent
         tested = tested & ~search.constraints.forbidden_edges
@@ -125,17 +127,21 @@ def has_coarse_edge(search: Search, found: ScoredGraph, sample: Sample) -> bool:
     edges = np.isin(found.child, coarse) | np.isin(found.parent, coarse)
     if not edges.any():
         return False
-    return not spiked(search, found, sample.seen)[found.child[edges]].all()
+    return not spiked(search, found, sample.seen, np.unique(found.child[edges])).all()
 
 
-def spiked(search: Search, found: ScoredGraph, seen: Tensor | None) -> Mask:
-    """Whose equation is `mostly_exact`, in the rows where none of it was drawn for a gap."""
+def spiked(search: Search, found: ScoredGraph, seen: Tensor | None, some: Indices) -> Mask:
+    """Which of `some` have a line that fits most rows exactly, of those where none of it was drawn
+    for a gap. Such a line is no curve, however the other rows depend on it."""
     features = search.family.data.features[:, : _SPIKE_ROWS if seen is None else _MOST_SEEN_ROWS]
-    residuals = residuals_of(search.family, found, features)
+    residuals = applied(residual_weights(search.family, found)[some], features)
     if seen is not None:
-        drawn = ~_valid(search, found, seen, features.shape[1])[1]
+        drawn = ~_valid(search, found, seen, features.shape[1])[1][some.tolist()]
         residuals = residuals.gather(1, drawn.byte().argsort(stable=True)[:, :_SPIKE_ROWS])
-    return np.asarray(mostly_exact(residuals).cpu().numpy())
+    ranked, middle = sorted_values(residuals), residuals.shape[1] // 2
+    distances = (ranked - ranked[:, middle, None]).abs()
+    shortest_half = (ranked[:, middle:] - ranked[:, : ranked.shape[1] - middle]).amin(-1)
+    return np.asarray((shortest_half / 2 < TUNING.spike_share * distances.mean(-1)).cpu().numpy())
 
 
 def _group_squares(residuals: Tensor, causes: Tensor, group: Tensor) -> Tensor:
@@ -146,15 +152,6 @@ def _group_squares(residuals: Tensor, causes: Tensor, group: Tensor) -> Tensor:
         left, right = unit_variance_(some).chunk(2)
         squares += (left @ right.T).square_() / some.shape[1]
     return squares
-
-
-def mostly_exact(residuals: Tensor) -> Tensor:
-    """A line that fits most rows exactly is no curve, however the others depend on it."""
-    residuals = residuals[:, :_SPIKE_ROWS]
-    ranked, middle = sorted_values(residuals), residuals.shape[1] // 2
-    distances = (ranked - ranked[:, middle, None]).abs()
-    shortest_half = (ranked[:, middle:] - ranked[:, : ranked.shape[1] - middle]).amin(-1)
-    return shortest_half / 2 < TUNING.spike_share * distances.mean(-1)
 
 
 def _of_residuals(residuals: Tensor) -> tuple[Tensor, Tensor]:

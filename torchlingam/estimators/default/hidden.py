@@ -58,7 +58,7 @@ def mended(
         np.eye(len(found.order)) - residual_weights(family, found)[:, nodes.first].toarray(),
         search.constraints,
         # In a spike, the least error of a weight passes for dependence.
-        (nodes.likelihood == NodeKind.LINE) & ~spiked(search, found, seen),
+        (nodes.likelihood == NodeKind.LINE) & ~spiked(search, found, seen, np.sort(found.order)),
         min(family.sample_count / family.data.features.shape[1], 1),
         edge_cost(family.count, len(found.order)),
         caution,
