@@ -51,7 +51,7 @@ class Factored(NamedTuple):
     inverse: Tensor | None = None
 
 
-def _mirror_(gram: Tensor) -> Tensor:
+def mirror_(gram: Tensor) -> Tensor:
     """The lower triangle onto the upper, a strip at a time, which stays in cache."""
     step = _STRIP if gram.is_cpu else gram.shape[-1]
     for start in range(0, gram.shape[-1], step):
@@ -69,12 +69,12 @@ def mean_products(features: Tensor, rows: int | None = None) -> Tensor:
         return features @ features.T / rows
     gram = allocate((len(features),) * 2, features.dtype, features.device).zero_()
     add_products_(gram, features)
-    return _mirror_(gram.div_(rows))
+    return mirror_(gram.div_(rows))
 
 
 def from_gram(gram: Tensor) -> tuple[Factored, Tensor]:
     """From the lower triangles of (members, variables, variables), and a mask of the sound ones."""
-    _mirror_(gram)
+    mirror_(gram)
     # LAPACK's upper factor lies in memory as our lower one, so nothing is transposed.
     factor = allocate(gram.shape, gram.dtype, gram.device)
     failed = gram.new_empty(gram.shape[:-2], dtype=torch.int32)

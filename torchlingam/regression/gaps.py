@@ -15,7 +15,7 @@ from torch import Tensor
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.native import allocate, uploaded
 from torchlingam.ops.products import add_products_
-from torchlingam.regression.factor import mean_products
+from torchlingam.regression.factor import mean_products, mirror_
 
 LEAST_ROWS_TOGETHER = 2
 _MOST_STEPS = 200
@@ -178,7 +178,7 @@ class GapModel:
             )
             sums = sums + (own @ filled)[:-1]
             add_products_(lower, filled.mul_(own.sqrt()[:, None]).T)
-        moments = (doubt.view_as(lower) + lower.tril() + lower.tril(-1).T)[:-1, :-1] + products
+        moments = (doubt.view_as(lower) + mirror_(lower))[:-1, :-1] + products
         return sums, (moments + moments.T) / 2
 
     def _completed(self, covariance: Tensor) -> Tensor:
