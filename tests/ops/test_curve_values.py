@@ -37,6 +37,7 @@ def test_it_is_the_linear_spline_and_goes_on_past_the_ends(function, count, rows
 
 
 def test_its_registration_is_sound():
+    torch.library.opcheck(torch.ops.torchlingam.curve_values, tuple(curves(5, 20)))
     out = torch.zeros(6, 20, dtype=torch.float64)
     torch.library.opcheck(curve_values_, (out, torch.tensor([0, 2, 4]), *curves(5, 20)))
     with pytest.raises(IndexError):

@@ -22,6 +22,10 @@ def test_it_is_plain_indexing(layout, count):
     np.testing.assert_array_equal(found, matrix.numpy()[np.ix_(rows, columns)])
 
 
+def test_its_registration_is_sound():
+    torch.library.opcheck(picked, (torch.eye(3).double(), torch.tensor([2]), torch.tensor([0, 2])))
+
+
 def test_a_place_outside_is_refused():
     with pytest.raises(IndexError):
         picked(torch.eye(3).double(), torch.tensor([0]), torch.tensor([3]))

@@ -20,6 +20,11 @@ def test_it_is_the_sparse_product(layout, width, instruction_set):
     np.testing.assert_allclose(found, dense @ matrix.numpy(), atol=1e-5)
 
 
+def test_its_registration_is_sound():
+    matrix, terms, borders = torch.eye(3).double(), torch.tensor([2, 0]), torch.tensor([0, 0, 2])
+    torch.library.opcheck(row_sums, (matrix, terms, matrix[0, :2], borders))
+
+
 @pytest.mark.parametrize(("term", "end"), [(3, 1), (-1, 1), (0, 2)])
 def test_a_place_outside_is_refused(term, end):
     matrix = torch.eye(3).double()
