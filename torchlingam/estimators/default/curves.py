@@ -17,22 +17,6 @@ from torchlingam.tuning import TUNING
 _BYTES_PER_CELL = 8 * 11 * 6
 # Restarts are fewer on a larger table, where a search seldom ends far from the best.
 _RESTART_VARIABLES, _RESTART_ROWS = 240, 5000
-# More rows than these turn no order that would gain `least_dependence`.
-_REORDER_ROWS = 2000
-# Of what curves gain in their own order, about this share shows in its reverse.
-_SHOWN_IN_REVERSE = 0.25
-
-
-def misleads(lines: LinearStage, hidden: bool) -> bool:
-    """Whether curves want another order. In its reverse they gain little, or seem hidden causes."""
-    shows = lines.dependence > _SHOWN_IN_REVERSE * TUNING.least_dependence
-    if lines.given or lines.wide or not (hidden or shows):
-        return False
-    problem = lines.problem
-    sample = problem.table.sample(_REORDER_ROWS, problem.columns.tolist())
-    flexible = FlexibleProblem(sample, problem.constraints, problem.floors)
-    gain = flexible.reordering_gain(lines.plain.found.order)
-    return gain / lines.cells / lines.showing > TUNING.least_dependence
 
 
 class CurvedStage:
@@ -89,8 +73,8 @@ class CurvedStage:
             other = self._flexible(rival)
             misfit = other.misfit(rival.found)
             # Skewed noise beside a factor bends every line, until the factor is taken out.
-            straight = self._per_cell(other, misfit) <= TUNING.least_misfit and not stage.coarse
-            if may_keep_lines and straight:
+            straight = self._per_cell(other, misfit) <= TUNING.least_misfit
+            if may_keep_lines and straight and not (stage.coarse or stage.misled):
                 note = "Fitted linear mechanisms: beside hidden factors, curves would gain little."
                 return stage.structure(note, factored=True)
             if won := self._curves(other, misfit, rival, restarts):

@@ -13,6 +13,7 @@ from torchlingam.estimators.default.selection import rows_read, structure_of
 from torchlingam.estimators.likelihood_fits import LinearProblem
 from torchlingam.estimators.progress import Progress
 from torchlingam.search.factors import Factors, best_factors, of_given
+from torchlingam.search.flexible import FlexibleProblem
 from torchlingam.search.likelihood import ScoredGraph, Search
 from torchlingam.search.misfit import MOST_CROSSED_VARIABLES, dependence, has_coarse_edge
 from torchlingam.search.structure import Structure
@@ -22,6 +23,10 @@ from torchlingam.tuning import TUNING
 
 # The Gram matrix has nine features for each variable that bends.
 MOST_BENDING, MOST_FLEXIBLE_VARIABLES = 1000, 10_000
+# More rows than these turn no order that would gain `least_dependence`.
+_REORDER_ROWS = 2000
+# Of what curves gain in their own order, about this share shows in its reverse.
+_SHOWN_IN_REVERSE = 0.25
 
 
 class Candidate(NamedTuple):
@@ -35,8 +40,9 @@ class Candidate(NamedTuple):
 class LinearStage:
     """`plain` has no factors, and `best` has those that pay.
 
-    If curves `may_follow` and lines misfit plainly, it is `cut_short`: more rows would be wasted on
-    lines, and factors would only hide the misfit. An `order` takes the place of the search.
+    If curves `may_follow` and lines misfit plainly or are `misled`, it is `cut_short`: more rows
+    would be wasted on lines, and factors would only hide the misfit. An `order` takes the place of
+    the search.
     """
 
     def __init__(
@@ -69,8 +75,9 @@ class LinearStage:
         else:
             thorough &= table.source.redraw is None
             self.plain = Candidate(*self.problem.best(None, progress, thorough, hopeless))
-        self.dependence = self._dependence(self.plain)
-        self.cut_short = may_follow and self.dependence > TUNING.masked and not self.given
+        self.dependence = self._unfactored = self._dependence(self.plain)
+        may_follow &= not self.given
+        self.cut_short = may_follow and (self.dependence > TUNING.masked or self.misled)
         self.best = self.plain if self.cut_short else self.factored
         if self.best.factors:
             self.dependence = self._dependence(self.best)
@@ -84,6 +91,18 @@ class LinearStage:
         return total / self.cells / self.showing
 
     @cached_property
+    def misled(self) -> bool:
+        """Whether curves want another order. In its reverse they gain little, or seem hidden."""
+        shows = self._unfactored > _SHOWN_IN_REVERSE * TUNING.least_dependence
+        if self.given or self.wide or not shows:
+            return False
+        problem = self.problem
+        sample = problem.table.sample(_REORDER_ROWS, problem.columns.tolist())
+        flexible = FlexibleProblem(sample, problem.constraints, problem.floors)
+        gain = flexible.reordering_gain(self.plain.found.order)
+        return gain / self.cells / self.showing > TUNING.least_dependence
+
+    @cached_property
     def coarse(self) -> bool:
         """Lines take a floor or a count for strong evidence of a direction, however they fit."""
         return has_coarse_edge(self.problem.lines, self.best.found, self.problem.sample)
@@ -95,7 +114,7 @@ class LinearStage:
     @property
     def bends_in_a_corner(self) -> bool:
         """Of a wide table, whose other variables need not be searched again."""
-        return not self.coarse and self.dependence <= TUNING.least_dependence
+        return not (self.cut_short or self.coarse) and self.dependence <= TUNING.least_dependence
 
     @cached_property
     def factored(self) -> Candidate:
@@ -108,10 +127,6 @@ class LinearStage:
         if self.allowed.factors and (factors := best_factors(search, found)):
             return Candidate(factors.search, supported(factors.search, factors.found), factors)
         return plain
-
-    def set_aside(self) -> None:
-        """For when curves follow after all, which any factors must then beat."""
-        self.best, self.cut_short = self.plain, True
 
     def complete(self) -> None:
         """For when no curves follow after all."""

@@ -11,7 +11,7 @@ import torch
 from torchlingam.constraints import Constraints
 from torchlingam.edges import Indices
 from torchlingam.errors import DataError
-from torchlingam.estimators.default.curves import CurvedStage, misleads
+from torchlingam.estimators.default.curves import CurvedStage
 from torchlingam.estimators.default.equations import equations_with_features
 from torchlingam.estimators.default.hidden import Allowed
 from torchlingam.estimators.default.lines import MOST_FLEXIBLE_VARIABLES, LinearStage
@@ -55,10 +55,7 @@ def default_structure(
         partial(CurvedStage, lines, screen=auto and lines.bends_in_a_corner)
     )
     if auto and not lines.coarse and (linear := _if_lines_suffice(lines, curves)):
-        if not misleads(lines, linear.hidden is not None):
-            return table, linear
-        lines.set_aside()
-        curves, auto = partial(CurvedStage, lines, screen=False), False
+        return table, linear
     if table.gaps is not None and table.source.redraw is None:
         start = lines.problem.columns[lines.plain.found.order]
         table = with_gaps_redrawn(table, _gap_sampler(table, constraints, start))
@@ -67,6 +64,8 @@ def default_structure(
 
 
 def _if_lines_suffice(lines: LinearStage, stage: Callable[[], CurvedStage]) -> Structure | None:
+    if lines.cut_short and (stage().gain > TUNING.most_loop_misfit or lines.misled):
+        return None
     if not lines.may_bend:
         plain = lines.structure("Fitted linear mechanisms: no curve showed.")
         if plain.confounded is None or lines.wide or stage().gain <= TUNING.least_misfit:
