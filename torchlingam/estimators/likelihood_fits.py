@@ -29,7 +29,7 @@ from torchlingam.tuning import TUNING
 
 # Clear edges are settled by a few thousand rows. The rest get eight times more, and so on.
 _FIRST_ROWS, _LEAST_FIRST_ROWS, _FIRST_CELLS, _GROWTH = 5000, 2000, 1 << 22, 8
-_ROWS_PER_GROUP, _TIE_ROWS = 10, 32
+_ROWS_PER_GROUP, _KEY_ROWS, _TIE_ROWS = 10, 512, 32
 _MOST_SAMPLE_CELLS = 1 << 25
 # With curves, parents too are chosen from the sample, and a row costs far more.
 _MOST_FEATURE_CELLS, _LEAST_FEATURE_ROWS = 1 << 21, 5000
@@ -72,10 +72,12 @@ class LinearProblem:
         groups = 0 if table.source.groups is None else int(table.source.groups.max())
         self.rows = max(first, _ROWS_PER_GROUP * groups)
         self.count = table.count * (table.population.rows / table.rows if table.population else 1)
-        sample = table.sample(self.rows, shuffled=canonical)
-        self.columns = canonical_order(sample) if canonical else np.arange(variables)
+        if canonical:
+            self.columns = canonical_order(table.sample(_KEY_ROWS))
+            self.sample = table.sample(self.rows, self.columns.tolist())
+        else:
+            self.columns, self.sample = np.arange(variables), table.sample(self.rows, shuffled=False)
         self.constraints = constraints.renumbered(self.columns.tolist())
-        self.sample = sample.renumbered(self.columns.tolist()) if canonical else sample
         self._least_share = 0.0 if table.wide else float(table.factor.diagonal().square().min())
         self.floors = self._floors()
         self._ignored: Mask | None = None
