@@ -174,8 +174,9 @@ class Search:
 
     def strengths(self, terms: list[list[int]]) -> Array:
         """From 0 to 1: the partial correlation that would gain as much likelihood as each term."""
-        likelihood_gains = np.array(self._native(_C.likelihood_gains, terms))
-        return np.asarray(np.sqrt(-np.expm1(-2 * likelihood_gains.clip(min=0))))
+        if vars(self).get("_last", (None,))[0] != terms:  # several checks read one graph in turn
+            vars(self)["_last"] = terms, np.array(self._native(_C.likelihood_gains, terms))
+        return np.asarray(np.sqrt(-np.expm1(-2 * vars(self)["_last"][1].clip(min=0))))
 
     def _run(
         self, start: ScoredGraph | Indices | None, unpromising: Mask | None = None, **changes: Any
