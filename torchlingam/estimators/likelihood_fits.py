@@ -39,12 +39,17 @@ _MOST_LEVEL_WORK = 50_000_000
 # Where the others explain a variable to within this share, a Gram matrix has too few digits.
 _FACTOR_SHARE = 1e-4
 LAYER_LEVEL = 0.01
-# A restart costs about features * (features + rows / 10), and half the rows for each level.
+# A restart costs about features * (features + rows / 10), and half the rows for each level, or more
+# among dozens.
 _RESTART_WORK = 400_000
 
 
+def _levels(table: Table) -> int:
+    return sum(len(own.values) - 1 for own in table.source.levels.values())
+
+
 def feature_rows(table: Table) -> int:
-    levels = sum(len(own.values) - 1 for own in table.source.levels.values())
+    levels = _levels(table)
     rows = min(_MOST_FEATURE_CELLS // len(table.names), _MOST_LEVEL_WORK // max(levels, 1) ** 2)
     return max(rows, _LEAST_FEATURE_ROWS)
 
@@ -68,7 +73,8 @@ class LinearProblem:
 
     def __init__(self, table: Table, constraints: Constraints, canonical: bool = True) -> None:
         self.table, variables = table, len(table.names)
-        first = min(max(_FIRST_CELLS // variables, _LEAST_FIRST_ROWS), _FIRST_ROWS)
+        first = _FIRST_CELLS // (variables + _levels(table) ** 2)
+        first = min(max(first, _LEAST_FIRST_ROWS), _FIRST_ROWS)
         groups = 0 if table.source.groups is None else int(table.source.groups.max())
         self.rows = max(first, _ROWS_PER_GROUP * groups)
         self.count = table.count * (table.population.rows / table.rows if table.population else 1)
@@ -76,7 +82,10 @@ class LinearProblem:
             self.columns = canonical_order(table.sample(_KEY_ROWS))
             self.sample = table.sample(self.rows, self.columns.tolist())
         else:
-            self.columns, self.sample = np.arange(variables), table.sample(self.rows, shuffled=False)
+            self.columns, self.sample = (
+                np.arange(variables),
+                table.sample(self.rows, shuffled=False),
+            )
         self.constraints = constraints.renumbered(self.columns.tolist())
         self._least_share = 0.0 if table.wide else float(table.factor.diagonal().square().min())
         self.floors = self._floors()
@@ -138,8 +147,9 @@ class LinearProblem:
         search = self.search()
         start = self._dense_start(progress) if start is None else self.columns.argsort()[start]
         width, rows = search.family.grams.shape[-1], self.sample.columns.shape[1]
-        levels = sum(len(own.values) - 1 for own in self.table.source.levels.values())
-        restarts = _RESTART_WORK // (width * (width + rows // 10) + levels * rows // 2)
+        levels = _levels(self.table)
+        work = width * (width + rows // 10) + levels * max(levels, 32) * rows // 64
+        restarts = _RESTART_WORK // work
         found = search.best(start, min(restarts, TUNING.line_restarts) * thorough)
         doubtful = (found.margin < 2 * search.clear_margin).any()
         if self.rows < self.table.rows and doubtful and hopeless and hopeless(search, found):
