@@ -69,6 +69,9 @@ class CurvedStage:
         lines, curves = self._best(restarts)
         # The contest cannot weigh groups' own slopes.
         untried = stage.cut_short and stage.allowed.factors and self.sample.groups is None
+        untried &= variables >= TUNING.least_curved_variables or (
+            may_keep_lines and not stage.coarse
+        )
         if untried and may_have_factors(*curves[:2]) and (rival := stage.factored).factors:
             other = self._flexible(rival)
             misfit = other.misfit(rival.found)

@@ -65,8 +65,10 @@ class LinearStage:
         self.showing = table.pairs_seen**2 if table.source.redraw is None else 1
 
         def hopeless(search: Search, found: ScoredGraph) -> bool:
-            may_stop = may_follow and variables <= MOST_BENDING
-            return may_stop and self._dependence(Candidate(search, found)) > TUNING.masked
+            return (may_follow and variables <= MOST_BENDING) and (
+                has_coarse_edge(search, found, self.problem.sample)
+                or self._dependence(Candidate(search, found)) > TUNING.masked
+            )
 
         if self.given:
             self.plain = Candidate(*self.problem.given())
@@ -76,8 +78,11 @@ class LinearStage:
             thorough &= table.source.redraw is None
             self.plain = Candidate(*self.problem.best(None, progress, thorough, hopeless))
         self.dependence = self._unfactored = self._dependence(self.plain)
-        may_follow &= not self.given
-        self.cut_short = may_follow and (self.dependence > TUNING.masked or self.misled)
+        # Beside groups, factors are not tried after curves, so they are tried now.
+        self.cut_short = (may_follow and not self.given) and (
+            self.dependence > TUNING.masked
+            or (self.problem.sample.groups is None if self.coarse else self.misled)
+        )
         self.best = self.plain if self.cut_short else self.factored
         if self.best.factors:
             self.dependence = self._dependence(self.best)
@@ -105,7 +110,7 @@ class LinearStage:
     @cached_property
     def coarse(self) -> bool:
         """Lines take a floor or a count for strong evidence of a direction, however they fit."""
-        return has_coarse_edge(self.problem.lines, self.best.found, self.problem.sample)
+        return has_coarse_edge(*self.plain[:2], self.problem.sample)
 
     @property
     def may_bend(self) -> bool:
