@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask, acyclic_order
@@ -29,7 +30,7 @@ from torchlingam.tuning import TUNING
 
 # Clear edges are settled by a few thousand rows. The rest get eight times more, and so on.
 _FIRST_ROWS, _LEAST_FIRST_ROWS, _FIRST_CELLS, _GROWTH = 5000, 2000, 1 << 22, 8
-_ROWS_PER_GROUP, _KEY_ROWS, _TIE_ROWS = 10, 512, 32
+_ROWS_PER_GROUP, _TIE_ROWS = 10, 32
 _MOST_SAMPLE_CELLS = 1 << 25
 # With curves, parents too are chosen from the sample, and a row costs far more.
 _MOST_FEATURE_CELLS, _LEAST_FEATURE_ROWS = 1 << 21, 5000
@@ -54,10 +55,10 @@ def feature_rows(table: Table) -> int:
     return max(rows, _LEAST_FEATURE_ROWS)
 
 
-def canonical_order(sample: Sample) -> Indices:
+def canonical_order(sample: Sample, shuffled: Tensor) -> Indices:
     """By entropy, so that neither the columns' order nor the levels' numbers can break a tie."""
     keys = entropy(sample.columns).cpu().numpy()
-    head = sample.columns[:, :_TIE_ROWS].cpu().numpy()
+    head = shuffled[:, :_TIE_ROWS].cpu().numpy()
     marks = np.abs(head)
     for variable in sample.nominal:
         counts = np.sort(sample.columns[variable].unique(return_counts=True)[1].cpu().numpy())
@@ -78,14 +79,10 @@ class LinearProblem:
         groups = 0 if table.source.groups is None else int(table.source.groups.max())
         self.rows = max(first, _ROWS_PER_GROUP * groups)
         self.count = table.count * (table.population.rows / table.rows if table.population else 1)
+        self.sample, self.columns = table.sample(self.rows, shuffled=False), np.arange(variables)
         if canonical:
-            self.columns = canonical_order(table.sample(_KEY_ROWS))
+            self.columns = canonical_order(self.sample, table.sample(3 * _TIE_ROWS).columns)
             self.sample = table.sample(self.rows, self.columns.tolist())
-        else:
-            self.columns, self.sample = (
-                np.arange(variables),
-                table.sample(self.rows, shuffled=False),
-            )
         self.constraints = constraints.renumbered(self.columns.tolist())
         self._least_share = 0.0 if table.wide else float(table.factor.diagonal().square().min())
         self.floors = self._floors()
