@@ -18,7 +18,7 @@ from torchlingam.edges import Array
 from torchlingam.likelihoods.additive import Regression
 from torchlingam.likelihoods.base import Batch, Node
 from torchlingam.likelihoods.flexible import Flexible, LocationScale
-from torchlingam.likelihoods.mechanisms import seeded_uniform
+from torchlingam.likelihoods.mechanisms import LogDensity, seeded_uniform
 from torchlingam.likelihoods.sample import even_noise
 from torchlingam.ops.order_statistics import sorted_values
 from torchlingam.regression.curves import Curve, evaluate
@@ -80,29 +80,33 @@ class Coarsened(LocationScale):
         return coarse.detach() + (fine - fine.detach()) * ~past
 
     def _drawn(
-        self, parents: Tensor, value: Tensor, within: Tensor | float
-    ) -> tuple[Tensor, Tensor]:
-        """The noise at a quantile of what the value leaves open, and its log density there."""
+        self, value: Tensor, mean: Tensor, scale: Tensor, within: Tensor | float
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The noise at a quantile of what the value leaves open, its log density there, and
+        whether anything is left open."""
         heap, inside = self._heap_of(value)
         ends = heap[1:].where(inside, torch.stack([value - self.step / 2, value + self.step / 2]))
         values = torch.cat([value[None], ends.where(ends.isfinite(), value)])
-        noises = LocationScale.inverse(self, parents, values)
+        noises = self._noise(values, mean, scale)
         noise = noises[0]
         below, above = (noises[1:] - noise).abs().masked_fill(ends.isinf(), 1e30)
         moves, log_density = drawn_within(noise, below, above, within, self.noise_scale)
-        return noise + moves * (ends[0] < ends[1]), log_density
+        return noise + moves * (ends[0] < ends[1]), log_density, inside | (self.step != 0)
 
     def inverse(self, parents: Tensor, value: Tensor) -> Tensor:
-        return self._drawn(parents, value, 0.5)[0]
+        return self.drawn_noise(parents, value, 0.5)
 
-    def drawn_noise(self, parents: Tensor, value: Tensor, within: Tensor) -> Tensor:
-        return self._drawn(parents, value, within)[0]
+    def drawn_noise(self, parents: Tensor, value: Tensor, within: Tensor | float) -> Tensor:
+        return self._drawn(value, *self._location_and_scale(parents), within)[0]
 
-    def log_prob(self, parents: Tensor, value: Tensor, of_noise: Tensor) -> Tensor:
+    def log_prob(self, parents: Tensor, value: Tensor, of_noise: LogDensity) -> Tensor:
         """A chance for a heap or a whole number, and a density for any other value."""
-        chance = of_noise - self._drawn(parents, value, 0.5)[1]
-        is_exact = ~self._heap_of(value)[1] & (self.step == 0)
-        return super().log_prob(parents, value, of_noise).where(is_exact, chance.clamp(max=0))
+        mean, scale = self._location_and_scale(parents)
+        noise, drawn, is_open = self._drawn(value, mean, scale, 0.5)
+        density = of_noise(noise)
+        return (
+            (density - drawn).clamp(max=0).where(is_open, density + self._log_slope(value, scale))
+        )
 
     def counterfactual(
         self, parents: Tensor, value: Tensor, new_parents: Tensor, generator: torch.Generator | None

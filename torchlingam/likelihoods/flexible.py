@@ -10,7 +10,7 @@ from torch import Tensor
 from torchlingam.edges import Indices
 from torchlingam.likelihoods.additive import Regression, own_slopes, spread_weights, with_products
 from torchlingam.likelihoods.base import Batch, Fitted, Likelihood, Node, combined
-from torchlingam.likelihoods.mechanisms import CurveSum, Mechanism
+from torchlingam.likelihoods.mechanisms import CurveSum, LogDensity, Mechanism
 from torchlingam.ops.curve_values import interpolate
 from torchlingam.ops.flexible_loss import best_interaction, flexible_losses
 from torchlingam.ops.group_slopes import group_slopes
@@ -46,15 +46,21 @@ class LocationScale(CurveSum):
         return interpolate(self.warp[1:], self.warp[:1, None], (mean + scale * noise)[None])[0, 0]
 
     def inverse(self, parents: Tensor, value: Tensor) -> Tensor:
+        return self._noise(value, *self._location_and_scale(parents))
+
+    def _noise(self, value: Tensor, mean: Tensor, scale: Tensor) -> Tensor:
         """`value` may have several for each row, along a first dimension."""
-        mean, scale = self._location_and_scale(parents)
         warped = interpolate(self.warp[:1], self.warp[1:, None], value.flatten()[None])
         return (warped.view_as(value) - mean) / scale
 
-    def log_prob(self, parents: Tensor, value: Tensor, of_noise: Tensor) -> Tensor:
+    def _log_slope(self, value: Tensor, scale: Tensor) -> Tensor:
         slopes = self.warp[1].diff() / self.warp[0].diff()
         slope = slopes[torch.bucketize(value.detach(), self.warp[0, 1:-1], right=True)]
-        return of_noise + (slope / self._location_and_scale(parents)[1]).log()
+        return (slope / scale).log()
+
+    def log_prob(self, parents: Tensor, value: Tensor, of_noise: LogDensity) -> Tensor:
+        mean, scale = self._location_and_scale(parents)
+        return of_noise(self._noise(value, mean, scale)) + self._log_slope(value, scale)
 
 
 class Flexible(Likelihood):

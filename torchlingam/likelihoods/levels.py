@@ -14,7 +14,7 @@ from torch import Tensor
 
 from torchlingam.edges import Array, Indices
 from torchlingam.likelihoods.base import Batch, Fitted, Likelihood, Node, combined
-from torchlingam.likelihoods.mechanisms import CurveSum
+from torchlingam.likelihoods.mechanisms import CurveSum, LogDensity
 from torchlingam.ops.node_losses import NodeKind
 from torchlingam.regression.curves import Curve, evaluate
 
@@ -62,7 +62,7 @@ class LevelChoice(CurveSum):
         through, own = _running_sums(chances).gather(0, places)[0], chances.gather(0, places)[0]
         return through - (1 - within) * own + 0 * value
 
-    def log_prob(self, parents: Tensor, value: Tensor, of_noise: Tensor) -> Tensor:
+    def log_prob(self, parents: Tensor, value: Tensor, of_noise: LogDensity) -> Tensor:
         return self.outputs(parents).log_softmax(0).gather(0, self._places(value))[0] + 0 * value
 
     def counterfactual(

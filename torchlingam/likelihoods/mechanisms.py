@@ -4,7 +4,7 @@ Parents are (parents, rows); values and noise are (rows,).
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -12,6 +12,8 @@ from torch import Tensor, nn
 
 from torchlingam.ops.curve_values import interpolate
 from torchlingam.regressors.interface import FittedFunction
+
+LogDensity = Callable[[Tensor], Tensor]
 
 
 def seeded_uniform(
@@ -41,9 +43,8 @@ class Mechanism(nn.Module, ABC):
         """Where a value leaves its noise open within a stretch, that at the quantile `within`."""
         return self.inverse(parents, value)
 
-    def log_prob(self, parents: Tensor, value: Tensor, of_noise: Tensor) -> Tensor:
-        """From the log density of its noise."""
-        return of_noise
+    def log_prob(self, parents: Tensor, value: Tensor, of_noise: LogDensity) -> Tensor:
+        return of_noise(self.inverse(parents, value))
 
     def mean(self, parents: Tensor) -> Tensor:
         return self.forward(parents, parents.new_zeros(parents.shape[1]))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from torchlingam.likelihoods.mechanisms import Mechanism
+from torchlingam.likelihoods.mechanisms import LogDensity, Mechanism
 from torchlingam.regressors.mixtures import log_density, mixture, perceptron
 
 _HALVINGS = 44
@@ -61,10 +61,10 @@ class NetworkLaw(Mechanism):
         slope = _log_slope(outputs, low, wanted).detach().exp().clamp(min=1e-6)
         return (low - (miss - miss.detach()) / slope) * self.scale[-1] + self.centre[-1]
 
-    def log_prob(self, parents: Tensor, value: Tensor, of_noise: Tensor) -> Tensor:
+    def log_prob(self, parents: Tensor, value: Tensor, of_noise: LogDensity) -> Tensor:
         outputs, standard = self._outputs(parents), self._standard(value)
-        slope = _log_slope(outputs, standard, _normal_score(outputs, standard))
-        return of_noise + slope - self.scale[-1].log()
+        noise = _normal_score(outputs, standard)
+        return of_noise(noise) + _log_slope(outputs, standard, noise) - self.scale[-1].log()
 
 
 def _log_slope(outputs: Tensor, value: Tensor, score: Tensor) -> Tensor:

@@ -19,6 +19,11 @@ Interventions = Mapping[int, Callable[[Tensor], Tensor]]
 GRAPH_KEY = "graph"
 
 
+def _known(density: Tensor) -> Callable[[Tensor], Tensor]:
+    """For a noise whose density came in one batch with all the others."""
+    return lambda _: density
+
+
 class _Layer(nn.Module):
     """Variables with no edge among them, or one loop; and the linear edges that lead to them."""
 
@@ -164,16 +169,14 @@ class EquationSystem(nn.Module):
         self, variable: int, values: Tensor, log_density: Callable[[Tensor, list[int]], Tensor]
     ) -> Tensor:
         """One term of `log_prob`."""
-        own, parents = values[variable], values[self.parents[variable]]
+
+        def of_noise(noise: Tensor) -> Tensor:
+            return log_density(noise[None], [variable])[0]
+
         if str(variable) not in self.mechanisms:
-            return log_density((own - self.mean(variable, values))[None], [variable])[0]
-        mechanism = self.mechanism(variable)
-        of_noise = (
-            own
-            if mechanism.is_discrete
-            else log_density(mechanism.inverse(parents, own)[None], [variable])[0]
-        )
-        return mechanism.log_prob(parents, own, of_noise)
+            return of_noise(values[variable] - self.mean(variable, values))
+        parents = values[self.parents[variable]]
+        return self.mechanism(variable).log_prob(parents, values[variable], of_noise)
 
     def children_of(self, variable: int) -> list[int]:
         return [child for child, parents in enumerate(self.parents) if variable in parents]
@@ -265,7 +268,9 @@ class EquationSystem(nn.Module):
         for layer in self._layers():
             for variable in (own for own in layer.curved if own not in cut):
                 terms[variable] = self.mechanism(variable).log_prob(
-                    values[self.parents[variable]], values[variable], terms[variable].clone()
+                    values[self.parents[variable]],
+                    values[variable],
+                    _known(terms[variable].clone()),
                 )
             if layer.inner:
                 terms[layer.members[0]] += layer.unmixing(self.weight, cut).slogdet().logabsdet
