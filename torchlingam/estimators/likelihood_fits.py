@@ -79,7 +79,8 @@ class LinearProblem:
         groups = 0 if table.source.groups is None else int(table.source.groups.max())
         self.rows = max(first, _ROWS_PER_GROUP * groups)
         self.count = table.count * (table.population.rows / table.rows if table.population else 1)
-        self.sample, self.columns = table.sample(self.rows, shuffled=False), np.arange(variables)
+        self.sample = table.sample(self.rows, shuffled=False)
+        self.columns: Indices = np.arange(variables)
         if canonical:
             self.columns = canonical_order(self.sample, table.sample(3 * _TIE_ROWS).columns)
             self.sample = table.sample(self.rows, self.columns.tolist())
