@@ -53,7 +53,7 @@ double remove_group_slopes(double* residual, JobRows& rows, const std::vector<in
     left += sums[g][count][count] - short_dot(changes[g], sums[g][count], count);
     for (int64_t k = 0; k < count; ++k) {
       dual.assign(count, 0), dual[k] = 1;
-      lower.solve(dual.data(), k);
+      lower.solve(dual.data());
       precisions[g][k] = 1 / short_dot(dual.data(), dual.data(), count);
     }
   }

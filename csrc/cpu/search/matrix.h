@@ -30,10 +30,11 @@ class Matrix {
   // Returns the smallest that there was.
   double factorise(double least) {
     double smallest = 1;
-    for (int64_t i = 0; i < rows_; ++i) {
-      double* row = (*this)[i];
-      for (int64_t j = 0; j <= i; ++j) {
-        const double* above = (*this)[j];
+    // By columns, whose entries do not wait for each other as a row's do.
+    for (int64_t j = 0; j < rows_; ++j) {
+      const double* above = (*this)[j];
+      for (int64_t i = j; i < rows_; ++i) {
+        double* row = (*this)[i];
         double left = row[j];
         for (int64_t k = 0; k < j; ++k) left -= row[k] * above[k];
         if (j == i) smallest = std::min(smallest, left);
@@ -43,12 +44,11 @@ class Matrix {
     return smallest;
   }
 
-  // These take the matrix as lower triangular, and work in place. x is zero before `first`.
-  void solve(double* x, int64_t first = 0) const {
-    for (int64_t i = first; i < rows_; ++i) {
-      double left = x[i];
-      for (int64_t k = first; k < i; ++k) left -= (*this)[i][k] * x[k];
-      x[i] = left / (*this)[i][i];
+  // These take the matrix as lower triangular, and work in place.
+  void solve(double* x) const {
+    for (int64_t i = 0; i < rows_; ++i) {
+      const double own = x[i] /= (*this)[i][i];
+      for (int64_t k = i + 1; k < rows_; ++k) x[k] -= (*this)[k][i] * own;
     }
   }
 
@@ -59,9 +59,22 @@ class Matrix {
     }
   }
 
+  // Of a lower triangle.
+  Matrix inverse() const {
+    Matrix result(rows_, rows_);
+    for (int64_t i = 0; i < rows_; ++i) {
+      double* __restrict row = result[i];
+      row[i] = 1;
+      for (int64_t k = 0; k < i; ++k)
+        for (int64_t j = 0; j <= k; ++j) row[j] -= (*this)[i][k] * result[k][j];
+      for (int64_t j = 0; j <= i; ++j) row[j] /= (*this)[i][i];
+    }
+    return result;
+  }
+
  private:
   int64_t rows_ = 0, columns_ = 0;
-  SmallVector<double, 64> values_;
+  SmallVector<double, 256> values_;
 };
 
 inline double short_dot(const double* x, const double* y, int64_t size) {

@@ -164,14 +164,11 @@ void Regression::offer(std::vector<Change>& changes, Change change, Matrix& bloc
 }
 
 std::vector<Change> Regression::changes(bool only_lines) const {
-  Matrix inverse(size_, size_);
-  for (int64_t k = 0; k < size_; ++k) {
-    inverse[k][k] = 1;
-    lower_.solve(inverse[k], k);
-  }
+  const Matrix whitening = lower_.inverse();
   std::vector<Change> changes;
-  removals(inverse, changes);
-  only_lines ? line_additions(inverse, changes) : block_additions(changes);
+  changes.reserve(size_);
+  removals(whitening, changes);
+  only_lines ? line_additions(whitening, changes) : block_additions(changes);
   return changes;
 }
 
@@ -200,20 +197,23 @@ std::vector<double> Regression::absent_gains() const {
   return gains;
 }
 
-void Regression::removals(const Matrix& inverse, std::vector<Change>& changes) const {
+void Regression::removals(const Matrix& whitening, std::vector<Change>& changes) const {
   Matrix block, moved;
+  const auto precision = [&](int64_t i, int64_t j) {  // of two columns, the later first
+    double sum = 0;
+    for (int64_t k = i; k < size_; ++k) sum += whitening[k][i] * whitening[k][j];
+    return sum;
+  };
   const auto remove = [&](int64_t first, int64_t count, Change change, double edges) {
     if (count == 1 &&
         width_ == 1) {  // most are plainly worth their penalty, by log(1 + x) > x / (1 + x)
-      const double part = weights_[0][first] * weights_[0][first] /
-                          short_dot(inverse[first] + first, inverse[first] + first, size_ - first);
+      const double part = weights_[0][first] * weights_[0][first] / precision(first, first);
       if (rows_ / 2 * part / (left_[0][0] + part) > edges_ - edges + problem_.parameter_penalty)
         return;
     }
     block.reset(count, count), moved.reset(width_, count);
     for (int64_t i = 0; i < count; ++i) {
-      for (int64_t j = 0; j <= i; ++j)
-        block[i][j] = short_dot(inverse[first + i], inverse[first + j], size_);
+      for (int64_t j = 0; j <= i; ++j) block[i][j] = precision(first + i, first + j);
       for (int64_t a = 0; a < width_; ++a) moved[a][i] = weights_[a][first + i];
     }
     offer(changes, change, block, moved, -1, edges);
@@ -231,15 +231,11 @@ void Regression::removals(const Matrix& inverse, std::vector<Change>& changes) c
 }
 
 // Every variable is one feature.
-void Regression::line_additions(const Matrix& inverse, std::vector<Change>& changes) const {
+void Regression::line_additions(const Matrix& whitening, std::vector<Change>& changes) const {
   const double variance = left_[0][0];
   if (!(variance > kLeastVariance) || (size_ + 1) * kRowsPerColumn > rows_) return;
-  SmallVector<const double*, 16> rows;
-  Matrix whitening(size_, size_);
-  for (int64_t k = 0; k < size_; ++k) {
-    rows.push_back(gram_row(fit_.columns[k]));
-    for (int64_t j = 0; j <= k; ++j) whitening[k][j] = inverse[j][k];
-  }
+  SmallVector<const double*, 32> rows;
+  for (int32_t column : fit_.columns) rows.push_back(gram_row(column));
   rows.push_back(gram_row(node_.block.first));
   const auto kept_share = [&](double edge) {
     return std::exp(-2 * (edge + problem_.parameter_penalty + kLeastGain) / rows_);

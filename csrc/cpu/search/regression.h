@@ -50,8 +50,8 @@ class Regression {
   void offer(std::vector<Change>& changes, Change change, Matrix& block, Matrix& moved,
              double sign, double edges) const;
 
-  void removals(const Matrix& inverse, std::vector<Change>& changes) const;
-  void line_additions(const Matrix& inverse, std::vector<Change>& changes) const;
+  void removals(const Matrix& whitening, std::vector<Change>& changes) const;
+  void line_additions(const Matrix& whitening, std::vector<Change>& changes) const;
   void block_additions(std::vector<Change>& changes) const;
 
   const Problem& problem_;
