@@ -6,6 +6,9 @@ import torch
 from torchlingam.edges import Indices, lagged_name
 from torchlingam.errors import DataError, listing
 from torchlingam.estimators.series.dynamics import Dynamics
+from torchlingam.ops.picked import picked
+from torchlingam.regression.factor import mean_products
+from torchlingam.regression.least_squares import centred_
 from torchlingam.table.series import Series
 from torchlingam.table.windows import Windows
 
@@ -22,8 +25,10 @@ def check_no_identity(series: Series, ends: Indices, lags: int) -> None:
     if width > _MOST_CHECKED_COLUMNS or len(ends) < 2 * width:
         return
     rows = torch.from_numpy(ends).to(series.columns.device)
-    columns = torch.cat([series.columns[:, rows - lag] for lag in range(lags, -1, -1)])
-    gram = torch.corrcoef(columns).cpu()
+    every = torch.arange(len(names), device=rows.device)
+    columns = torch.cat([picked(series.columns, every, rows - lag) for lag in range(lags, -1, -1)])
+    gram = mean_products(centred_(columns, None)).cpu()
+    gram /= gram.diagonal().sqrt().outer(gram.diagonal().sqrt())
     lower, failed = torch.linalg.cholesky_ex(gram)
     shares = lower.diagonal()[: int(failed) - 1 if failed else width]
     first = next(iter((shares < _LEAST_ERROR).nonzero()[:, 0].tolist()), len(shares))
