@@ -15,6 +15,7 @@ from torchlingam.edges import Array, Indices
 from torchlingam.estimators.progress import Progress, progress_bar
 from torchlingam.likelihoods.sample import Sample
 from torchlingam.ops.contrasts import entropy
+from torchlingam.ops.native import uploaded
 from torchlingam.ops.picked import picked
 from torchlingam.regression.curves import Marginal, marginals
 from torchlingam.regression.factor import standardise_, triangular_factor
@@ -90,7 +91,7 @@ class LinearProblem:
         self._ignored: Mask | None = None
         self._all_rows: dict[str, Any] = {}
         if table.is_plain:
-            order = torch.from_numpy(self.columns).to(table.factor.device)
+            order = uploaded(self.columns, table.factor)
             gram = table.correlations()
             self._gram = (picked(gram, order, order) if canonical else gram).cpu()
             self._factor = table.factor[order].cpu() if self._least_share < _FACTOR_SHARE else None

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from torchlingam import _C
@@ -104,6 +104,10 @@ def allocate(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> 
 def uploaded(values: ArrayLike, like: Tensor) -> Tensor:
     """With no wait for the device, which indexing by a list would need."""
     return torch.from_numpy(np.ascontiguousarray(values)).to(like.device, non_blocking=True)
+
+
+def taken(matrix: Tensor, numbers: NDArray[np.integer]) -> Tensor:
+    return matrix.index_select(0, uploaded(numbers, matrix))
 
 
 @contextmanager

@@ -147,9 +147,7 @@ def marginals(columns: Tensor, discrete: Collection[int] = ()) -> list[Marginal]
         knots[variable] = torch.cat([levels, levels[-1:].expand(KNOTS - len(levels))])
     below, through = (torch.searchsorted(ranked, knots, right=side) for side in (False, True))
     found = []
-    for values, low, high in zip(
-        *(part.cpu().numpy() for part in (knots, below, through)), strict=True
-    ):
+    for values, low, high in torch.stack([knots, below, through], 1).cpu().numpy():
         distinct = np.diff(values, prepend=-np.inf) > _LEAST_GAP
         values, low, high = values[distinct], low[distinct], high[distinct]
         if len(values) == 1:  # constant in these rows

@@ -17,7 +17,7 @@ from torchlingam.dag import Mask
 from torchlingam.edges import Array, Indices
 from torchlingam.independence.tails import kurtosis
 from torchlingam.likelihoods.sample import Sample, parameter_penalty
-from torchlingam.ops.native import uploaded
+from torchlingam.ops.native import taken, uploaded
 from torchlingam.ops.order_statistics import sorted_values
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.search.misfit import spiked
@@ -113,13 +113,15 @@ def _symptoms(
     follows beyond what a changing spread explains."""
     variables, rows = len(found.order), min(sample.columns.shape[1], _MOST_ROWS)
     discrete = np.isin(range(variables), list(sample.nominal))
-    numeric = np.flatnonzero(~discrete)[:: variables // _MOST_EDGES + 1].tolist()
-    ranked = sorted_values(sample.columns[numeric, :rows])
+    numeric = np.flatnonzero(~discrete)[:: variables // _MOST_EDGES + 1]
+    ranked = sorted_values(taken(sample.columns[:, :rows], numeric))
     distinct = (ranked.diff() != 0).sum(-1) + 1
     # One heap is a spike in the noise, or a floor, which the model has.
     others = (ranked != ranked[:, rows // 2, None]).sum(-1) + 1
     copies = max(sample.copies * rows / sample.columns.shape[1], 1)
-    ties = float((1 - copies * distinct / others).clamp(min=0).sqrt().mean()) if numeric else 0.5
+    ties = (
+        float((1 - copies * distinct / others).clamp(min=0).sqrt().mean()) if len(numeric) else 0.5
+    )
 
     edges = np.flatnonzero(~discrete[found.child])
     edges = edges[:: len(edges) // _MOST_EDGES + 1]
@@ -129,7 +131,7 @@ def _symptoms(
     if len(edges) and not (flexible and sample.groups is not None):  # groups' slopes would show
         weights = residual_weights(search.family, found)[found.child[edges]]
         errors = applied(weights, search.family.data.features[:, :rows]).float()
-        causes = squashed(sample.columns[found.parent[edges].tolist(), : errors.shape[1]].float())
+        causes = squashed(taken(sample.columns[:, : errors.shape[1]], found.parent[edges]).float())
         # In a spike, the least error of a weight would pass for a misfit.
         smooth = ~spiked(search, found, sample.seen, found.child[edges])
         errors = squashed(errors) * uploaded(smooth, errors)[:, None]
@@ -219,8 +221,8 @@ def _joint_gains(search: Search, found: ScoredGraph) -> Array:
     family, nodes = search.family, search.family.data.layout()
     features = family.data.features[: family.grams.shape[-1], :_MOST_ROWS]
     errors = squashed(residuals_of(search.family, found, features))
-    causes = squashed(features[nodes.first.tolist()])
-    joint = unit_variance_(errors[found.child.tolist()] * causes[found.parent.tolist()])
+    causes = squashed(taken(features, nodes.first))
+    joint = unit_variance_(taken(errors, found.child) * taken(causes, found.parent))
     left = torch.cat([unit_variance_(errors.abs()), joint])
     squares = (left @ features.T / features.shape[1]).square().cpu().numpy()
     each = np.add.reduceat(squares, nodes.first, 1) * min(family.count, _MOST_ROWS) / 2

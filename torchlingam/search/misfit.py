@@ -14,6 +14,7 @@ from torchlingam.independence.tails import kurtosis
 from torchlingam.likelihoods.kinds import recognised
 from torchlingam.likelihoods.sample import Sample, parameter_penalty
 from torchlingam.ops.blocks import block_size
+from torchlingam.ops.native import taken, uploaded
 from torchlingam.ops.node_losses import NodeKind
 from torchlingam.ops.order_statistics import sorted_values
 from torchlingam.regression.independent_noise import dependences, noise_features
@@ -42,7 +43,7 @@ def dependence(search: Search, found: ScoredGraph, sample: Sample) -> float:
     residuals = residuals_of(search.family, found, features).float()
     left, inflation = _of_residuals(residuals)
     # A curve is in the cause itself, and the features have lost each group's mean.
-    lines = features[nodes.first.tolist()] if sample.groups is None else sample.columns[:, :rows]
+    lines = taken(features, nodes.first) if sample.groups is None else sample.columns[:, :rows]
     right = _of_causes(lines)
     if seen is not None or len(family.data.masks):
         own, valid = _valid(search, found, seen, rows)
@@ -55,7 +56,7 @@ def dependence(search: Search, found: ScoredGraph, sample: Sample) -> float:
     tested = found.parents() if variables > MOST_CROSSED_VARIABLES else place < place[:, None]
     if search.constraints:  # variables that may not cause each other are allowed to be dependent
         tested = tested & ~search.constraints.forbidden_edges
-    child, parent = torch.from_numpy(np.argwhere(tested & explained[:, None]).T).to(left.device)
+    child, parent = uploaded(np.argwhere(tested & explained[:, None]).T, left)
     if variables > MOST_CROSSED_VARIABLES:
         blocks = torch.stack([child, parent]).split(block_size(left.device, 5 * rows), 1)
         products = torch.cat([left[i] @ right[j].mT for i, j in blocks])
@@ -91,8 +92,8 @@ def likeliest_to_bend(search: Search, found: ScoredGraph, most: int) -> Mask:
     """The ends of the pairs in which a residual most depends on an earlier variable."""
     features, size = search.family.data.features[:, : 2 * _LEAST_ROWS], len(found.order)
     left, inflation = _of_residuals(residuals_of(search.family, found, features).float())
-    right = _of_causes(features[search.family.data.layout().first.tolist()]).flatten(0, 1)
-    place, best = torch.from_numpy(found.order.argsort()).to(left.device), left.new_zeros(size)
+    right = _of_causes(taken(features, search.family.data.layout().first)).flatten(0, 1)
+    place, best = uploaded(found.order.argsort(), left), left.new_zeros(size)
     for block in place.argsort().split(block_size(left.device, 6 * size, 1 << 22)):
         squares = (left[block] @ right.T).square_() / features.shape[1] / inflation[block, :, None]
         squares = squares.view(len(block), 2, size, 3).amax((1, 3)) * (place < place[block, None])
@@ -116,9 +117,9 @@ def edge_dependence(search: Search, found: ScoredGraph, rows: int) -> float:
     ends, places = np.unique([found.child[edges], found.parent[edges]], return_inverse=True)
     rows = min(max(_MOST_CELLS // len(ends), 2 * _LEAST_ROWS), rows)
     residuals = applied(residual_weights(family, found)[ends], family.data.features[:, :rows])
-    features, (first, second) = noise_features(residuals.float())[0], places.reshape(2, -1).tolist()
+    features, (first, second) = noise_features(residuals.float())[0], places.reshape(2, -1)
     share = min(family.sample_count / family.data.features.shape[1], 1)
-    return float(share * dependences(features[first], features[second]).max())
+    return float(share * dependences(taken(features, first), taken(features, second)).max())
 
 
 def has_coarse_edge(search: Search, found: ScoredGraph, sample: Sample) -> bool:
@@ -136,7 +137,7 @@ def spiked(search: Search, found: ScoredGraph, seen: Tensor | None, some: Indice
     features = search.family.data.features[:, : _SPIKE_ROWS if seen is None else _MOST_SEEN_ROWS]
     residuals = applied(residual_weights(search.family, found)[some], features)
     if seen is not None:
-        drawn = ~_valid(search, found, seen, features.shape[1])[1][some.tolist()]
+        drawn = ~taken(_valid(search, found, seen, features.shape[1])[1], some)
         residuals = residuals.gather(1, drawn.byte().argsort(stable=True)[:, :_SPIKE_ROWS])
     ranked, middle = sorted_values(residuals), residuals.shape[1] // 2
     distances = (ranked - ranked[:, middle, None]).abs()
@@ -206,13 +207,10 @@ def interaction(search: Search, found: ScoredGraph) -> float:
     if not (family.warped and len(pairs)):
         return 0.0
     features, child = family.data.features[:, :_INTERACTION_ROWS], found.child[pairs[:, 0]]
-    errors = squashed(residuals_of(family, found, features).float())[child.tolist()]
-    causes = squashed(features[nodes.first.tolist()].float())
-    products = (
-        errors
-        * causes[found.parent[pairs[:, 0]].tolist()]
-        * causes[found.parent[pairs[:, 1]].tolist()]
-    )
+    products = taken(squashed(residuals_of(family, found, features).float()), child)
+    causes = squashed(taken(features, nodes.first).float())
+    for parent in found.parent[pairs.T]:
+        products *= taken(causes, parent)
     squares = (
         (products.mean(-1).square() / products.square().mean(-1).clamp(min=1e-12)).cpu().numpy()
     )

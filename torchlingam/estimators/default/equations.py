@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from torchlingam.analysis.slopes import is_binary, slopes
@@ -17,6 +16,7 @@ from torchlingam.estimators.likelihood_fits import feature_rows
 from torchlingam.likelihoods.additive import has_product
 from torchlingam.likelihoods.kinds import Deferred, fitted
 from torchlingam.likelihoods.mechanisms import Mechanism
+from torchlingam.ops.native import uploaded
 from torchlingam.regression.curves import Curve
 from torchlingam.regression.linear import listed_weights
 from torchlingam.regression.rule import Rule
@@ -37,7 +37,7 @@ def default_equations(
     selection: Selection,
 ) -> Equations:
     found, by_factor = selection.found, table.is_plain or is_screen
-    ends = torch.from_numpy(np.stack([found.child, found.parent])).to(table.factor.device)
+    ends = uploaded(np.stack([found.child, found.parent]), table.factor)
     if by_factor and thinning and not selection.flexible:
         weights = _thinned(table, structure, constraints, thinning)[ends.unbind()]
     else:

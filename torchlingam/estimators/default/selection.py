@@ -14,6 +14,7 @@ from torchlingam.edges import Array, Indices
 from torchlingam.estimators.default.hidden import told
 from torchlingam.estimators.likelihood_fits import LinearProblem, feature_rows
 from torchlingam.likelihoods.base import Features
+from torchlingam.ops.native import uploaded
 from torchlingam.ops.picked import picked
 from torchlingam.search.arrows import absent_gains, arrow_evidence, joined_chances, stand_in_signs
 from torchlingam.search.likelihood import ScoredGraph, Search
@@ -81,10 +82,9 @@ def structure_of(
     joint = evidence.noise_follows_parents or interaction(search, found) > TUNING.interaction
     if selection.flexible and joint and problem.sample.groups is None:
         notes.append("A sum of curves misfits too; mechanisms='network' may do better.")
-    device, found = table.factor.device, selection.found
-    order = torch.from_numpy(found.order).to(device)
-    parents = torch.zeros(len(order), len(order), dtype=torch.bool, device=device)
-    parents[torch.from_numpy(np.stack([found.child, found.parent])).to(device).unbind()] = True
+    order, parents = (
+        uploaded(own, table.factor) for own in (selection.found.order, selection.found.parents())
+    )
     choices = {"mechanisms_": "flexible" if selection.flexible else "linear"}
     return Structure(
         order,
