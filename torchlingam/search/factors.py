@@ -208,6 +208,9 @@ def best_factors(search: Search, plain: ScoredGraph) -> Factors | None:
         starts = (None, count, 0), (None, count, 2), (None, max(count - 1, 1), 3), (best, count, 2)
         for start in starts[: None if len(plain.order) <= _RESTART_VARIABLES else 1]:
             options += filter(None, [_annealed(search, *start)])
+        # Those that neither pay nor reach far stand in for loops or links, and so would any more.
+        if all(o.cost >= least and o.breadths.max() <= TUNING.least_breadth for o in options):
+            return None
         options.append(best := _exchanged(min(options, key=lambda each: each.cost)))
         # What trapped the first start may have hidden more of them.
         for _ in range(best.count, MOST_FACTORS):
