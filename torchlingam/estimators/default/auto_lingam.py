@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from torchlingam.analysis.bootstrap_result import BootstrapResult
 from torchlingam.analysis.effects import upstream
 from torchlingam.constraints import Constraints, GivenGraph
-from torchlingam.dag import Mask, components, reachable
+from torchlingam.dag import Mask, components
 from torchlingam.edges import Shape
 from torchlingam.errors import check_count, check_option
 from torchlingam.estimators.base import CausalEstimator, Equations, Fit
@@ -25,6 +25,7 @@ from torchlingam.estimators.default.equations import (
 from torchlingam.estimators.default.expert import (
     Expert,
     Recorded,
+    close_loops_,
     edge_probabilities,
     questions_of,
     with_answers,
@@ -337,9 +338,7 @@ class AutoLiNGAM(LinearEstimator):
         chances = edge_probabilities(selection, fit.constraints)
         loadings = np.reshape(fit.graph.data.factors, (-1, len(chances))).T
         if fit.structure.hidden is not None:
-            arrows = fit.graph.edge_list.arrows()
-            looped = arrows[reachable(fit.graph.parents())[arrows.cause, arrows.effect]]
-            chances[looped.effect, looped.cause] = looped.forward
+            close_loops_(chances, selection.found.parents(), fit.graph.parents())
         if (places := fit.table.variables.columns) is not None and fit.table.coding.given:
             spread = np.eye(len(fit.table.coding.given))[:, places]
             chances, loadings = spread @ chances @ spread.T, spread @ loadings

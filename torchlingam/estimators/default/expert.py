@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 
 from torchlingam.constraints import Constraints
-from torchlingam.dag import reachable
+from torchlingam.dag import Mask, components, reachable
 from torchlingam.edges import Array
 from torchlingam.search.beliefs import Beliefs
 from torchlingam.search.structure import Selection, Structure
@@ -116,3 +116,10 @@ def edge_probabilities(selection: Selection, constraints: Constraints) -> Array:
         chances[constraints.forbidden_edges] = 0
     np.fill_diagonal(chances, 0)
     return np.asarray(chances)
+
+
+def close_loops_(chances: Array, searched: Mask, parents: Mask) -> None:
+    """An edge that closes a loop is as sure as the least sure of the loop's `searched` edges."""
+    for cells in (np.ix_(own, own) for own in components(parents) if len(own) > 1):
+        least = chances[cells].min(where=searched[cells], initial=1)
+        chances[cells] = np.where(parents[cells] & ~searched[cells], least, chances[cells])
