@@ -143,6 +143,25 @@ def factors_and_rows() -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["kind", "rows", "F1", "least"])
 
 
+def few_variables() -> pd.DataFrame:
+    """Whether `edge_probabilities_` holds where factors are hard to find, on twenty tables."""
+    kinds: dict[str, dict[str, Any]] = {
+        "one factor among 8": {"variables": 8, "factors": 1},
+        "two among 14": {"variables": 14, "factors": 2},
+        "one among 12, with curves": {"variables": 12, "factors": 1, "curved": True},
+        "two loops among 14": {"variables": 14, "loops": 2},
+    }
+    rows = []
+    for (kind, options), seed in itertools.product(kinds.items(), range(seeds_for(20))):
+        truth = simulate(seed=1000 + seed, **options)
+        edges = (model := _fit(truth.data)).graph_.parents()
+        chances, true = model.edge_probabilities_[edges], truth.weights[edges] != 0
+        rows += [(kind, *edge) for edge in zip(chances, true, chances > 0.9, strict=True)]
+    table = pd.DataFrame(rows, columns=["kind", "chance", "true", "over 0.9"])
+    table["true of those"] = table.true.astype(float).where(table["over 0.9"])
+    return table.groupby("kind", sort=False, as_index=False).mean()
+
+
 def _edges_beside_hidden_causes(seeds: range) -> Iterator[tuple[Array, Array, Mask]]:
     """Of the fits that find some: each edge's signs, its chance, and whether it is false."""
     kinds = [own for own in KINDS.values() if {"factors", "pairs", "bows"} & {*own}]
@@ -236,6 +255,7 @@ BENCHMARKS = {
     for run in (
         hidden_and_loops,
         factors_and_rows,
+        few_variables,
         stand_in_weights,
         stand_ins,
         hidden_peers,

@@ -13,6 +13,8 @@ from torchlingam.edges import Kind
 from torchlingam.errors import UndeterminedError
 from torchlingam.regression.factor_analysis import Analysis, factor_analysis, sparser_rotations
 from torchlingam.regression.independent_noise import Equations, noise_features
+from torchlingam.search.likelihood import ScoredGraph
+from torchlingam.search.rivals import agreement, rivals_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::torchlingam.AssumptionWarning")
 
@@ -335,6 +337,30 @@ def test_skewed_noise_beside_a_factor_is_seldom_taken_for_curves():
         linear.append(model.mechanisms_ == "linear")
     assert sum(linear) >= 3
     assert np.mean(scores) > 0.85
+
+
+def test_edges_that_stand_in_for_a_missed_factor_are_seldom_sure():
+    chances, true = [], []
+    for truth in (simulate(10, 3000, seed=seed, factors=1) for seed in range(8)):
+        edges = (model := tl.AutoLiNGAM().fit(truth.data)).graph_.parents()
+        chances += [*model.edge_probabilities_[edges]]
+        true += [*(truth.weights[edges] != 0)]
+    sure = np.array(true)[np.array(chances) > 0.9]
+    assert np.mean(true) < 0.85
+    assert len(sure) > 30
+    assert sure.mean() > 0.88
+
+
+def test_rivals_count_once_each_by_how_much_more_they_cost():
+    def graph(*edges):
+        parent, child = np.transpose(edges)
+        return ScoredGraph(np.arange(3), child, parent, *[np.zeros(len(edges))] * 4)
+
+    kept, turned, short = graph((0, 1), (1, 2)), graph((1, 0), (1, 2)), graph((0, 1))
+    endings = [(short, 30), (kept, 10), (turned, 5), (short, 10 + 2 * np.log(2))]
+    joined, against = agreement(kept, rivals_of((kept, 10), endings, 2))
+    np.testing.assert_allclose(joined, [1, 2 / 2.5])
+    np.testing.assert_allclose(against, [1 / 2.5, 0])
 
 
 def test_a_second_faint_factor_is_found():

@@ -81,6 +81,9 @@ class Tuning:
     weak_edge: float = 0.25
     # `factors_and_rows`: how many variables are tried, each round, as stand-ins for a factor.
     exchanges: int = 3
+    # `few_variables`: another ending of the search counts for 1 / e of the best, if it costs more
+    # by the penalties of so many edges.
+    rival_edges: float = 3
     # No few edges can pass for a factor that enters so many equations.
     sure_breadth: float = 20
     # One that enters fewer stands in for a loop or a hidden link, and is left to those, unless it

@@ -180,7 +180,7 @@ def absent_gains(search: Search, found: ScoredGraph) -> Array:
 
 
 def joined_chances(
-    search: Search, found: ScoredGraph, strengths: Array, gains: Array, genuine: Array | float
+    search: Search, found: ScoredGraph, strengths: Array, gains: Array, genuine: Array
 ) -> Array:
     """Symmetric: from a half for the edges, and under it for other pairs. It overwrites `gains`.
 

@@ -32,6 +32,7 @@ from torchlingam.search.arrows import absent_gains
 from torchlingam.search.families import Family, partialled, thinned
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.search.residuals import residual_weights
+from torchlingam.search.rivals import Rival, rivals_of
 from torchlingam.tuning import TUNING
 
 MOST_FACTORS, VARIABLES_PER_FACTOR = 8, 3
@@ -173,10 +174,10 @@ def may_have_factors(search: Search, found: ScoredGraph) -> bool:
     return bool(spent > size * family.parameter_penalty / 2)
 
 
-def best_factors(search: Search, plain: ScoredGraph) -> Factors | None:
-    """None unless they beat the `plain` graph."""
+def best_factors(search: Search, plain: ScoredGraph) -> tuple[Factors | None, list[Rival]]:
+    """None unless they beat the `plain` graph. With the graphs that lost to the winner."""
     if not may_have_factors(search, plain):
-        return None
+        return None, []
     whole, rows, most = search, search.family.data.features.shape[1], TUNING.rough_factor_rows
     if rows > 2 * most and NodeKind.LEVELS in search.family.data.layout().likelihood:
         search = replace(search, family=thinned(search.family, rows // most))
@@ -210,7 +211,7 @@ def best_factors(search: Search, plain: ScoredGraph) -> Factors | None:
             options += filter(None, [_annealed(search, *start)])
         # Those that neither pay nor reach far stand in for loops or links, and so would any more.
         if all(o.cost >= least and o.breadths.max() <= TUNING.least_breadth for o in options):
-            return None
+            return None, []
         options.append(best := _exchanged(min(options, key=lambda each: each.cost)))
         # What trapped the first start may have hidden more of them.
         for _ in range(best.count, MOST_FACTORS):
@@ -227,7 +228,10 @@ def best_factors(search: Search, plain: ScoredGraph) -> Factors | None:
             broad += [each for each in options if each.saves(best) > TUNING.most_local_edges]
             best = min(broad, key=lambda each: each.cost)
     best = best and settled(replace(best, plain=whole), _RESTART_VARIABLES // len(plain.order))
-    return best if best and best.cost < least and not best.may_be_effects() else None
+    best = best if best and best.cost < least and not best.may_be_effects() else None
+    endings = [(plain, least), *((each.found, each.cost) for each in options)]
+    scale = TUNING.rival_edges * edge_cost(search.family.count, len(plain.order))
+    return best, rivals_of((best.found, best.cost) if best else endings[0], endings, scale)
 
 
 def _cheapest(options: Iterable[Factors | None]) -> Factors | None:

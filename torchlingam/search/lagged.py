@@ -103,7 +103,7 @@ class LaggedProblem:
         )
 
     def with_factors(self, found: ScoredGraph) -> tuple["LaggedProblem", ScoredGraph]:
-        if not (factors := best_factors(self.search, found)):
+        if not (factors := best_factors(self.search, found)[0]):
             return self, found
         return replace(self, factors=factors), supported(factors.search, factors.found)
 

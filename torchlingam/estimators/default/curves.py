@@ -88,7 +88,7 @@ class CurvedStage:
             problem.sample = curves.factors.drawn_for(self.sample)
         parts, back = stage.given_parts(), problem.columns.argsort()
         hidden = hidden_parts(lines.search, curves.factors, *parts, back)
-        curved = structure_of(problem, curves.search, curves.found, note, hidden)
+        curved = structure_of(problem, curves.search, curves.found, note, hidden, stage.rivals)
         grouped = self.sample.groups is not None and not (stage.given or hidden)
         if may_keep_lines and grouped and is_rough(curved):
             return on_graph_of(structure_of(stage.problem, *lines[:2], note, None), curved)

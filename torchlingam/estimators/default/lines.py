@@ -16,6 +16,7 @@ from torchlingam.search.factors import Factors, best_factors, of_given
 from torchlingam.search.flexible import FlexibleProblem
 from torchlingam.search.likelihood import ScoredGraph, Search
 from torchlingam.search.misfit import MOST_CROSSED_VARIABLES, dependence, has_coarse_edge
+from torchlingam.search.rivals import Rival
 from torchlingam.search.structure import Structure
 from torchlingam.search.support import supported
 from torchlingam.table.table import Table
@@ -59,6 +60,7 @@ class LinearStage:
         self.allowed = Allowed() if self.given else allowed
         self.problem, variables = LinearProblem(table, constraints.for_search()), len(table.names)
         self.wide = variables > MOST_CROSSED_VARIABLES
+        self.rivals: list[Rival] = []
         self.corner = min(variables, TUNING.corner)
         self.cells = variables if self.wide else self.corner
         # Linear draws leave a curve only in the rows that were seen, and its gain by the square.
@@ -129,8 +131,10 @@ class LinearStage:
         search, found, _ = plain
         if isinstance(self.constraints, GivenWithFactors) and (factors := of_given(search, found)):
             return Candidate(factors.search, found, factors)
-        if self.allowed.factors and (factors := best_factors(search, found)):
-            return Candidate(factors.search, supported(factors.search, factors.found), factors)
+        if self.allowed.factors:
+            factors, self.rivals = best_factors(search, found)
+            if factors:
+                return Candidate(factors.search, supported(factors.search, factors.found), factors)
         return plain
 
     def complete(self) -> None:
@@ -161,4 +165,5 @@ class LinearStage:
             sample = table.sample(problem.rows, problem.columns.tolist())
             problem.sample = factors.drawn_for(sample)
         hidden = hidden_parts(search, factors, *parts, problem.columns.argsort())
-        return structure_of(problem, search, found, note, hidden, patches and patches.opened)
+        opened = patches and patches.opened
+        return structure_of(problem, search, found, note, hidden, self.rivals, opened)

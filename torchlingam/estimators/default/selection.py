@@ -1,5 +1,6 @@
 """From a search's graph to a `Structure` in the table's numbering, with each edge's chances."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -19,6 +20,7 @@ from torchlingam.ops.picked import picked
 from torchlingam.search.arrows import absent_gains, arrow_evidence, joined_chances, stand_in_signs
 from torchlingam.search.likelihood import ScoredGraph, Search
 from torchlingam.search.misfit import interaction
+from torchlingam.search.rivals import Rival, agreement
 from torchlingam.search.structure import Hidden, Selection, Structure
 from torchlingam.table.table import Table
 from torchlingam.tuning import ARROW_WEIGHTS, TUNING
@@ -38,6 +40,7 @@ def structure_of(
     found: ScoredGraph,
     note: str,
     hidden: Hidden | None,
+    rivals: Sequence[Rival] = (),
     opened: Any = None,
 ) -> Structure:
     table, columns = problem.table, problem.columns
@@ -49,18 +52,21 @@ def structure_of(
     misfit_chance = evidence.misfit_chance(ARROW_WEIGHTS)
     # An experiment's evidence does not rest on the shape of the noise.
     tested = np.isin([found.child, found.parent], list(problem.sample.set_in)).any(0)
-    forward = evidence.forward(ARROW_WEIGHTS, misfit_chance * (plain & ~tested)).clip(
+    forward = evidence.forward(ARROW_WEIGHTS, misfit_chance * (plain & ~tested))
+    genuine, turned = agreement(found, rivals)
+    # Where the model misfits, the rivals' directions say as little as the search's own.
+    forward = (forward + (1 - misfit_chance) * turned.clip(max=0.5) * (1 - 2 * forward)).clip(
         1e-6, 1 - 1e-6
     )
+    contested = (genuine * (1 - turned) < 0.5).sum()
     forward[np.isposinf(found.margin) | (tested & (forward > _SETTLED_BY_EXPERIMENT))] = 1
     edges = np.lexsort((columns[found.parent], columns[found.child]))
     gains = absent_gains(search, found)
     # Where some hidden causes show, or the model misfits, others are likely to have been missed.
     missed = 1.0 if hidden and hidden.has_causes else misfit_chance
-    genuine: Array | float = 1.0
     if missed > ARROW_WEIGHTS.least_chance:
         signs = stand_in_signs(found.child, found.parent, strengths)
-        genuine = 1 - missed * special.expit(signs @ ARROW_WEIGHTS.stand_in)
+        genuine *= 1 - missed * special.expit(signs @ ARROW_WEIGHTS.stand_in)
     faint = _faint(gains, search.constraints)[np.ix_(back, back)] if search.constraints else None
     joined = joined_chances(search, found, strengths, gains, genuine)
     selection = _selection(problem, search, found, strengths)._replace(
@@ -75,6 +81,10 @@ def structure_of(
     if selection.flexible and rows < table.rows:
         about = round(rows, -2) or rows
         notes.append(f"The graph rests on about {about:,} of the rows, drawn at random.")
+    if contested:
+        notes.append(
+            f"Graphs with other hidden factors fit almost as well, and lack {contested} edges."
+        )
     if misfit_chance > 0.5 and (forward < 1).any():
         notes.append(
             "The model fits only roughly, so the arrows rest on signs that hold on real tables."
