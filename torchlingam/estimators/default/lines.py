@@ -121,7 +121,8 @@ class LinearStage:
     @property
     def bends_in_a_corner(self) -> bool:
         """Of a wide table, whose other variables need not be searched again."""
-        return not (self.cut_short or self.coarse) and self.dependence <= TUNING.least_dependence
+        faint = self.wide and self.dependence <= TUNING.least_dependence
+        return faint and not (self.cut_short or self.coarse)
 
     @cached_property
     def factored(self) -> Candidate:
