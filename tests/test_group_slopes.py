@@ -76,3 +76,16 @@ def test_a_noisier_site_is_no_hidden_cause(seed):
     assert model.diagnose(X).passed
     drawn = model.structural_model_.sample(4000, generator=torch.manual_seed(0), groups=2)
     assert drawn.std(0).tolist() == pytest.approx(X[site == 2].std().tolist(), rel=0.1)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_group_too_rare_for_the_sample_leaves_each_group_its_own_intercept(weighted):
+    rng = np.random.default_rng(0)
+    groups = 2 * rng.integers(4, size=250_000) + 1
+    groups[:4] = 0, 2, 4, 6
+    cause, noise = rng.laplace(size=(2, len(groups)))
+    X = pd.DataFrame({"a": cause, "b": cause + noise + groups, "site": groups})
+    weights = rng.uniform(0.5, 2, len(X)) if weighted else None
+    scm = tl.AutoLiNGAM().fit(X, groups="site", sample_weight=weights).structural_model_
+    np.testing.assert_allclose(scm.noise(X).b.groupby(groups).mean(), 0, atol=0.1)
+    assert scm.sample(50_000)[:, 1].mean().item() == pytest.approx(X.b.mean(), abs=0.1)

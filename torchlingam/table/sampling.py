@@ -57,10 +57,18 @@ class RowKeys:
         return before
 
 
-def least(keys: Tensor, share: float) -> Tensor:
-    """The places of the keys under `share`, least first."""
-    places = (keys < share).nonzero()[:, 0]
+def least(keys: Tensor, share: float, also: Tensor | bool = False) -> Tensor:
+    """The places of the keys under `share`, and any that are `also` wanted, least first."""
+    places = ((keys < share) | also).nonzero()[:, 0]
     return places[argsort(keys[places])]
+
+
+def ranks_in_groups(keys: Tensor, groups: Tensor) -> Tensor:
+    """From 0, for the least key of each."""
+    order, sizes = argsort(keys), groups.bincount()
+    order = order[groups[order].argsort(stable=True)]
+    ranks = torch.arange(len(keys), device=keys.device) - (sizes.cumsum(0) - sizes)[groups[order]]
+    return torch.empty_like(ranks).scatter_(0, order, ranks)
 
 
 def row_squares(columns: Tensor) -> Tensor:

@@ -19,10 +19,12 @@ from torchlingam.table.coding import Coding
 from torchlingam.table.convert import Source
 from torchlingam.table.device import Device
 from torchlingam.table.imputation import Imputation
-from torchlingam.table.sampling import RowKeys, least, row_squares
+from torchlingam.table.sampling import RowKeys, least, ranks_in_groups, row_squares
 from torchlingam.variables import Variables
 
 _TRUSTED_REACH = 2.0
+# Of each group, in any sample that has room for them.
+_LEAST_GROUP_ROWS = 8
 _UNCAPPED_SHARE = 0.9
 _COMPLETIONS = 10
 
@@ -183,7 +185,8 @@ class Table:
             # A row's chance follows its weight, and is one for a tenth of the whole weight.
             ranked = sorted_values(weights)
             heavy = ranked[ranked.cumsum(0) >= _UNCAPPED_SHARE * len(ranked)][0]
-            chosen = least(self._keys / weights, min(rows / self.rows, 1 / float(heavy)))
+            share = min(rows / self.rows, 1 / float(heavy))
+            chosen = least(self._keys / weights, share, self._of_each_group(rows))
             sample = self.whole().taken(chosen)
             sample = replace(
                 sample, count=sample.count * float(weights.square().mean()), weights=None
@@ -191,8 +194,22 @@ class Table:
         elif rows >= self.rows and not shuffled:
             sample = self.whole()
         else:
-            return self.whole().taken(least(self._keys, rows / self.rows), order)
+            chosen = least(self._keys, rows / self.rows, self._of_each_group(rows))
+            return self.whole().taken(chosen, order)
         return sample if order is None else sample.renumbered(order)
+
+    def _of_each_group(self, rows: int) -> Tensor | bool:
+        """A few rows, so that a rare group keeps its number and gets an intercept."""
+        if (groups := self.source.groups) is None:
+            return False
+        each = min(max(rows // (int(groups.max()) + 1), 1), _LEAST_GROUP_ROWS)
+        return self._ranks < each * (self.columns.shape[1] // len(groups))
+
+    @cached_property
+    def _ranks(self) -> Tensor:
+        groups = self.whole().groups
+        assert groups is not None
+        return ranks_in_groups(self._keys, groups)
 
     def correlations(self) -> Tensor:
         gram = self.factored.gram
