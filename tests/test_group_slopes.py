@@ -89,3 +89,41 @@ def test_a_group_too_rare_for_the_sample_leaves_each_group_its_own_intercept(wei
     scm = tl.AutoLiNGAM().fit(X, groups="site", sample_weight=weights).structural_model_
     np.testing.assert_allclose(scm.noise(X).b.groupby(groups).mean(), 0, atol=0.1)
     assert scm.sample(50_000)[:, 1].mean().item() == pytest.approx(X.b.mean(), abs=0.1)
+
+
+def batches(offsets, rows=3000):
+    """Each site's mean of `a` is an offset of measurement, or else a real change that `b` feels."""
+    rng = np.random.default_rng(0)
+    site, means = rng.integers(5, size=rows), 1.5 * rng.normal(size=(3, 5))
+    a = rng.uniform(-2, 2, rows)
+    felt = a if offsets else a + means[0, site]
+    b = 2 * np.sin(felt) + 0.5 * rng.laplace(size=rows)
+    c = 2 * np.hypot(1, b if offsets else b + means[1, site]) + rng.uniform(-1, 1, rows)
+    values = np.stack([a, b, c]) + means[:, site]
+    return pd.DataFrame(values.T, columns=list("abc")).assign(site=site), felt
+
+
+@pytest.mark.parametrize("offsets", [False, True])
+def test_a_batchs_offsets_are_told_from_means_that_move_effects(offsets, tmp_path):
+    X, felt = batches(offsets)
+    model = tl.AutoLiNGAM().fit(X, groups="site")
+    assert edge_set(model.graph_) == {("a", "b"), ("b", "c")}
+    assert ("offsets of measurement" in model.explanation_) == offsets
+    assert model.effect(X, "a", "b").estimate == pytest.approx(2 * np.cos(felt).mean(), abs=0.06)
+    change = 2 * (np.sin(felt - X.a + 1) - np.sin(felt - X.a - 1))
+    found = model.effect(X, "a", "b", values=(-1, 1))
+    assert found.estimate == pytest.approx(change.mean(), abs=0.15)
+    model.structural_model_.save(tmp_path / "model.npz")
+    noise = tl.StructuralModel.load(tmp_path / "model.npz").noise(X).b
+    true = X.b - 2 * np.sin(felt)
+    assert noise.corr(true - true.groupby(X.site).transform("mean")) > 0.98
+    np.testing.assert_allclose(noise.groupby(X.site).mean(), 0, atol=0.05)
+
+
+@pytest.mark.parametrize("offsets", [False, True])
+@pytest.mark.parametrize("left_out", [1, 4])
+def test_a_group_with_no_weight_leaves_each_group_its_own_equation(offsets, left_out):
+    X, _ = batches(offsets)
+    model = tl.AutoLiNGAM().fit(X, groups="site", sample_weight=1.0 * (X.site != left_out))
+    means = model.structural_model_.noise(X).groupby(X.site).mean()
+    np.testing.assert_allclose(means.drop(left_out), 0, atol=0.1)

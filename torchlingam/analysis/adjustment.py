@@ -76,13 +76,15 @@ def undisturbed(sample: Sample, variables: Collection[int]) -> Sample:
 def adjusted_effects(table: Table, asked: Contrast) -> Estimates:
     sample = table.whole()
     if asked.hidden is not None:
-        sample = replace(sample, columns=torch.cat([sample.columns, asked.hidden(table)]))
+        scores, shifts = asked.hidden(table), sample.shifts
+        shifts = None if shifts is None else torch.nn.functional.pad(shifts, (0, 0, 0, len(scores)))
+        sample = replace(sample, columns=torch.cat([sample.columns, scores]), shifts=shifts)
     sample, cause = undisturbed(sample, asked.on_the_way), asked.cause
     clusters, count = sample.groups, min(sample.count, table.rows)
     if sample.columns.shape[1] and clusters is not None:
         # A cause that was set for whole groups can only be compared between them.
         whole_groups = centred_(sample.columns[[cause]], clusters).abs().max() < 1e-9
-        sample = replace(sample, groups=None) if whole_groups else sample
+        sample = replace(sample, groups=None, shifts=None) if whole_groups else sample
         clusters = clusters if whole_groups or clusters.max() >= LEAST_CLUSTERS else None
     mean, scale = float(table.mean[cause]), float(table.scale[cause])
     ends = asked.values and tuple((value - mean) / scale for value in asked.values)
@@ -128,7 +130,7 @@ def adjusted_effects(table: Table, asked: Contrast) -> Estimates:
 
 def _features(sample: Sample, variables: Sequence[int], rows: float) -> tuple[Tensor, Tensor]:
     """All of their functions; and those of the discrete ones, or if curved the first of each."""
-    columns = sample.columns[list(variables)]
+    columns = sample.unshifted[list(variables)]
     nominal = [at for at, variable in enumerate(variables) if sample.nominal.get(variable)]
     curves = bases(columns, nominal, rows) if variables else []
     numeric = [at for at, v in enumerate(variables) if at not in nominal]
@@ -141,7 +143,7 @@ def _regressed(
     sample: Sample, asked: Contrast, ends: Any, target: Tensor, count: float, arms: bool
 ) -> tuple[Tensor, Tensor, float]:
     """The mean change in the fitted outcomes, each row's part in its error, and the freedom."""
-    columns = sample.columns[[asked.cause, *asked.adjusters]]
+    columns = sample.unshifted[[asked.cause, *asked.adjusters]]
     own, known = columns[0], count
     used: Any = slice(None)
     others, modifiers = _features(sample, asked.adjusters, count * asked.curved)
@@ -170,8 +172,9 @@ def _regressed(
         basis = evaluate([curve], at[None])
         return torch.cat([basis, (basis[:2, None] * modifiers).flatten(0, 1), basis[:1] * groups])
 
+    zero = own - sample.columns[asked.cause]  # in each row's group
     start, end = (
-        (own * 0 + ends[0], own * 0 + ends[1]) if ends else (own - _SLOPE_STEP, own + _SLOPE_STEP)
+        (zero + ends[0], zero + ends[1]) if ends else (own - _SLOPE_STEP, own + _SLOPE_STEP)
     )
     change = design(end) - design(start)
     rest = (None if each is None else each[used] for each in (sample.groups, sample.weights))

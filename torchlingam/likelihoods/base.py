@@ -62,6 +62,7 @@ class Features(NamedTuple):
     warped: bool
     mean: Array
     scale: Array
+    group_numbers: Indices  # in the table, which lacks any group whose rows were all left out
 
 
 @dataclass(frozen=True)
@@ -88,13 +89,13 @@ class Node:
         """Their values, where this one follows its equation."""
         sample = self.features.sample
         groups = sample.columns[:0] if sample.groups is None else sample.groups
-        columns = [sample.columns[v] if v < len(sample.columns) else groups for v in variables]
+        columns = [sample.unshifted[v] if v < len(sample.columns) else groups for v in variables]
         stacked = torch.stack(columns) if columns else sample.columns[:0]
         return stacked[:, sample.rows_of(self.variable)].to(sample.columns.dtype)
 
     def in_units(self, values: Array, variable: int) -> Array:
         if variable == len(self.features.bases):
-            return values
+            return np.asarray(self.features.group_numbers[values.astype(int)], float)
         return np.asarray(values * self.features.scale[variable] + self.features.mean[variable])
 
     def tables(self, outputs: Sequence[Sequence[Array]]) -> dict[str, Tensor]:
@@ -106,7 +107,11 @@ class Node:
             Curve(self.in_units(curve.knots, parent), np.stack(parts))
             for parent, curve, *parts in zip(self.parents, self.curves, *outputs, strict=True)
         ]
-        return dict(zip(("knots", "values"), padded(tables), strict=True))
+        tensors = dict(zip(("knots", "values"), padded(tables), strict=True))
+        if (shifts := self.features.sample.shifts) is not None:
+            own = shifts.cpu().numpy() * self.features.scale[:, None]
+            tensors["shifts"] = torch.from_numpy(np.pad(own, ((0, 1), (0, 0)))[self.parents])
+        return tensors
 
 
 class Fitted(NamedTuple):

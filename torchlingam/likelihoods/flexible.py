@@ -109,6 +109,9 @@ class Flexible(Likelihood):
         slopes = own_slopes(node, residuals, rows)
         means = [shared + own for shared, own in zip(means, slopes.means, strict=True)]
         factors += slopes.factors
+        if (shifts := features.sample.shifts) is not None:  # then its own scale is straight
+            knots, line = node.basis.knots, node.basis.values[0]
+            means[0] += shifts[node.variable].cpu().numpy() * np.ptp(line) / np.ptp(knots)
 
         spreads = node.group + [
             features.spreads[parent] if features.warped else own.first(0)

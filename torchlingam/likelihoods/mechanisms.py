@@ -106,16 +106,29 @@ class _WithoutGradient(torch.autograd.Function):
 
 
 class CurveSum(Mechanism):
-    """`values` is (parents, outputs, knots), and `intercept` is (outputs,)."""
+    """`values` is (parents, outputs, knots), and `intercept` is (outputs,).
+
+    Any `shifts`, (parents, groups), are first taken off. The group is then the first parent.
+    """
 
     knots: Tensor
+    shifts: Tensor | None
 
     def __init__(
-        self, parents: Sequence[int], knots: Tensor, values: Tensor, intercept: Tensor
+        self,
+        parents: Sequence[int],
+        knots: Tensor,
+        values: Tensor,
+        intercept: Tensor,
+        shifts: Tensor | None = None,
     ) -> None:
         super().__init__(parents)
         self.register_buffer("knots", knots)
+        self.register_buffer("shifts", shifts)
         self.values, self.intercept = nn.Parameter(values), nn.Parameter(intercept)
 
     def outputs(self, parents: Tensor) -> Tensor:
+        if self.shifts is not None:
+            borders = self.knots[0, : self.shifts.shape[1] - 1] + 0.5
+            parents = parents - self.shifts[:, torch.bucketize(parents[0].detach(), borders)]
         return interpolate(self.knots, self.values, parents).sum(0) + self.intercept[:, None]

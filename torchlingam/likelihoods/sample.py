@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,12 @@ class Sample:
     weights: Tensor | None = None  # of the rows
     copies: int = 1  # of each row, with different draws for its gaps
     hidden: Tensor | None = None  # (factors, rows): draws of any hidden ones
+    shifts: Tensor | None = None  # (variables, groups): offsets of measurement, which cause nothing
+
+    @cached_property
+    def unshifted(self) -> Tensor:
+        """The values that curves are functions of."""
+        return self.columns if self.shifts is None else self.columns - self.shifts[:, self.groups]
 
     def renumbered(self, order: Sequence[int]) -> "Sample":
         device = self.columns.device
@@ -55,6 +62,7 @@ class Sample:
             self,
             columns=columns,
             seen=None if self.seen is None else self.seen[list(order)],
+            shifts=None if self.shifts is None else self.shifts[list(order)],
             nominal={place[v]: nominal for v, nominal in self.nominal.items()},
             set_in={place[v]: groups for v, groups in self.set_in.items()},
             context=[place[v] for v in self.context],
@@ -79,7 +87,10 @@ class Sample:
         set_in = {
             v: tuple(np.flatnonzero(np.isin(numbers, g)).tolist()) for v, g in taken.set_in.items()
         }
-        return replace(taken, groups=groups, set_in={v: g for v, g in set_in.items() if g})
+        shifts = None if taken.shifts is None else taken.shifts[:, present]
+        return replace(
+            taken, groups=groups, set_in={v: g for v, g in set_in.items() if g}, shifts=shifts
+        )
 
     @property
     def penalty(self) -> float:

@@ -97,7 +97,7 @@ def feature_family(
     With `own_slopes`, a line's block also holds its products with the groups. `special` has any
     other likelihoods. One that `bends` leaves out acts as a line, on its warped scale.
     """
-    columns, (variables, rows) = sample.columns, sample.columns.shape
+    columns, (variables, rows) = sample.unshifted, sample.columns.shape
     bases, spreads = _curves(sample, marginals, warps, np.broadcast_to(bends, variables))
     widths, spread_widths = (np.array([len(c.values) for c in cs]) for cs in (bases, spreads))
     discrete = sorted(sample.nominal)

@@ -16,6 +16,7 @@ from torchlingam.likelihoods.coarse import LEAST_HEAP_SHARE
 from torchlingam.likelihoods.kinds import recognised
 from torchlingam.likelihoods.sample import MOST_DISTINCT_GROUPS, Sample
 from torchlingam.regression.curves import Marginal, marginals
+from torchlingam.regression.least_squares import group_means
 from torchlingam.search.factors import gaussian_cost
 from torchlingam.search.families import Family, feature_family
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
@@ -110,7 +111,7 @@ class FlexibleProblem:
     ) -> None:
         self.sample, self.constraints, self.floors = sample, constraints, floors
         self.screened = screened
-        self.marginals = dict(enumerate(marginals(sample.columns, sample.nominal)))
+        self.marginals = dict(enumerate(marginals(sample.unshifted, sample.nominal)))
         self.special = recognised(sample.columns, sample.nominal, sample.copies)
         self._searches: dict[Scale | None, Search] = {}
 
@@ -159,16 +160,35 @@ class FlexibleProblem:
         gains = gains if self.screened is None else np.where(self.screened, gains, 0)
         return Misfit(gains / self.sample.count, found)
 
+    def _own_graph(self, order: Indices) -> ScoredGraph:
+        """A quick search, from an order and from layers, with no faint edges."""
+        strong = replace(self.search(), floors=self.floors.clip(min=_REORDER_FLOOR))
+        size = len(order)
+        found = (strong.best(start, 0, np.ones((size, size), bool)) for start in (order, None))
+        return min(found, key=lambda each: each.scores.sum())
+
+    def or_shifted(self, order: Indices) -> "FlexibleProblem":
+        """If curves fit better with the groups' means as offsets of measurement, like a batch's."""
+        sample, groups = self.sample, self.sample.groups
+        if groups is None or not groups.any() or sample.set_in or self.screened is not None:
+            return self
+        shifts = group_means(sample.columns, groups)
+        shifts[[*sample.nominal, *self.special]] = 0
+        shifted = FlexibleProblem(replace(sample, shifts=shifts), self.constraints, self.floors)
+        own, other = (
+            (each.search().alone() - each._own_graph(order).scores).sum()
+            for each in (self, shifted)
+        )
+        cells = sample.count * min(len(order), TUNING.corner)
+        return shifted if other - own > TUNING.least_dependence * cells else self
+
     def reordering_gain(self, order: Indices) -> float:
-        """What curves gain a row in an order of their own, which faint edges do not choose.
+        """What curves gain a row in an order of their own.
 
         The means must gain it too, since a loop or a hidden cause passes for a changing spread.
         """
-        search, size = self.search(), len(order)
-        strong = replace(search, floors=self.floors.clip(min=_REORDER_FLOOR))
-        found = (strong.best(start, 0, np.ones((size, size), bool)) for start in (order, None))
-        own = min(found, key=lambda each: each.scores.sum()).order
-        before, after = (_at(search, each) for each in (order, own))
+        search = self.search()
+        before, after = (_at(search, each) for each in (order, self._own_graph(order).order))
         if after.whole.sum() < _LEAST_CURVED_SHARE * len(after.whole):
             return 0
         means = gaussian_cost(search.family, before) - gaussian_cost(search.family, after)
@@ -195,7 +215,9 @@ class FlexibleProblem:
 
     def _chosen(self, linear: ScoredGraph) -> tuple[Scale, ScoredGraph | Indices, bool]:
         """A scale, a start, and whether the logarithm was all that lines lacked."""
-        searches = [self.search(scale) for scale in _SCALES]
+        # An offset would have to be taken off before a variable's own warp, too.
+        scales = _SCALES if self.sample.shifts is None else [_plain] * len(_SCALES)
+        searches = [self.search(scale) for scale in scales]
         # A linear order can be far out, so the search also starts from layers of its own.
         own = self._with_own_slopes()
         # Among many, parents that bear only on a spread can wait for the last search.
@@ -216,20 +238,20 @@ class FlexibleProblem:
 
         def loss(option: tuple[int, ScoredGraph | Indices]) -> float:
             search = searches[option[0]]
-            handicap = TUNING.johnson_handicap * (_SCALES[option[0]] is _johnson)
+            handicap = TUNING.johnson_handicap * (scales[option[0]] is _johnson)
             gains = _at(search, option[1]).scores - search.alone()
             return float(gains.sum()) / cells + handicap
 
         scale, start = min(options, key=loss)
         search, start = searches[scale], start if scale else first
-        if _SCALES[scale] is _logged and not self.special:  # Johnson's is too rough for lines
+        if scales[scale] is _logged and not self.special:  # Johnson's is too rough for lines
             found = _at(search, start)
-            straight = replace(search, family=self._warped_lines(_SCALES[scale], TUNING.bandwidth))
+            straight = replace(search, family=self._warped_lines(_logged, TUNING.bandwidth))
             left = search.alone() - found.scores
             left -= straight.alone() - _at(straight, found.order).scores
             if left.sum() < TUNING.least_misfit * cells:
-                return _SCALES[scale], found.order, True
-        return _SCALES[scale], start, False
+                return _logged, found.order, True
+        return scales[scale], start, False
 
     def _floors(self, misfit: Misfit, linear: ScoredGraph) -> Array:
         near = misfit.found.parents() | linear.parents() | np.eye(len(linear.order), dtype=bool)

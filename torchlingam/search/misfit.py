@@ -42,9 +42,9 @@ def dependence(search: Search, found: ScoredGraph, sample: Sample) -> float:
     features, count = family.data.features[:, :rows], family.sample_count * rows / held
     residuals = residuals_of(search.family, found, features).float()
     left, inflation = _of_residuals(residuals)
-    # A curve is in the cause itself, and the features have lost each group's mean.
-    lines = taken(features, nodes.first) if sample.groups is None else sample.columns[:, :rows]
-    right = _of_causes(lines)
+    right = _of_causes(taken(features, nodes.first))
+    if sample.groups is not None:  # a curve may also be in the cause with its group's mean
+        right = torch.cat([right, _of_causes(sample.columns[:, :rows])], 1)
     if seen is not None or len(family.data.masks):
         own, valid = _valid(search, found, seen, rows)
         left, right = _masked(left, valid), _masked(right, own)
@@ -61,18 +61,18 @@ def dependence(search: Search, found: ScoredGraph, sample: Sample) -> float:
         blocks = torch.stack([child, parent]).split(block_size(left.device, 5 * rows), 1)
         products = torch.cat([left[i] @ right[j].mT for i, j in blocks])
     else:
-        products = (left.flatten(0, 1) @ right.flatten(0, 1).T).view(variables, 2, variables, 3)
+        products = (left.flatten(0, 1) @ right.flatten(0, 1).T).view(variables, 2, variables, -1)
         products = products[child, :, parent]
     squares = count * (products.double() / rows).square() / inflation[child, :, None]
-    # The best of six tests is charged for the choice. No evidence is over half its square.
-    price = edge_cost(count, 6 * variables)
+    # The best of a pair's tests is charged for the choice. No evidence is over half its square.
+    price = edge_cost(count, 2 * right.shape[1] * variables)
     large = (squares.flatten(1).amax(1) > 2 * price).nonzero()[:, 0]
     kurtoses = kurtosis(left)[child[large], :, None] * kurtosis(right)[parent[large], None]
     net = evidence(squares[large], kurtoses.double(), count).flatten(1).amax(1) - price
     total = float(net.clamp(min=0).sum())
     if contrasts := family.data.groups:
         group = features[family.data.first_group + contrasts]
-        squares = _group_squares(left[:, 0], right[:, 0], group)[child, parent]
+        squares = _group_squares(left[:, 0], right[:, -3], group)[child, parent]
         gains = squares * count / rows / inflation[child, 0] / 2
         penalty = edge_cost(count, variables) + (contrasts - 1) * parameter_penalty(count)
         total += float((gains - penalty).clamp(min=0).sum())

@@ -78,7 +78,8 @@ def read_like(
         data = _own_columns(coding, data)
     whole = any(role.column is None for role in roles)
     rows = MOST_HELD_CELLS // 4 // len(fitted.names)
-    return table_of_any_size(data, read, fitted.device, doubted, whole, rows=rows)
+    table = table_of_any_size(data, read, fitted.device, doubted, whole, rows=rows)
+    return replace(table, shifts=fitted.shifts)
 
 
 def _own_columns(coding: Coding, data: TableLike) -> TableLike:

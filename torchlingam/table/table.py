@@ -59,6 +59,7 @@ class Table:
     draw: Callable[[int, list[int] | None], Tensor] | None = None
     population: Population | None = None  # if these rows are a sample of too many to hold
     singular: bool = False  # whether some columns combine others by chance
+    shifts: np.ndarray | None = None  # a fit's `Sample.shifts`, in the user's units
 
     @property
     def factor(self) -> Tensor:
@@ -122,11 +123,13 @@ class Table:
 
     def whole(self) -> Sample:
         """All of `columns`."""
-        source, groups, set_in = self.source, None, {}
+        source, groups, set_in, shifts = self.source, None, {}, None
         if source.groups is not None:
             present, numbers = np.unique(source.groups, return_inverse=True)
             copies = self.columns.shape[1] // len(numbers)
             groups = torch.from_numpy(np.tile(numbers, copies)).to(self.columns.device)
+            if self.shifts is not None:
+                shifts = self.scale.new_tensor(self.shifts[:, present]) / self.scale[:, None]
             for variable, where in source.set_in.items():
                 if found := np.flatnonzero(np.isin(present, where)).tolist():
                     set_in[variable] = tuple(found)
@@ -143,6 +146,7 @@ class Table:
             seen,
             self.weights,
             self.gaps.copies if self.gaps else 1,
+            shifts=shifts,
         )
 
     def blocks(self) -> Iterator[Sample]:

@@ -39,6 +39,7 @@ from torchlingam.estimators.default.networks import (
 )
 from torchlingam.estimators.default.reading import default_table, told_of_slips
 from torchlingam.estimators.default.search import default_structure
+from torchlingam.estimators.default.selection import with_shifts
 from torchlingam.estimators.fitted import full_precision
 from torchlingam.estimators.linear import LinearEstimator
 from torchlingam.estimators.progress import Progress, progress_bar
@@ -316,7 +317,7 @@ class AutoLiNGAM(LinearEstimator):
             table, found = self._searched(table, constraints)
         if table.row_set.slips:
             found = replace(found, notes=(told_of_slips(table), *found.notes))
-        return table, found
+        return with_shifts(table, found), found
 
     def _oriented(self, table: Table, structure: Structure, constraints: Constraints) -> Structure:
         most = len(table.names) if self.max_questions is None else self.max_questions

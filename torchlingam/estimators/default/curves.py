@@ -1,6 +1,7 @@
 """The default's second stage: the search again, with curves, spreads and warped scales."""
 
 from copy import copy
+from dataclasses import replace
 
 from torchlingam.errors import listing
 from torchlingam.estimators.default.hidden import hidden_parts
@@ -29,7 +30,8 @@ class CurvedStage:
         need = self.rows * (_BYTES_PER_CELL * min(variables, MOST_BENDING) + 80 * variables)
         check_memory(need, table.columns.device, f"A flexible fit of {variables:,} variables")
         self.sample = table.sample(self.rows, lines.problem.columns.tolist())
-        self.flexible = self._flexible(lines.best)
+        self.flexible = self._flexible(lines.best).or_shifted(lines.best.found.order)
+        self.sample = replace(self.sample, shifts=self.flexible.sample.shifts)
         self.misfit = self.flexible.misfit(lines.best.found)
 
     @property
@@ -57,6 +59,8 @@ class CurvedStage:
             how = "; and ".join(f"{listing(names)} {told}" for told, names in taken.items())
             return f"Fitted flexible mechanisms, with {how}."
         note = f"Fitted flexible mechanisms: {richer} gain {gain} over straight lines."
+        if self.gain <= TUNING.least_misfit and self.lines.misled:
+            note = f"Fitted flexible mechanisms: {richer} fit better, in another order than lines."
         if flexible.screened is not None:
             note += f" Of so many variables, only {flexible.screened.sum():,} could act by curves."
         return note
@@ -86,6 +90,8 @@ class CurvedStage:
         problem.rows, problem.sample = self.rows, self.sample
         if curves.factors:
             problem.sample = curves.factors.drawn_for(self.sample)
+        if self.sample.shifts is not None:
+            note += " Each group's means act as offsets of measurement, which curves do not read."
         parts, back = stage.given_parts(), problem.columns.argsort()
         hidden = hidden_parts(lines.search, curves.factors, *parts, back)
         curved = structure_of(problem, curves.search, curves.found, note, hidden, stage.rivals)

@@ -106,7 +106,8 @@ class LinearStage:
         problem = self.problem
         sample = problem.table.sample(_REORDER_ROWS, problem.columns.tolist())
         flexible = FlexibleProblem(sample, problem.constraints, problem.floors)
-        gain = flexible.reordering_gain(self.plain.found.order)
+        order = self.plain.found.order
+        gain = flexible.or_shifted(order).reordering_gain(order)
         return gain / self.cells / self.showing > TUNING.least_dependence
 
     @cached_property

@@ -136,6 +136,7 @@ def _selection(
         family.warped,
         table.mean.cpu().numpy(),
         table.scale.cpu().numpy(),
+        np.unique([] if table.source.groups is None else table.source.groups),
     )
     return selection._replace(features=features)
 
@@ -147,6 +148,17 @@ def _refitted(problem: LinearProblem, search: Search, parents: Mask, order: Indi
     search = replace(search, constraints=given.for_search())
     found = search.at(columns.argsort()[order], margins=False)
     return _selection(problem, search, found, search.strengths(found.terms()))
+
+
+def with_shifts(table: Table, structure: Structure) -> Table:
+    """Any that the curves allow for, so that effects do too."""
+    features = structure.selection and structure.selection.features
+    if not features or (shifts := features.sample.shifts) is None:
+        return table
+    assert table.coding.grouping is not None
+    every = np.zeros((len(shifts), len(table.coding.grouping.labels)))
+    every[:, features.group_numbers] = shifts.cpu().numpy() * features.scale[:, None]
+    return replace(table, shifts=every)
 
 
 def is_rough(structure: Structure) -> bool:
