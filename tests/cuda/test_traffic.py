@@ -40,7 +40,7 @@ def test_the_default_takes_few_launches_and_waits(on_stand_in, make, shape, ops)
     """With curves, half of the waits are the search's rounds."""
     traffic = on_stand_in(traffic_of_fit, tl.AutoLiNGAM(), make(*shape).data)
     assert traffic.ops.total() <= ops, traffic.ops
-    assert traffic.waits.total() <= 160, traffic.waits
+    assert traffic.waits.total() <= 135, traffic.waits
 
 
 def uploads_of_bootstrap(device, estimator, data):
