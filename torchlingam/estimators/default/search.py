@@ -43,12 +43,13 @@ def default_structure(
             f"Flexible mechanisms take up to {MOST_FLEXIBLE_VARIABLES:,} variables; there are "
             f"{variables:,}. Use mechanisms='linear'."
         )
-    lines = LinearStage(table, constraints, allowed, mechanisms != "linear", progress, thorough)
+    may_follow = mechanisms != "linear" and variables <= MOST_FLEXIBLE_VARIABLES
+    lines = LinearStage(table, constraints, allowed, may_follow, progress, thorough)
     if mechanisms == "linear":
         # No loop or link leaves so much, and mending curves with them takes minutes.
         mend = lines.dependence <= (TUNING.least_dependence if lines.wide else TUNING.masked)
         return table, lines.structure("Fitted linear mechanisms, as asked.", lines.may_bend, mend)
-    if variables > MOST_FLEXIBLE_VARIABLES:
+    if not may_follow:
         note = "Fitted linear mechanisms: there are too many variables to look for curves."
         return table, lines.structure(note)
     curves: Callable[[], CurvedStage] = cache(
