@@ -28,7 +28,7 @@ MOST_CROSSED_VARIABLES = 256
 _MOST_CELLS, _LEAST_ROWS = 1 << 17, 1000
 # Among thousands of variables a misfit must be widespread to count, so a few rows show it.
 _MOST_WIDE_CELLS = 1 << 20
-# A spike shows in few rows. With gaps, the second many hold that many whole equations.
+# A spike shows in few rows. With gaps, they are sought among more, to find equations with none.
 _SPIKE_ROWS, _MOST_SEEN_ROWS = 256, 5000
 _MOST_EDGES, _INTERACTION_ROWS, _MOST_SUSPECTS = 100, 5000, 48
 
@@ -72,7 +72,8 @@ def dependence(search: Search, found: ScoredGraph, sample: Sample) -> float:
     total = float(net.clamp(min=0).sum())
     if contrasts := family.data.groups:
         group = features[family.data.first_group + contrasts]
-        squares = _group_squares(left[:, 0], right[:, -3], group)[child, parent]
+        causes = right[:, -3]  # with their groups' means
+        squares = _group_squares(left[:, 0], causes, group)[child, parent]
         gains = squares * count / rows / inflation[child, 0] / 2
         penalty = edge_cost(count, variables) + (contrasts - 1) * parameter_penalty(count)
         total += float((gains - penalty).clamp(min=0).sum())

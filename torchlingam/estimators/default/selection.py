@@ -83,7 +83,7 @@ def structure_of(
         notes.append(f"The graph rests on about {about:,} of the rows, drawn at random.")
     if contested:
         notes.append(
-            f"Graphs with other hidden factors fit almost as well, and lack {contested} edges."
+            f"Graphs with hidden factors fit almost as well, and lack {contested} of the edges."
         )
     if misfit_chance > 0.5 and (forward < 1).any():
         notes.append(
