@@ -59,6 +59,10 @@ class ScoredGraph:
         mask[self.child, self.parent] = True
         return mask
 
+    def keys(self) -> Indices:
+        """A number for each edge, rising."""
+        return np.asarray(self.child * np.int64(len(self.order)) + self.parent, np.int64)
+
     def terms(self) -> list[list[int]]:
         return terms_of(self.child, self.parent, self.whole, len(self.order))
 
@@ -137,8 +141,7 @@ class Search:
         new = self._run(found, focus=focus.tolist(), reorder=reorder)
         if reorder and _on_forbidden_paths(new, self.constraints).any():
             return self.best(found)
-        size, unmeasured = len(found.order), np.isnan(new.margin)
-        places = np.searchsorted(found.child * size + found.parent, new.child * size + new.parent)
+        unmeasured, places = np.isnan(new.margin), np.searchsorted(found.keys(), new.keys())
         new.margin[unmeasured] = found.margin[places[unmeasured]]
         return new
 

@@ -14,7 +14,7 @@ from torchlingam.search.likelihood import ScoredGraph
 
 
 class Rival(NamedTuple):
-    edges: Indices  # as `_keys` has them
+    edges: Indices  # as `ScoredGraph.keys` has them
     weight: float  # beside 1 for the graph that was kept
 
 
@@ -22,10 +22,10 @@ def rivals_of(
     kept: tuple[ScoredGraph, float], endings: Iterable[tuple[ScoredGraph, float]], scale: float
 ) -> list[Rival]:
     """Each graph comes with its cost. One that costs `scale` more weighs 1 / e."""
-    distinct = {_keys(kept[0]).tobytes(): Rival(_keys(kept[0]), 0)}
+    distinct = {kept[0].keys().tobytes(): Rival(kept[0].keys(), 0)}
     for graph, cost in sorted(endings, key=lambda ending: ending[1]):
         weight = float(np.exp(min(kept[1] - cost, 0) / scale))
-        distinct.setdefault(_keys(graph).tobytes(), Rival(_keys(graph), weight))
+        distinct.setdefault(graph.keys().tobytes(), Rival(graph.keys(), weight))
     return [*distinct.values()][1:]
 
 
@@ -33,10 +33,6 @@ def agreement(found: ScoredGraph, rivals: Sequence[Rival]) -> tuple[Array, Array
     """For each edge: the share of the weight that joins its pair, and of that, that turns it."""
     same, turned = np.ones(len(found.child)), np.zeros(len(found.child))
     for edges, weight in rivals:
-        same += weight * np.isin(_keys(found), edges)
+        same += weight * np.isin(found.keys(), edges)
         turned += weight * np.isin(found.parent * len(found.order) + found.child, edges)
     return (same + turned) / (1 + sum(own.weight for own in rivals)), turned / (same + turned)
-
-
-def _keys(graph: ScoredGraph) -> Indices:
-    return np.asarray(graph.child * len(graph.order) + graph.parent, np.int64)
