@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torchlingam.dag import component_layers
 from torchlingam.edges import Edges, Indices
 from torchlingam.errors import UndeterminedError
-from torchlingam.likelihoods.mechanisms import Mechanism, seeded_uniform
+from torchlingam.likelihoods.mechanisms import LogDensity, Mechanism, seeded_uniform
 
 # From a variable's natural values to those that it is set to.
 Interventions = Mapping[int, Callable[[Tensor], Tensor]]
@@ -19,7 +19,7 @@ Interventions = Mapping[int, Callable[[Tensor], Tensor]]
 GRAPH_KEY = "graph"
 
 
-def _known(density: Tensor) -> Callable[[Tensor], Tensor]:
+def _known(density: Tensor) -> LogDensity:
     """For a noise whose density came in one batch with all the others."""
     return lambda _: density
 

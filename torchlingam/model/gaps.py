@@ -15,7 +15,7 @@ from torchlingam.ops.native import uploaded
 from torchlingam.ops.order_statistics import sorted_values
 from torchlingam.ops.picked import picked
 
-LogDensity = Callable[[Tensor, list[int]], Tensor]
+LogDensities = Callable[[Tensor, list[int]], Tensor]
 
 _SWEEPS, _TRIES = 4, 12
 # In each kernel's widths: where the noise's log density is tabulated. Past these it is straight.
@@ -60,7 +60,7 @@ class GapSampler:
     def _drawn(
         self,
         equations: EquationSystem,
-        density: LogDensity,
+        density: LogDensities,
         variable: int,
         columns: Tensor,
         rows: Tensor,
@@ -86,7 +86,7 @@ class GapSampler:
         return tried[variable].view(-1, len(rows)).gather(0, best)[0]
 
 
-def _tabulated(noise: EmpiricalNoise) -> LogDensity:
+def _tabulated(noise: EmpiricalNoise) -> LogDensities:
     """Its `log_density`, at the cost of a search among the kernels rather than a sum over them."""
     knots = noise.centres[..., None] + noise.widths[..., None] * noise.widths.new_tensor(_STEPS)
     knots = sorted_values(knots.flatten(1))
