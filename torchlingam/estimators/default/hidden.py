@@ -45,7 +45,7 @@ def mended(
     curves_rival: float,
 ) -> Patches | None:
     """`curves_rival` is what curves would gain, over the least that would have them chosen."""
-    family, nodes = search.family, search.family.data.layout()
+    family, nodes, size = search.family, search.family.data.layout(), len(found.order)
     caution = TUNING.caution_with_factors if factors else 1
     if not (allowed.links or allowed.loops) or len(family.grams) > 1:
         return None
@@ -55,12 +55,12 @@ def mended(
         return None
     patches = Patches(
         _lines(search, _MOST_ROWS).float(),
-        np.eye(len(found.order)) - residual_weights(family, found)[:, nodes.first].toarray(),
+        np.eye(size) - residual_weights(family, found)[:, nodes.first].toarray(),
         search.constraints,
         # In a spike, the least error of a weight passes for dependence.
-        (nodes.likelihood == NodeKind.LINE) & ~spiked(search, found, seen, np.sort(found.order)),
+        (nodes.likelihood == NodeKind.LINE) & ~spiked(search, found, seen, np.arange(size)),
         min(family.sample_count / family.data.features.shape[1], 1),
-        edge_cost(family.count, len(found.order)),
+        edge_cost(family.count, size),
         caution,
     )
     before = patches.dependence()
