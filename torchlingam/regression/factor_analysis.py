@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dsygv
 
 from torchlingam.edges import Array, Indices
 
-_STEPS, _SPARE_DIRECTIONS, _SETTLED = 12, 4, 1e-8
+_STEPS, _SPARE_DIRECTIONS, _SHIFT, _SETTLED = 12, 4, 0.01, 1e-8
 # Of a variable's variance. A factor that leaves it less would only be a copy of it.
 _LEAST_NOISE = 0.02
 
@@ -48,8 +49,10 @@ def factor_analysis(
     price = size * math.log(rows) / rows / 2 if math.isfinite(rows) else 0
     for _ in range(_STEPS if start is None else _STEPS // 3):
         roots = np.sqrt(noise)[:, None]
-        directions = np.linalg.qr(covariance @ (directions / roots) / roots).Q
-        values, turn = np.linalg.eigh(directions.T @ (covariance @ (directions / roots) / roots))
+        scaled = covariance / (roots * roots.T)
+        # Rayleigh-Ritz in one call. The shift keeps the directions apart on very few rows.
+        directions = scaled @ directions + _SHIFT * directions
+        values, turn, _ = dsygv(directions.T @ scaled @ directions, directions.T @ directions)
         values, directions = values[::-1].clip(min=1), directions @ turn[:, ::-1]
         count = int((values[:most] - 1 - np.log(values[:most]) >= price).sum())
         loadings = roots * directions[:, :count] * np.sqrt(values[:count] - 1)
