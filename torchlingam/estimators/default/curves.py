@@ -10,6 +10,7 @@ from torchlingam.estimators.default.selection import is_rough, on_graph_of, rows
 from torchlingam.search.factors import may_have_factors, under_curves
 from torchlingam.search.flexible import FlexibleProblem, Misfit
 from torchlingam.search.misfit import likeliest_to_bend
+from torchlingam.search.rivals import Rival
 from torchlingam.search.structure import Structure
 from torchlingam.table.device import check_memory
 from torchlingam.tuning import TUNING
@@ -94,7 +95,10 @@ class CurvedStage:
             note += " Each group's means act as offsets of measurement, which curves do not read."
         parts, back = stage.given_parts(), problem.columns.argsort()
         hidden = hidden_parts(lines.search, curves.factors, *parts, back)
-        curved = structure_of(problem, curves.search, curves.found, note, hidden, stage.rivals)
+        rivals = stage.rivals
+        if rivals and stage.factored.factors and not curves.factors:
+            rivals = [*rivals, Rival(stage.factored.found.keys(), 1)]
+        curved = structure_of(problem, curves.search, curves.found, note, hidden, rivals)
         grouped = self.sample.groups is not None and not (stage.given or hidden)
         if may_keep_lines and grouped and is_rough(curved):
             return on_graph_of(structure_of(stage.problem, *lines[:2], note, None), curved)
