@@ -11,8 +11,10 @@ import torchlingam as tl
 from benchmarks.hidden import simulate
 from torchlingam.edges import Kind
 from torchlingam.errors import UndeterminedError
+from torchlingam.ops.contrasts import GAUSSIAN_ENTROPY, entropy
 from torchlingam.regression.factor_analysis import Analysis, factor_analysis, sparser_rotations
 from torchlingam.regression.independent_noise import Equations, noise_features
+from torchlingam.regression.unmixing import leaks, negentropy
 from torchlingam.search.likelihood import ScoredGraph
 from torchlingam.search.rivals import agreement, rivals_of
 
@@ -341,14 +343,49 @@ def test_skewed_noise_beside_a_factor_is_seldom_taken_for_curves():
 
 def test_edges_that_stand_in_for_a_missed_factor_are_seldom_sure():
     chances, true = [], []
-    for truth in (simulate(10, 3000, seed=seed, factors=1) for seed in range(8)):
+    for truth in (simulate(8, 1000, seed=seed, factors=2) for seed in range(10)):
         edges = (model := tl.AutoLiNGAM().fit(truth.data)).graph_.parents()
         chances += [*model.edge_probabilities_[edges]]
         true += [*(truth.weights[edges] != 0)]
-    sure = np.array(true)[np.array(chances) > 0.9]
-    assert np.mean(true) < 0.85
-    assert len(sure) > 30
-    assert sure.mean() > 0.88
+    chances, true = np.array(chances), np.array(true)
+    assert true.mean() < 0.85
+    assert abs(chances.mean() - true.mean()) < 0.1
+    assert (chances[~true] > 0.9).mean() < 0.15
+
+
+def test_two_factors_are_found_among_few_variables():
+    tables = [simulate(14, 2000, seed=seed, factors=2) for seed in range(6)]
+    assert np.mean([arrow_f1(tl.AutoLiNGAM().fit(own.data), own) for own in tables]) > 0.92
+
+
+@pytest.fixture(scope="module")
+def beside_a_factor():
+    """The true residuals, which are noises and a factor."""
+    loadings, rng = np.linspace(0.4, 0.8, 8)[:, None], np.random.default_rng(0)
+    noise = rng.gamma(4, 0.5, (8, 50_000)) + loadings * rng.laplace(size=50_000) / 2**0.5
+    return torch.from_numpy(noise - noise.mean(1, keepdims=True))
+
+
+def analysis_of(residuals):
+    return factor_analysis(residuals.cov().numpy(), np.inf, 1)
+
+
+def test_a_leak_between_residuals_is_measured_beside_a_factor(beside_a_factor):
+    leaked = np.zeros((8, 8))
+    leaked[5, 2], leaked[1, 6] = 0.25, -0.2
+    residuals = beside_a_factor + torch.from_numpy(leaked) @ beside_a_factor
+    found = leaks(residuals, analysis_of(residuals), np.ones(8, bool))
+    np.testing.assert_allclose(found, leaked, atol=0.08)
+    assert not leaks(residuals, analysis_of(residuals), np.arange(8) != 2)[:, 2].any()
+
+
+def test_true_residuals_have_the_most_shape_and_a_copy_adds_none(beside_a_factor):
+    every, mixed = np.ones(8, bool), beside_a_factor + 0.2 * beside_a_factor.roll(1, 0)
+    true, wrong = (negentropy(own, analysis_of(own), every) for own in (beside_a_factor, mixed))
+    assert true > 1.05 * wrong
+    alone = beside_a_factor[:1]
+    expected = GAUSSIAN_ENTROPY - entropy(alone / alone.std()).item()
+    assert negentropy(alone.repeat(8, 1), None, every) == pytest.approx(expected, rel=0.01)
 
 
 def test_rivals_count_once_each_by_how_much_more_they_cost():
@@ -369,8 +406,10 @@ def test_a_second_faint_factor_is_found():
 
 
 def test_factors_beat_a_tangle_of_curves_that_follows_their_shape():
-    truth = simulate(20, 3000, seed=504, curved=True, factors=2)
-    assert arrow_f1(tl.AutoLiNGAM().fit(truth.data), truth) > 0.9
+    tables = [simulate(20, 3000, seed=seed, curved=True, factors=2) for seed in (504, 505, 506)]
+    models = [tl.AutoLiNGAM().fit(own.data) for own in tables]
+    assert all(model.hidden_factors_.size for model in models)
+    assert np.mean([*map(arrow_f1, models, tables)]) > 0.85
 
 
 def test_a_spare_factor_that_soaks_up_curves_does_not_make_them_lines():

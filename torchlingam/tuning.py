@@ -81,14 +81,17 @@ class Tuning:
     weak_edge: float = 0.25
     # `factors_and_rows`: how many variables are tried, each round, as stand-ins for a factor.
     exchanges: int = 3
+    # `few_variables`: the share of what the noises' shapes gain that counts in the contest. Curves
+    # and loops give shapes too, so with all of it they pass for factors.
+    shape_share: float = 0.2
     # `few_variables`: another ending of the search counts for 1 / e of the best, if it costs more
     # by the penalties of so many edges.
-    rival_edges: float = 3
+    rival_edges: float = 9
     # No few edges can pass for a factor that enters so many equations.
     sure_breadth: float = 20
     # One that enters fewer stands in for a loop or a hidden link, and is left to those, unless it
     # saves more edges than one of those could.
-    least_breadth: float = 3.5
+    least_breadth: float = 4
     most_local_edges: float = 12
     # `trials`: a level's noise is not added, so factors need this many variables for each such one.
     variables_per_discrete: float = 4

@@ -1,7 +1,8 @@
 """Hidden factors that enter many equations, found in turn with the graph.
 
 Given the factors, the search is the usual one, on features from which they have been taken out.
-Given the graph, they come from a factor analysis of its residuals. Both need only the Gram matrix.
+Given the graph, they come from a factor analysis of its residuals. The two would bear each other
+out, however wrong, so the noises' shapes correct the residuals in between.
 """
 
 import math
@@ -28,10 +29,11 @@ from torchlingam.regression.factor_analysis import (
     varimax,
 )
 from torchlingam.regression.least_squares import centred_
+from torchlingam.regression.unmixing import leaks, negentropy
 from torchlingam.search.arrows import absent_gains
 from torchlingam.search.families import Family, partialled, thinned
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
-from torchlingam.search.residuals import residual_weights
+from torchlingam.search.residuals import applied, residual_weights
 from torchlingam.search.rivals import Rival, rivals_of
 from torchlingam.tuning import TUNING
 
@@ -39,7 +41,8 @@ MOST_FACTORS, VARIABLES_PER_FACTOR = 8, 3
 # A full graph has soaked the factors up, so the first rounds admit only these partial correlations.
 _FIRST_STRENGTHS = (0.99, 0.5, 0.35, 0.25, 0.18, 0.12, 0.08)
 _MOST_ROUNDS, _INNER_ROUNDS, _RESTART_VARIABLES = 6, 3, 300
-_CURVED_ROWS = 2000
+_CURVED_ROWS, _SHAPE_ROWS = 2000, 5000
+_MOST_MEASURED = 2 / 3
 _EXACT = 1e-10  # a residual variance that is only rounding
 
 
@@ -99,21 +102,31 @@ class Factors:
         return replace(self.plain, family=replace(self.family, data=data))
 
     @cached_property
+    def _simple(self) -> Analysis:
+        """After a varimax rotation."""
+        roots = np.sqrt(self.analysis.noise)[:, None]
+        return self.analysis._replace(loadings=varimax(self.analysis.scaled) * roots)
+
+    @cached_property
     def cost(self) -> float:
-        """The Gaussian one, which is exact. Draws blur sharp noise, so a search's score is not."""
+        """As `plain_cost`. A search's own score will not do, since draws blur sharp noise."""
         family, (reading, root) = self.family, self._posterior
         moments = reading @ self.plain.family.grams[0] @ reading.T + root @ root.T
         divergence = (moments.trace() - self.count - 2 * root.diagonal().log().sum()) / 2
         # A loading that is near zero need not be paid for, but which ones those are must be.
-        gains = family.count * varimax(self.analysis.scaled) ** 2 / 2
+        gains = family.count * self._simple.scaled**2 / 2
         price = np.minimum(gains + 1.5, family.parameter_penalty).sum()
-        return gaussian_cost(family, self.found) + family.count * float(divergence) + float(price)
+        gaussian = gaussian_cost(family, self.found) + family.count * divergence + price
+        return float(gaussian - _shape_gain(self.plain.family, self.weights, self._simple))
 
     @cached_property
     def breadths(self) -> Array:
         """About how many equations each enters. One that stands in for a few edges enters few."""
-        squares = varimax(self.analysis.scaled) ** 2
-        return np.asarray(squares.sum(0) ** 2 / (squares**2).sum(0))
+        squares = self._simple.scaled**2
+        shares = squares / (1 + squares.sum(1, keepdims=True))
+        # One that a single variable mostly measures is that variable, with its edges for loadings.
+        copies = squares.max(0) > _MOST_MEASURED * squares.sum(0)
+        return np.where(copies, 1, shares.sum(0) ** 2 / (shares**2).sum(0))
 
     def loadings(self) -> Array:
         """As users see them: (variables, factors), simple, mostly positive and largest first."""
@@ -137,9 +150,41 @@ class Factors:
         return fewer / max(self.count - other.count, 1)
 
     def less_one(self) -> "Factors":
-        kept = np.delete(varimax(self.analysis.scaled), self.breadths.argmin(), 1)
-        loadings = kept * np.sqrt(self.analysis.noise)[:, None]
+        loadings = np.delete(self._simple.loadings, self.breadths.argmin(), 1)
         return replace(self, analysis=self.analysis._replace(loadings=loadings))
+
+    def unmixed(self) -> "Factors":
+        """With less of the other noises in each residual. No graph has these weights."""
+        family, weights = self.plain.family, self.weights.toarray()
+        leaked = leaks(_residuals(family, self.weights), self.analysis, _shaped(family))
+        return self.with_weights(weights - leaked @ weights, self.analysis)
+
+    def with_weights(self, weights: Array, start: Analysis | None = None) -> "Factors":
+        covariance = weights @ self.plain.family.grams[0].numpy() @ weights.T
+        analysis = factor_analysis(covariance, math.inf, self.count, start)
+        return replace(self, weights=csr_array(weights), analysis=analysis)
+
+
+def _residuals(family: Family, weights: csr_array) -> Tensor:
+    return applied(weights, family.data.features[:, :_SHAPE_ROWS]).float()
+
+
+def _shaped(family: Family) -> Mask:
+    """A level's noise is not added, and an experiment's rows are not the noise's."""
+    nodes = family.data.layout()
+    shaped = (nodes.likelihood != NodeKind.LEVELS) & (nodes.row_set == 0)
+    return np.asarray(shaped[_explained(family)])
+
+
+def _shape_gain(family: Family, weights: csr_array, analysis: Analysis | None = None) -> float:
+    residuals = _residuals(family, weights)
+    rows = residuals.shape[1] * family.sample_count / family.data.features.shape[1]
+    return TUNING.shape_share * rows * negentropy(residuals, analysis, _shaped(family))
+
+
+def plain_cost(family: Family, found: ScoredGraph) -> float:
+    """The Gaussian one, less a share of what the noises' shapes gain."""
+    return gaussian_cost(family, found) - _shape_gain(family, _weights(family, found))
 
 
 def gaussian_cost(family: Family, found: ScoredGraph) -> float:
@@ -182,7 +227,7 @@ def best_factors(search: Search, plain: ScoredGraph) -> tuple[Factors | None, li
     if rows > 2 * most and NodeKind.LEVELS in search.family.data.layout().likelihood:
         search = replace(search, family=thinned(search.family, rows // most))
     options: list[Factors] = []
-    own, least, count = None, gaussian_cost(search.family, plain), 1
+    own, least, count = None, plain_cost(search.family, plain), 1
     while count <= MOST_FACTORS:
         if own is None and (
             first := analysed(search, _strongest(search, _FIRST_STRENGTHS[1]), None, MOST_FACTORS)
@@ -205,24 +250,26 @@ def best_factors(search: Search, plain: ScoredGraph) -> tuple[Factors | None, li
     best = _cheapest(options)
     if best:
         # A wrong early edge can trap the search, and another start often lacks it.
-        count = best.count
-        starts = (None, count, 0), (None, count, 2), (None, max(count - 1, 1), 3), (best, count, 2)
-        for start in starts[: None if len(plain.order) <= _RESTART_VARIABLES else 1]:
-            options += filter(None, [_annealed(search, *start)])
+        starts = (None, 0, False), (None, 2, True), (None, 1, True), (best, 2, False)
+        for start, at, unmix in starts[: None if len(plain.order) <= _RESTART_VARIABLES else 1]:
+            options += filter(None, [_annealed(search, start, best.count, at, unmix)])
         # Those that neither pay nor reach far stand in for loops or links, and so would any more.
         if all(o.cost >= least and o.breadths.max() <= TUNING.least_breadth for o in options):
             return None, []
         options.append(best := _exchanged(min(options, key=lambda each: each.cost)))
-        # What trapped the first start may have hidden more of them.
-        for _ in range(best.count, MOST_FACTORS):
+        # What trapped the first start may have hidden more of them, or a better graph.
+        for _ in range(MOST_FACTORS):
             # The second start keeps the middling edges, whose absence would drown a faint factor.
-            more = _cheapest(_annealed(search, best, best.count + 1, skipped) for skipped in (2, 4))
-            if not more or more.cost >= best.cost:
+            ways = (count := min(best.count + 1, MOST_FACTORS), 2), (count, 4), (best.count, 3)
+            more = _cheapest(_annealed(search, best, *way, unmix=False) for way in ways)
+            if not more or more.cost > best.cost - 1:
                 break
             options.append(best := _exchanged(more))
-        while best and best.count > 1 and best.breadths.min() <= TUNING.least_breadth:
-            best = settled(best.less_one())
-            options += filter(None, [best])
+        while best.count > 1 and (breadth := best.breadths.min()) < TUNING.sure_breadth:
+            options += filter(None, [fewer := settled(best.less_one())])
+            if not fewer or (breadth > TUNING.least_breadth and fewer.cost > best.cost):
+                break
+            best = fewer
         broad = [each for each in options if each.breadths.min() > TUNING.least_breadth]
         if best := _cheapest(broad):
             broad += [each for each in options if each.saves(best) > TUNING.most_local_edges]
@@ -253,8 +300,7 @@ def _exchanges(own: Factors) -> Iterator[Factors]:
     weights, lines = own.weights.toarray(), family.data.layout().first[explained]
     penalty = edge_cost(family.count, len(explained)) / family.count
     for moved in islice(sparser_rotations(weights, lines, own.analysis, penalty), TUNING.exchanges):
-        analysis = factor_analysis(moved @ family.grams[0].numpy() @ moved.T, math.inf, own.count)
-        yield replace(own, weights=csr_array(moved), analysis=analysis)
+        yield own.with_weights(moved)
 
 
 def _strongest(search: Search, strength: float) -> ScoredGraph:
@@ -262,9 +308,14 @@ def _strongest(search: Search, strength: float) -> ScoredGraph:
     return replace(search, floors=floors).best()
 
 
-def _annealed(search: Search, own: Factors | None, count: int, skipped: int = 1) -> Factors | None:
-    for strength in _FIRST_STRENGTHS[skipped:]:
-        own = analysed(search, _strongest(own.search if own else search, strength), own, count)
+def _annealed(
+    search: Search, own: Factors | None, count: int, skipped: int = 1, unmix: bool = True
+) -> Factors | None:
+    """With `unmix` it needs half the rounds. Curves mislead that, so some starts go without."""
+    for strength in _FIRST_STRENGTHS[skipped :: 1 + unmix]:
+        found = _strongest(own.search if own else search, strength)
+        own = analysed(search, found, own, count, 1 if unmix else _INNER_ROUNDS)
+        own = own.unmixed() if own and unmix else own
     return own and settled(own)
 
 
@@ -297,14 +348,17 @@ def under_curves(search: Search, found: ScoredGraph, count: int, least: Array) -
         best := settled(Factors(whole, found, weights, analysis))
     ):
         return None
+    # Among lines, curves turn the residuals, and pass for a further factor.
+    for step in (Factors.unmixed, Factors.less_one)[: best.count]:
+        best = _cheapest([best, settled(step(best))]) or best
     free = replace(best, plain=replace(whole, floors=least))
     free = replace(free, found=free.search.at(best.found.order, margins=False))
     without = free.plain.best(free.found)
-    rival, saved = gaussian_cost(whole.family, without), len(without.child) - len(free.found.child)
+    rival, saved = plain_cost(whole.family, without), len(without.child) - len(free.found.child)
     if saved > TUNING.most_local_edges * best.count:
         # So many curves also gain from a factor's shape, which its Gaussian cost leaves out.
         rival += saved * edge_cost(whole.family.count, len(found.order))
-    return best if free.cost < rival and not best.may_be_effects() else None
+    return _exchanged(best) if free.cost < rival and not best.may_be_effects() else None
 
 
 def settled(best: Factors, restarts: int = 0) -> Factors | None:
@@ -327,11 +381,13 @@ def _weights(family: Family, found: ScoredGraph) -> csr_array:
     return weights if explained.all() else weights[np.flatnonzero(explained)]
 
 
-def analysed(search: Search, found: ScoredGraph, last: Any, most: int) -> Factors | None:
+def analysed(
+    search: Search, found: ScoredGraph, last: Any, most: int, rounds: int = _INNER_ROUNDS
+) -> Factors | None:
     """The factors of a graph's residuals, from the `last` ones if there are some."""
     family = search.family
     most = min(most, _explained(family).sum() // VARIABLES_PER_FACTOR)
-    for _ in range(_INNER_ROUNDS):
+    for _ in range(rounds):
         weights = _weights(last.family if last else family, found)
         covariance = weights @ (weights @ family.grams[0].numpy()).T
         if not covariance.diagonal().min() > _EXACT:

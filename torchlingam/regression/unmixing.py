@@ -1,0 +1,73 @@
+"""What the shapes of the noises say of a model with hidden factors.
+
+Among few variables, many graphs with factors give almost the same covariance. But each has its own
+linear estimate of every noise, and the true graph's are the farthest from Gaussian.
+Residuals are (variables, rows), and centred.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchlingam.dag import Mask
+from torchlingam.edges import Array
+from torchlingam.ops.contrasts import GAUSSIAN_LOG_COSH, LOG_COSH_WEIGHT, ODD_WEIGHT, contrasts
+from torchlingam.ops.native import uploaded
+from torchlingam.regression.factor_analysis import Analysis
+from torchlingam.regression.independent_noise import noise_features
+
+# A residual seldom holds more than this much of another, and a smaller z-score is mostly chance.
+_LEAK, _LEAST_SCORE = 0.5, 1.5
+_RIDGE = 0.01  # a factor's estimate can be almost a noise's
+
+
+def _precision(analysis: Analysis) -> Array:
+    """Its rows estimate each variable's own noise, up to scale."""
+    return np.asarray(
+        np.linalg.inv(analysis.loadings @ analysis.loadings.T + np.diag(analysis.noise))
+    )
+
+
+def negentropy(residuals: Tensor, analysis: Analysis | None, shaped: Mask) -> float:
+    """A row, of the `shaped` noises and any factors together, by Hyvarinen's (1998) approximation.
+
+    Estimates that are correlated share their skew by the cube of that, and their tails by its
+    fourth power. What they share counts once.
+    """
+    if analysis is None:
+        sources = residuals[uploaded(np.flatnonzero(shaped), residuals)]
+    else:
+        precision = _precision(analysis)
+        reading = np.vstack([precision[shaped], analysis.loadings.T @ precision])
+        sources = uploaded(reading, residuals).to(residuals) @ residuals
+    sources = torch.nn.functional.normalize(sources)
+    means = contrasts(sources * sources.shape[1] ** 0.5)
+    sums = torch.cat([means.T, sources @ sources.T]).cpu().numpy()
+    parts = (LOG_COSH_WEIGHT, sums[0] - GAUSSIAN_LOG_COSH, 4), (ODD_WEIGHT, sums[1], 3)
+    ridge = _RIDGE * np.eye(len(sources))
+    return float(
+        sum(
+            weight * own @ np.linalg.solve(sums[2:] ** power + ridge, own)
+            for weight, own, power in parts
+        )
+    )
+
+
+def leaks(residuals: Tensor, analysis: Analysis, shaped: Mask) -> Array:
+    """[i, j]: how much of residual j to take from residual i, so that it lacks j's own noise.
+
+    The instrument is FastICA's (Hyvarinen, 1999): a curve of the noise's estimate, less its mean
+    slope. To first order, no other source is correlated with that, not even a factor.
+    """
+    noises = uploaded(_precision(analysis), residuals).to(residuals) @ residuals
+    features, slopes = noise_features(noises)
+    slopes = slopes / slopes[:, :1]
+    slopes[:, 0] = -slopes[:, 1:].square().sum(1)
+    instruments, rows = (slopes[:, None] @ features)[:, 0], residuals.shape[1]
+    sums = torch.cat([residuals @ instruments.T / rows, slopes.square().sum(1)[None]])
+    crossed, variances = np.vsplit(sums.cpu().double().numpy(), [-1])
+    spreads = analysis.noise + (analysis.loadings**2).sum(1)
+    errors, own = np.outer(spreads, variances) / rows + 1e-30, crossed.diagonal()
+    clear = 1 - errors / np.maximum((crossed / _LEAST_SCORE) ** 2, errors)
+    shrunk = crossed * own / (own**2 + errors * spreads / spreads[:, None] / _LEAK**2)
+    return np.asarray(shrunk * clear * shaped * (1 - np.eye(len(own))))
