@@ -13,7 +13,8 @@ from torchlingam.edges import Array, Edges, Indices, Kind, Shape
 from torchlingam.likelihoods.sample import Sample
 from torchlingam.regression.factor import inverse, mean_products
 from torchlingam.regression.linear import listed_weights, parent_weights
-from torchlingam.search.factors import Factors, best_factors
+from torchlingam.search.factor_search import best_factors
+from torchlingam.search.factors import Factors
 from torchlingam.search.families import line_family
 from torchlingam.search.likelihood import ScoredGraph, Search, terms_of
 from torchlingam.search.support import supported

@@ -7,7 +7,7 @@ from torchlingam.errors import listing
 from torchlingam.estimators.default.hidden import hidden_parts
 from torchlingam.estimators.default.lines import MOST_BENDING, Candidate, LinearStage
 from torchlingam.estimators.default.selection import is_rough, on_graph_of, rows_read, structure_of
-from torchlingam.search.factors import may_have_factors, under_curves
+from torchlingam.search.factor_search import may_have_factors, under_curves
 from torchlingam.search.flexible import FlexibleProblem, Misfit
 from torchlingam.search.misfit import likeliest_to_bend
 from torchlingam.search.rivals import Rival

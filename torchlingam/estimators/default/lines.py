@@ -12,7 +12,8 @@ from torchlingam.estimators.default.hidden import Allowed, hidden_parts, mended,
 from torchlingam.estimators.default.selection import rows_read, structure_of
 from torchlingam.estimators.likelihood_fits import LinearProblem
 from torchlingam.estimators.progress import Progress
-from torchlingam.search.factors import Factors, best_factors, of_given
+from torchlingam.search.factor_search import best_factors, of_given
+from torchlingam.search.factors import Factors
 from torchlingam.search.flexible import FlexibleProblem
 from torchlingam.search.likelihood import ScoredGraph, Search
 from torchlingam.search.misfit import MOST_CROSSED_VARIABLES, dependence, has_coarse_edge

@@ -1,0 +1,212 @@
+"""The search for hidden factors, in turn with the graph.
+
+The two would bear each other out, however wrong. So it admits strong edges first, lets the noises'
+shapes correct the residuals in between, and starts several times.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from torchlingam.edges import Array
+from torchlingam.ops.node_losses import NodeKind
+from torchlingam.regression.factor_analysis import (
+    factor_analysis,
+    sparser_rotations,
+)
+from torchlingam.search.arrows import absent_gains
+from torchlingam.search.factors import (
+    INNER_ROUNDS,
+    VARIABLES_PER_FACTOR,
+    Factors,
+    analysed,
+    explained_nodes,
+    explained_weights,
+    plain_cost,
+)
+from torchlingam.search.families import thinned
+from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
+from torchlingam.search.rivals import Rival, rivals_of
+from torchlingam.tuning import TUNING
+
+MOST_FACTORS = 8
+# A full graph has soaked the factors up, so the first rounds admit only these partial correlations.
+_FIRST_STRENGTHS = (0.99, 0.5, 0.35, 0.25, 0.18, 0.12, 0.08)
+_MOST_ROUNDS, _RESTART_VARIABLES = 6, 300
+_CURVED_ROWS = 2000
+
+
+def may_have_factors(search: Search, found: ScoredGraph) -> bool:
+    """Whether the weak edges, and those that were too weak, cost half of what a factor would."""
+    family, explained = search.family, explained_nodes(search.family)
+    discrete = family.data.layout().likelihood == NodeKind.LEVELS  # whose noise is not added
+    if explained.sum() < max(
+        2 * VARIABLES_PER_FACTOR, TUNING.variables_per_discrete * discrete.sum()
+    ):
+        return False
+    strengths, gains = search.strengths(found.terms()), absent_gains(search, found)
+    place, penalty = found.order.argsort(), edge_cost(family.count, len(found.order))
+    absent = (place < place[:, None]) & explained & ~search.constraints.forbidden_edges
+    absent[found.child, found.parent] = False
+    excess = max(gains.sum(where=absent) - absent.sum() / 2, 0)
+    if family.warped:  # what curves leave grows with the rows too, but stays faint
+        excess *= min(_CURVED_ROWS / family.count, 1)
+    weak, size = (strengths < TUNING.weak_edge) & explained[found.parent], explained.sum()
+    spent = excess + penalty * weak.sum()
+    return bool(spent > size * family.parameter_penalty / 2)
+
+
+def best_factors(search: Search, plain: ScoredGraph) -> tuple[Factors | None, list[Rival]]:
+    """None unless they beat the `plain` graph. With the graphs that lost to the winner."""
+    if not may_have_factors(search, plain):
+        return None, []
+    whole, rows, most = search, search.family.data.features.shape[1], TUNING.rough_factor_rows
+    if rows > 2 * most and NodeKind.LEVELS in search.family.data.layout().likelihood:
+        search = replace(search, family=thinned(search.family, rows // most))
+    options: list[Factors] = []
+    own, least, count = None, plain_cost(search.family, plain), 1
+    while count <= MOST_FACTORS:
+        if own is None and (
+            first := analysed(search, _strongest(search, _FIRST_STRENGTHS[1]), None, MOST_FACTORS)
+        ):
+            count = max(count, int((first.breadths > TUNING.sure_breadth).sum()))
+        if (own := _annealed(search, own, count)) is None:
+            break
+        options.append(own)
+        costs = [least, *(each.cost for each in options)]
+        # One more may help only together with the next, so two in a row must fail.
+        if own.count < count or np.argmin(costs) < len(costs) - 2:
+            break
+        count += 1
+    own = options[-1] if options else None
+    while own and own.count > 1 and own.breadths.min() < TUNING.sure_breadth:
+        if own.count < min(options, key=lambda each: each.cost).count:
+            break
+        own = settled(own.less_one())
+        options += filter(None, [own])
+    best = _cheapest(options)
+    if best:
+        # A wrong early edge can trap the search, and another start often lacks it.
+        starts = (None, 0, False), (None, 2, True), (None, 1, True), (best, 2, False)
+        for start, at, unmix in starts[: None if len(plain.order) <= _RESTART_VARIABLES else 1]:
+            options += filter(None, [_annealed(search, start, best.count, at, unmix)])
+        # Those that neither pay nor reach far stand in for loops or links, and so would any more.
+        if all(o.cost >= least and o.breadths.max() <= TUNING.least_breadth for o in options):
+            return None, []
+        options.append(best := _exchanged(min(options, key=lambda each: each.cost)))
+        # What trapped the first start may have hidden more of them, or a better graph.
+        for _ in range(MOST_FACTORS):
+            # The second start keeps the middling edges, whose absence would drown a faint factor.
+            ways = (count := min(best.count + 1, MOST_FACTORS), 2), (count, 4), (best.count, 3)
+            more = _cheapest(_annealed(search, best, *way, unmix=False) for way in ways)
+            if not more or more.cost > best.cost - 1:
+                break
+            options.append(best := _exchanged(more))
+        while best.count > 1 and (breadth := best.breadths.min()) < TUNING.sure_breadth:
+            options += filter(None, [fewer := settled(best.less_one())])
+            if not fewer or (breadth > TUNING.least_breadth and fewer.cost > best.cost):
+                break
+            best = fewer
+        broad = [each for each in options if each.breadths.min() > TUNING.least_breadth]
+        if best := _cheapest(broad):
+            broad += [each for each in options if each.saves(best) > TUNING.most_local_edges]
+            best = min(broad, key=lambda each: each.cost)
+    best = best and settled(replace(best, plain=whole), _RESTART_VARIABLES // len(plain.order))
+    best = best if best and best.cost < least and not best.may_be_effects() else None
+    endings = [(plain, least), *((each.found, each.cost) for each in options)]
+    scale = TUNING.rival_edges * edge_cost(search.family.count, len(plain.order))
+    return best, rivals_of((best.found, best.cost) if best else endings[0], endings, scale)
+
+
+def _cheapest(options: Iterable[Factors | None]) -> Factors | None:
+    return min(filter(None, options), key=lambda each: each.cost, default=None)
+
+
+def _exchanged(best: Factors) -> Factors:
+    """Like the restarts, it is left out among hundreds of variables, for its time."""
+    for _ in range(_MOST_ROUNDS * (len(best.analysis.noise) <= _RESTART_VARIABLES)):
+        tried = filter(None, map(settled, _exchanges(best)))
+        if not (better := next((each for each in tried if each.cost < best.cost - 1), None)):
+            break
+        best = better
+    return best
+
+
+def _exchanges(own: Factors) -> Iterator[Factors]:
+    explained, family = explained_nodes(own.family), own.plain.family
+    weights, lines = own.weights.toarray(), family.data.layout().first[explained]
+    penalty = edge_cost(family.count, len(explained)) / family.count
+    for moved in islice(sparser_rotations(weights, lines, own.analysis, penalty), TUNING.exchanges):
+        yield own.with_weights(moved)
+
+
+def _strongest(search: Search, strength: float) -> ScoredGraph:
+    floors = np.full(len(search.family.data.nodes), -math.log1p(-(strength**2)) / 2)
+    return replace(search, floors=floors).best()
+
+
+def _annealed(
+    search: Search, own: Factors | None, count: int, skipped: int = 1, unmix: bool = True
+) -> Factors | None:
+    """With `unmix` it needs half the rounds. Curves mislead that, so some starts go without."""
+    for strength in _FIRST_STRENGTHS[skipped :: 1 + unmix]:
+        found = _strongest(own.search if own else search, strength)
+        own = analysed(search, found, own, count, 1 if unmix else INNER_ROUNDS)
+        own = own.unmixed() if own and unmix else own
+    return own and settled(own)
+
+
+def of_given(search: Search, found: ScoredGraph) -> Factors | None:
+    """For a graph that stays."""
+    own = None
+    options: list[Factors] = []
+    for count in range(1, MOST_FACTORS + 1):
+        for _ in range(_MOST_ROUNDS):
+            own = analysed(search, found, own, count)
+        if own is None or own.count < count or (options and own.cost > options[-1].cost):
+            break
+        options.append(own)
+    return options[-1] if options else None
+
+
+def under_curves(search: Search, found: ScoredGraph, count: int, least: Array) -> Factors | None:
+    """The contest again, for a search whose sample has draws of linear factors.
+
+    `least` are the floors for it, so that neither side lacks edges that would pay.
+    """
+    if explained_nodes(search.family).sum() < TUNING.least_curved_variables:
+        return None
+    assert search.family.whole is not None
+    whole = replace(search, family=search.family.whole)
+    weights = explained_weights(search.family, found)
+    covariance = weights @ (weights @ whole.family.grams[0].numpy()).T
+    analysis = factor_analysis(covariance, whole.family.count, count)
+    if not analysis.loadings.size or not (
+        best := settled(Factors(whole, found, weights, analysis))
+    ):
+        return None
+    # Among lines, curves turn the residuals, and pass for a further factor.
+    for step in (Factors.unmixed, Factors.less_one)[: best.count]:
+        best = _cheapest([best, settled(step(best))]) or best
+    free = replace(best, plain=replace(whole, floors=least))
+    free = replace(free, found=free.search.at(best.found.order, margins=False))
+    without = free.plain.best(free.found)
+    rival, saved = plain_cost(whole.family, without), len(without.child) - len(free.found.child)
+    if saved > TUNING.most_local_edges * best.count:
+        # So many curves also gain from a factor's shape, which its Gaussian cost leaves out.
+        rival += saved * edge_cost(whole.family.count, len(found.order))
+    return _exchanged(best) if free.cost < rival and not best.may_be_effects() else None
+
+
+def settled(best: Factors, restarts: int = 0) -> Factors | None:
+    for _ in range(_MOST_ROUNDS):
+        last, found = best.found, best.search.best(best.found.order, restarts)
+        if (new := analysed(best.plain, found, best, best.count)) is None:
+            return None
+        best = new
+        if np.array_equal(found.parents(), last.parents()):
+            break
+    return best
