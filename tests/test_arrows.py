@@ -12,6 +12,7 @@ from benchmarks import simulations
 from tests.data import edge_set, outside_the_model
 from tests.simulations import chain, clinic
 from torchlingam.cli.main import main
+from torchlingam.search.flexible import PILOT_ROWS
 
 pytestmark = outside_the_model
 
@@ -167,6 +168,13 @@ def test_gaps_are_drawn_from_the_curves(seed):
     X["pain"] = np.exp(X.pain)
     holed = X.mask(np.random.default_rng(seed).random(X.shape) < 0.05)
     assert pairs(tl.AutoLiNGAM().fit(holed)) == ["agedose", "agepain", "bloodpain", "doseblood"]
+
+
+def test_curves_go_on_from_where_the_complete_rows_left_them():
+    values, truth = simulations.of_kind("curves", 10, 8000, 0)
+    holed = simulations.holed(pd.DataFrame(values), 0.02, 0)
+    assert len(holed.dropna()) > PILOT_ROWS
+    assert tl.metrics.f1(tl.AutoLiNGAM().fit(holed).graph_, truth) > 0.95
 
 
 def test_a_question_that_was_passed_over_stays_open():

@@ -26,7 +26,7 @@ from torchlingam.tuning import TUNING
 
 Scale = Callable[[Marginal], Array]
 
-_PILOT_ROWS = 5000
+PILOT_ROWS = 5000
 
 # A start with a feature for each variable in each group is tried if they fit in 270 MB.
 _MOST_SLOPE_CELLS = 1 << 25
@@ -99,11 +99,17 @@ class Misfit(NamedTuple):
     found: ScoredGraph
 
 
+class Choice(NamedTuple):
+    scale: Scale
+    start: ScoredGraph | Indices
+    straight: bool = False  # whether the logarithm was all that lines lacked
+
+
 class FlexibleProblem:
     """The sample's rows must be in a random order. `floors` is the least for each variable.
 
     In a wide table only the `screened` variables act through curves and are searched again, and
-    the scale is plain.
+    the scale is plain. `best` makes the `choice`, unless it was given one.
     """
 
     def __init__(
@@ -114,6 +120,7 @@ class FlexibleProblem:
         self.marginals = dict(enumerate(marginals(sample.unshifted, sample.nominal)))
         self.special = recognised(sample.columns, sample.nominal, sample.copies)
         self._searches: dict[Scale | None, Search] = {}
+        self.choice: Choice | None = None
 
     def search(self, scale: Scale | None = _plain) -> Search:
         """With no scale there are no curves or spreads."""
@@ -137,7 +144,7 @@ class FlexibleProblem:
     @cached_property
     def _pilot(self) -> "FlexibleProblem":
         """On fewer rows. A wrong order needs the more edges, the more rows there are."""
-        return self.on_fewer(_PILOT_ROWS)
+        return self.on_fewer(PILOT_ROWS)
 
     def on_fewer(self, rows: int) -> "FlexibleProblem":
         """Unless that saves little. Its bases stay those of all the rows."""
@@ -201,7 +208,7 @@ class FlexibleProblem:
         if self.screened is not None:
             return (search := self.search()), search.again(linear, np.flatnonzero(self.screened))
         self._pilot.floors = self.floors
-        scale, start, straight = self._pilot._chosen(linear)
+        scale, start, straight = self.choice = self.choice or self._pilot._chosen(linear)
         if straight:
             search = Search(self._warped_lines(scale, 0), self.constraints, least)
             return search, search.best(start, 4 * restarts)  # lines cost far less
@@ -213,8 +220,7 @@ class FlexibleProblem:
         warps = {v: scale(marginal) for v, marginal in self.marginals.items()}
         return feature_family(self.sample, self.marginals, warps, bandwidth, bends=False)
 
-    def _chosen(self, linear: ScoredGraph) -> tuple[Scale, ScoredGraph | Indices, bool]:
-        """A scale, a start, and whether the logarithm was all that lines lacked."""
+    def _chosen(self, linear: ScoredGraph) -> Choice:
         # An offset would have to be taken off before a variable's own warp, too.
         scales = _SCALES if self.sample.shifts is None else [_plain] * len(_SCALES)
         searches = [self.search(scale) for scale in scales]
@@ -250,8 +256,8 @@ class FlexibleProblem:
             left = search.alone() - found.scores
             left -= straight.alone() - _at(straight, found.order).scores
             if left.sum() < TUNING.least_misfit * cells:
-                return _logged, found.order, True
-        return scales[scale], start, False
+                return Choice(_logged, found.order, straight=True)
+        return Choice(scales[scale], start)
 
     def _floors(self, misfit: Misfit, linear: ScoredGraph) -> Array:
         near = misfit.found.parents() | linear.parents() | np.eye(len(linear.order), dtype=bool)

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 
 from torchlingam.constraints import Constraints
-from torchlingam.edges import Indices
 from torchlingam.errors import DataError
 from torchlingam.estimators.default.curves import CurvedStage
 from torchlingam.estimators.default.equations import equations_with_features
@@ -20,7 +19,8 @@ from torchlingam.estimators.progress import Progress
 from torchlingam.likelihoods.kinds import all_fitted
 from torchlingam.model.equations import EquationSystem
 from torchlingam.model.gaps import GapSampler
-from torchlingam.search.structure import Structure
+from torchlingam.search.flexible import PILOT_ROWS, Choice
+from torchlingam.search.structure import Selection, Structure
 from torchlingam.table.gate import checked_table, with_gaps_redrawn
 from torchlingam.table.table import Table
 from torchlingam.tuning import TUNING
@@ -58,9 +58,7 @@ def default_structure(
     if auto and not lines.coarse and (linear := _if_lines_suffice(lines, curves)):
         return table, linear
     if table.gaps is not None and table.source.redraw is None:
-        start = lines.problem.columns[lines.plain.found.order]
-        table = with_gaps_redrawn(table, _gap_sampler(table, constraints, start))
-        return table, _curves_from(start, table, constraints, allowed, thorough)
+        return _with_curved_gaps(lines, allowed, thorough)
     return table, curves().structure(thorough, may_keep_lines=auto)
 
 
@@ -84,29 +82,48 @@ def _if_lines_suffice(lines: LinearStage, stage: Callable[[], CurvedStage]) -> S
     return None if looped.confounded is None else looped
 
 
-def _curves_from(
-    order: Indices, table: Table, constraints: Constraints, allowed: Allowed, thorough: bool
-) -> Structure:
-    """Lines only start the curves, so their order is not searched again."""
-    lines = LinearStage(table, constraints, allowed, may_follow=True, order=order)
-    return CurvedStage(lines, screen=False).structure(thorough, may_keep_lines=False)
+def _with_curved_gaps(
+    lines: LinearStage, allowed: Allowed, thorough: bool
+) -> tuple[Table, Structure]:
+    """The gaps are drawn again from a pilot's curves, and then the curves are searched."""
+    table, order = lines.problem.table, lines.problem.columns[lines.plain.found.order]
+
+    def stage_of(own: Table, allowed: Allowed) -> CurvedStage:
+        # Lines only start the curves, so their order is not searched again.
+        sketch = LinearStage(own, lines.constraints, allowed, may_follow=True, order=order)
+        return CurvedStage(sketch, screen=False)
+
+    first = stage_of(pilot := _pilot(table), Allowed())
+    selection = first.structure(thorough=False, may_keep_lines=False).selection
+    assert selection is not None
+    choice = first.flexible.choice
+    del first
+    table = with_gaps_redrawn(table, _gap_sampler(table, pilot, selection))
+    stage = stage_of(table, allowed)
+    # A new choice would read no more rows. With groups it is more than an order.
+    read_enough = pilot.gaps is None and pilot.rows >= PILOT_ROWS and table.source.groups is None
+    if choice and read_enough and not choice.straight:
+        start = stage.lines.problem.columns.argsort()[selection.found.order]
+        stage.flexible.choice = Choice(choice.scale, start)
+    return table, stage.structure(thorough, may_keep_lines=False)
 
 
-def _gap_sampler(table: Table, constraints: Constraints, start: Indices) -> GapSampler:
-    """From curves that are fitted to the complete rows, or if those are few, to the first draws."""
+def _pilot(table: Table) -> Table:
+    """The complete rows, or if those are few, the first draws."""
     assert table.gaps is not None
     complete, groups = table.gaps.complete_rows(), table.source.groups
-    pilot = None
     if len(complete) >= max(_LEAST_COMPLETE_ROWS * len(table.names), table.rows / 5):
         if groups is None and table.weights is None:  # curves would read no more
             complete = complete[: rows_read(table)]
         with suppress(DataError):  # a column may be constant in them
             whole = checked_table(table.source.take(complete), table.columns.device, wide=True)
             if groups is None or np.isin(groups, groups[complete]).all():
-                pilot = whole
-    pilot = pilot or replace(with_gaps_redrawn(table, table.gaps.nearest_seen), population=None)
-    selection = _curves_from(start, pilot, constraints, Allowed(), thorough=False).selection
-    assert selection is not None
+                return whole
+    return replace(with_gaps_redrawn(table, table.gaps.nearest_seen), population=None)
+
+
+def _gap_sampler(table: Table, pilot: Table, selection: Selection) -> GapSampler:
+    assert table.gaps is not None
     equations = equations_with_features(pilot, selection, np.ones(len(selection.strength)))
     rows = pilot.kept(rows_read(pilot), shuffled=True)
     means = torch.nn.functional.pad(pilot.mean.cpu(), (0, len(rows) - len(pilot.mean)))
