@@ -21,6 +21,7 @@ from torchlingam.ops.blocks import block_size
 from torchlingam.ops.products import whitened_squares
 from torchlingam.regression.factor import Factored, from_gram, from_rows, triangulate
 from torchlingam.rows import Rows, Slip
+from torchlingam.table.categories import MOST_LEVELS
 from torchlingam.table.coding import Coding
 from torchlingam.table.convert import Source, TableLike
 from torchlingam.table.gate import checked_table, with_distinct_columns
@@ -59,6 +60,12 @@ def tall_table(
     moments, slips = passes.moments(), list[Slip]()
     if not is_tall(moments.rows, passes.head.shape[1]):
         return _held(passes, moments, read, doubted)
+    dtypes = getattr(passes.head, "dtypes", ())
+    if any(
+        isinstance(own, pd.CategoricalDtype) and own.categories.size <= MOST_LEVELS
+        for own in dtypes
+    ):
+        return _held(passes, moments, read, doubted)  # as a sample would show
     if moments.gram is None:
         coding, source = read(_scan(passes, moments, rows / moments.rows).raw)
         return _of_other_kind(passes, moments, read, coding, doubted, rows)
