@@ -1,6 +1,7 @@
 """Which columns are discrete, and a number for each label."""
 
 import itertools
+from collections import Counter
 from collections.abc import Hashable, Iterable
 from numbers import Real
 
@@ -75,8 +76,9 @@ def levels_of_labels(column: pd.Series, name: str) -> tuple[Levels | None, str]:
 
 def case_notes(labels: Iterable[Hashable], name: str) -> list[str]:
     """Case may be a slip, or may matter, as it does in the genotypes AA, Aa and aa."""
-    texts = pd.Series(list(map(str, labels)), dtype=object)
-    if not (alike := sorted(texts[texts.str.casefold().duplicated(keep=False)], key=str.casefold)):
+    texts = list(map(str, labels))
+    spellings = Counter(map(str.casefold, texts))
+    if not (alike := sorted((t for t in texts if spellings[t.casefold()] > 1), key=str.casefold)):
         return []
     return [
         f"Kept {listing(alike)} in {name!r} as separate levels, though they differ only in letter "
