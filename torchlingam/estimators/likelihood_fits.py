@@ -130,6 +130,7 @@ class LinearProblem:
             lambda: (block.renumbered(order) for block in self.table.blocks()),
             family,
             Rows(0) if population is None else population.spread,
+            grouped=self.sample.groups is not None,
         )
         groups = self.sample.count - family.count
         return {"grams": grams, "shares": shares, "count": self.count - groups}

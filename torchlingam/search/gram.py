@@ -19,7 +19,9 @@ Features = tuple[Sample, Tensor, Tensor | None]
 _TOLERANCE, _MOST_PASSES = 0.5, 10
 
 
-def gram_of_blocks(blocks: Blocks, family: Family, spread: Rows) -> tuple[Tensor, list[float]]:
+def gram_of_blocks(
+    blocks: Blocks, family: Family, spread: Rows, grouped: bool
+) -> tuple[Tensor, list[float]]:
     """For each set of rows, and their shares. Gaps enter as expected products."""
     row_set, like = family.data.layout().row_set, family.data.features
     members = np.unique(row_set, return_index=True)[1][-len(family.grams) + 1 :].tolist()
@@ -27,7 +29,7 @@ def gram_of_blocks(blocks: Blocks, family: Family, spread: Rows) -> tuple[Tensor
     covariance = family.grams[0].to(like.device)
     ridge = 1e-9 * torch.eye(len(covariance)).to(like)
     model = Gaussian(covariance.new_zeros(len(covariance)), covariance + ridge)
-    centres = _group_means(_features(blocks, family), spread, like)
+    centres = _group_means(_features(blocks, family), spread, like) if grouped else None
     for _ in range(_MOST_PASSES):
         sums = like.new_zeros(len(family.grams), len(covariance) + 1, len(covariance))
         totals = like.new_zeros(len(family.grams) + 2)
@@ -71,11 +73,10 @@ def _features(blocks: Blocks, family: Family) -> Iterator[Features]:
         yield block, features.masked_fill_(missing, 0), missing
 
 
-def _group_means(parts: Iterator[Features], spread: Rows, like: Tensor) -> Tensor | None:
+def _group_means(parts: Iterator[Features], spread: Rows, like: Tensor) -> Tensor:
     sums = like.new_zeros(1, 0)
     for block, features, missing in parts:
-        if block.groups is None:
-            return None
+        assert block.groups is not None
         seen = torch.ones_like(features) if missing is None else (~missing).to(like)
         seen *= 1 if block.weights is None else block.weights
         own = torch.cat([features * seen, seen])
