@@ -14,6 +14,7 @@ from torch import Tensor
 
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.native import allocate, uploaded
+from torchlingam.ops.picked import picked
 from torchlingam.ops.products import add_products_
 from torchlingam.regression.factor import mean_products, mirror_
 
@@ -46,7 +47,9 @@ class Sums(NamedTuple):
         """`features` is (features, rows)."""
         if weights is None:
             return cls(features.shape[1], features.sum(-1), mean_products(features, 1))
-        return cls(weights.sum(), features @ weights, mean_products(features * weights.sqrt(), 1))
+        scaled = allocate(features.shape, features.dtype, features.device)
+        torch.mul(features, weights.sqrt(), out=scaled)
+        return cls(weights.sum(), features @ weights, mean_products(scaled, 1))
 
     def about(self, centre: Tensor) -> tuple[Tensor, Tensor]:
         moved = self.first - self.total * centre
@@ -126,7 +129,8 @@ class GapModel:
         (rows, features), self.others = table.shape, (~missing.any(1)).nonzero()[:, 0]
         self.buckets = list(_buckets(table, missing.cpu().numpy()))
         self.rows = torch.cat([self.others[:0], *(bucket.rows for bucket in self.buckets)])
-        self.complete, self.missing = table[self.others], missing.index_select(0, self.rows)
+        self.complete = picked(table.T, torch.arange(features, device=table.device), self.others)
+        self.missing = missing.index_select(0, self.rows)
         share = int(self.missing.count_nonzero()) / missing.numel()
         enough = rows * (1 - share) ** 2 > 2 * features
         self.shrinkage = 1e-9 if enough else 1 / (1 + rows / (_PRIOR_ROWS_PER_FEATURE * features))
@@ -138,7 +142,7 @@ class GapModel:
 
     def _of_complete(self, mean: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
         if self._summed is None or self._summed[0] is not weights:
-            self._summed = weights, Sums.of(self.complete.T, weights[self.others])
+            self._summed = weights, Sums.of(self.complete, weights[self.others])
         return self._summed[1].about(mean)
 
     def fit(self, start: Gaussian | None = None, weights: Tensor | None = None) -> Gaussian:

@@ -15,6 +15,7 @@ from torchlingam.errors import DataError
 from torchlingam.likelihoods.sample import group_contrasts
 from torchlingam.ops.native import allocate
 from torchlingam.ops.order_statistics import sorted_values
+from torchlingam.ops.picked import picked
 from torchlingam.regression.curves import KNOTS, Marginal
 from torchlingam.regression.gaps import LEAST_ROWS_TOGETHER, Discrete, GapModel, Gaussian
 from torchlingam.regression.least_squares import group_means
@@ -68,7 +69,8 @@ class Imputation:
             else:
                 self._offsets = group_means(features, groups, (~missing).double())[:, groups]
                 features = (features - self._offsets) * ~missing
-        table, gaps = features.T[self._rows], missing.T[self._rows]
+        table = picked(features, torch.arange(len(features), device=columns.device), self._rows).T
+        gaps = missing.T.contiguous().index_select(0, self._rows)
         self._gaps, some = GapModel(table, gaps), max(_START_ROWS, 20 * len(features))
         start = GapModel(table[:some], gaps[:some]).fit() if len(table) > 4 * some else None
         self._model = self._gaps.fit(start)
