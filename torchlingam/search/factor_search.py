@@ -118,6 +118,8 @@ def best_factors(search: Search, plain: ScoredGraph) -> tuple[Factors | None, li
     best = best if best and best.cost < least and not best.may_be_effects() else None
     endings = [(plain, least), *((each.found, each.cost) for each in options)]
     scale = TUNING.rival_edges * edge_cost(search.family.count, len(plain.order))
+    if not best and len(search.family.grams) > 1:
+        scale = math.inf  # a set variable's rows blur the factors, so their loss says little
     return best, rivals_of((best.found, best.cost) if best else endings[0], endings, scale)
 
 
