@@ -72,11 +72,10 @@ class CurvedStage:
         work = _RESTART_VARIABLES * min(_RESTART_ROWS / rows, 1) / variables
         restarts = min(int(work), TUNING.flexible_restarts) * (thorough and not stage.given)
         lines, curves = self._best(restarts)
-        # The contest cannot weigh groups' own slopes.
-        untried = stage.cut_short and stage.allowed.factors and self.sample.groups is None
-        untried &= variables >= TUNING.least_curved_variables or (
-            may_keep_lines and not stage.coarse
-        )
+        # Among few variables only lines take factors, and groups' own slopes look like them.
+        plain = not stage.coarse and (self.sample.groups is None or bool(self.sample.set_in))
+        untried = stage.cut_short and stage.allowed.factors
+        untried &= variables >= TUNING.least_curved_variables or (may_keep_lines and plain)
         if untried and may_have_factors(*curves[:2]) and (rival := stage.factored).factors:
             other = self._flexible(rival)
             misfit = other.misfit(rival.found)

@@ -81,10 +81,8 @@ class LinearStage:
             thorough &= table.source.redraw is None
             self.plain = Candidate(*self.problem.best(None, progress, thorough, hopeless))
         self.dependence = self._unfactored = self._dependence(self.plain)
-        # Beside groups, factors are not tried after curves, so they are tried now.
         self.cut_short = (may_follow and not self.given) and (
-            self.dependence > TUNING.masked
-            or (self.problem.sample.groups is None if self.coarse else self.misled)
+            self.dependence > TUNING.masked or self.coarse or self.misled
         )
         self.best = self.plain if self.cut_short else self.factored
         if self.best.factors:
