@@ -96,6 +96,26 @@ def simulate(
     return Truth(values.T, weights, shared)
 
 
+def with_experiments(
+    targets: list[list[int]], seed: int, rows: int = 4000
+) -> tuple[pd.DataFrame, dict[str, Any], Array]:
+    """Twelve variables and a factor, in a group for each list of those that are set.
+
+    With what `fit` must be told, and the weights.
+    """
+    rng, size, parts = np.random.default_rng(seed), rows // len(targets), []
+    weights = tl.datasets.random_graph(12, 10, weights=(0.3, 0.7), seed=seed).adjacency_matrix
+    loadings = signed_uniform(rng, (0.5, 1), 12)
+    for own in targets:
+        cut = weights.copy()
+        noise = 0.7 * (rng.laplace(size=(size, 12)) + rng.laplace(size=(size, 1)) * loadings)
+        cut[own], noise[:, own] = 0, 2 + rng.normal(size=(size, len(own)))
+        parts.append(noise @ np.linalg.inv(np.eye(12) - cut).T)
+    table = pd.DataFrame(np.vstack(parts)).add_prefix("x")
+    named = {group: [f"x{v}" for v in own] for group, own in enumerate(targets) if own}
+    return table, {"groups": np.arange(len(table)) // size, "interventions": named}, weights
+
+
 def _f1(found: Mask, true: Mask) -> float:
     return float(2 * (found & true).sum() / max(found.sum() + true.sum(), 1))
 
@@ -141,6 +161,23 @@ def factors_and_rows() -> pd.DataFrame:
         scores = [_f1(_fit(own.data).graph_.parents(), own.weights != 0) for own in tables]
         rows.append((kind, count, np.mean(scores), min(scores)))
     return pd.DataFrame(rows, columns=["kind", "rows", "F1", "least"])
+
+
+def factors_and_experiments() -> pd.DataFrame:
+    """Means over ten tables of 12 by 4000, with one factor and a control group."""
+    designs = {
+        "four variables set": [[v] for v in range(4)],
+        "each variable set": [[v] for v in range(12)],
+        "overlapping pairs set": [[0, 1], [1, 2], [2, 3]],
+    }
+    rows = []
+    for (design, targets), seed in itertools.product(designs.items(), range(seeds_for(10))):
+        table, options, weights = with_experiments([[], *targets], 1000 + seed)
+        model = tl.AutoLiNGAM(progress=False).fit(table, **options)
+        wrong = ((model.edge_probabilities_ > 0.9) & (weights == 0)).sum()
+        rows.append((design, _f1(model.graph_.parents(), weights != 0), wrong))
+    table = pd.DataFrame(rows, columns=["design", "F1", "false edges over 0.9"])
+    return table.groupby("design", sort=False, as_index=False).mean()
 
 
 def few_variables() -> pd.DataFrame:
@@ -255,6 +292,7 @@ BENCHMARKS = {
     for run in (
         hidden_and_loops,
         factors_and_rows,
+        factors_and_experiments,
         few_variables,
         stand_in_weights,
         stand_ins,

@@ -8,7 +8,7 @@ import torch
 from sklearn.datasets import load_diabetes
 
 import torchlingam as tl
-from benchmarks.hidden import simulate
+from benchmarks.hidden import simulate, with_experiments
 from torchlingam.edges import Kind
 from torchlingam.errors import UndeterminedError
 from torchlingam.ops.contrasts import GAUSSIAN_ENTROPY, entropy
@@ -417,19 +417,24 @@ def test_a_spare_factor_that_soaks_up_curves_does_not_make_them_lines():
     assert tl.AutoLiNGAM().fit(truth.data).mechanisms_ == "flexible"
 
 
-@pytest.mark.parametrize("seed", [1, 13])
-def test_a_factor_is_found_beside_experiments_that_cut_it_off(seed):
-    rng, parts = np.random.default_rng(seed), []
-    weights = tl.datasets.random_graph(16, 10, weights=(0.3, 0.7), seed=seed).adjacency_matrix
-    loadings = rng.uniform(0.5, 1, 16)
-    for group in range(5):
-        cut, noise = weights.copy(), rng.laplace(size=(600, 16))
-        noise = 0.7 * (noise + rng.laplace(size=(600, 1)) * loadings)
-        if group:
-            cut[group], noise[:, group] = 0, 2 + rng.normal(size=600)
-        parts.append(noise @ np.linalg.inv(np.eye(16) - cut).T)
-    targets = {group: [f"x{group}"] for group in range(1, 5)}
-    X = pd.DataFrame(np.vstack(parts)).add_prefix("x")
-    model = tl.AutoLiNGAM().fit(X, groups=np.arange(3000) // 600, interventions=targets)
+DESIGNS = {
+    "a few": [[], [1], [2], [3], [4]],
+    "every variable": [[], *([v] for v in range(12))],
+    "overlapping": [[], [0, 1], [1, 2], [3]],
+    "no control": [[0], [1], [2]],
+}
+
+
+@pytest.mark.parametrize("targets", DESIGNS.values(), ids=DESIGNS)
+def test_a_factor_is_found_beside_experiments_that_cut_it_off(targets):
+    X, options, weights = with_experiments(targets, seed=1)
+    model = tl.AutoLiNGAM().fit(X, **options)
     assert model.hidden_factors_.shape[1] == 1
-    assert tl.metrics.f1(model.graph_, weights) > 0.85
+    assert tl.metrics.f1(model.graph_, weights) > 0.95
+
+
+def test_a_factor_is_found_beside_curves_and_groups():
+    truth, rng = simulate(14, 3000, seed=1, factors=1, curved=True), np.random.default_rng(1)
+    groups = rng.integers(3, size=3000)
+    model = tl.AutoLiNGAM().fit(truth.data + rng.normal(size=(3, 14))[groups], groups=groups)
+    assert arrow_f1(model, truth) > 0.9

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchlingam.edges import Indices
 from torchlingam.ops.argsort import argsort
 from torchlingam.ops.native import allocate, uploaded
 from torchlingam.ops.order_statistics import sorted_values
@@ -96,6 +97,15 @@ class Sample:
     def penalty(self) -> float:
         """Of a parameter, for each row."""
         return parameter_penalty(self.count) / self.count
+
+    def row_sets(self) -> tuple[Indices, Tensor]:
+        """Each variable's set of `rows_of`, and a mask for each set. The first has every row."""
+        sets = [(), *sorted(set(self.set_in.values()))]
+        numbers = np.array([sets.index(self.set_in.get(v, ())) for v in range(len(self.columns))])
+        masks = self.columns.new_ones(len(sets), self.columns.shape[1], dtype=torch.bool)
+        for variable in self.set_in:
+            masks[numbers[variable]] = self.rows_of(variable)  # type: ignore[assignment]
+        return numbers, masks
 
     def rows_of(self, variable: int) -> Tensor | slice:
         """Those in which it follows its own equation."""

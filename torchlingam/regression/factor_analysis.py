@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dsygv
 
+from torchlingam.dag import Mask
 from torchlingam.edges import Array, Indices
 
 _STEPS, _SPARE_DIRECTIONS, _SHIFT, _SETTLED = 12, 4, 0.01, 1e-8
@@ -23,10 +24,15 @@ class Analysis(NamedTuple):
     def scaled(self) -> Array:
         return np.asarray(self.loadings / np.sqrt(self.noise)[:, None])
 
-    def posterior(self) -> tuple[Array, Array]:
-        """The weights that give the factors' mean from a row, and their covariance given it."""
-        spread = np.linalg.inv(np.eye(self.loadings.shape[1]) + self.scaled.T @ self.scaled)
-        return spread @ (self.loadings / self.noise[:, None]).T, np.asarray(spread, float)
+    def posterior(self, seen: Mask | None = None) -> tuple[Array, Array]:
+        """The weights that give the factors' mean from a row, and their covariance given it.
+
+        With `seen`, (patterns, variables), there is one of each for every pattern.
+        """
+        weighted = (self.loadings / self.noise[:, None]).T
+        weighted = weighted if seen is None else weighted * seen[:, None]
+        spread = np.linalg.inv(np.eye(self.loadings.shape[1]) + weighted @ self.loadings)
+        return spread @ weighted, np.asarray(spread, float)
 
 
 def factor_analysis(

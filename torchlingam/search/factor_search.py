@@ -26,6 +26,7 @@ from torchlingam.search.factors import (
     explained_nodes,
     explained_weights,
     plain_cost,
+    residual_covariance,
 )
 from torchlingam.search.families import thinned
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
@@ -118,8 +119,6 @@ def best_factors(search: Search, plain: ScoredGraph) -> tuple[Factors | None, li
     best = best if best and best.cost < least and not best.may_be_effects() else None
     endings = [(plain, least), *((each.found, each.cost) for each in options)]
     scale = TUNING.rival_edges * edge_cost(search.family.count, len(plain.order))
-    if not best and len(search.family.grams) > 1:
-        scale = math.inf  # a set variable's rows blur the factors, so their loss says little
     return best, rivals_of((best.found, best.cost) if best else endings[0], endings, scale)
 
 
@@ -184,7 +183,7 @@ def under_curves(search: Search, found: ScoredGraph, count: int, least: Array) -
     assert search.family.whole is not None
     whole = replace(search, family=search.family.whole)
     weights = explained_weights(search.family, found)
-    covariance = weights @ (weights @ whole.family.grams[0].numpy()).T
+    covariance = residual_covariance(whole.family, weights)
     analysis = factor_analysis(covariance, whole.family.count, count)
     if not analysis.loadings.size or not (
         best := settled(Factors(whole, found, weights, analysis))

@@ -17,6 +17,7 @@ from torch import Tensor
 from torchlingam.dag import Mask
 from torchlingam.edges import Array
 from torchlingam.likelihoods.sample import Sample
+from torchlingam.ops.native import taken
 from torchlingam.ops.node_losses import NodeKind
 from torchlingam.regression.curves import evaluate
 from torchlingam.regression.factor_analysis import (
@@ -28,6 +29,7 @@ from torchlingam.regression.least_squares import centred_
 from torchlingam.regression.unmixing import leaks, negentropy
 from torchlingam.search.families import Family, partialled
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
+from torchlingam.search.regimes import Regimes
 from torchlingam.search.residuals import applied, residual_weights
 from torchlingam.tuning import TUNING
 
@@ -50,46 +52,65 @@ class Factors:
 
     @cached_property
     def _posterior(self) -> tuple[Tensor, Tensor]:
-        """The weights on the features that give their mean, and a root of their covariance."""
-        scores, spread = self.analysis.posterior()
-        return torch.from_numpy(scores @ self.weights), torch.from_numpy(np.linalg.cholesky(spread))
+        """In each regime: the features' weights for their mean, and a root of their covariance."""
+        family = self.plain.family
+        scores, spread = self.analysis.posterior(family.regimes.free[:, explained_nodes(family)])
+        reading = (scores.reshape(-1, scores.shape[-1]) @ self.weights).reshape(
+            *scores.shape[:2], -1
+        )
+        return torch.from_numpy(reading), torch.from_numpy(np.linalg.cholesky(spread))
+
+    def _moments_in(self, regimes: Regimes) -> tuple[Tensor, Tensor]:
+        """In each set of rows: their mean products with the features, and with each other."""
+        reading, root = self._posterior
+        crossed = regimes.sums @ reading.mT
+        own = reading @ crossed + regimes.shares[:, None, None] * root @ root.mT
+        return regimes.in_each_set(crossed), regimes.in_each_set(own)
+
+    @cached_property
+    def _moments(self) -> tuple[Tensor, Tensor]:
+        return self._moments_in(self.plain.family.regimes)
 
     @cached_property
     def _pulls(self) -> Tensor:
         """Each feature's slopes on them, in each set of rows."""
-        reading, root = self._posterior
-        crossed = self.plain.family.grams @ reading.T
-        return torch.linalg.solve(reading @ crossed + root @ root.T, crossed.mT).mT
+        crossed, own = self._moments
+        return torch.linalg.solve(own, crossed.mT).mT
 
-    def _cleaned(self, grams: Tensor) -> Tensor:
-        (reading, root), pull = self._posterior, self._pulls
-        crossed = grams @ reading.T
-        half = crossed - pull @ (reading @ crossed + root @ root.T) / 2
+    def _cleaned(self, grams: Tensor, crossed: Tensor, own: Tensor) -> Tensor:
+        half = crossed - (pull := self._pulls) @ own / 2
         return grams.baddbmm(torch.cat([half, pull], -1), torch.cat([pull, half], -1).mT, alpha=-1)
 
     @cached_property
     def family(self) -> Family:
         """Whose Gram matrices are given the factors, and whose rows are not yet."""
         family = self.plain.family
-        sampled = None if family.sample_grams is None else self._cleaned(family.sample_grams)
-        return replace(family, grams=self._cleaned(family.grams), sample_grams=sampled, factor=None)
+        if (sampled := family.sample_grams) is not None:
+            sampled = self._cleaned(sampled, *self._moments_in(family.sample_regimes))
+        grams = self._cleaned(family.grams, *self._moments)
+        return replace(family, grams=grams, sample_grams=sampled, factor=None)
 
-    def draws(self, features: Tensor) -> Tensor:
+    def draws(self, features: Tensor, masks: Tensor) -> Tensor:
         """From their posterior. Its mean alone would leave the residuals negatively correlated."""
         (reading, root), generator = self._posterior, torch.Generator().manual_seed(0)
         shape = self.count, features.shape[1]
         noise = root @ torch.randn(shape, generator=generator, dtype=root.dtype, device="cpu")
-        return reading.to(features) @ features[: reading.shape[1]] + noise.to(features)
+        draws = reading.to(features) @ features[: reading.shape[-1]] + noise.to(features)
+        if not len(masks):
+            return draws[0]
+        return draws.gather(0, self.plain.family.regimes.of_rows(masks).expand(1, *shape))[0]
 
     def drawn_for(self, sample: Sample) -> Sample:
         bases = self.plain.family.bases
         features = evaluate(bases, sample.columns) if bases else sample.columns.clone()
-        return replace(sample, hidden=self.draws(centred_(features, sample.groups)))
+        masks = sample.row_sets()[1][1:]
+        return replace(sample, hidden=self.draws(centred_(features, sample.groups), masks))
 
     @cached_property
     def search(self) -> Search:
         data = self.family.data
-        data = partialled(data, self._pulls[0].to(data.features), self.draws(data.features))
+        draws = self.draws(data.features, data.masks)
+        data = partialled(data, self._pulls[0].to(data.features), draws)
         return replace(self.plain, family=replace(self.family, data=data))
 
     @cached_property
@@ -101,9 +122,9 @@ class Factors:
     @cached_property
     def cost(self) -> float:
         """As `plain_cost`. A search's own score will not do, since draws blur sharp noise."""
-        family, (reading, root) = self.family, self._posterior
-        moments = reading @ self.plain.family.grams[0] @ reading.T + root @ root.T
-        divergence = (moments.trace() - self.count - 2 * root.diagonal().log().sum()) / 2
+        family, shares = self.family, self.plain.family.regimes.shares
+        volume = shares @ self._posterior[1].diagonal(0, 1, 2).log().sum(1)
+        divergence = (self._moments[1][0].trace() - self.count) / 2 - volume
         # A loading that is near zero need not be paid for, but which ones those are must be.
         gains = family.count * self._simple.scaled**2 / 2
         price = np.minimum(gains + 1.5, family.parameter_penalty).sum()
@@ -151,13 +172,30 @@ class Factors:
         return self.with_weights(weights - leaked @ weights, self.analysis)
 
     def with_weights(self, weights: Array, start: Analysis | None = None) -> "Factors":
-        covariance = weights @ self.plain.family.grams[0].numpy() @ weights.T
+        covariance = residual_covariance(self.plain.family, weights)
         analysis = factor_analysis(covariance, math.inf, self.count, start)
         return replace(self, weights=csr_array(weights), analysis=analysis)
 
 
+def residual_covariance(family: Family, weights: csr_array | Array) -> Array:
+    """Of each pair, over the rows in which neither was set."""
+    regimes = family.regimes
+    parts = [weights @ (weights @ sums).T for sums in regimes.sums.numpy()]
+    if len(parts) == 1:
+        return np.asarray(parts[0])
+    free = 1.0 * regimes.free[:, explained_nodes(family)]
+    shares = free.T * regimes.shares.numpy() @ free
+    return np.asarray(np.einsum("ri,rj,rij->ij", free, free, parts) / shares.clip(min=1e-6))
+
+
 def _residuals(family: Family, weights: csr_array) -> Tensor:
-    return applied(weights, family.data.features[:, :_SHAPE_ROWS]).float()
+    """With zeros where a variable was set."""
+    data = family.data
+    residuals = applied(weights, data.features[:, :_SHAPE_ROWS]).float()
+    if len(data.masks):
+        masks = torch.nn.functional.pad(data.masks[:, :_SHAPE_ROWS], (0, 0, 1, 0), value=True)
+        residuals *= taken(masks, data.layout().row_set[explained_nodes(family)])
+    return residuals
 
 
 def _shaped(family: Family) -> Mask:
@@ -168,6 +206,8 @@ def _shaped(family: Family) -> Mask:
 
 
 def _shape_gain(family: Family, weights: csr_array, analysis: Analysis | None = None) -> float:
+    if len(family.data.masks):
+        return 0  # the zeros of a set variable would pass for a shape
     residuals = _residuals(family, weights)
     rows = residuals.shape[1] * family.sample_count / family.data.features.shape[1]
     return TUNING.shape_share * rows * negentropy(residuals, analysis, _shaped(family))
@@ -180,10 +220,8 @@ def plain_cost(family: Family, found: ScoredGraph) -> float:
 
 def gaussian_cost(family: Family, found: ScoredGraph) -> float:
     """The rows in which an experiment set a variable do not count for it."""
-    weights, row_set = (
-        explained_weights(family, found),
-        family.data.layout().row_set[explained_nodes(family)],
-    )
+    weights = explained_weights(family, found)
+    row_set = family.data.layout().row_set[explained_nodes(family)]
     variances = np.empty(len(row_set))
     for number, gram in enumerate(family.grams.numpy()):
         own = weights if len(family.grams) == 1 else weights[np.flatnonzero(row_set == number)]
@@ -210,7 +248,7 @@ def analysed(
     most = min(most, explained_nodes(family).sum() // VARIABLES_PER_FACTOR)
     for _ in range(rounds):
         weights = explained_weights(last.family if last else family, found)
-        covariance = weights @ (weights @ family.grams[0].numpy()).T
+        covariance = residual_covariance(family, weights)
         if not covariance.diagonal().min() > _EXACT:
             return None
         analysis = factor_analysis(covariance, family.count, most, last and last.analysis)

@@ -28,6 +28,7 @@ from torchlingam.regression.curves import (
 )
 from torchlingam.regression.factor import mean_products
 from torchlingam.regression.least_squares import centred_, slopes_on
+from torchlingam.search.regimes import Regimes
 from torchlingam.tuning import TUNING
 
 # Spline bases of close variables overlap almost exactly.
@@ -58,6 +59,16 @@ class Family:
     def parameter_penalty(self) -> float:
         shares = self.shares if self.in_groups else [1]
         return sum(parameter_penalty(self.count * share) for share in shares)
+
+    @cached_property
+    def regimes(self) -> Regimes:
+        return Regimes.of(self.data, self.grams, self.grams.new_tensor(self.shares))
+
+    @cached_property
+    def sample_regimes(self) -> Regimes:
+        assert self.sample_grams is not None
+        shares = torch.nn.functional.pad(self.data.masks.double().mean(-1), (1, 0), value=1)
+        return Regimes.of(self.data, self.sample_grams, shares.cpu())
 
     @cached_property
     def least_variances(self) -> Array:
@@ -126,11 +137,7 @@ def feature_family(
         centred[first_target + variable] = level_numbers(columns[variable], bases[variable])
     contrasts, first_level = all_contrasts({v: marginals[v].shares for v in discrete}, bases)
 
-    sets = [(), *sorted(set(sample.set_in.values()))]
-    row_set = np.array([sets.index(sample.set_in.get(v, ())) for v in range(variables)])
-    masks = columns.new_ones(len(sets), rows, dtype=torch.bool)
-    for variable in sample.set_in:
-        masks[row_set[variable]] = sample.rows_of(variable)  # type: ignore[assignment]
+    row_set, masks = sample.row_sets()
 
     likelihood = np.array([each.kind for each in likelihoods])
     likelihood[list(sample.context)] = NodeKind.CONTEXT
