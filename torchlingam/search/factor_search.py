@@ -190,8 +190,9 @@ def under_curves(search: Search, found: ScoredGraph, count: int, least: Array) -
     ):
         return None
     # Among lines, curves turn the residuals, and pass for a further factor.
-    for step in (Factors.unmixed, Factors.less_one)[: best.count]:
-        best = _cheapest([best, settled(step(best))]) or best
+    best = _cheapest([best, settled(best.unmixed())]) or best
+    if best.count > 1:
+        best = _cheapest([best, settled(best.less_one())]) or best
     free = replace(best, plain=replace(whole, floors=least))
     free = replace(free, found=free.search.at(best.found.order, margins=False))
     without = free.plain.best(free.found)
