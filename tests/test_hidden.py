@@ -431,6 +431,7 @@ def test_a_factor_is_found_beside_experiments_that_cut_it_off(targets):
     model = tl.AutoLiNGAM().fit(X, **options)
     assert model.hidden_factors_.shape[1] == 1
     assert tl.metrics.f1(model.graph_, weights) > 0.95
+    np.testing.assert_allclose(model.adjacency_matrix_, weights, atol=0.1)
 
 
 def test_a_factor_is_found_beside_curves_and_groups():

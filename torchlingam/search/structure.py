@@ -85,7 +85,8 @@ class Hidden(NamedTuple):
     """Factors, hidden links and loops. Weights are standardised, and masks [effect, cause]."""
 
     loadings: Array  # (variables, factors)
-    gram: Tensor  # of the variables, given those
+    grams: Tensor  # (row sets, variables, variables), given those
+    row_set: Indices  # each variable's
     weights: Array | None = None  # of all edges, where there are links or loops
     shared: Mask | None = None
     lines: Tensor | None = None  # (variables, rows), given the factors

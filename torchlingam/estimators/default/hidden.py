@@ -105,9 +105,10 @@ def hidden_parts(
     """In the table's numbering. `lines` is the linear search, given any factors."""
     if factors is None and weights is None:
         return None
-    first, cells = lines.family.data.layout().first[back], np.ix_(back, back)
+    nodes, cells = lines.family.data.layout(), np.ix_(back, back)
     loadings = np.zeros((len(back), 0)) if factors is None else factors.loadings()[back]
-    found = Hidden(loadings, lines.family.grams[0][first[:, None], first])
+    first = nodes.first[back]
+    found = Hidden(loadings, lines.family.grams[:, first[:, None], first], nodes.row_set[back])
     if weights is None or shared is None:
         return found
     rows = _lines(lines, _MOST_FITTED_ROWS)[back.tolist()]
@@ -140,7 +141,9 @@ def unbiased(arrows: Edges, hidden: Hidden, table: Table, given: bool) -> tuple[
         more = Edges.of(cause, effect, np.ones(closing.sum()), Kind.DIRECTED)
         more.shape[:], more.forward[:] = Shape.LINE, 1 if given else _LOOP_FORWARD
         arrows, parents = Edges.joined([arrows, more]), parents | closing
-    weights = parent_weights(parents, gram=hidden.gram).numpy()
+    weights = np.zeros(parents.shape)
+    for number, gram in enumerate(hidden.grams):
+        weights += parent_weights(parents & (hidden.row_set == number)[:, None], gram=gram).numpy()
     if hidden.weights is not None and hidden.shared is not None:
         assert hidden.lines is not None
         biased = biased_equations(parents, hidden.shared)

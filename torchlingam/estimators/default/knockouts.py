@@ -55,9 +55,8 @@ def screen_structure(table: Table, known: Constraints, sized: bool) -> Structure
     notes, hidden = [f"Read the edges from the shifts of {len(source.set_in):,} knock-outs."], None
     if counted and sizes.std() > 0:
         loadings = (table.columns @ (sizes - sizes.mean()) / sizes.std() / len(sizes)).cpu()
-        hidden = Hidden(
-            loadings.numpy()[:, None], table.correlations().cpu() - loadings.outer(loadings)
-        )
+        gram = table.correlations().cpu() - loadings.outer(loadings)
+        hidden = Hidden(loadings.numpy()[:, None], gram[None], np.zeros(len(gram), int))
         notes.append("Took the values for counts, and each cell's size for a hidden factor.")
     return Structure(
         torch.tensor(order, device=device),
