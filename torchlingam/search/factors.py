@@ -55,9 +55,7 @@ class Factors:
         """In each regime: the features' weights for their mean, and a root of their covariance."""
         family = self.plain.family
         scores, spread = self.analysis.posterior(family.regimes.free[:, explained_nodes(family)])
-        reading = (scores.reshape(-1, scores.shape[-1]) @ self.weights).reshape(
-            *scores.shape[:2], -1
-        )
+        reading = np.stack([own @ self.weights for own in scores])
         return torch.from_numpy(reading), torch.from_numpy(np.linalg.cholesky(spread))
 
     def _moments_in(self, regimes: Regimes) -> tuple[Tensor, Tensor]:
