@@ -434,6 +434,15 @@ def test_a_factor_is_found_beside_experiments_that_cut_it_off(targets):
     np.testing.assert_allclose(model.adjacency_matrix_, weights, atol=0.1)
 
 
+def test_a_variable_that_is_always_set_is_refused():
+    X, options, _ = with_experiments([[0], [0, 1]], seed=1)
+    with pytest.raises(tl.DataError, match="'x0' in every group"):
+        tl.AutoLiNGAM().fit(X, **options)
+    X, options, _ = with_experiments([[], [0], [0, 1]], seed=1)
+    with pytest.raises(tl.DataError, match="every row that has any weight"):
+        tl.AutoLiNGAM().fit(X, sample_weight=options["groups"], **options)
+
+
 def test_a_factor_is_found_beside_curves_and_groups():
     truth, rng = simulate(14, 3000, seed=1, factors=1, curved=True), np.random.default_rng(1)
     groups = rng.integers(3, size=3000)

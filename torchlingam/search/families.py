@@ -10,6 +10,7 @@ from torch import Tensor
 
 from torchlingam.dag import Mask
 from torchlingam.edges import Array, Indices
+from torchlingam.errors import DataError
 from torchlingam.likelihoods.base import Likelihood
 from torchlingam.likelihoods.flexible import Flexible
 from torchlingam.likelihoods.levels import Levels, all_contrasts, level_numbers
@@ -138,6 +139,9 @@ def feature_family(
     contrasts, first_level = all_contrasts({v: marginals[v].shares for v in discrete}, bases)
 
     row_set, masks = sample.row_sets()
+    shares = masks.double().mean(-1).tolist() if sample.set_in else [1.0]
+    if not all(shares):
+        raise DataError("A variable is set by an experiment in every row that has any weight.")
 
     likelihood = np.array([each.kind for each in likelihoods])
     likelihood[list(sample.context)] = NodeKind.CONTEXT
@@ -172,7 +176,7 @@ def feature_family(
         _grams(data, len(blocks)),
         count,
         count,
-        masks.double().mean(-1).tolist() if sample.set_in else (1.0,),
+        shares,
         ridge=_CURVED_RIDGE if warps or discrete else _STRAIGHT_RIDGE,
         bases=bases,
         spreads=spreads,

@@ -104,6 +104,13 @@ class Grouping:
                 raise ValueError(f"interventions names the group {group!r}; there are {known}.")
             for target in [targets] if np.isscalar(targets) else targets:
                 found.setdefault(variables.index(target), set()).add(self.labels.index(group))
+        if always := [
+            variables.names[v] for v, own in found.items() if len(own) == len(self.labels)
+        ]:
+            raise DataError(
+                f"interventions sets {listing(always)} in every group, so no row shows its causes. "
+                "Leave it out there, and give it to Knowledge(exogenous=)."
+            )
         return {variable: tuple(sorted(groups)) for variable, groups in found.items()}
 
 
