@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import torchlingam as tl
+from benchmarks.hidden import with_experiments
 from tests.cuda.stand_in import StandIn
 from tests.data import normal
 from torchlingam import datasets
@@ -142,3 +143,16 @@ def fit_of_kind(device, kind):
 @pytest.mark.parametrize("kind", ["curves", "levels", "groups", "slopes"])
 def test_the_default_keeps_other_kinds_of_table_on_the_device(on_stand_in, kind):
     assert on_stand_in(fit_of_kind, kind) < 0.5
+
+
+def factor_fit(device):
+    X, options, _ = with_experiments([[], [0, 1], [1, 2]], seed=0, rows=1500)
+    with StandIn():
+        model = tl.AutoLiNGAM(device=device, loops=False).fit(X, **options)
+    return model.hidden_factors_.shape[1], model.graph_.parents()
+
+
+def test_factors_beside_experiments_are_found_on_the_device(on_stand_in):
+    count, parents = on_stand_in(factor_fit)
+    assert count == 1
+    assert tl.metrics.f1(parents, with_experiments([[]], seed=0)[2]) > 0.9
