@@ -38,6 +38,8 @@ MOST_FACTORS = 8
 _FIRST_STRENGTHS = (0.99, 0.5, 0.35, 0.25, 0.18, 0.12, 0.08)
 _MOST_ROUNDS, _RESTART_VARIABLES = 6, 300
 _CURVED_ROWS = 2000
+# `factors_and_rows`: among more, the covariance tells graphs apart, and only restarts read shapes.
+_FEW_VARIABLES = 24
 
 
 def may_have_factors(search: Search, found: ScoredGraph) -> bool:
@@ -69,12 +71,13 @@ def best_factors(search: Search, plain: ScoredGraph) -> tuple[Factors | None, li
         search = replace(search, family=thinned(search.family, rows // most))
     options: list[Factors] = []
     own, least, count = None, plain_cost(search.family, plain), 1
+    few = bool(explained_nodes(search.family).sum() <= _FEW_VARIABLES)
     while count <= MOST_FACTORS:
         if own is None and (
             first := analysed(search, _strongest(search, _FIRST_STRENGTHS[1]), None, MOST_FACTORS)
         ):
             count = max(count, int((first.breadths > TUNING.sure_breadth).sum()))
-        if (own := _annealed(search, own, count)) is None:
+        if (own := _annealed(search, own, count, unmix=few)) is None:
             break
         options.append(own)
         costs = [least, *(each.cost for each in options)]
