@@ -147,7 +147,7 @@ def hidden_and_loops() -> pd.DataFrame:
 
 
 def factors_and_rows() -> pd.DataFrame:
-    """Mean F1 over six tables, of 30 variables unless stated. The last kind's were in view."""
+    """Mean F1 over six tables, of 30 variables unless stated. They were in view."""
     kinds: dict[str, Any] = {
         "three factors": {"factors": 3},
         "four batches": {"batches": 4},
