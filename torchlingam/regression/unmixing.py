@@ -12,7 +12,7 @@ from torch import Tensor
 from torchlingam.dag import Mask
 from torchlingam.edges import Array
 from torchlingam.ops.contrasts import GAUSSIAN_LOG_COSH, LOG_COSH_WEIGHT, ODD_WEIGHT, contrasts
-from torchlingam.ops.native import uploaded
+from torchlingam.ops.native import taken, uploaded
 from torchlingam.regression.factor_analysis import Analysis
 from torchlingam.regression.independent_noise import noise_features
 
@@ -35,7 +35,7 @@ def negentropy(residuals: Tensor, analysis: Analysis | None, shaped: Mask) -> fl
     fourth power. What they share counts once.
     """
     if analysis is None:
-        sources = residuals[uploaded(np.flatnonzero(shaped), residuals)]
+        sources = taken(residuals, np.flatnonzero(shaped))
     else:
         precision = _precision(analysis)
         reading = np.vstack([precision[shaped], analysis.loadings.T @ precision])
