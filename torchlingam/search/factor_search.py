@@ -201,7 +201,7 @@ def under_curves(search: Search, found: ScoredGraph, count: int, least: Array) -
     without = free.plain.best(free.found)
     rival, saved = plain_cost(whole.family, without), len(without.child) - len(free.found.child)
     if saved > TUNING.most_local_edges * best.count:
-        # So many curves also gain from a factor's shape, which its Gaussian cost leaves out.
+        # So many curves also gain from a factor's shape, of which its cost counts little.
         rival += saved * edge_cost(whole.family.count, len(found.order))
     return _exchanged(best) if free.cost < rival and not best.may_be_effects() else None
 
