@@ -51,3 +51,8 @@ def edge_set(graph, kind="directed"):
 
 def normal(*shape, seed=0):
     return torch.tensor(np.random.default_rng(seed).normal(size=shape))
+
+
+def arrow_f1(model, truth):
+    found, true = model.graph_.parents(), truth.weights != 0
+    return 2 * (found & true).sum() / (found.sum() + true.sum())
