@@ -109,7 +109,7 @@ class Grouping:
         ]:
             raise DataError(
                 f"interventions sets {listing(always)} in every group, so no row shows its causes. "
-                "Leave it out there, and give it to Knowledge(exogenous=)."
+                "Leave it out there, and give it to PriorKnowledge(exogenous=)."
             )
         return {variable: tuple(sorted(groups)) for variable, groups in found.items()}
 
