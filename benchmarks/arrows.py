@@ -185,7 +185,7 @@ def gaps_or_dropping() -> pd.DataFrame:
 def arrow_time() -> pd.DataFrame:
     """The share of a fit that goes on `forward` and `edge_probabilities_`."""
     parts = {
-        selecting: ("arrow_evidence", "joined_chances"),
+        selecting: ("arrow_evidence", "joined_chances", "heed_moved_edges_"),
         auto_lingam: ("with_answers", "edge_probabilities"),
     }
     rows, spent = [], []

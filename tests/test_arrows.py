@@ -60,6 +60,33 @@ def test_edge_probabilities_rank_an_edge_that_is_too_faint_for_the_graph():
     assert ((chances + chances.T) <= 1).all()
 
 
+def with_twin(seed, noise):
+    """In a chain from a to d, b is measured twice."""
+    X = chain(seed, 2000, weights=(0.8, 0.8, 0.8))
+    return X.assign(twin=X.b + noise * np.random.default_rng(99).laplace(size=len(X)))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_either_of_two_close_variables_may_hold_an_edge(seed):
+    model = tl.AutoLiNGAM().fit(with_twin(seed, 1e-3))
+    a, b, c, d, twin = range(5)
+    joined = model.edge_probabilities_ + model.edge_probabilities_.T
+    assert joined[[a, a, c, c], [b, twin, b, twin]] == pytest.approx([0.5] * 4, abs=0.35)
+    assert joined[[b, c], [twin, d]].min() > 0.99
+    assert "so alike" in model.explanation_
+
+
+def test_a_noisier_twin_casts_no_doubt():
+    model = tl.AutoLiNGAM().fit(with_twin(0, 0.5))
+    assert model.edge_probabilities_[[1, 2, 3, 4], [0, 1, 2, 1]].min() > 0.99
+    assert "so alike" not in model.explanation_
+
+
+def test_knowledge_settles_which_twin_holds_an_edge():
+    model = tl.AutoLiNGAM(prior_knowledge=tl.PriorKnowledge(sinks=["twin"])).fit(with_twin(0, 1e-3))
+    assert model.edge_probabilities_[2, 1] > 0.99
+
+
 def test_forward_is_saved_and_exported(tmp_path):
     graph = tl.AutoLiNGAM().fit(gaussian_chain()).graph_
     graph.save(tmp_path / "graph.json")

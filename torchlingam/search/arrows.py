@@ -31,6 +31,7 @@ _MOST_ROWS, _MOST_EDGES = 5000, 32
 # A kernel's likelihood has more ways to be lucky than a line's.
 _LINE_SCALE, _KERNEL_SCALE, _SIGN_SCALES = 4.0, 9.0, np.array([0.02, 0.3, 0.1, 0.5])
 _MOST_MARGIN, _MOST_JOINT_VARIABLES = 1e6, 64
+_CLEAR_MARGINS = 5  # times those scales, a margin leaves under 1% of doubt
 _RIDGE = 1e-3
 _UNSURE = 0.4  # which leaves at most 0.8, about as often as such arrows are right
 # The slope of the log odds of an edge, for each standard error by which it clears its penalty.
@@ -77,7 +78,7 @@ def arrow_evidence(
     if _misfit_chance(symptoms, weights) > weights.least_chance:  # else they would only cost time
         numbers = _of_variables(lines, sample)
         signs[:, 1:] = numbers[found.parent] - numbers[found.child]
-    scale = _KERNEL_SCALE if search.family.data.bandwidth else _LINE_SCALE
+    scale = _margin_scale(search)
     return Evidence(
         np.arcsinh(margins / scale), np.arcsinh(signs / _SIGN_SCALES), symptoms, follows
     )
@@ -200,6 +201,38 @@ def joined_chances(
     chances = scores.add_(np.log(2)).sigmoid_().div_(2).numpy()
     chances[ends] = chances[ends[::-1]] = kept
     return np.asarray(chances)
+
+
+def heed_moved_edges_(
+    chances: Array, search: Search, found: ScoredGraph, plain: Mask, weights: ArrowWeights
+) -> None:
+    """Of two close variables, either can hold an edge, however much that edge gains."""
+    most = _CLEAR_MARGINS * (scale := _margin_scale(search))
+    if not (near := plain & (np.fmin(found.margin, _own_gains(search, found) / 2) < most)).any():
+        return
+    child, parent, margins = search.moved_edges(found, np.unique(found.child[near]), most)
+    # The search's scores say nothing of an equation that a loop or a hidden link has opened.
+    kept = ~np.isin(child, found.child[~plain])
+    ends = np.append(child[kept], parent[kept]), np.append(parent[kept], child[kept])
+    holds = special.expit(weights.margin * np.arcsinh(margins[kept].clip(min=1e-3) / scale))
+    holds, joined = np.tile(holds, 2), chances[ends] >= 0.5
+    np.minimum.at(chances, ends, np.where(joined, holds, 1))
+    np.maximum.at(chances, ends, np.where(joined, 0, 1 - holds))
+
+
+def _own_gains(search: Search, found: ScoredGraph) -> Array:
+    """About what each edge's line gains beyond all that other variables could say of its parent."""
+    family, first = search.family, search.family.data.layout().first
+    weights = residual_weights(family, found).tocoo()
+    products = weights.data * family.grams[0].numpy()[first[weights.row], weights.col]
+    precisions = weights.data**2 / np.bincount(weights.row, products).clip(min=1e-30)[weights.row]
+    shares = precisions / np.bincount(weights.col, precisions)[weights.col].clip(min=1e-300)
+    lines = np.isin(weights.col, first) & (weights.col != first[weights.row])
+    return np.asarray(family.count / 2 * shares[lines])
+
+
+def _margin_scale(search: Search) -> float:
+    return _KERNEL_SCALE if search.family.data.bandwidth else _LINE_SCALE
 
 
 def stand_in_signs(child: Indices, parent: Indices, strengths: Array) -> Array:

@@ -181,6 +181,18 @@ class Search:
             vars(self)["_last"] = terms, np.array(self._native(_C.likelihood_gains, terms))
         return np.asarray(np.sqrt(-np.expm1(-2 * vars(self)["_last"][1].clip(min=0))))
 
+    def moved_edges(
+        self, found: ScoredGraph, children: Indices, most: float
+    ) -> tuple[Indices, Indices, Array]:
+        """The child, parent and margin of each edge that a graph close to `found` loses or gains.
+
+        Such a graph turns an edge of the `children` or swaps its parent, and loses under `most`.
+        """
+        graph = {"order": found.order.tolist(), "terms": found.terms(), "most": most}
+        graph["focus"] = children.tolist()
+        child, parent, margin = np.reshape(self._native(_C.moved_edges, graph), (-1, 3)).T
+        return child.astype(np.int64), parent.astype(np.int64), margin
+
     def _run(
         self, start: ScoredGraph | Indices | None, unpromising: Mask | None = None, **changes: Any
     ) -> ScoredGraph:

@@ -151,6 +151,33 @@ std::vector<Move> Moves::reversals(int32_t child) const {
   return moves;
 }
 
+std::vector<Move> Moves::substitutions(int32_t child, double most) const {
+  const Fit& fit = *graph_.fits[child];
+  const double rows = problem_.rows * problem_.share(child);
+  std::vector<Move> moves;
+  for (Term term : fit.terms) {
+    if (problem_.insists(child, parent_of(term))) continue;
+    const FitPointer fewer = sets_.without(fit, parent_of(term));
+    const double least = -std::expm1(2 * (fit.quick() + most - fewer->quick()) / rows);
+    for (const Change& change : sets_.scanned(*fewer).changes)
+      if (const int32_t u = parent_of(change.term);
+          change.kind == Change::kAdd && change.saving > least && !fit.has(u) && !follows(u, child))
+        moves.push_back({sets_.with(*fewer, change.term)});
+  }
+  return moves;
+}
+
+bool Moves::follows(int32_t v, int32_t ancestor) const {
+  std::vector<int32_t> path{v};
+  for (size_t k = 0; k < path.size(); ++k) {
+    if (graph_.place[path[k]] < graph_.place[ancestor]) continue;
+    if (graph_.fits[path[k]]->has(ancestor) || problem_.precedes(ancestor, path[k])) return true;
+    for (Term term : graph_.fits[path[k]]->terms)
+      if (!holds(path, parent_of(term))) path.push_back(parent_of(term));
+  }
+  return false;
+}
+
 // The child, with those of its ancestors that lie between, goes to just before the parent
 // (Lam, Andrews and Ramsey, 2022).
 Move Moves::tuck(int32_t parent, int32_t child) const {

@@ -33,10 +33,14 @@ class Moves {
   static constexpr size_t kReversalsPerEdge = 4;  // empty where there is none
   std::vector<Move> reversals(int32_t child) const;
 
+  // Another variable in place of one parent, where the quick score loses less than `most` by it.
+  std::vector<Move> substitutions(int32_t child, double most) const;
+
  private:
   void sweep_one_way(int32_t v, int step, int64_t patience, std::vector<Move>& moves) const;
   Move tuck(int32_t parent, int32_t child) const;
   Move equivalent(int32_t parent, int32_t child) const;
+  bool follows(int32_t v, int32_t ancestor) const;
 
   const Problem& problem_;
   ParentSets& sets_;

@@ -52,8 +52,47 @@ class Search {
     return {graph_.order, graph_.fits, margins_};
   }
 
+  std::vector<MovedEdge> moved_edges(double most) {
+    moves_.find_reversible_edges();
+    const auto near = [&](int32_t v) {
+      std::vector<Move> moves = moves_.substitutions(v, most);
+      for (Move& move : moves_.reversals(v)) {
+        double change = 0;
+        for (const FitPointer& fit : move) change += fit->quick() - graph_.fits[fit->child]->quick();
+        if (change < most && !moved_by(move).empty()) moves.push_back(std::move(move));
+      }
+      return moves;
+    };
+    std::vector<MovedEdge> edges;
+    for (const std::vector<Move>& moves : scored(focus(), near))
+      for (const Move& move : moves)
+        for (auto [child, parent] : moved_by(move)) edges.emplace_back(child, parent, loss(move));
+    return edges;
+  }
+
  private:
   using Proposals = std::vector<std::vector<Move>>;
+
+  // The pairs that it parts and those that it joins; or none, unless there are some of each.
+  std::vector<std::pair<int32_t, int32_t>> moved_by(const Move& move) const {
+    const auto fit_of = [&](int32_t v, bool after) {
+      for (const FitPointer& fit : move)
+        if (after && fit->child == v) return fit.get();
+      return graph_.fits[v].get();
+    };
+    std::vector<std::pair<int32_t, int32_t>> pairs;
+    for (bool after : {false, true}) {
+      const size_t before = pairs.size();
+      for (const FitPointer& fit : move)
+        for (Term term : fit_of(fit->child, after)->terms) {
+          const Fit* parent = fit_of(parent_of(term), !after);
+          if (!fit_of(fit->child, !after)->has(parent_of(term)) && !(parent && parent->has(fit->child)))
+            pairs.emplace_back(fit->child, parent_of(term));
+        }
+      if (pairs.size() == before) return {};
+    }
+    return pairs;
+  }
 
   bool spent() const { return work_ > kMostWork * size_; }
 
@@ -342,6 +381,11 @@ std::vector<double> likelihood_gains(const Problem& problem,
       flat.push_back((loss(*fits[v][k]) - loss(*fits[v][0])) / rows);
   }
   return flat;
+}
+
+std::vector<MovedEdge> moved_edges(const Problem& problem, const Plan& plan, double most,
+                                   Scorer scorer, const Team& team) {
+  return Search(problem, plan, std::move(scorer), team).moved_edges(most);
 }
 
 ScoredGraph order_search(const Problem& problem, const Plan& plan, Scorer scorer,

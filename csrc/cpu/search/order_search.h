@@ -1,6 +1,8 @@
 // Local search over causal orders. See torchlingam/search/likelihood.py.
 #pragma once
 
+#include <tuple>
+
 #include "problem.h"
 
 namespace torchlingam {
@@ -23,6 +25,13 @@ struct ScoredGraph {
   // For each term, how much worse the best graph with that edge turned is; NaN if out of focus.
   std::vector<std::vector<double>> margins;
 };
+
+// An edge that a graph close to the plan's has lost, or gained, and how much worse that graph is.
+using MovedEdge = std::tuple<int32_t, int32_t, double>;  // child, parent, margin
+
+// Of the graphs that move edges to other pairs, and whose quick score is worse by under `most`.
+std::vector<MovedEdge> moved_edges(const Problem& problem, const Plan& plan, double most,
+                                   Scorer scorer, const Team& team);
 
 // For each of the terms, what the child's log likelihood would lose a row without it.
 std::vector<double> likelihood_gains(const Problem& problem,

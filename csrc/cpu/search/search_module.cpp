@@ -135,6 +135,18 @@ void bind_search(py::module_& module, void (*check_interrupt)()) {
     }
     return as_arrays(found);
   });
+  module.def("moved_edges", [=](int threads, py::dict given, py::dict graph, py::object rows) {
+    const Problem problem = problem_of(given);
+    Plan plan{};
+    double most;
+    const Reader read(graph);
+    read("order", plan.order)("terms", plan.terms)("focus", plan.focus)("most", most);
+    StopSignal stop(check_interrupt);
+    const Team team(threads, stop);
+    const Scorer scorer = scorer_for(rows, team);
+    const py::gil_scoped_release released;
+    return moved_edges(problem, plan, most, scorer, team);
+  });
   module.def("likelihood_gains", [=](int threads, py::dict given,
                                      const std::vector<std::vector<Term>>& terms, py::object rows) {
     const Problem problem = problem_of(given);

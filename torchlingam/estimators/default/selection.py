@@ -12,12 +12,19 @@ from scipy import special
 from torchlingam.constraints import Constraints, GivenGraph
 from torchlingam.dag import Mask
 from torchlingam.edges import Array, Indices
+from torchlingam.errors import listing
 from torchlingam.estimators.default.hidden import told
 from torchlingam.estimators.likelihood_fits import LinearProblem, feature_rows
 from torchlingam.likelihoods.base import Features
 from torchlingam.ops.native import uploaded
 from torchlingam.ops.picked import picked
-from torchlingam.search.arrows import absent_gains, arrow_evidence, joined_chances, stand_in_signs
+from torchlingam.search.arrows import (
+    absent_gains,
+    arrow_evidence,
+    heed_moved_edges_,
+    joined_chances,
+    stand_in_signs,
+)
 from torchlingam.search.likelihood import ScoredGraph, Search
 from torchlingam.search.misfit import interaction
 from torchlingam.search.rivals import Rival, agreement
@@ -69,6 +76,11 @@ def structure_of(
         genuine *= 1 - missed * special.expit(signs @ ARROW_WEIGHTS.stand_in)
     faint = _faint(gains, search.constraints)[np.ix_(back, back)] if search.constraints else None
     joined = joined_chances(search, found, strengths, gains, genuine)
+    alone = joined[found.child, found.parent]
+    heed_moved_edges_(joined, search, found, plain, ARROW_WEIGHTS)
+    movable = (joined[found.child, found.parent] < TUNING.least_directed) & (
+        alone >= TUNING.least_directed
+    )
     selection = _selection(problem, search, found, strengths)._replace(
         faint=faint,
         forward=forward[edges],
@@ -85,6 +97,10 @@ def structure_of(
         notes.append(
             f"Graphs with hidden factors fit almost as well, and lack {contested} of the edges."
         )
+    if movable.any():
+        ends = zip(columns[found.parent[movable]], columns[found.child[movable]], strict=True)
+        pairs = listing([f"{table.names[i]} with {table.names[j]}" for i, j in sorted(ends)])
+        notes.append(f"Some variables are so alike that others could hold the edges of {pairs}.")
     if misfit_chance > 0.5 and (forward < 1).any():
         notes.append(
             "The model fits only roughly, so the arrows rest on signs that hold on real tables."
