@@ -1,7 +1,8 @@
-"""Columns that copy or exactly combine others, by the rules under which a fit would refuse them."""
+"""Columns that copy or combine others, exactly or but for rounding."""
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import torch
 
 from torchlingam.errors import DataError, listing
 from torchlingam.table.convert import read_source
-from torchlingam.table.rounding import check_no_rounded_copies
+from torchlingam.table.rounding import MOST_RESIDUAL, check_no_rounded_copies, rounded_totals
 from torchlingam.table.usable import Usable
 
 # The values cannot say which of a, b and a + b came last, so the name does, or else the position.
@@ -30,7 +31,7 @@ def derived_columns(frame: pd.DataFrame, epsilon: float) -> dict[str, list[str]]
     complete = numbers.dropna()
     if len(complete) >= numbers.shape[1] + _SPARE_ROWS:
         usable = _usable(complete, epsilon)
-        for name, sources in _combinations(complete, usable):
+        for name, sources in _combinations(complete, usable, epsilon):
             # Figures that are joined on from a short table, one for each quarter say, have so few
             # different rows that some combine the others by chance.
             if (
@@ -64,7 +65,8 @@ def follows(frame: pd.DataFrame, epsilon: float) -> bool:
     if len(frame) < frame.shape[1] + _SPARE_ROWS:
         return False
     usable = _usable(frame, epsilon)
-    return bool(usable.combined) or (frame.shape[1] == 2 and _has_rounded_copy(frame, usable))
+    combined = any(_combinations(frame, usable, epsilon))
+    return combined or (frame.shape[1] == 2 and _has_rounded_copy(frame, usable))
 
 
 def _recoded(frame: pd.DataFrame) -> dict[str, list[str]]:
@@ -85,7 +87,9 @@ def _usable(frame: pd.DataFrame, epsilon: float) -> Usable:
     return Usable.of(torch.tensor(frame.to_numpy().T), epsilon, range(frame.shape[1]))
 
 
-def _combinations(frame: pd.DataFrame, usable: Usable) -> Iterator[tuple[str, list[str]]]:
+def _combinations(
+    frame: pd.DataFrame, usable: Usable, epsilon: float
+) -> Iterator[tuple[str, list[str]]]:
     for place in usable.combined:
         earlier = [kept for kept in usable.kept if kept < place]
         own = frame.iloc[:, place].to_numpy()
@@ -93,6 +97,15 @@ def _combinations(frame: pd.DataFrame, usable: Usable) -> Iterator[tuple[str, li
         weights = np.abs(np.linalg.lstsq(sources, own - own.mean(), rcond=None)[0])
         parts = np.flatnonzero(weights > 1e-6 * weights.max())
         yield frame.columns[place], [frame.columns[earlier[part]] for part in parts]
+    if len(usable.kept) < 3 or usable.factor[0].diagonal().abs().min() > MOST_RESIDUAL:
+        return
+    frame = frame.iloc[:, usable.kept]
+    source = replace(read_source(frame), epsilon=[epsilon] * frame.shape[1])
+    totals = rounded_totals(usable.factor[0], frame.std().to_numpy(), source)
+    yield from ((frame.columns[v], frame.columns[parts].tolist()) for v, parts in totals.items())
+    if totals:  # a subtotal blurs the weights of the total that it is part of
+        frame = frame.drop(columns=frame.columns[list(totals)])
+        yield from _combinations(frame, _usable(frame, epsilon), epsilon)
 
 
 def _has_rounded_copy(frame: pd.DataFrame, usable: Usable) -> bool:

@@ -1,6 +1,6 @@
-"""A column that repeats another in other units, once either has been rounded.
+"""A column that repeats another in other units, or totals some, once they have been rounded.
 
-Such a pair differs by far more than floating point would, so `collinearity` lets it through.
+They differ by far more than floating point would, so `collinearity` lets them through.
 """
 
 import math
@@ -11,23 +11,26 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from torchlingam.edges import Array
+from torchlingam.regression.factor import inverse
 from torchlingam.table.collinearity import copy_error
 from torchlingam.table.convert import Source
 
 # Rounding that is coarser than this, in standard deviations, looks like any count's own noise.
-_MOST_RESIDUAL = 0.1
+MOST_RESIDUAL = 0.1
 # A value with more digits is within storage error of some decimal, whatever its origin.
 _MOST_DIGITS = 10
 _FIRST_ROWS = 32
+# In residuals. A column that adds less to a total has its weight by chance.
+_LEAST_PART = 0.5
 
 
 def check_no_rounded_copies(factor: Tensor, source: Source) -> None:
     tall = factor.shape[0] == factor.shape[1]
-    if tall and factor.diagonal().abs().min() > _MOST_RESIDUAL:
+    if tall and factor.diagonal().abs().min() > MOST_RESIDUAL:
         return
     first_rows = _as_array(source.values[:_FIRST_ROWS])
     rounded = np.flatnonzero(_digits(first_rows, np.array(source.epsilon)).max(0) <= _MOST_DIGITS)
-    close = (factor[rounded] @ factor.T).abs_() > math.sqrt(1 - _MOST_RESIDUAL**2)
+    close = (factor[rounded] @ factor.T).abs_() > math.sqrt(1 - MOST_RESIDUAL**2)
     pairs = {tuple(sorted((rounded[i], j))) for i, j in close.nonzero().tolist() if rounded[i] != j}
     for pair in map(list, sorted(pairs)):
         epsilon = np.array(source.epsilon)[pair]
@@ -36,6 +39,37 @@ def check_no_rounded_copies(factor: Tensor, source: Source) -> None:
             _as_array(source.values[:, pair]), epsilon
         ):
             raise copy_error(source.names[pair[1]], source.names[pair[0]])
+
+
+def rounded_totals(factor: Tensor, scale: Array, source: Source) -> dict[int, list[int]]:
+    """The columns that are a sum, difference or mean of earlier ones, each with those.
+
+    With any other weights, a residual as small as rounding may be an outcome's real noise.
+    """
+    epsilon, found = np.array(source.epsilon), {}
+    close = np.flatnonzero(_as_array(factor.diagonal().abs()) <= MOST_RESIDUAL)
+    digits = _digits(_as_array(source.values[:_FIRST_ROWS])[:, close], epsilon[close])
+    close = close[digits.max(0) <= _MOST_DIGITS]
+    if not len(close) or factor.shape[0] != factor.shape[1]:
+        return {}
+    for last, parts in zip(close.tolist(), _as_array(inverse(factor)[close]), strict=True):
+        terms = np.flatnonzero(np.abs(parts) > _LEAST_PART)
+        slopes = parts[terms] / scale[terms]
+        for unit in np.abs(slopes[[-1, 0]]):  # a mean is the one term of another size
+            own, weights = terms[(whole := np.round(slopes / unit)) != 0], whole[whole != 0]
+            sizes = np.sort(np.abs(weights))
+            plain = len(own) > 2 and sizes[-2] == 1 and sizes[-1] in (1, len(own) - 1)
+            if plain and _adds_up(_as_array(source.values[:, own]), weights, epsilon[own].max()):
+                found[last] = own[:-1].tolist()
+    return found
+
+
+def _adds_up(values: Array, weights: Array, epsilon: Array) -> bool:
+    """To one constant. All are taken as cut alike, since a coarser one may well be exact."""
+    steps = _steps(values.reshape(-1, 1), epsilon).reshape(values.shape) * np.abs(weights)
+    sums, reach = values @ weights, steps.sum(1) / 2
+    most = 2 * (steps**2).sum(1).mean() / 12  # twice what uniform errors would give
+    return bool((sums - reach).max() <= (sums + reach).min() and sums.var() <= most)
 
 
 def _as_array(values: NDArray[np.generic] | Tensor) -> Array:

@@ -1,5 +1,6 @@
 """How the default reads a table, and what it then tells the user."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from torchlingam.table.convert import TableLike, is_annotated
 from torchlingam.table.device import Device
 from torchlingam.table.knockouts import screen_table
 from torchlingam.table.passes import Bar
+from torchlingam.table.rounding import rounded_totals
 from torchlingam.table.screen import any_slip
 from torchlingam.table.sharded import Sharded
 from torchlingam.table.table import Table
@@ -37,10 +39,13 @@ def _any_other(X: TableLike, reading: Reading, device: Device, bar: Bar, whole: 
             raise ValueError("With chunks or shards, give groups and weights as columns' names.")
         whole = True
     rest = device, any_slip if reading.screen else None, whole, bar
-    try:
-        return table_of_any_size(X, reading, *rest)
-    except RedundantColumnError:
-        return table_of_any_size(X, replace(reading, find_derived=True), *rest)
+    with suppress(RedundantColumnError):
+        table = table_of_any_size(X, reading, *rest)
+        searched = table.source.may_be_singular
+        if searched or not rounded_totals(table.factor, table.scale.cpu().numpy(), table.source):
+            return table
+        del table
+    return table_of_any_size(X, replace(reading, find_derived=True), *rest)
 
 
 def _told_of(table: Table) -> list[str]:
