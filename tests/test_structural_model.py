@@ -61,6 +61,19 @@ def test_correlated_background_stays_correlated():
     np.testing.assert_allclose(np.corrcoef(drawn.detach().T), X.corr(), atol=0.06)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_rare_level_follows_its_parent_as_often_as_in_the_data(seed):
+    rng, shares = np.random.default_rng(seed), 0.6 ** np.arange(10)
+    parent, other = rng.choice(10, (2, 5000), p=shares / shares.sum())
+    X = pd.DataFrame({"a": parent, "b": np.where(rng.random(5000) < 0.8, parent, other)})
+    model = tl.AutoLiNGAM(categorical=["a", "b"])
+    scm = model.fit(X, graph=tl.CausalGraph.from_edges([("a", "b")])).structural_model_
+    for level in range(10):
+        drawn = scm.sample(4000, {"a": level}, torch.Generator().manual_seed(0))[:, 1]
+        seen = (X.b[X.a == level] == level).mean()
+        assert (drawn == level).double().mean().item() == pytest.approx(seen, abs=0.03)
+
+
 def test_log_prob_is_close_to_the_true_density():
     X, fresh = chain(0, 5000), chain(1, 2000)
     scm = tl.DirectLiNGAM().fit(X).structural_model_

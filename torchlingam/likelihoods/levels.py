@@ -20,10 +20,11 @@ from torchlingam.regression.curves import Curve, evaluate
 
 # On the predictors' mean square. It only keeps a level that can be told apart exactly finite.
 _RIDGE = 0.01
-_MOST_STEPS = 40
+_MOST_STEPS = 100
 # In log likelihood. Only a level that can be told apart exactly would gain more from going on.
 _LEAST_PROGRESS = 1e-2
-_STEP_LENGTHS = (1, 0.5, 0.1, 0.01, 0)
+# The step lengths that are tried, as powers of one that is sure to gain.
+_STEP_POWERS = (0, 0.5, 1)
 
 
 class LevelChoice(CurveSum):
@@ -187,7 +188,7 @@ def _newton(
         return (logits.logsumexp(-2) - picked + penalty) @ repeats / rows
 
     weights = design.new_zeros(jobs, predictors, width)
-    lengths = design.new_tensor(_STEP_LENGTHS)[:, None, None, None]
+    powers = design.new_tensor(_STEP_POWERS)[:, None]
     for _ in range(_MOST_STEPS):
         predicted = weights.mT @ design
         chances = (base + functions @ predicted).softmax(-2)
@@ -201,9 +202,12 @@ def _newton(
         hessian *= free.flatten()[:, None] * free.flatten()
         hessian.diagonal(dim1=1, dim2=2).add_(1e-11)
         step = torch.linalg.solve_ex(hessian, gradient.flatten(1)).result.view_as(weights)
-        trials = losses(predicted - lengths * (step.mT @ design))
-        best, choice = trials.min(0)
-        weights -= lengths[choice, 0] * step
-        if (trials[-1] - best).max() * rows < _LEAST_PROGRESS:
+        moves = step.mT @ design
+        # A rare level's logit would overshoot by hundreds (Sun and Tran-Dinh, 2019).
+        reach = (functions @ moves).abs().amax((1, 2)).clamp(min=1e-9)
+        lengths = (reach.log1p() / reach) ** powers
+        best, choice = losses(predicted - lengths[..., None, None] * moves).min(0)
+        weights -= lengths.gather(0, choice[None])[0, :, None, None] * step
+        if (gradient * step).sum((1, 2)).max() * rows / 2 < _LEAST_PROGRESS:
             break
     return best, weights
