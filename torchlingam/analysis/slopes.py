@@ -10,7 +10,7 @@ from torch import Tensor
 from torchlingam.analysis.adjustment import Estimates, bases, undisturbed
 from torchlingam.likelihoods.sample import Sample
 from torchlingam.regression.curves import evaluate
-from torchlingam.regression.least_squares import LeastSquares
+from torchlingam.regression.least_squares import LeastSquares, centred_
 from torchlingam.table.table import Table
 
 _TRACE, _MOST_STEPS = 0.1, 25
@@ -51,10 +51,20 @@ def _log_odds(design: Tensor, events: Tensor, sample: Sample) -> tuple[Tensor, T
         chances = logits.sigmoid()
         spread = (chances * (1 - chances)).clamp(min=1e-10)
         working = logits + (target - chances) / spread
-        fit = LeastSquares(design, working[None], sample.groups, given * spread)
-        step = working - fit.residuals[0] - logits
+        step = working - _rough_residuals(design, working, sample.groups, given * spread) - logits
         logits = logits + step
         if (step.square() * spread).max() < 1e-12:
             break
+    fit = LeastSquares(design, working[None], sample.groups, given * spread)
     variances = fit.inverse.diagonal() if sample.weights is None else fit.variances()[0]
     return fit.slopes[0], variances, fit.freedom
+
+
+def _rough_residuals(
+    design: Tensor, target: Tensor, groups: Tensor | None, weights: Tensor
+) -> Tensor:
+    """By the normal equations, at a third of the cost."""
+    both = centred_(torch.cat([design, target[None]]), groups, weights)
+    sums = both * weights @ both.T
+    sums.diagonal().add_(1e-12 * len(target))
+    return both[-1] - torch.linalg.solve(sums[:-1, :-1], sums[:-1, -1]) @ both[:-1]
