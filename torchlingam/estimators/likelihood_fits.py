@@ -71,20 +71,24 @@ def canonical_order(sample: Sample, shuffled: Tensor) -> Indices:
 
 
 class LinearProblem:
-    """A table under the linear family. A search's variable i is the table's `columns[i]`."""
+    """A table under the linear family. A search's variable i is the table's `columns[i]`.
 
-    def __init__(self, table: Table, constraints: Constraints, canonical: bool = True) -> None:
+    Unless they are given, they are in the `canonical_order`.
+    """
+
+    def __init__(
+        self, table: Table, constraints: Constraints, columns: Indices | None = None
+    ) -> None:
         self.table, variables = table, len(table.names)
         first = _FIRST_CELLS // (variables + _levels(table) ** 2)
         first = min(max(first, _LEAST_FIRST_ROWS), _FIRST_ROWS)
         groups = 0 if table.source.groups is None else int(table.source.groups.max())
         self.rows = max(first, _ROWS_PER_GROUP * groups)
         self.count = table.count * (table.population.rows / table.rows if table.population else 1)
-        self.sample = table.sample(self.rows, shuffled=False)
-        self.columns: Indices = np.arange(variables)
-        if canonical:
-            self.columns = canonical_order(self.sample, table.sample(3 * _TIE_ROWS).columns)
-            self.sample = table.sample(self.rows, self.columns.tolist())
+        if columns is None:
+            sample = table.sample(self.rows, shuffled=False)
+            columns = canonical_order(sample, table.sample(3 * _TIE_ROWS).columns)
+        self.columns, self.sample = columns, table.sample(self.rows, columns.tolist())
         self.constraints = constraints.renumbered(self.columns.tolist())
         self._least_share = 0.0 if table.wide else float(table.factor.diagonal().square().min())
         self.floors = self._floors()
@@ -92,8 +96,7 @@ class LinearProblem:
         self._all_rows: dict[str, Any] = {}
         if table.is_plain:
             order = uploaded(self.columns, table.factor)
-            gram = table.correlations()
-            self._gram = (picked(gram, order, order) if canonical else gram).cpu()
+            self._gram = picked(table.correlations(), order, order).cpu()
             self._factor = table.factor[order].cpu() if self._least_share < _FACTOR_SHARE else None
 
     def _floors(self) -> Array:
@@ -168,10 +171,10 @@ class LinearProblem:
         return self.lines, replace(found, margin=np.full(len(found.child), np.inf))
 
     def sketched(self, order: Indices) -> tuple[Search, ScoredGraph]:
-        """The best parents for an order, with no margins and no more rows."""
+        """The best parents for an order of the search's variables, with no margins or more rows."""
         self._ignored = coincidences(self.sample.columns, self.count)
         self.lines = self.search()
-        found = self.lines.at(self.columns.argsort()[order], margins=False)
+        found = self.lines.at(order, margins=False)
         return self.lines, supported(self.lines, found)
 
     def at(self, order: Indices) -> tuple[Search, ScoredGraph]:

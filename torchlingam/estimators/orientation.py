@@ -38,7 +38,7 @@ def described(
         search = FlexibleProblem(sample, constraints, np.zeros(variables)).search()
         found = search.at(order) if orient else None
     else:
-        problem = LinearProblem(table, constraints, canonical=False)
+        problem = LinearProblem(table, constraints, np.arange(variables))
         search, found = problem.at(order) if orient else (problem.search(), None)
     kind = edges.kind.copy()
     if found is not None:

@@ -8,7 +8,7 @@ from torchlingam.estimators.default.hidden import hidden_parts
 from torchlingam.estimators.default.lines import MOST_BENDING, Candidate, LinearStage
 from torchlingam.estimators.default.selection import is_rough, on_graph_of, rows_read, structure_of
 from torchlingam.search.factor_search import may_have_factors, under_curves
-from torchlingam.search.flexible import FlexibleProblem, Misfit
+from torchlingam.search.flexible import Choice, FlexibleProblem, Misfit
 from torchlingam.search.misfit import likeliest_to_bend
 from torchlingam.search.rivals import Rival
 from torchlingam.search.structure import Structure
@@ -22,9 +22,14 @@ _RESTART_VARIABLES, _RESTART_ROWS = 240, 5000
 
 
 class CurvedStage:
-    """With `screen`, or among very many, only the likeliest variables may act through curves."""
+    """With `screen`, or among very many, only the likeliest variables may act through curves.
 
-    def __init__(self, lines: LinearStage, screen: bool) -> None:
+    What a `pilot` with the same numbering has measured and chosen is not sought again.
+    """
+
+    def __init__(
+        self, lines: LinearStage, screen: bool, pilot: tuple[Misfit, Choice] | None = None
+    ) -> None:
         self.lines, table = lines, lines.problem.table
         self.rows, variables = min(rows_read(table), table.rows), len(table.names)
         self.screen = screen or variables > MOST_BENDING
@@ -33,7 +38,7 @@ class CurvedStage:
         self.sample = table.sample(self.rows, lines.problem.columns.tolist())
         self.flexible = self._flexible(lines.best).or_shifted(lines.best.found.order)
         self.sample = replace(self.sample, shifts=self.flexible.sample.shifts)
-        self.misfit = self.flexible.misfit(lines.best.found)
+        self.misfit, self.flexible.choice = pilot or (self.flexible.misfit(lines.best.found), None)
 
     @property
     def gain(self) -> float:

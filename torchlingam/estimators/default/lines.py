@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from torchlingam.constraints import Constraints, GivenGraph, GivenWithFactors
-from torchlingam.edges import Indices
 from torchlingam.estimators.default.hidden import Allowed, hidden_parts, mended, without_loops
 from torchlingam.estimators.default.selection import rows_read, structure_of
 from torchlingam.estimators.likelihood_fits import LinearProblem
@@ -43,8 +42,8 @@ class LinearStage:
     """`plain` has no factors, and `best` has those that pay.
 
     If curves `may_follow` and lines misfit plainly or are `misled`, it is `cut_short`: more rows
-    would be wasted on lines, and factors would only hide the misfit. An `order` takes the place of
-    the search.
+    would be wasted on lines, and factors would only hide the misfit. A stage that is `like` another
+    takes its numbering and its order, in place of a search.
     """
 
     def __init__(
@@ -55,11 +54,12 @@ class LinearStage:
         may_follow: bool,
         progress: Progress = False,
         thorough: bool = False,
-        order: Indices | None = None,
+        like: "LinearStage | None" = None,
     ) -> None:
         self.constraints, self.given = constraints, isinstance(constraints, GivenGraph)
         self.allowed = Allowed() if self.given else allowed
-        self.problem, variables = LinearProblem(table, constraints.for_search()), len(table.names)
+        columns, variables = like.problem.columns if like else None, len(table.names)
+        self.problem: LinearProblem = LinearProblem(table, constraints.for_search(), columns)
         self.wide = variables > MOST_CROSSED_VARIABLES
         self.rivals: list[Rival] = []
         self.corner = min(variables, TUNING.corner)
@@ -75,8 +75,8 @@ class LinearStage:
 
         if self.given:
             self.plain = Candidate(*self.problem.given())
-        elif order is not None:
-            self.plain = Candidate(*self.problem.sketched(order))
+        elif like:
+            self.plain = Candidate(*self.problem.sketched(like.plain.found.order))
         else:
             thorough &= table.source.redraw is None
             self.plain = Candidate(*self.problem.best(None, progress, thorough, hopeless))

@@ -86,25 +86,24 @@ def _with_curved_gaps(
     lines: LinearStage, allowed: Allowed, thorough: bool
 ) -> tuple[Table, Structure]:
     """The gaps are drawn again from a pilot's curves, and then the curves are searched."""
-    table, order = lines.problem.table, lines.problem.columns[lines.plain.found.order]
+    table = lines.problem.table
 
-    def stage_of(own: Table, allowed: Allowed) -> CurvedStage:
-        # Lines only start the curves, so their order is not searched again.
-        sketch = LinearStage(own, lines.constraints, allowed, may_follow=True, order=order)
-        return CurvedStage(sketch, screen=False)
+    def sketch(own: Table, allowed: Allowed) -> LinearStage:
+        """Lines only start the curves, so their order is not searched again."""
+        return LinearStage(own, lines.constraints, allowed, may_follow=True, like=lines)
 
-    first = stage_of(pilot := _pilot(table), Allowed())
+    first = CurvedStage(sketch(pilot := _pilot(table), Allowed()), screen=False)
     selection = first.structure(thorough=False, may_keep_lines=False).selection
     assert selection is not None
-    choice = first.flexible.choice
+    # Neither would read more rows. With groups, a choice is more than an order.
+    read_enough = pilot.gaps is None and pilot.rows >= PILOT_ROWS and table.source.groups is None
+    known = None
+    if (choice := first.flexible.choice) and read_enough and not choice.straight:
+        start = lines.problem.columns.argsort()[selection.found.order]
+        known = first.misfit, Choice(choice.scale, start)
     del first
     table = with_gaps_redrawn(table, _gap_sampler(table, pilot, selection))
-    stage = stage_of(table, allowed)
-    # A new choice would read no more rows. With groups it is more than an order.
-    read_enough = pilot.gaps is None and pilot.rows >= PILOT_ROWS and table.source.groups is None
-    if choice and read_enough and not choice.straight:
-        start = stage.lines.problem.columns.argsort()[selection.found.order]
-        stage.flexible.choice = Choice(choice.scale, start)
+    stage = CurvedStage(sketch(table, allowed), screen=False, pilot=known)
     return table, stage.structure(thorough, may_keep_lines=False)
 
 
