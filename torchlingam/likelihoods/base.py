@@ -103,10 +103,11 @@ class Node:
         if not self.parents:
             knots, values = np.empty((0, 2)), np.empty((0, len(outputs), 2))
             return {"knots": torch.from_numpy(knots), "values": torch.from_numpy(values)}
-        tables = [
-            Curve(self.in_units(curve.knots, parent), np.stack(parts))
-            for parent, curve, *parts in zip(self.parents, self.curves, *outputs, strict=True)
-        ]
+        tables = []
+        for parent, curve, *parts in zip(self.parents, self.curves, *outputs, strict=True):
+            own = Curve(curve.knots, np.stack(parts))
+            own = own.extended() if parent < len(self.features.bases) else own
+            tables.append(Curve(self.in_units(own.knots, parent), own.values))
         tensors = dict(zip(("knots", "values"), padded(tables), strict=True))
         if (shifts := self.features.sample.shifts) is not None:
             own = shifts.cpu().numpy() * self.features.scale[:, None]

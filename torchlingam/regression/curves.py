@@ -19,6 +19,8 @@ from torchlingam.ops.order_statistics import sorted_values
 
 # Evenly spaced in normal scores, these are about a tenth of a standard deviation apart.
 KNOTS = 64
+# In standard deviations: past the data, a curve goes on as it went over so long a stretch.
+_END_REACH = 0.25
 _LEAST_GAP = 1e-9
 _LEAST_NOVEL_SHARE = 1e-6
 
@@ -30,6 +32,14 @@ class Curve(NamedTuple):
     def first(self, count: int | None = 1) -> "Curve":
         """So many of its functions; with None, all."""
         return Curve(self.knots, self.values[:count])
+
+    def extended(self) -> "Curve":
+        """With a knot past each end. The last two can all but tie, and would give any slope."""
+        ends, steps = self.knots[[0, -1]], np.array([-_END_REACH, _END_REACH])
+        inner = np.array([np.interp(ends - steps, self.knots, own) for own in self.values])
+        low, high = (2 * self.values[:, [0, -1]] - inner).T
+        knots = np.insert(ends + steps, 1, self.knots)
+        return Curve(knots, np.column_stack([low, self.values, high]))
 
 
 LINE = Curve(np.array([-1.0, 1.0]), np.array([[-1.0, 1.0]]))
