@@ -74,6 +74,29 @@ def test_a_rare_level_follows_its_parent_as_often_as_in_the_data(seed):
         assert (drawn == level).double().mean().item() == pytest.approx(seen, abs=0.03)
 
 
+def mean_under(scm, **do):
+    return scm.sample(500, do, torch.Generator().manual_seed(0))[:, -1].mean().item()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_product_of_bounded_causes_holds_up_to_their_corners(seed):
+    a, b, noise = np.random.default_rng(seed).uniform(-1, 1, (3, 3000))
+    X = pd.DataFrame({"a": a, "b": b, "y": a + b + 2 * a * b + 0.3 * noise})
+    scm = tl.AutoLiNGAM().fit(X).structural_model_
+    for a, b in (0.5, 0.5), (0.99, 0.99), (-0.99, 0.99), (1.05, 0.5):
+        assert mean_under(scm, a=a, b=b) == pytest.approx(a + b + 2 * a * b, abs=0.1)
+
+
+def test_two_last_values_that_nearly_tie_give_no_steep_slope_past_them():
+    a, b, noise = np.random.default_rng(0).laplace(size=(3, 3000))
+    a[:2] = a.max() + 0.1, a.max() + 0.1001
+    X = pd.DataFrame({"a": a, "b": b, "y": a + b + a * b / 2 + noise})
+    graph = tl.CausalGraph.from_edges([("a", "y"), ("b", "y")])
+    scm = tl.AutoLiNGAM(mechanisms="flexible").fit(X, graph=graph).structural_model_
+    inside, past = (mean_under(scm, a=a.max() + step, b=1) for step in (0, 0.2))
+    assert 0 < past - inside < 1
+
+
 def test_log_prob_is_close_to_the_true_density():
     X, fresh = chain(0, 5000), chain(1, 2000)
     scm = tl.DirectLiNGAM().fit(X).structural_model_

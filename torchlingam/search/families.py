@@ -239,7 +239,9 @@ def _curves(
         found = splines(own, spline_size(sample.count), [warps[v] for v in bent])
         bases.update(zip(bent, found, strict=True))
         # On normal scores, a spread can rise, fall or be least in the middle, and never explodes.
-        count, scores = 2 + (sample.count >= TUNING.levelling_rows), (m.scores for m in own)
+        # But those would stretch the ends of a bounded variable, which keeps its values.
+        count = 2 + (sample.count >= TUNING.levelling_rows)
+        scores = (min(m.scores, m.standardised(m.knots), key=np.ptp) for m in own)
         shapes = [np.array([z, np.hypot(1, z), np.tanh(z)][:count]) for z in scores]
         spreads.update(zip(bent, orthonormal(own, shapes), strict=True))
     return [*bases.values()], [spreads.get(v, own.first(0)) for v, own in bases.items()]
