@@ -10,6 +10,7 @@ import pandas as pd
 
 import torchlingam as tl
 from benchmarks import real
+from benchmarks.arrows import tiered
 from benchmarks.measure import seeds_for, timed
 from benchmarks.simulations import random_weights
 from torchlingam.dag import reachable
@@ -64,6 +65,19 @@ def simulated_incidents() -> pd.DataFrame:
                 )
     table = pd.DataFrame(rows, columns=["curves", "first", "by z-scores", "false alarms"])
     return table.groupby("curves", as_index=False).mean()
+
+
+def real_halves() -> pd.DataFrame:
+    """False alarms between random parts of the public tables, for three targets in each."""
+    alarms = []
+    for X, _ in tiered():
+        X, cut = X.sample(frac=1, random_state=2), len(X) * 2 // 3
+        model = tl.AutoLiNGAM().fit(normal := X[:cut])
+        for target in model.graph_.edges().effect.unique()[-3:]:
+            for rows, later in ("one", X[cut : cut + 1]), ("30", X[cut:][:30]), ("all", X[cut:]):
+                alarms.append((rows, bool(by_model(model, normal, later, target))))
+    table = pd.DataFrame(alarms, columns=["later rows", "false alarms"])
+    return table.groupby("later rows", as_index=False, sort=False).mean()
 
 
 def petshop() -> pd.DataFrame:
@@ -127,4 +141,6 @@ def root_causes_versus_gcm() -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["method", "seconds", "right"])
 
 
-BENCHMARKS = {run.__name__: run for run in (simulated_incidents, petshop, root_causes_versus_gcm)}
+BENCHMARKS = {
+    run.__name__: run for run in (simulated_incidents, real_halves, petshop, root_causes_versus_gcm)
+}

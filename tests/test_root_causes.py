@@ -55,6 +55,25 @@ def test_chance_is_seldom_blamed(fitted, rows):
     assert np.count_nonzero(blamed) <= 6
 
 
+@pytest.mark.parametrize(
+    "recorded",
+    [
+        lambda X: X.assign(site=X.site.clip(lower=5)),
+        lambda X: X.assign(disk=X.disk > 1, site=X.site > 3),
+        lambda X: X.assign(search=np.exp(X.search / 3)),
+    ],
+    ids=["a floor", "two levels", "lines that misfit"],
+)
+def test_ties_and_a_misfit_are_no_change(recorded):
+    graph = [("disk", "search"), ("search", "site"), ("cache", "site")]
+    model, blamed = tl.AutoLiNGAM(mechanisms="linear"), []
+    with pytest.warns(UserWarning, match="beyond chance"):  # noqa: PT031
+        for seed in range(20):
+            X, later = (recorded(service(2000, [seed, part])) for part in range(2))
+            blamed.append(len(model.fit(X, graph=graph).root_causes(X, later, "site")))
+    assert np.count_nonzero(blamed) <= 3
+
+
 def test_gaps_given_graphs_and_curves():
     X, later = service(2000, 0, curved=True), service(20, 1, 6, curved=True)
     X, later = (own.mask(np.random.default_rng(2).random(own.shape) < 0.1) for own in (X, later))

@@ -79,8 +79,10 @@ class Comparison:
             return np.full(len(values), np.nan)
         centre = known[len(known) // 2]
         values = centre + (values - centre) / widening
-        ranks = np.searchsorted(known, values, "left") + np.searchsorted(known, values, "right")
-        scores = special.ndtri((ranks + 1) / (2 * len(known) + 2))
+        below, through = (np.searchsorted(known, values, side) for side in ("left", "right"))
+        # Tied rows are spread over their ranks, or their scores would be far from normal.
+        within = np.random.default_rng(variable).random(len(values))
+        scores = special.ndtri((below + 0.5 + within * (through - below)) / (len(known) + 1))
         reach = np.where(values > centre, known[-1] - centre, centre - known[0]).clip(
             min=known.std() + 1e-300
         )
@@ -100,7 +102,9 @@ class Comparison:
         squares, freedom = later @ later / max(before.var(), 1) / each, count / each
         cube = ((squares / freedom) ** (1 / 3) - 1 + 2 / (9 * freedom)) / (2 / (9 * freedom)) ** 0.5
         spread = special.log_ndtr(-abs(cube) if count > 1 else 0)  # Wilson and Hilferty's (1931)
-        products = np.nan_to_num(parents[:, self.normal :]) * later
+        usual, products = np.split(np.nan_to_num(parents * scores), [self.normal], 1)
+        # An equation that misfits leaves a slope in the normal rows too.
+        products -= usual.sum(1, keepdims=True) / self.normal * count / len(later)
         slopes = products.sum(1) ** 2 / ((products**2).sum(1) * each + 1e-300)
         slope = special.log_ndtr(-(slopes.max(initial=0) ** 0.5)) + math.log(max(len(parents), 1))
         return np.asarray((-np.array([mean, spread, slope]) - math.log(2)).clip(min=0))
@@ -126,7 +130,6 @@ class Comparison:
         """How far each later value lies outside the usual range, in halves of it."""
         low, high = np.quantile(self._array[:, : self.normal], _USUAL_RANGE, 1, keepdims=True)
         excess = np.maximum(self._array - high, low - self._array).clip(min=0)
-        excess[:, : self.normal] = 0
         return np.asarray(2 * excess / np.where(high > low, high - low, np.inf))
 
     @cached_property
