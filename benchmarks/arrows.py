@@ -130,10 +130,18 @@ def _scored(edges: pd.DataFrame) -> list[float]:
     ]
 
 
+def _summary(found: list[pd.DataFrame], by: str) -> pd.DataFrame:
+    if not found:
+        return pd.DataFrame({"skipped": ["there is no --data"]})
+    rows = [(name, *_scored(own)) for name, own in pd.concat(found).groupby(by, sort=False)]
+    names = [by, "edges", "forward", "directed", "of those, right", "calibration error"]
+    return pd.DataFrame(rows, columns=names)
+
+
 def real_arrows() -> pd.DataFrame:
     """Edges between tiers. Each table is fitted with weights from the other five sixths."""
     if not real.folders("tiers_*"):
-        return pd.DataFrame({"skipped": ["there is no --data"]})
+        return _summary([], "questions")
     (public, simulated), found = _cases(), []
     folds = [
         fitted([case for at, case in enumerate(public) if at % _FOLDS != fold], simulated)
@@ -147,11 +155,30 @@ def real_arrows() -> pd.DataFrame:
                 edges = tl.AutoLiNGAM(expert=expert, max_questions=most).fit(X).graph_.edges()
             steps = tiers[edges.effect].to_numpy() - tiers[edges.cause].to_numpy()
             found.append(edges.assign(right=steps > 0, questions=name)[steps != 0])
-    rows = [
-        (name, *_scored(own)) for name, own in pd.concat(found).groupby("questions", sort=False)
-    ]
-    names = ["questions", "edges", "forward", "directed", "of those, right", "calibration error"]
-    return pd.DataFrame(rows, columns=names)
+    return _summary(found, "questions")
+
+
+def _altered(X: pd.DataFrame, rng: np.random.Generator) -> Iterator[tuple[str, Any, Any]]:
+    numbers = X.select_dtypes("number").loc[:, lambda own: own.nunique() > 10]
+    yield "as they are", X, None
+    yield "four random groups", X, rng.integers(4, size=len(X))
+    yield "a fifth missing", X.mask(rng.random(X.shape) < 0.2), None
+    yield "150 rows", X.sample(min(150, len(X)), random_state=rng), None
+    noise = 0.02 * numbers.std().to_numpy() * rng.normal(size=numbers.shape)
+    yield "jittered", X.assign(**(numbers + noise)), None
+
+
+def altered_arrows() -> pd.DataFrame:
+    """The same tables, changed in ways that hide a misfit; with the default weights."""
+    found = []
+    for seed, (X, tiers) in enumerate(tiered()):
+        for name, table, groups in _altered(X, np.random.default_rng(100 + seed)):
+            edges = (
+                tl.AutoLiNGAM().fit(table, groups=groups).graph_.edges().dropna(subset="forward")
+            )
+            steps = tiers[edges.effect].to_numpy() - tiers[edges.cause].to_numpy()
+            found.append(edges.assign(right=steps > 0, table=name)[steps != 0])
+    return _summary(found, "table")
 
 
 def decided_arrows() -> pd.DataFrame:
@@ -202,11 +229,25 @@ def arrow_time() -> pd.DataFrame:
         for kind, *shape in (("linear", 10, 1000), ("linear", 100, 5000), ("curves", 30, 2000)):
             spent.clear()
             seconds = timed(tl.AutoLiNGAM().fit, of_kind(kind, *shape, 0)[0])[0]
-            rows.append((kind, *shape, np.median(np.reshape(spent, (-1, 4)).sum(1)) / seconds))
+            rows.append(
+                (
+                    kind,
+                    *shape,
+                    np.median(np.reshape(spent, (-1, sum(map(len, parts.values())))).sum(1))
+                    / seconds,
+                )
+            )
     return pd.DataFrame(rows, columns=["table", "variables", "rows", "share"])
 
 
 BENCHMARKS = {
     run.__name__: run
-    for run in (real_arrows, arrow_weights, decided_arrows, gaps_or_dropping, arrow_time)
+    for run in (
+        real_arrows,
+        altered_arrows,
+        arrow_weights,
+        decided_arrows,
+        gaps_or_dropping,
+        arrow_time,
+    )
 }

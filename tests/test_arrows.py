@@ -1,6 +1,7 @@
 """`forward`, the questions and the expert."""
 
 import io
+import itertools
 import json
 
 import numpy as np
@@ -181,6 +182,28 @@ def test_diagnose_names_the_equation_that_misfits():
     equations = tl.AutoLiNGAM(mechanisms="linear").fit(X).diagnose(X).equations
     assert equations.variable[0] == "d"
     assert equations.misfit[0] > 0.2 > 0.05 > equations.misfit[1]
+
+
+def mean_forward(X, **options):
+    return tl.AutoLiNGAM().fit(X, **options).graph_.edges().forward.mean()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_groups_do_not_hide_a_misfit(seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"a": rng.normal(size=2000)})
+    for cause, effect in itertools.pairwise("abcde"):
+        z, skewed = X[cause] / X[cause].std(), rng.exponential(size=2000) - 1
+        X[effect] = 2 * np.tanh(z) + 0.6 * np.tanh(2 * z) * skewed + 0.3 * rng.normal(size=2000)
+    assert mean_forward(X, groups=np.arange(2000) % 3) < 0.85
+
+
+@pytest.mark.parametrize(
+    "less", [lambda X: simulations.holed(X, 0.2, 0), lambda X: X[:150]], ids=["gaps", "few rows"]
+)
+def test_less_of_a_rounded_table_gives_no_surer_arrows(less):
+    tables = [chain(seed, 1000, weights=(0.8,) * 4).round(2) for seed in range(8)]
+    assert np.mean([mean_forward(less(X)) - mean_forward(X) for X in tables]) < 0
 
 
 def test_a_table_that_is_gaussian_in_its_logarithms_has_few_sure_arrows():

@@ -35,7 +35,7 @@ class Tuning:
     bandwidth: float = 0.7
     # `real_graphs`: Johnson's scales can follow more, so they must win by this much a cell.
     johnson_handicap: float = 0.01
-    # With groups the residuals' symptoms go unmeasured, so this chance of a misfit is already high.
+    # `real_graphs`: with groups, from this chance of a misfit on, the edges are those of the lines.
     rough_groups: float = 0.1
     # From so many rows on, a spread may also level off.
     levelling_rows: float = 2000

@@ -17,8 +17,10 @@ from torchlingam.dag import Mask
 from torchlingam.edges import Array, Indices
 from torchlingam.independence.tails import kurtosis
 from torchlingam.likelihoods.sample import Sample, parameter_penalty
+from torchlingam.ops.group_slopes import group_slopes
 from torchlingam.ops.native import taken, uploaded
 from torchlingam.ops.order_statistics import sorted_values
+from torchlingam.regression.least_squares import centred_, group_means
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.search.misfit import spiked
 from torchlingam.search.residuals import applied, residual_weights, residuals_of
@@ -27,6 +29,8 @@ from torchlingam.tuning import TUNING, ArrowWeights
 
 # A table's symptoms are means, which this many rows and edges settle.
 _MOST_ROWS, _MOST_EDGES = 5000, 32
+# Fewer rows tie less, however they were recorded, so their share is scaled up to so many.
+_TIED_ROWS = 1000
 # The sizes at which the margin, and each sign, turn from counting in full to counting as a log.
 # A kernel's likelihood has more ways to be lucky than a line's.
 _LINE_SCALE, _KERNEL_SCALE, _SIGN_SCALES = 4.0, 9.0, np.array([0.02, 0.3, 0.1, 0.5])
@@ -115,24 +119,22 @@ def _symptoms(
     variables, rows = len(found.order), min(sample.columns.shape[1], _MOST_ROWS)
     discrete = np.isin(range(variables), list(sample.nominal))
     numeric = np.flatnonzero(~discrete)[:: variables // _MOST_EDGES + 1]
-    ranked = sorted_values(taken(sample.columns[:, :rows], numeric))
-    distinct = (ranked.diff() != 0).sum(-1) + 1
-    # One heap is a spike in the noise, or a floor, which the model has.
-    others = (ranked != ranked[:, rows // 2, None]).sum(-1) + 1
-    copies = max(sample.copies * rows / sample.columns.shape[1], 1)
-    ties = (
-        float((1 - copies * distinct / others).clamp(min=0).sqrt().mean()) if len(numeric) else 0.5
-    )
+    ties = _ties(sample, numeric, rows) if len(numeric) else 0.5
 
     edges = np.flatnonzero(~discrete[found.child])
     edges = edges[:: len(edges) // _MOST_EDGES + 1]
     left: Array = np.zeros(2)
     follows = False
     flexible = search.family.warped
-    if len(edges) and not (flexible and sample.groups is not None):  # groups' slopes would show
+    if len(edges):
         weights = residual_weights(search.family, found)[found.child[edges]]
         errors = applied(weights, search.family.data.features[:, :rows]).float()
-        causes = squashed(taken(sample.columns[:, : errors.shape[1]], found.parent[edges]).float())
+        causes = taken(sample.columns[:, : errors.shape[1]], found.parent[edges]).float()
+        if flexible and sample.groups is not None:
+            groups = sample.groups[: errors.shape[1]]
+            errors = _less_own_slopes(errors, search, found, found.child[edges], groups)
+            centred_(causes, groups)
+        causes = squashed(causes)
         # In a spike, the least error of a weight would pass for a misfit.
         smooth = ~spiked(search, found, sample.seen, found.child[edges])
         errors = squashed(errors) * uploaded(smooth, errors)[:, None]
@@ -147,6 +149,36 @@ def _symptoms(
     free = np.isfinite(found.margin)
     decisive = (per_row / gains).clip(0, 1)[free].mean() if free.any() else 0.5
     return np.array([ties, discrete.mean(), flexible * discrete.mean(), *left, decisive]), follows
+
+
+def _ties(sample: Sample, variables: Indices, rows: int) -> float:
+    """One heap does not count: it is a spike in the noise, or a floor, which the model has."""
+    ranked = sorted_values(values := taken(sample.columns[:, :rows], variables))
+    heap = ranked[:, rows // 2, None]
+    if sample.seen is not None:  # draws never tie
+        ranked = sorted_values(values.where(taken(sample.seen[:, :rows], variables), heap))
+    distinct, others = (ranked.diff() != 0).sum(-1) + 1, (ranked != heap).sum(-1) + 1
+    copies = max(sample.copies * rows / sample.columns.shape[1], 1)
+    untied = (copies * distinct / others).clamp(max=1)
+    return float((1 - untied ** max(_TIED_ROWS * copies / rows, 1)).sqrt().mean())
+
+
+def _less_own_slopes(
+    errors: Tensor, search: Search, found: ScoredGraph, children: Indices, groups: Tensor
+) -> Tensor:
+    """Less what each group's own slopes and spread explain, and zero where a child was set."""
+    data, nodes = search.family.data, search.family.data.layout()
+    masks = torch.nn.functional.pad(data.masks[:, : len(groups)], (0, 0, 1, 0), value=True)
+    free, counts = taken(masks, nodes.row_set[children]), np.bincount(found.child)[children]
+    if not data.groups:
+        return errors * free
+    steps = np.arange(counts.max())
+    edges = (np.searchsorted(found.child, children)[:, None] + steps) % len(found.child)
+    lines = data.features[:, : len(groups)][uploaded(nodes.first[found.parent[edges]], errors)]
+    lines = lines.float() * uploaded(steps < counts[:, None], errors)[..., None] * free[:, None]
+    own = group_slopes(errors * free, lines, groups, data.groups + 1, data.parameter_penalty)
+    errors = errors * free - own.fitted
+    return errors / group_means(errors.square(), groups).sqrt().clamp(min=1e-6)[:, groups]
 
 
 def _evened(errors: Tensor, causes: Tensor) -> Tensor:
