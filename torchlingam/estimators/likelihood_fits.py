@@ -38,8 +38,6 @@ _MOST_FEATURE_CELLS, _LEAST_FEATURE_ROWS = 1 << 21, 5000
 # A row of a multinomial fit costs its own levels times its parents'.
 _MOST_LEVEL_WORK = 50_000_000
 
-# Where the others explain a variable to within this share, a Gram matrix has too few digits.
-_FACTOR_SHARE = 1e-4
 LAYER_LEVEL = 0.01
 # A restart costs about features * (features + rows / 10), and half the rows for each level, or more
 # among dozens.
@@ -97,7 +95,9 @@ class LinearProblem:
         if table.is_plain:
             order = uploaded(self.columns, table.factor)
             self._gram = picked(table.correlations(), order, order).cpu()
-            self._factor = table.factor[order].cpu() if self._least_share < _FACTOR_SHARE else None
+            # The gate keeps a tall table's Gram matrix only if it has digits enough.
+            sound = table.factored.gram is not None and not table.wide
+            self._factor = None if sound else table.factor[order].cpu()
 
     def _floors(self) -> Array:
         """A column with more gaps than the others has fewer rows than the penalty allows for."""
