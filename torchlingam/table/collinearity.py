@@ -43,15 +43,16 @@ def check_not_collinear(
     factored: Factored, offsets: Tensor, epsilon: Sequence[float], names: Sequence[str], rows: int
 ) -> None:
     factor, _, whitening = factored
+    rounding = _rounding(offsets, epsilon)
     if (
         whitening is not None
-        and (torch.linalg.vector_norm(whitening * _rounding(offsets, epsilon), dim=-1) < 1).all()
+        and torch.linalg.vector_norm(whitening, dim=-1).max() * rounding.max() < 1
     ):
         return
     if (distinct := distinct_columns(factor, offsets, epsilon)).all():
         return
     last = int((~distinct).nonzero()[0])
-    rounding, spread = _rounding(offsets, epsilon), max(abs(float(factor[last, last])), 1e-28)
+    spread = max(abs(float(factor[last, last])), 1e-28)
     errors = _errors(factor, rounding)[last, : last + 1] / rounding[: last + 1]
     # A column takes part if its weight is well clear of what sampling noise would give it.
     floor = max(1e-6, 30 * spread / math.sqrt(rows))
