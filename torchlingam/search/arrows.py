@@ -37,6 +37,7 @@ _LINE_SCALE, _KERNEL_SCALE, _SIGN_SCALES = 4.0, 9.0, np.array([0.02, 0.3, 0.1, 0
 _MOST_MARGIN, _MOST_JOINT_VARIABLES = 1e6, 64
 _CLEAR_MARGINS = 5  # times those scales, a margin leaves under 1% of doubt
 _RIDGE = 1e-3
+_STRIP = 64  # rows of a square matrix, whose transpose then stays in cache
 _UNSURE = 0.4  # which leaves at most 0.8, about as often as such arrows are right
 # The slope of the log odds of an edge, for each standard error by which it clears its penalty.
 _JOINED_SLOPE = 2.0
@@ -226,13 +227,19 @@ def joined_chances(
     gains *= place < place[:, None]
     gains[found.child, found.parent] = -family.count / 2 * np.log1p(-(strengths**2).clip(max=0.999))
     penalty = edge_cost(family.count, variables)
-    scores = torch.from_numpy(gains + gains.T).mul_(2).sqrt_().sub_((2 * penalty) ** 0.5)
-    scores, ends = scores.mul_(_JOINED_SLOPE), (found.child, found.parent)
-    kept = (special.expit(scores.numpy()[ends]) * genuine).clip(min=0.5)
-    # Each p becomes p / (1 + p): under a half, in the same order.
-    chances = scores.add_(np.log(2)).sigmoid_().div_(2).numpy()
-    chances[ends] = chances[ends[::-1]] = kept
-    return np.asarray(chances)
+    chances, ends = torch.from_numpy(gains), (found.child, found.parent)
+
+    def log_odds_(gains: Tensor) -> Tensor:
+        return gains.mul_(2).sqrt_().sub_((2 * penalty) ** 0.5).mul_(_JOINED_SLOPE)
+
+    own = log_odds_(torch.from_numpy(gains[ends])).sigmoid_().numpy()
+    for start in range(0, variables, _STRIP):
+        across, down = (each[start : start + _STRIP, start:] for each in (chances, chances.T))
+        # Each p becomes p / (1 + p): under a half, in the same order.
+        strip = log_odds_(across + down).add_(np.log(2)).sigmoid_().div_(2)
+        across[:], down[:] = strip, strip
+    gains[ends] = gains[ends[::-1]] = (own * genuine).clip(min=0.5)
+    return gains
 
 
 def heed_moved_edges_(
