@@ -33,6 +33,11 @@ def test_factors_no_longer_fill_the_graph(factors):
     assert arrow_f1(plain, truth) < 0.7
 
 
+def test_few_rows_seldom_get_a_factor_that_is_not_there():
+    fits = [tl.AutoLiNGAM().fit(simulate(16, 15, seed).data) for seed in range(100, 120)]
+    assert sum(model.hidden_factors_.shape[1] for model in fits) <= 2
+
+
 def test_factors_are_found_under_curves_and_in_chunks():
     truth = simulate(24, 1500, seed=0, factors=2, curved=True)
     model = tl.AutoLiNGAM().fit(truth.data)

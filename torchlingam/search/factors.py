@@ -36,6 +36,8 @@ from torchlingam.tuning import TUNING
 VARIABLES_PER_FACTOR, INNER_ROUNDS = 3, 3
 _SHAPE_ROWS = 5000  # enough for a noise's shape
 _MOST_MEASURED = 2 / 3
+# A loading's, at 100 rows. On fewer, a cheaper factor would sum up the edges too faint to show.
+_LEAST_PRICE = math.log(100) / 2
 _EXACT = 1e-10  # a residual variance that is only rounding
 
 
@@ -125,7 +127,7 @@ class Factors:
         divergence = (self._moments[1][0].trace() - self.count) / 2 - volume
         # A loading that is near zero need not be paid for, but which ones those are must be.
         gains = family.count * self._simple.scaled**2 / 2
-        price = np.minimum(gains + 1.5, family.parameter_penalty).sum()
+        price = np.minimum(gains + 1.5, max(family.parameter_penalty, _LEAST_PRICE)).sum()
         gaussian = gaussian_cost(family, self.found) + family.count * divergence + price
         return float(gaussian - _shape_gain(self.plain.family, self.weights, self._simple))
 
