@@ -18,7 +18,7 @@ from torchlingam.dag import Mask, reachable
 from torchlingam.datasets.dataset import signed_uniform
 from torchlingam.datasets.random_graphs import random_pairs, weighted_dag
 from torchlingam.edges import Array, Kind
-from torchlingam.search.arrows import stand_in_signs
+from torchlingam.search.joined import stand_in_signs
 
 # Factors; hidden causes of a pair with no edge, and with one; loops of two, and longer.
 KINDS: dict[str, dict[str, Any]] = {

@@ -17,7 +17,6 @@ from torchlingam.regression.factor_analysis import (
     factor_analysis,
     sparser_rotations,
 )
-from torchlingam.search.arrows import absent_gains
 from torchlingam.search.factors import (
     INNER_ROUNDS,
     VARIABLES_PER_FACTOR,
@@ -29,6 +28,7 @@ from torchlingam.search.factors import (
     residual_covariance,
 )
 from torchlingam.search.families import thinned
+from torchlingam.search.joined import absent_gains
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.search.rivals import Rival, rivals_of
 from torchlingam.tuning import TUNING

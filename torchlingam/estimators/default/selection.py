@@ -18,9 +18,9 @@ from torchlingam.estimators.likelihood_fits import LinearProblem, feature_rows
 from torchlingam.likelihoods.base import Features
 from torchlingam.ops.native import uploaded
 from torchlingam.ops.picked import picked
-from torchlingam.search.arrows import (
+from torchlingam.search.arrows import arrow_evidence
+from torchlingam.search.joined import (
     absent_gains,
-    arrow_evidence,
     heed_moved_edges_,
     joined_chances,
     stand_in_signs,
