@@ -74,18 +74,30 @@ def test_either_of_two_close_variables_may_hold_an_edge(seed):
     joined = model.edge_probabilities_ + model.edge_probabilities_.T
     assert joined[[a, a, c, c], [b, twin, b, twin]] == pytest.approx([0.5] * 4, abs=0.35)
     assert joined[[b, c], [twin, d]].min() > 0.99
-    assert "so alike" in model.explanation_
+    assert "move the edges" in model.explanation_
 
 
 def test_a_noisier_twin_casts_no_doubt():
     model = tl.AutoLiNGAM().fit(with_twin(0, 0.5))
     assert model.edge_probabilities_[[1, 2, 3, 4], [0, 1, 2, 1]].min() > 0.99
-    assert "so alike" not in model.explanation_
+    assert "move the edges" not in model.explanation_
 
 
 def test_knowledge_settles_which_twin_holds_an_edge():
     model = tl.AutoLiNGAM(prior_knowledge=tl.PriorKnowledge(sinks=["twin"])).fit(with_twin(0, 1e-3))
     assert model.edge_probabilities_[2, 1] > 0.99
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_an_edge_of_the_spread_is_doubted_only_beside_a_scale_of_whole_rows(shared):
+    rng = np.random.default_rng(0)
+    X = rng.laplace(size=(4000, 8))
+    X[:, 1] += X[:, 0]
+    X[:, 3] *= np.exp(np.tanh(X[:, 2]) - 1)
+    model = tl.AutoLiNGAM(mechanisms="flexible")
+    model.fit(X * np.exp(0.6 * shared * rng.normal(size=(4000, 1))))
+    joined = np.tril(model.edge_probabilities_ + model.edge_probabilities_.T)
+    assert np.argwhere(joined > 0.9).tolist() == ([[1, 0]] if shared else [[1, 0], [3, 2]])
 
 
 def test_forward_is_saved_and_exported(tmp_path):

@@ -37,6 +37,9 @@ class Tuning:
     johnson_handicap: float = 0.01
     # `real_graphs`: with groups, from this chance of a misfit on, the edges are those of the lines.
     rough_groups: float = 0.1
+    # A hidden scale is sure if three quarters of the pairs have this correlation between the sizes
+    # of their residuals.
+    shared_scale: float = 0.1
     # From so many rows on, a spread may also level off.
     levelling_rows: float = 2000
 

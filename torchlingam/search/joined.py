@@ -10,13 +10,15 @@ from torchlingam.dag import Mask
 from torchlingam.edges import Array, Indices
 from torchlingam.likelihoods.sample import parameter_penalty
 from torchlingam.ops.native import taken
+from torchlingam.ops.node_losses import NodeKind
 from torchlingam.search.arrows import margin_scale
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
-from torchlingam.search.residuals import residual_weights, residuals_of
+from torchlingam.search.residuals import applied, residual_weights, residuals_of
 from torchlingam.search.support import squashed, unit_variance_
-from torchlingam.tuning import ArrowWeights
+from torchlingam.tuning import TUNING, ArrowWeights
 
 _MOST_ROWS, _MOST_JOINT_VARIABLES = 5000, 64
+_LEAST_SCALED_VARIABLES = 5  # among fewer, a few true edges join most pairs
 _CLEAR_MARGINS = 5  # times `margin_scale`, a margin leaves under 1% of doubt
 _STRIP = 64  # rows of a square matrix, whose transpose then stays in cache
 # The slope of the log odds of an edge, for each standard error by which it clears its penalty.
@@ -84,15 +86,41 @@ def heed_moved_edges_(
     np.maximum.at(chances, ends, np.where(joined, 0, 1 - holds))
 
 
-def _own_gains(search: Search, found: ScoredGraph) -> Array:
-    """About what each edge's line gains beyond all that other variables could say of its parent."""
+def _mean_parts(search: Search, found: ScoredGraph) -> tuple[Array, Array]:
+    """The variance that each edge adds to its child's mean, over the residual's; and those."""
     family, first = search.family, search.family.data.layout().first
     weights = residual_weights(family, found).tocoo()
     products = weights.data * family.grams[0].numpy()[first[weights.row], weights.col]
-    precisions = weights.data**2 / np.bincount(weights.row, products).clip(min=1e-30)[weights.row]
-    shares = precisions / np.bincount(weights.col, precisions)[weights.col].clip(min=1e-300)
-    lines = np.isin(weights.col, first) & (weights.col != first[weights.row])
-    return np.asarray(family.count / 2 * shares[lines])
+    noise, owner = np.bincount(weights.row, products), first.searchsorted(weights.col, "right") - 1
+    edge = found.keys().searchsorted(weights.row * np.int64(len(first)) + owner)
+    squares = np.bincount(edge, weights.data**2 * (owner != weights.row), len(found.child) + 1)
+    variances: Array = np.maximum(noise, 1e-30, dtype=float)
+    return squares[:-1] / variances[found.child], variances
+
+
+def _own_gains(search: Search, found: ScoredGraph) -> Array:
+    """About what each edge gains beyond all that other variables could say of its parent."""
+    parts, noise = _mean_parts(search, found)
+    known = 1 / noise + np.bincount(found.parent, parts, len(noise))
+    return np.asarray(search.family.count / 2 * parts / known[found.parent])
+
+
+def scale_stand_ins(search: Search, found: ScoredGraph, strengths: Array) -> Array:
+    """The chance that each edge only reads a hidden scale of whole rows, such as a volatility.
+
+    Then the residuals of most pairs grow together, and such an edge leaves the mean alone.
+    """
+    family, nodes = search.family, search.family.data.layout()
+    numbers = (nodes.likelihood == NodeKind.FLEXIBLE) & (nodes.spread_width > 0)
+    some = np.flatnonzero(numbers)[:: len(numbers) // _MOST_JOINT_VARIABLES + 1]
+    if len(some) < _LEAST_SCALED_VARIABLES:
+        return np.zeros(len(strengths))
+    features = family.data.features[:, :_MOST_ROWS]
+    sizes = squashed(applied(residual_weights(family, found)[some], features).float().abs())
+    together = (sizes @ sizes.T / sizes.shape[1]).cpu().numpy()[np.triu_indices(len(some), 1)]
+    shared = np.clip(np.quantile(together, 0.25) / TUNING.shared_scale, 0, 1) ** 2
+    of_mean = _mean_parts(search, found)[0] / strengths.clip(min=0.01) ** 2
+    return np.asarray(shared * (1 - of_mean).clip(min=0) * numbers[found.child])
 
 
 def stand_in_signs(child: Indices, parent: Indices, strengths: Array) -> Array:

@@ -23,6 +23,7 @@ from torchlingam.search.joined import (
     absent_gains,
     heed_moved_edges_,
     joined_chances,
+    scale_stand_ins,
     stand_in_signs,
 )
 from torchlingam.search.likelihood import ScoredGraph, Search
@@ -74,6 +75,7 @@ def structure_of(
     if missed > ARROW_WEIGHTS.least_chance:
         signs = stand_in_signs(found.child, found.parent, strengths)
         genuine *= 1 - missed * special.expit(signs @ ARROW_WEIGHTS.stand_in)
+    genuine *= 1 - scale_stand_ins(search, found, strengths)
     faint = _faint(gains, search.constraints)[np.ix_(back, back)] if search.constraints else None
     joined = joined_chances(search, found, strengths, gains, genuine)
     alone = joined[found.child, found.parent]
@@ -100,7 +102,7 @@ def structure_of(
     if movable.any():
         ends = zip(columns[found.parent[movable]], columns[found.child[movable]], strict=True)
         pairs = listing([f"{table.names[i]} with {table.names[j]}" for i, j in sorted(ends)])
-        notes.append(f"Some variables are so alike that others could hold the edges of {pairs}.")
+        notes.append(f"Graphs that fit almost as well move the edges of {pairs} to other pairs.")
     if misfit_chance > 0.5 and (forward < 1).any():
         notes.append(
             "The model fits only roughly, so the arrows rest on signs that hold on real tables."
