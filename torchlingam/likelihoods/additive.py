@@ -47,7 +47,9 @@ class Mean(NamedTuple):
 
 def with_products(node: Node, regression: Regression, parents: Tensor) -> Mean:
     skip, width, fit = len(node.group), len(regression.design), regression.solved()
-    if len(pairs := _products(node, regression, fit.residuals, parents)):
+    # A product would pass for the groups' own slopes, where a parent differs between groups.
+    left = own_slopes(node, fit.residuals[0], parents).residuals[None]
+    if len(pairs := _products(node, regression, left, parents)):
         leading = _leading(node)
         features, owners = evaluate(leading, parents[skip:]), _owners(leading)
         used = features.new_tensor(np.isin(owners, owners[pairs]))[:, None]
@@ -78,7 +80,7 @@ def _leading(node: Node) -> list[Curve]:
     features, curves = node.features, []
     for parent in node.parents[len(node.group) :]:
         basis, spread = features.bases[parent], features.spreads[parent]
-        own = spread if len(spread.values) else basis  # on normal scores it cannot explode
+        own = spread if len(spread.values) else basis  # which has no heavy tail
         curves.append(basis if parent in features.sample.nominal else own.first())
     return curves
 
