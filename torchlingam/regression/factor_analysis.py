@@ -40,7 +40,7 @@ def factor_analysis(
 ) -> Analysis:
     """With as many factors as pay half the BIC's price, or with `most` if `rows` is infinite."""
     size, variances = len(covariance), covariance.diagonal()
-    noise = variances if start is None else start.noise.clip(max=variances)
+    noise = variances if start is None else start.noise.clip(_LEAST_NOISE * variances, variances)
     directions = (
         np.linalg.qr(
             covariance
