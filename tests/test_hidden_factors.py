@@ -38,6 +38,13 @@ def test_few_rows_seldom_get_a_factor_that_is_not_there():
     assert sum(model.hidden_factors_.shape[1] for model in fits) <= 2
 
 
+@pytest.mark.parametrize("seed", [10, 11])
+def test_a_column_that_is_almost_a_sum_hides_no_factor(seed):
+    X = simulate(20, 2000, seed, factors=2).data
+    almost = X[:, 1] + X[:, 2] + 1e-5 * np.random.default_rng(0).normal(size=2000)
+    assert tl.AutoLiNGAM().fit(np.column_stack([X, almost])).hidden_factors_.shape[1] > 0
+
+
 def test_factors_are_found_under_curves_and_in_chunks():
     truth = simulate(24, 1500, seed=0, factors=2, curved=True)
     model = tl.AutoLiNGAM().fit(truth.data)

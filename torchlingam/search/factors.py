@@ -38,7 +38,7 @@ _SHAPE_ROWS = 5000  # enough for a noise's shape
 _MOST_MEASURED = 2 / 3
 # A loading's, at 100 rows. On fewer, a cheaper factor would sum up the edges too faint to show.
 _LEAST_PRICE = math.log(100) / 2
-_EXACT = 1e-10  # a residual variance that is only rounding
+_EXACT = 1e-14  # a residual variance that is only rounding
 
 
 @dataclass(frozen=True)
