@@ -72,8 +72,9 @@ def real_halves() -> pd.DataFrame:
     alarms = []
     for X, _ in tiered():
         X, cut = X.sample(frac=1, random_state=2), len(X) * 2 // 3
-        model, labels = tl.AutoLiNGAM().fit(normal := X[:cut]), X.select_dtypes(exclude="number")
-        X = X[labels.isin(labels[:cut].to_dict("list")).all(axis=1)]  # a new level is an error
+        model = tl.AutoLiNGAM().fit(normal := X[:cut])
+        for name in X.select_dtypes(exclude="number"):  # a new level is an error
+            X = X[X[name].isin(normal[name])]
         for target in model.graph_.edges().effect.unique()[-3:]:
             for rows, later in ("one", X[cut : cut + 1]), ("30", X[cut:][:30]), ("all", X[cut:]):
                 alarms.append((rows, bool(by_model(model, normal, later, target))))
