@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 
 from torchlingam.errors import DataError, listing
+from torchlingam.regression.factor import Factored
 from torchlingam.table.convert import read_source
 from torchlingam.table.rounding import MOST_RESIDUAL, check_no_rounded_copies, rounded_totals
 from torchlingam.table.usable import Usable
@@ -101,7 +102,7 @@ def _combinations(
         return
     frame = frame.iloc[:, usable.kept]
     source = replace(read_source(frame), epsilon=[epsilon] * frame.shape[1])
-    totals = rounded_totals(usable.factor[0], frame.std().to_numpy(), source)
+    totals = rounded_totals(Factored(usable.factor[0]), frame.std().to_numpy(), source)
     yield from ((frame.columns[v], frame.columns[parts].tolist()) for v, parts in totals.items())
     if totals:  # a subtotal blurs the weights of the total that it is part of
         frame = frame.drop(columns=frame.columns[list(totals)])

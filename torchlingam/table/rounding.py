@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from torchlingam.edges import Array
-from torchlingam.regression.factor import inverse
+from torchlingam.ops.native import taken
+from torchlingam.regression.factor import Factored
 from torchlingam.table.collinearity import copy_error
 from torchlingam.table.convert import Source
+from torchlingam.table.outliers import whitening_of
 
 # Rounding that is coarser than this, in standard deviations, looks like any count's own noise.
 MOST_RESIDUAL = 0.1
@@ -41,18 +43,20 @@ def check_no_rounded_copies(factor: Tensor, source: Source) -> None:
             raise copy_error(source.names[pair[1]], source.names[pair[0]])
 
 
-def rounded_totals(factor: Tensor, scale: Array, source: Source) -> dict[int, list[int]]:
+def rounded_totals(factored: Factored, scale: Array, source: Source) -> dict[int, list[int]]:
     """The columns that are a sum, difference or mean of earlier ones, each with those.
 
     With any other weights, a residual as small as rounding may be an outcome's real noise.
     """
-    epsilon, found = np.array(source.epsilon), {}
+    factor, epsilon, found = factored.factor, np.array(source.epsilon), {}
     close = np.flatnonzero(_as_array(factor.diagonal().abs()) <= MOST_RESIDUAL)
     digits = _digits(_as_array(source.values[:_FIRST_ROWS])[:, close], epsilon[close])
     close = close[digits.max(0) <= _MOST_DIGITS]
     if not len(close) or factor.shape[0] != factor.shape[1]:
         return {}
-    for last, parts in zip(close.tolist(), _as_array(inverse(factor)[close]), strict=True):
+    for last, parts in zip(
+        close.tolist(), _as_array(taken(whitening_of(factored), close)), strict=True
+    ):
         terms = np.flatnonzero(np.abs(parts) > _LEAST_PART)
         slopes = parts[terms] / scale[terms]
         for unit in np.abs(slopes[[-1, 0]]):  # a mean is the one term of another size

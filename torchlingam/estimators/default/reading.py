@@ -42,7 +42,7 @@ def _any_other(X: TableLike, reading: Reading, device: Device, bar: Bar, whole: 
     with suppress(RedundantColumnError):
         table = table_of_any_size(X, reading, *rest)
         searched = table.source.may_be_singular
-        if searched or not rounded_totals(table.factor, table.scale.cpu().numpy(), table.source):
+        if searched or not rounded_totals(table.factored, table.scale.cpu().numpy(), table.source):
             return table
         del table
     return table_of_any_size(X, replace(reading, find_derived=True), *rest)
