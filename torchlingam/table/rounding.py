@@ -54,15 +54,15 @@ def rounded_totals(factored: Factored, scale: Array, source: Source) -> dict[int
     close = close[digits.max(0) <= _MOST_DIGITS]
     if not len(close) or factor.shape[0] != factor.shape[1]:
         return {}
-    for last, parts in zip(
-        close.tolist(), _as_array(taken(whitening_of(factored), close)), strict=True
-    ):
+    residuals = _as_array(taken(whitening_of(factored), close))
+    for last, parts in zip(close.tolist(), residuals, strict=True):
         terms = np.flatnonzero(np.abs(parts) > _LEAST_PART)
         slopes = parts[terms] / scale[terms]
         for unit in np.abs(slopes[[-1, 0]]):  # a mean is the one term of another size
             own, weights = terms[(whole := np.round(slopes / unit)) != 0], whole[whole != 0]
             sizes = np.sort(np.abs(weights))
             plain = len(own) > 2 and sizes[-2] == 1 and sizes[-1] in (1, len(own) - 1)
+            plain &= bool(whole[-1])  # or the total is among the others
             if plain and _adds_up(_as_array(source.values[:, own]), weights, epsilon[own].max()):
                 found[last] = own[:-1].tolist()
     return found
