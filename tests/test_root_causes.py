@@ -60,9 +60,10 @@ def test_chance_is_seldom_blamed(fitted, rows):
     [
         lambda X: X.assign(site=X.site.clip(lower=5)),
         lambda X: X.assign(disk=X.disk > 1, site=X.site > 3),
+        lambda X: X.assign(site=np.where(X.site > -2, 0.7, 0.1)),
         lambda X: X.assign(search=np.exp(X.search / 3)),
     ],
-    ids=["a floor", "two levels", "lines that misfit"],
+    ids=["a floor", "two levels", "two decimals", "lines that misfit"],
 )
 def test_ties_and_a_misfit_are_no_change(recorded):
     graph = [("disk", "search"), ("search", "site"), ("cache", "site")]

@@ -78,16 +78,14 @@ class Comparison:
         if len(known) < 2:
             return np.full(len(values), np.nan)
         centre = known[len(known) // 2]
-        values = centre + (values - centre) / widening
+        known, values = known - centre, (values - centre) / widening  # which keeps ties exact
         below, through = (np.searchsorted(known, values, side) for side in ("left", "right"))
         # Tied rows are spread over their ranks, or their scores would be far from normal.
         within = np.random.default_rng(variable).random(len(values))
         scores = special.ndtri((below + 0.5 + within * (through - below)) / (len(known) + 1))
-        reach = np.where(values > centre, known[-1] - centre, centre - known[0]).clip(
-            min=known.std() + 1e-300
-        )
+        reach = np.where(values > 0, known[-1], -known[0]).clip(min=known.std() + 1e-300)
         # Past the normal rows, the tail falls on as a power, at the rate that it has there.
-        scores *= np.sqrt(1 + np.log((np.abs(values - centre) / reach).clip(min=1)))
+        scores *= np.sqrt(1 + np.log((np.abs(values) / reach).clip(min=1)))
         return np.asarray(np.where(self.seen[variable], scores, np.nan))
 
     def _evidence(self, scores: Array, parents: Array) -> Array:
