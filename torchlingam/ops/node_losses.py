@@ -15,7 +15,7 @@ from torchlingam import _C
 from torchlingam.edges import Indices
 from torchlingam.ops import cuda
 from torchlingam.ops.blocks import block_size
-from torchlingam.ops.native import address, uploaded
+from torchlingam.ops.native import address, taken, uploaded
 
 
 class NodeKind(IntEnum):
@@ -52,6 +52,11 @@ class RowData(NamedTuple):
 
     def layout(self) -> Nodes:
         return Nodes(*self.nodes.numpy().T)
+
+    def unset(self, variables: Indices, rows: int) -> Tensor:
+        """(variables, rows): of the first rows, those in which no experiment set each."""
+        masks = torch.nn.functional.pad(self.masks[:, :rows], (0, 0, 1, 0), value=True)
+        return taken(masks, self.layout().row_set[variables])
 
 
 class Jobs(NamedTuple):

@@ -168,16 +168,15 @@ def _less_own_slopes(
 ) -> Tensor:
     """Less what each group's own slopes and spread explain, and zero where a child was set."""
     data, nodes = search.family.data, search.family.data.layout()
-    masks = torch.nn.functional.pad(data.masks[:, : len(groups)], (0, 0, 1, 0), value=True)
-    free, counts = taken(masks, nodes.row_set[children]), np.bincount(found.child)[children]
+    free, counts = data.unset(children, len(groups)), np.bincount(found.child)[children]
+    errors = errors * free
     if not data.groups:
-        return errors * free
+        return errors
     steps = np.arange(counts.max())
     edges = (np.searchsorted(found.child, children)[:, None] + steps) % len(found.child)
     lines = data.features[:, : len(groups)][uploaded(nodes.first[found.parent[edges]], errors)]
     lines = lines.float() * uploaded(steps < counts[:, None], errors)[..., None] * free[:, None]
-    own = group_slopes(errors * free, lines, groups, data.groups + 1, data.parameter_penalty)
-    errors = errors * free - own.fitted
+    errors -= group_slopes(errors, lines, groups, data.groups + 1, data.parameter_penalty).fitted
     return errors / group_means(errors.square(), groups).sqrt().clamp(min=1e-6)[:, groups]
 
 

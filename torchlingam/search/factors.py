@@ -17,7 +17,6 @@ from torch import Tensor
 from torchlingam.dag import Mask
 from torchlingam.edges import Array
 from torchlingam.likelihoods.sample import Sample
-from torchlingam.ops.native import taken
 from torchlingam.ops.node_losses import NodeKind
 from torchlingam.regression.curves import evaluate
 from torchlingam.regression.factor_analysis import (
@@ -193,8 +192,7 @@ def _residuals(family: Family, weights: csr_array) -> Tensor:
     data = family.data
     residuals = applied(weights, data.features[:, :_SHAPE_ROWS]).float()
     if len(data.masks):
-        masks = torch.nn.functional.pad(data.masks[:, :_SHAPE_ROWS], (0, 0, 1, 0), value=True)
-        residuals *= taken(masks, data.layout().row_set[explained_nodes(family)])
+        residuals *= data.unset(np.flatnonzero(explained_nodes(family)), _SHAPE_ROWS)
     return residuals
 
 

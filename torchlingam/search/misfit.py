@@ -181,9 +181,7 @@ def _valid(
     search: Search, found: ScoredGraph, seen: Tensor | None, rows: int
 ) -> tuple[Tensor, Tensor]:
     """Where each variable was seen, and where its residual is one of its own equation."""
-    data = search.family.data
-    masks = torch.cat([data.masks.new_ones(1, data.masks.shape[1]), data.masks])[:, :rows]
-    valid = masks[data.layout().row_set.tolist()]
+    valid = search.family.data.unset(np.arange(len(found.order)), rows)
     if seen is None:
         return torch.ones_like(valid), valid
     seen = seen[:, :rows]
