@@ -49,10 +49,12 @@ def rounded_totals(factored: Factored, scale: Array, source: Source) -> dict[int
     With any other weights, a residual as small as rounding may be an outcome's real noise.
     """
     factor, epsilon, found = factored.factor, np.array(source.epsilon), {}
+    if factor.shape[0] != factor.shape[1]:
+        return {}
     close = np.flatnonzero(_as_array(factor.diagonal().abs()) <= MOST_RESIDUAL)
     digits = _digits(_as_array(source.values[:_FIRST_ROWS])[:, close], epsilon[close])
     close = close[digits.max(0) <= _MOST_DIGITS]
-    if not len(close) or factor.shape[0] != factor.shape[1]:
+    if not len(close):
         return {}
     residuals = _as_array(taken(whitening_of(factored), close))
     for last, parts in zip(close.tolist(), residuals, strict=True):
