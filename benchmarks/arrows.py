@@ -212,7 +212,7 @@ def gaps_or_dropping() -> pd.DataFrame:
 def arrow_time() -> pd.DataFrame:
     """The share of a fit that goes on `forward` and `edge_probabilities_`."""
     parts = {
-        selecting: ("arrow_evidence", "joined_chances", "heed_moved_edges_"),
+        selecting: ("arrow_evidence", "joined_chances", "heed_moved_edges_", "scale_stand_ins"),
         auto_lingam: ("with_answers", "edge_probabilities"),
     }
     rows, spent = [], []
@@ -229,14 +229,8 @@ def arrow_time() -> pd.DataFrame:
         for kind, *shape in (("linear", 10, 1000), ("linear", 100, 5000), ("curves", 30, 2000)):
             spent.clear()
             seconds = timed(tl.AutoLiNGAM().fit, of_kind(kind, *shape, 0)[0])[0]
-            rows.append(
-                (
-                    kind,
-                    *shape,
-                    np.median(np.reshape(spent, (-1, sum(map(len, parts.values())))).sum(1))
-                    / seconds,
-                )
-            )
+            by_fit = np.reshape(spent, (-1, sum(map(len, parts.values())))).sum(1)
+            rows.append((kind, *shape, np.median(by_fit) / seconds))
     return pd.DataFrame(rows, columns=["table", "variables", "rows", "share"])
 
 
