@@ -63,7 +63,7 @@ def _log_odds(design: Tensor, events: Tensor, sample: Sample) -> tuple[Tensor, T
 def _rough_residuals(
     design: Tensor, target: Tensor, groups: Tensor | None, weights: Tensor
 ) -> Tensor:
-    """By the normal equations, at a third of the cost."""
+    """By the normal equations, which cost less than a QR, and have digits enough for a step."""
     both = centred_(torch.cat([design, target[None]]), groups, weights)
     sums = both * weights @ both.T
     sums.diagonal().add_(1e-12 * len(target))
