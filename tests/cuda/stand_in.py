@@ -211,6 +211,8 @@ def install(emulator_path):
     backend_registration._setup_privateuseone_for_python_backend(NAME, _Backend())
     torch._C._set_only_lift_cpu_tensors(True)  # or `torch.tensor` would bypass the dispatcher
     torch.autograd.set_multithreading_enabled(False)
+    # In inference mode, torch refuses a view of a wrapper like `DeviceTensor`.
+    torch.inference_mode = lambda mode=True: torch.set_grad_enabled(not mode)
     StandIn.emulator = load_extension(emulator_path)
     StandIn.launches = ctypes.c_int64.in_dll(ctypes.CDLL(emulator_path), "emulated_launches")
     cuda.extension, cuda.launch = lambda: StandIn.emulator, _count_launches

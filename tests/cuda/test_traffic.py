@@ -126,23 +126,31 @@ def test_the_stand_in_refuses_and_counts(on_stand_in):
 
 
 def fit_of_kind(device, kind):
-    rows = {"levels": 40_000, "slopes": 6000}.get(kind, 20_000)  # beside the sums that come back
-    X = (datasets.random_additive if kind == "curves" else datasets.random_graph)(5, rows).data
+    rows = 20_000 if kind in ("curves", "groups") else 3000
+    curved = kind in ("curves", "curves with gaps")
+    X = (datasets.random_additive if curved else datasets.random_graph)(5, rows).data
     if kind == "levels":
-        X = X.assign(x0=(X.x0 + normal(rows).numpy() * X.x0.std() > 0).map({True: "a", False: "b"}))
+        X = (X / X.std()).round().clip(-2, 2)
     if kind == "slopes":
         X = X.assign(x0=X.x0 * (1 + X.index % 3))
+    if kind == "curves with gaps":
+        X = X.mask(normal(rows, 5).numpy() > 1.2)
     groups = X.index % 3 if kind in ("groups", "slopes") else None
     expected = tl.AutoLiNGAM().fit(X, groups=groups).graph_.kinds()
     with StandIn() as traffic:
         found = tl.AutoLiNGAM(device=device).fit(X, groups=groups).graph_.kinds()
     assert (found == expected).all()
-    return sum(traffic.downloads) / (8 * X.size)
+    return sum(traffic.downloads) / (8 * X.size), traffic.ops.total()
 
 
-@pytest.mark.parametrize("kind", ["curves", "levels", "groups", "slopes"])
+@pytest.mark.parametrize("kind", ["curves", "groups"])
 def test_the_default_keeps_other_kinds_of_table_on_the_device(on_stand_in, kind):
-    assert on_stand_in(fit_of_kind, kind) < 0.5
+    assert on_stand_in(fit_of_kind, kind)[0] < 0.5
+
+
+@pytest.mark.parametrize("kind", ["levels", "slopes", "curves with gaps"])
+def test_no_kind_of_table_is_scored_launch_by_launch(on_stand_in, kind):
+    assert on_stand_in(fit_of_kind, kind)[1] < 10_000
 
 
 def factor_fit(device):

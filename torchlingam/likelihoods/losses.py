@@ -11,7 +11,26 @@ from torchlingam.likelihoods.base import Batch, Likelihood
 from torchlingam.ops import cuda
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.native import uploaded
-from torchlingam.ops.node_losses import Jobs, NodeKind, RowData, fits_gpu, on_cpu, on_gpu
+from torchlingam.ops.node_losses import (
+    Jobs,
+    NodeKind,
+    RowData,
+    fits_gpu,
+    gpu_children,
+    on_cpu,
+    on_gpu,
+)
+
+
+def where_quickest(data: RowData) -> RowData:
+    """A copy on the host, unless a GPU's kernel takes every variable.
+
+    In plain torch, a search among levels is a quarter of a million launches.
+    """
+    if (gpu_children(data) | (data.layout().likelihood == NodeKind.CONTEXT)).all():
+        return data
+    moved = {name: getattr(data, name).cpu() for name in ("features", "masks", "contrasts")}
+    return data._replace(**moved)
 
 
 def node_losses(data: RowData, likelihoods: Sequence[Likelihood], jobs: Jobs) -> Tensor:

@@ -127,13 +127,17 @@ def on_cpu(data: RowData, jobs: Jobs) -> Tensor:
     return losses
 
 
-def fits_gpu(data: RowData, jobs: Jobs) -> NDArray[np.bool_]:
-    """Its kernel takes lines and curves, but no levels, groups, intervals or experiments."""
+def gpu_children(data: RowData) -> NDArray[np.bool_]:
+    """Those that its kernel takes: lines and curves, with no groups, intervals or experiments."""
     nodes = data.layout()
-    spreads = (nodes.spread_width[jobs.parents] * (jobs.parents >= 0)).sum(1)
     flexible = (nodes.likelihood == NodeKind.FLEXIBLE) & (nodes.own == 0) & (not data.groups)
-    plain = ((nodes.likelihood == NodeKind.LINE) | flexible) & (nodes.row_set == 0)
-    return np.asarray(plain[jobs.children] & (spreads <= cuda.extension().most_spread_features))
+    return np.asarray(((nodes.likelihood == NodeKind.LINE) | flexible) & (nodes.row_set == 0))
+
+
+def fits_gpu(data: RowData, jobs: Jobs) -> NDArray[np.bool_]:
+    spreads = (data.layout().spread_width[jobs.parents] * (jobs.parents >= 0)).sum(1)
+    narrow = spreads <= cuda.extension().most_spread_features
+    return np.asarray(gpu_children(data)[jobs.children] & narrow)
 
 
 def on_gpu(data: RowData, jobs: Jobs) -> Tensor:

@@ -15,6 +15,7 @@ from torchlingam.likelihoods.base import Likelihood
 from torchlingam.likelihoods.flexible import Flexible
 from torchlingam.likelihoods.levels import Levels, all_contrasts, level_numbers
 from torchlingam.likelihoods.line import Line
+from torchlingam.likelihoods.losses import where_quickest
 from torchlingam.likelihoods.sample import Sample, group_contrasts, parameter_penalty, ties_spread
 from torchlingam.ops.native import allocate, uploaded
 from torchlingam.ops.node_losses import Jobs, NodeKind, Nodes, RowData
@@ -60,6 +61,10 @@ class Family:
     def parameter_penalty(self) -> float:
         shares = self.shares if self.in_groups else [1]
         return sum(parameter_penalty(self.count * share) for share in shares)
+
+    @cached_property
+    def scored_data(self) -> RowData:
+        return where_quickest(self.data)
 
     @cached_property
     def regimes(self) -> Regimes:

@@ -253,6 +253,7 @@ class Search:
             "parameter_penalty": family.parameter_penalty,
         }
 
+        data = data if family.losses else family.scored_data
         losses = family.losses or partial(node_losses, data, family.likelihoods)
 
         def scored(*jobs: Any) -> Any:
