@@ -11,6 +11,7 @@ from tests.data import arrow_f1
 from torchlingam.ops.contrasts import GAUSSIAN_ENTROPY, entropy
 from torchlingam.regression.factor_analysis import Analysis, factor_analysis, sparser_rotations
 from torchlingam.regression.unmixing import leaks, negentropy
+from torchlingam.search import factor_search
 from torchlingam.search.likelihood import ScoredGraph
 from torchlingam.search.rivals import agreement, rivals_of
 
@@ -31,6 +32,14 @@ def test_factors_no_longer_fill_the_graph(factors):
     plain = tl.AutoLiNGAM(hidden=False).fit(truth.data)
     assert plain.hidden_factors_.shape == (24, 0)
     assert arrow_f1(plain, truth) < 0.7
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_dense_graph_sets_off_no_search_for_factors(monkeypatch, seed):
+    """Many of its edges have small partial correlations, as those that stand in for a factor do."""
+    sample = tl.datasets.random_graph(40, 2000, degree=20, weights=(0.5, 1.5), seed=seed)
+    monkeypatch.setattr(factor_search, "_strongest", lambda *_: pytest.fail("It searched."))
+    assert tl.metrics.f1(tl.AutoLiNGAM().fit(sample.data).graph_, sample.graph) > 0.97
 
 
 def test_few_rows_seldom_get_a_factor_that_is_not_there():

@@ -28,7 +28,7 @@ from torchlingam.search.factors import (
     residual_covariance,
 )
 from torchlingam.search.families import thinned
-from torchlingam.search.joined import absent_gains
+from torchlingam.search.joined import absent_gains, mean_parts
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.search.rivals import Rival, rivals_of
 from torchlingam.tuning import TUNING
@@ -57,9 +57,11 @@ def may_have_factors(search: Search, found: ScoredGraph) -> bool:
     excess = max(gains.sum(where=absent) - absent.sum() / 2, 0)
     if family.warped:  # what curves leave grows with the rows too, but stays faint
         excess *= min(_CURVED_ROWS / family.count, 1)
-    weak, size = (strengths < TUNING.weak_edge) & explained[found.parent], explained.sum()
-    spent = excess + penalty * weak.sum()
-    return bool(spent > size * family.parameter_penalty / 2)
+    parts, noise = mean_parts(search, found)
+    # In a dense graph the other parents say most of what one does, however large its weight.
+    light = parts * noise[found.parent] < 2 * TUNING.weak_edge**2
+    weak = (strengths < TUNING.weak_edge) & light & explained[found.parent]
+    return bool(excess + penalty * weak.sum() > explained.sum() * family.parameter_penalty / 2)
 
 
 def best_factors(search: Search, plain: ScoredGraph) -> tuple[Factors | None, list[Rival]]:

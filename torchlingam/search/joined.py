@@ -86,7 +86,7 @@ def heed_moved_edges_(
     np.maximum.at(chances, ends, np.where(joined, 0, 1 - holds))
 
 
-def _mean_parts(search: Search, found: ScoredGraph) -> tuple[Array, Array]:
+def mean_parts(search: Search, found: ScoredGraph) -> tuple[Array, Array]:
     """The variance that each edge adds to its child's mean, over the residual's; and those."""
     family, first = search.family, search.family.data.layout().first
     weights = residual_weights(family, found).tocoo()
@@ -100,7 +100,7 @@ def _mean_parts(search: Search, found: ScoredGraph) -> tuple[Array, Array]:
 
 def _own_gains(search: Search, found: ScoredGraph) -> Array:
     """About what each edge gains beyond all that other variables could say of its parent."""
-    parts, noise = _mean_parts(search, found)
+    parts, noise = mean_parts(search, found)
     known = 1 / noise + np.bincount(found.parent, parts, len(noise))
     return np.asarray(search.family.count / 2 * parts / known[found.parent])
 
@@ -119,7 +119,7 @@ def scale_stand_ins(search: Search, found: ScoredGraph, strengths: Array) -> Arr
     sizes = squashed(applied(residual_weights(family, found)[some], features).float().abs())
     together = (sizes @ sizes.T / sizes.shape[1]).cpu().numpy()[np.triu_indices(len(some), 1)]
     shared = np.clip(np.quantile(together, 0.25) / TUNING.shared_scale, 0, 1) ** 2
-    of_mean = _mean_parts(search, found)[0] / strengths.clip(min=0.01) ** 2
+    of_mean = mean_parts(search, found)[0] / strengths.clip(min=0.01) ** 2
     return np.asarray(shared * (1 - of_mean).clip(min=0) * numbers[found.child])
 
 
