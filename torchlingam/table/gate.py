@@ -128,7 +128,10 @@ def with_distinct_columns(table: Table) -> Table:
 
 
 def _factor(columns: Tensor, rows: Rows) -> Factored:
-    found = Factored._make(part if part is None else part[0] for part in factored(columns[None]))
+    if columns.shape[1] <= len(columns):  # a triangle would be no smaller than these rows
+        found = Factored(columns / math.sqrt(columns.shape[1]))
+    else:
+        found = Factored._make(own if own is None else own[0] for own in factored(columns[None]))
     if not rows.spread:
         return found
     share = math.sqrt(columns.shape[1] / rows.count)

@@ -63,7 +63,7 @@ class Table:
 
     @property
     def factor(self) -> Tensor:
-        """See torchlingam.regression.factor."""
+        """See torchlingam.regression.factor. A `wide` table's need not be triangular."""
         return self.factored.factor
 
     @property
