@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from torchlingam.ops.gram_slopes import gram_slopes
+from torchlingam.regression.linear import listed_weights
 
 ROWS = np.random.default_rng(0).normal(size=(200, 40))
 GRAM = torch.tensor(ROWS.T @ ROWS)
@@ -28,3 +29,12 @@ def test_each_run_is_a_ridge_regression(ridge):
 def test_it_reads_nothing_outside_its_arguments(term, count):
     with pytest.raises(ValueError, match=r"outside|add up"):
         gram_slopes(GRAM, np.array([0]), np.array([term]), np.array([count]), 0)
+
+
+def test_a_child_that_is_almost_a_sum_is_solved_from_the_factor():
+    rng = np.random.default_rng(0)
+    first, apart, noise = rng.normal(size=(3, 50))
+    rows = np.stack([first, first + 1e-7 * apart, 2 * first + 1e-7 * apart + 1e-12 * noise])
+    factor = torch.from_numpy(rows / np.linalg.norm(rows, axis=1, keepdims=True))
+    found = listed_weights(np.array([2, 2]), np.array([0, 1]), factor, factor @ factor.T)
+    np.testing.assert_allclose(found, [0.5, 0.5], rtol=1e-4)

@@ -19,6 +19,8 @@ from torchlingam.regression.ridge import ridge
 from torchlingam.regression.rule import Rule
 
 LEAST_SQUARES = Rule("ols")
+# With a smaller share of a child's variance left, a Gram matrix has too few digits for its weights.
+_LEAST_GRAM_RESIDUAL = 1e-4
 
 
 def regress(design: Design, rule: Rule) -> Tensor:
@@ -93,19 +95,25 @@ def listed_weights(
 ) -> Tensor:
     """Least squares for edges that are sorted by child, with an entry for each.
 
-    It reads the `gram` matrix if there is one, and else the `factor`, which loses no digits. Either
-    may have leading dimensions. Where a child has several regressions, `runs` numbers them.
+    It reads the `gram` matrix, or the `factor`, which loses no digits. Given both, it reads the
+    factor unless the kernel for the other will do. Either may have leading dimensions. Where a
+    child has several regressions, `runs` numbers them.
     """
-    source = factor if gram is None else gram
-    assert source is not None
-    counts = np.bincount(child if runs is None else runs)
+    counts = np.bincount(runs := child if runs is None else runs)
     if gram is not None and gram.is_cpu and gram.ndim == 2 and counts.max(initial=0) <= MOST_TERMS:
-        return gram_slopes(gram, child, parent, counts, ridge)
+        weights = gram_slopes(gram, child, parent, counts, ridge)
+        if factor is None:
+            return weights
+        explained = np.bincount(runs, weights.numpy() * gram.numpy()[child, parent])
+        if explained.max(initial=0) < 1 - _LEAST_GRAM_RESIDUAL:
+            return weights
+    source = gram if factor is None else factor
+    assert source is not None
     weights = source.new_empty(*source.shape[:-2], len(child))
     for count in np.unique(counts[counts > 0]):
         edges = (counts.cumsum() - counts)[counts == count, None] + np.arange(count)
         both = uploaded(np.column_stack([parent[edges], child[edges[:, 0]]]), source)
-        if gram is None:
+        if factor is not None:
             lower = triangulate(source[..., both, :])
         else:
             blocks = source[..., both[..., None], both[:, None]]

@@ -28,7 +28,7 @@ def _solved(family: Family, found: ScoredGraph) -> csr_array:
     terms += np.arange(len(terms))
     counts, weights = np.bincount(found.child, widths, len(found.order)).astype(int), 0.0 * terms
     child = np.repeat(found.child, widths)
-    for number, gram in enumerate(family.grams if family.factor is None else [None]):
+    for number, gram in enumerate(family.grams):
         own = nodes.row_set[child] == number
         solved = listed_weights(
             nodes.first[child[own]], terms[own], family.factor, gram, family.ridge

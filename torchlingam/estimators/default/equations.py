@@ -41,8 +41,9 @@ def default_equations(
     if by_factor and thinning and not selection.flexible:
         weights = _thinned(table, structure, constraints, thinning)[ends.unbind()]
     else:
-        gram = None if table.wide else table.factored.gram
-        weights = listed_weights(found.child, found.parent, table.factor, gram)
+        gram = table.factored.gram
+        factor = table.factor if table.wide or gram is None else None
+        weights = listed_weights(found.child, found.parent, factor, gram)
     values = (weights * table.scale[ends[0]] / table.scale[ends[1]]).cpu().numpy()
     if by_factor and not selection.flexible:
         equations = Equations(selected_arrows(selection, values)[values != 0].tidied(), True)
