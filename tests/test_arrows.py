@@ -77,6 +77,15 @@ def test_either_of_two_close_variables_may_hold_an_edge(seed):
     assert "move the edges" in model.explanation_
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_either_may_also_hold_an_edge_of_the_spread(seed):
+    a, b, c, apart = np.random.default_rng(seed).normal(size=(4, 2000))
+    b *= np.exp(a / 2)
+    X = np.column_stack([a, b, c * np.exp(np.tanh(b)), b + 1e-3 * apart])
+    chances = tl.AutoLiNGAM().fit(X).edge_probabilities_
+    assert (chances + chances.T)[[0, 0, 2, 2], [1, 3, 1, 3]] == pytest.approx([0.5] * 4, abs=0.35)
+
+
 def test_a_noisier_twin_casts_no_doubt():
     model = tl.AutoLiNGAM().fit(with_twin(0, 0.5))
     assert model.edge_probabilities_[[1, 2, 3, 4], [0, 1, 2, 1]].min() > 0.99

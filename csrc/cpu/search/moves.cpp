@@ -8,6 +8,8 @@ namespace {
 // A variable that loses a parent may need that one's parents instead. If it wants this many more,
 // it is gathering its siblings as proxies, which for a hub's child goes on and on and never pays.
 constexpr size_t kSpareTerms = 3;
+// Where one variable leaves less than this share of another's variance, either can hold an edge.
+constexpr double kTwinShare = 0.1;
 
 bool holds(const std::vector<int32_t>& values, int32_t value) {
   return std::find(values.begin(), values.end(), value) != values.end();
@@ -145,6 +147,7 @@ std::vector<Move> Moves::reversals(int32_t child) const {
       moves.push_back(flexible ? tucked : Move{});
       if (flexible) moves.back()[0] = sets_.with(*tucked[0], shape);
     }
+    moves.push_back(flexible ? exchange(term, child) : Move{});
     moves.push_back(known || !holds(reversible_[child], parent) ? Move{}
                                                                 : equivalent(parent, child));
   }
@@ -163,8 +166,23 @@ std::vector<Move> Moves::substitutions(int32_t child, double most) const {
       if (const int32_t u = parent_of(change.term);
           change.kind == Change::kAdd && change.saving > least && !fit.has(u) && !follows(u, child))
         moves.push_back({sets_.with(*fewer, change.term)});
+    // The quick score wants no parent that bears only on the spread, nor so its twin.
+    if (problem_.nodes[child].likelihood != kFlexible) continue;
+    const int64_t line = problem_.nodes[parent_of(term)].block.first;
+    for (int32_t u = 0; u < problem_.variables; ++u) {
+      const int64_t own = problem_.nodes[u].block.first;
+      const double shared = std::pow(problem_.grams[line * problem_.features + own], 2);
+      if (shared > (1 - kTwinShare) * problem_.variances[line] * problem_.variances[own] &&
+          u != child && !fit.has(u) && problem_.tries(child, u) && !follows(u, child))
+        moves.push_back({sets_.with(*fewer, shaped_like(term, u))});
+    }
   }
   return moves;
+}
+
+Term Moves::shaped_like(Term term, int32_t parent) const {
+  return is_whole(term) ? term_of(parent, problem_.nodes[parent].block.width > 1)
+                        : sets_.plain_term(parent);
 }
 
 bool Moves::follows(int32_t v, int32_t ancestor) const {
@@ -210,6 +228,27 @@ Move Moves::tuck(int32_t parent, int32_t child) const {
   const auto earlier = [&](int32_t j) { return place[j] < at || is_carried[j]; };
   move[0] = sets_.settle(graph_.fits[parent], earlier, most_new);
   return move;
+}
+
+// The two change roles, and keep the terms that were chosen. That is all but free for a near copy
+// or sum, where the quick score would choose other terms, and lose what the rows had shown.
+Move Moves::exchange(Term term, int32_t child) const {
+  const int32_t parent = parent_of(term);
+  const FitPointer others = sets_.without(*graph_.fits[child], parent);
+  const double gain = others->gaussian - graph_.fits[child]->gaussian;
+  if (std::exp(-2 * gain / problem_.rows) > kTwinShare) return {};
+  Terms turned = others->terms, inherited = graph_.fits[parent]->terms;
+  for (Term own : inherited)
+    if (problem_.insists(parent, parent_of(own)) || problem_.forbids(child, parent_of(own)))
+      return {};
+  for (Term other : others->terms) {
+    const int32_t u = parent_of(other);
+    if (follows(u, parent) || problem_.forbids(parent, u)) return {};
+    if (!graph_.fits[parent]->has(u)) inherited.push_back(other);
+  }
+  turned.push_back(shaped_like(term, child));
+  std::sort(turned.begin(), turned.end()), std::sort(inherited.begin(), inherited.end());
+  return {sets_.find(parent, turned), sets_.find(child, inherited)};
 }
 
 // Turning one edge of a chain takes turning all above it. A maximum cardinality search gives an

@@ -30,7 +30,7 @@ class Moves {
   void find_reversible_edges();
 
   // For each of the child's parents, the nearest graphs in which it comes after the child.
-  static constexpr size_t kReversalsPerEdge = 4;  // empty where there is none
+  static constexpr size_t kReversalsPerEdge = 5;  // empty where there is none
   std::vector<Move> reversals(int32_t child) const;
 
   // Another variable in place of one parent, where the quick score loses less than `most` by it.
@@ -39,7 +39,9 @@ class Moves {
  private:
   void sweep_one_way(int32_t v, int step, int64_t patience, std::vector<Move>& moves) const;
   Move tuck(int32_t parent, int32_t child) const;
+  Move exchange(Term term, int32_t child) const;
   Move equivalent(int32_t parent, int32_t child) const;
+  Term shaped_like(Term term, int32_t parent) const;
   bool follows(int32_t v, int32_t ancestor) const;
 
   const Problem& problem_;
