@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor
 
 import torchlingam as tl
+from benchmarks.default_speed import of_kind
 from benchmarks.measure import describe_machine, timed
 from torchlingam import datasets, metrics
 from torchlingam.ops import pair_contrasts
@@ -18,9 +20,13 @@ from torchlingam.table.gate import checked_table
 
 _SKIPPED = pd.DataFrame({"skipped": ["there is no GPU"]})
 
+DEFAULT_FITS = [
+    *(("lines", *shape) for shape in ((100, 5000), (2000, 5000), (100, 2 * 10**6), (2000, 10**5))),
+    *(("curves", *shape) for shape in ((12, 1000), (200, 3300), (30, 10**5))),
+    *((kind, 30, 20_000) for kind in ("five-point items", "a thousand groups", "a tenth missing")),
+]
 FITS = [
     (tl.AutoLiNGAM, 100, 10_000_000),
-    (tl.AutoLiNGAM, 1000, 10_000),
     (tl.AutoLiNGAM, 10_000, 20_000),
     (tl.DirectLiNGAM, 100, 1_000_000),
     (tl.DirectLiNGAM, 250, 10_000),
@@ -50,6 +56,35 @@ def simulated(variables: int, rows: int) -> tuple[Tensor, tl.CausalGraph]:
     del noise
     weights = torch.tensor(graph.adjacency_matrix, device="cuda")
     return laplace.T @ (torch.eye(variables, device="cuda") - weights).inverse().T, graph
+
+
+def gpu_default() -> pd.DataFrame:
+    """The default on the GPU and on this machine's CPU. Lines start as a tensor on each."""
+    if not torch.cuda.is_available():
+        return _SKIPPED
+    results = []
+    for kind, *shape in DEFAULT_FITS:
+        data, roles, graph = _table(kind, *shape)
+        row = [kind, *shape]
+        for device in ("cuda", "cpu"):
+            data = data.to(device) if torch.is_tensor(data) else data
+            fit = partial(tl.AutoLiNGAM(device=device, progress=False).fit, data, **roles)
+            seconds, model = seconds_of(fit, budget=0.5)
+            row += [seconds, metrics.f1(model.graph_, graph)]
+        results.append(row)
+        print(*row, file=sys.stderr)
+    columns = ["kind", "variables", "rows", "GPU s", "GPU F1", "CPU s", "CPU F1"]
+    return pd.DataFrame(results, columns=columns)
+
+
+def _table(kind: str, variables: int, rows: int) -> tuple[Any, dict[str, Any], tl.CausalGraph]:
+    if kind == "lines":
+        data, graph = simulated(variables, rows)
+        return data, {}, graph
+    if kind == "curves":
+        sample = datasets.random_additive(variables, rows)
+        return sample.data, {}, sample.graph
+    return of_kind(kind, rows)
 
 
 def gpu_fits() -> pd.DataFrame:
@@ -109,7 +144,7 @@ def gpu_kernel() -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["code", "milliseconds", "GB/s"])
 
 
-BENCHMARKS = {run.__name__: run for run in (gpu_kernel, gpu_hsic, gpu_fits)}
+BENCHMARKS = {run.__name__: run for run in (gpu_kernel, gpu_hsic, gpu_default, gpu_fits)}
 
 # The other benchmarks import packages that a GPU machine may lack.
 if __name__ == "__main__":
