@@ -166,6 +166,8 @@ def _refuse_what_cuda_does(op, name, args, leaves):
         on_host = torch.is_tensor(leaf) and leaf.is_cpu and not name.startswith("new_")
         if on_host and not (scalar and read_only):
             raise RuntimeError(f"{op} got tensors on two devices")
+    if name in ("mm", "bmm", "mv", "dot") and not args[0].is_floating_point():
+        raise RuntimeError(f"{op} takes no integers")
     sums_floats = name == "cumsum" and args[0].is_floating_point()
     refused = sums_floats or op.__name__ in _NEVER_DETERMINISTIC
     if refused and torch.are_deterministic_algorithms_enabled():

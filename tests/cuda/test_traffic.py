@@ -112,6 +112,8 @@ def checks_the_stand_in(device):
         Strays.apply(x).backward()
     with pytest.raises(RuntimeError, match="generator"):
         torch.rand(3, device=device, generator=torch.Generator())
+    with pytest.raises(RuntimeError, match="integers"):
+        x.long() @ x.long()
     with pytest.raises((TypeError, RuntimeError), match="numpy"):
         x.detach().numpy()
     with StandIn() as traffic:
