@@ -43,13 +43,14 @@ def checked_table(data: TableLike, device: Device = None, wide: bool = False) ->
         check_rows(spread.count, len(columns))
         return with_distinct_columns(_standardised(source, spread, columns, low, high, device))
     source = read_source(data)
+    positions = None
     if source.weights is not None and not source.weights.all():
         if not source.weights.any():
             raise DataError("Every weight is zero.")
-        source = source.take(np.flatnonzero(source.weights))
+        source = source.take(positions := np.flatnonzero(source.weights))
     check_rows(len(source.values), len(source.names), wide)
     columns, low, high = _loaded(source, device)
-    rows, gaps = Rows(len(source.values)), None
+    rows, gaps = Rows(len(source.values), positions), None
     if source.may_have_gaps and low.isnan().any():
         check_not_constant(*extremes_of_seen(columns, source), source)
         gaps = Imputation(columns, source)

@@ -210,10 +210,11 @@ def _without(table: Table, rows: Indices, slips: list[Slip]) -> Table:
     # Beside a far enough cell, standardising has left the others too few digits.
     precise = table.columns.is_cpu or table.columns[:, kept].std(-1).min() > _LEAST_KEPT_SPREAD
     source = (table.source_on_device() if precise else table.source).take(kept)
+    positions = kept if table.row_set.positions is None else table.row_set.positions[kept]
     return replace(
         checked_table(source, table.columns.device, wide=True),
         device=table.device,
-        row_set=Rows(len(kept), kept, slips),
+        row_set=Rows(len(kept), positions, slips),
         unscreened=table,
         learned=table.learned,
         population=table.population,
