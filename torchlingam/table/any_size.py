@@ -12,10 +12,10 @@ from torchlingam.table.convert import Redraw, Source, TableLike, as_frame
 from torchlingam.table.device import Device, resolve_device
 from torchlingam.table.gate import checked_extremes, checked_table
 from torchlingam.table.passes import Bar, Passes, no_bar
-from torchlingam.table.screen import Doubt, screened
+from torchlingam.table.screen import Doubt
 from torchlingam.table.sharded import Sharded, on_the_ranks_gpu, read_on_every_rank
 from torchlingam.table.table import Table
-from torchlingam.table.tall import MOST_HELD_CELLS, Reader, is_tall, tall_table
+from torchlingam.table.tall import MOST_HELD_CELLS, Reader, is_tall, tall_table, whole_table
 
 _SPARSE_CELLS = 1 << 21
 
@@ -48,8 +48,7 @@ def table_of_any_size(
         and str(getattr(data, "dtype", "")) != "object"
     ):
         return tall_table(Passes(data, device, bar), read, doubted, **options)
-    coding, source = read(data)
-    return screened(replace(checked_table(source, device, wide=True), learned=coding), doubted)
+    return whole_table(*read(data), device, doubted)
 
 
 def _in_parts(matrix: Any) -> Chunked:

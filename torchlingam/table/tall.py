@@ -24,6 +24,8 @@ from torchlingam.rows import Rows, Slip
 from torchlingam.table.categories import MOST_LEVELS
 from torchlingam.table.coding import Coding
 from torchlingam.table.convert import Source, TableLike
+from torchlingam.table.copies import copied_rows, with_copies_merged
+from torchlingam.table.device import Device
 from torchlingam.table.gate import checked_table, with_distinct_columns
 from torchlingam.table.outliers import cluster_limits, isolated, whitening_of
 from torchlingam.table.passes import Moments, Passes, RowTest
@@ -77,6 +79,9 @@ def tall_table(
         coding, source = read(scan.raw)
         if attempt == 0 and not (_is_plain(coding) and len(source.names) == len(moments.mean)):
             return _of_other_kind(passes, moments, read, coding, doubted, rows)
+        few = moments.rows * len(source.names) <= MOST_HELD_CELLS
+        if doubted and few and copied_rows(source, moments.rows) is not None:
+            return _held(passes, moments, read, doubted)
         if whitening is None or attempt == _SCREENING_PASSES:
             break
         if (outlying := _outlying(scan, moments, whitening)) is None:
@@ -191,6 +196,13 @@ def _keep_all_but_slips(
     return list(itertools.compress(slips, chosen.tolist()))
 
 
+def whole_table(coding: Coding, source: Source, device: Device, doubted: Doubt | None) -> Table:
+    """Of rows that are all held. With none `doubted`, they are taken as given."""
+    source, notes = with_copies_merged(source) if doubted else (source, ())
+    table = checked_table(source, device, wide=True)
+    return screened(replace(table, learned=coding, notes=notes), doubted)
+
+
 def _held(passes: Passes, moments: Moments, read: Reader, doubted: Doubt | None) -> Table:
     """An ordinary table, of all the rows if they are not too many."""
     most = max(MOST_HELD_CELLS // passes.head.shape[1], _LEAST_ROWS)
@@ -202,9 +214,9 @@ def _held(passes: Passes, moments: Moments, read: Reader, doubted: Doubt | None)
     else:
         raw = _scan(passes, moments._replace(gram=None), most / moments.rows, None).raw
     coding, source = read(raw)
-    table = checked_table(source, passes.device, wide=True)
     if whole:
-        return screened(replace(table, learned=coding), doubted)
+        return whole_table(coding, source, passes.device, doubted)
+    table = checked_table(source, passes.device, wide=True)
 
     def parts() -> Iterator[Source]:
         for block, _ in passes.blocks():

@@ -57,6 +57,7 @@ from torchlingam.table.knockouts import is_screen
 from torchlingam.table.row_order import dependent_rows
 from torchlingam.table.screen import Doubt, any_slip, far_slip, screened, winsorised
 from torchlingam.table.table import Table
+from torchlingam.table.tall import whole_table
 
 _REGRESSION_OPTIONS = ("regression", "criterion", "pilot", "refit")
 
@@ -276,8 +277,9 @@ class AutoLiNGAM(LinearEstimator):
         return self._takes_screens and table.gaps is None and is_screen(table.source)
 
     def _read_whole(self, X: TableLike, coding: Coding | None) -> Table:
-        table = replace(super()._read_whole(X, coding), learned=coding)
-        return screened(table, any_slip if self.screen and not self._is_screen(table) else None)
+        assert coding is not None
+        source = coding.read(self._in_memory(X))
+        return whole_table(coding, source, self.device, self._doubt and any_slip)
 
     def _upstream(self) -> Mask:
         """The order of two variables that no path joins is arbitrary, and says nothing."""
