@@ -119,3 +119,12 @@ def test_auto_points_to_networks_and_claims_no_arrow():
     model = tl.AutoLiNGAM().fit(sample.data)
     assert "mechanisms='network'" in model.explanation_
     assert set(model.graph_.edges().kind) == {"undecided"}
+
+
+def test_few_rows_give_few_sure_edges_that_are_false():
+    false = 0
+    for seed in range(3):
+        sample = tl.datasets.random_mechanisms(10, 200, kind="noisy_network", seed=seed)
+        chances = tl.AutoLiNGAM(mechanisms="network").fit(sample.data).edge_probabilities_
+        false += (np.asarray(chances)[~sample.graph.parents()] > 0.9).sum()
+    assert false <= 6

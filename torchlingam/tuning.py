@@ -111,6 +111,8 @@ class Tuning:
     # its direction odds of e. Networks' scores are no finer, however many rows there are.
     network_price: float = 0.025
     network_margin: float = 0.012
+    # On fewer rows than these, the scores' sampling error is the larger.
+    network_rows: int = 2000
     # A sum of curves misfits if its residuals' skew has this correlation with a parent, or if the
     # product of two parents explains this share of them.
     following_skew: float = 0.06

@@ -69,7 +69,8 @@ def searched_by_networks(
     )
     with progress_bar(progress, settings.steps, "Training networks") as step:
         scores = subset_scores(ties_spread(sample.columns), promise, settings, seed, step)
-    prices = TUNING.network_price * np.where(had, 0.75, 1.25)
+    noise = max(TUNING.network_rows / table.count, 1) ** 0.5
+    prices = TUNING.network_price * np.where(had, 0.75, 1.25 * noise)
     found = OrderSearch(scores, own, prices).run(np.arange(len(columns)), seed)
     back = np.ix_(*[columns.argsort()] * 2)
     parents, margins, gains, prices = (each[back] for each in (*found[1:], prices))
@@ -77,7 +78,8 @@ def searched_by_networks(
 
     selection = start.refit(parents, columns[found.order])
     child, parent = selection.found.child, selection.found.parent
-    holds = special.expit(margins[child, parent] / TUNING.network_margin).clip(max=_MOST_FORWARD)
+    holds = special.expit(margins[child, parent] / TUNING.network_margin / noise)
+    holds = holds.clip(max=_MOST_FORWARD)
     # Networks mend the residuals' misfit, but not the other marks of a table that no model fits.
     symptoms = start.evidence.symptoms * [1, 1, 1, 0, 0, 1]
     forward = holds + start.evidence._replace(symptoms=symptoms).misfit_chance(ARROW_WEIGHTS) * (
@@ -85,7 +87,8 @@ def searched_by_networks(
     )
     forward[known.implied_order()[child, parent] | known.forbidden_edges[parent, child]] = 1
     place = selection.found.order.argsort()
-    joined = special.expit(3 * np.log((gains / prices).clip(min=1e-3))) * (place < place[:, None])
+    odds = np.log((gains / prices).clip(min=1e-3)) * 3 / noise**0.5
+    joined = special.expit(odds) * (place < place[:, None])
     selection = selection._replace(
         strength=np.sqrt(-np.expm1(-2 * gains[child, parent].clip(min=0))),
         forward=forward,
