@@ -17,6 +17,7 @@ from torchlingam.regression.curves import LINE, Curve, evaluate, marginals, spli
 from torchlingam.regression.factor import triangulate
 from torchlingam.regression.least_squares import LeastSquares, centred_
 from torchlingam.table.convert import Levels
+from torchlingam.table.sites import shared_sites
 from torchlingam.table.table import Table
 
 # In standard deviations. Several knots wide, so that one noisy stretch does not set a slope.
@@ -86,6 +87,9 @@ def adjusted_effects(table: Table, asked: Contrast) -> Estimates:
         whole_groups = centred_(sample.columns[[cause]], clusters).abs().max() < 1e-9
         sample = replace(sample, groups=None, shifts=None) if whole_groups else sample
         clusters = clusters if whole_groups or clusters.max() >= LEAST_CLUSTERS else None
+    if sites := next((own for own in shared_sites(table.source) if cause in own.variables), None):
+        numbers = sample.columns[sites.key].unique(return_inverse=True)[1]
+        clusters = numbers if numbers.max() >= LEAST_CLUSTERS else clusters
     mean, scale = float(table.mean[cause]), float(table.scale[cause])
     ends = asked.values and tuple((value - mean) / scale for value in asked.values)
     levels, per, overlap = table.source.levels.get(cause, Levels(())).values, 1.0, Overlap()
@@ -117,7 +121,7 @@ def adjusted_effects(table: Table, asked: Contrast) -> Estimates:
         values, parts = (torch.cat([a, b, a - b]) for a, b in ((values, direct), (parts, own)))
     variances, freedom = variance_of_sum(parts, freedom, clusters, asked.period)
     plain = not (asked.curved or asked.mediators or asked.instruments or asked.hidden)
-    if table.draw is not None and plain and asked.period is None:
+    if table.draw is not None and plain and asked.period is None and clusters is None:
         # The factor has all the rows, of which the sample shows only the spread.
         size = len(asked.adjusters)
         lower = triangulate(table.factor[[*asked.adjusters, cause, *asked.outcomes]])

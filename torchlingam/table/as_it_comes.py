@@ -36,7 +36,7 @@ from torchlingam.variables import Variables
 
 # A category whose rare levels hold more of the rows than this would lose too much by pooling them.
 _MOST_POOLED_SHARE = 0.1
-_HEAD_ROWS = 16
+_HEAD = slice(16)
 
 
 @dataclass(frozen=True)
@@ -170,7 +170,7 @@ def _as_groups(column: pd.Series, name: str) -> Grouping | None:
 
 def _idle(source: Source) -> dict[str, str]:
     """Any column that does not vary has been taken as discrete, or has no value at all."""
-    empty = np.isnan(_head(source)).all(0).nonzero()[0].tolist()
+    empty = np.flatnonzero(np.isnan(source.rows(_HEAD)).all(0)).tolist()
     few = [variable for variable, levels in source.levels.items() if len(levels.values) <= 2]
     reasons = {}
     for variable in sorted({*empty, *few}):
@@ -180,7 +180,7 @@ def _idle(source: Source) -> dict[str, str]:
 
 
 def _counters(source: Source) -> dict[str, str]:
-    head = _head(source)
+    head = source.rows(_HEAD)
     possible = (head == head.round()).all(0) | (np.diff(head, axis=0) >= 0).all(0)
     reasons = {
         source.names[variable]: naming_reason(source.names[variable], source.column(variable))
@@ -191,11 +191,6 @@ def _counters(source: Source) -> dict[str, str]:
     return {
         name: why for name, why in sorted(reasons.items()) if why and not (ranks and why == IDS)
     }
-
-
-def _head(source: Source) -> np.ndarray:
-    head = source.values[:_HEAD_ROWS]
-    return np.asarray(head.cpu().double() if isinstance(head, Tensor) else head, float)
 
 
 def _hides_copies(source: Source, has_gaps: bool) -> bool:

@@ -73,6 +73,10 @@ class Source:
         values = self.values[:, variable]
         return np.asarray(values.cpu().double() if isinstance(values, Tensor) else values, float)
 
+    def rows(self, some: slice | NDArray[np.int64]) -> NDArray[np.float64]:
+        values = self.values[some]
+        return np.asarray(values.cpu().double() if isinstance(values, Tensor) else values, float)
+
     def with_groups(self, columns: Tensor) -> Tensor:
         """The equations take each row's group as one more variable."""
         if self.groups is None:

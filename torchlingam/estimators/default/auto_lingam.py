@@ -40,6 +40,7 @@ from torchlingam.estimators.default.networks import (
 from torchlingam.estimators.default.reading import default_table, told_of_slips
 from torchlingam.estimators.default.search import default_structure
 from torchlingam.estimators.default.selection import with_shifts
+from torchlingam.estimators.default.sites import as_unsure_as, fits_of_sites
 from torchlingam.estimators.fitted import full_precision
 from torchlingam.estimators.linear import LinearEstimator
 from torchlingam.estimators.progress import Progress, progress_bar
@@ -293,12 +294,14 @@ class AutoLiNGAM(LinearEstimator):
             return self._by_networks(table, constraints, self._network)
         if self._is_screen(table):
             return table, screen_structure(table, constraints, bool(self.hidden))
-        search = partial(default_structure, winsorised(table), constraints, str(self.mechanisms))
-        searched, found = search(self._allowed, self.progress)
+        known, sites = fits_of_sites(table, constraints)
+        search = partial(default_structure, winsorised(table), known, str(self.mechanisms))
+        # Sites and dependent rows fake the dependence that loops and links are told by.
+        plain = Allowed(self._allowed.factors)
+        searched, found = search(plain if sites else self._allowed, self.progress)
         if found.confounded is not None and dependent_rows(table, None):
-            # Such rows fake the dependence that loops and links are told by.
-            searched, found = search(Allowed(self._allowed.factors), self.progress)
-        return table if table.bounds else searched, found
+            searched, found = search(plain, self.progress)
+        return table if table.bounds else searched, as_unsure_as(found, sites, constraints)
 
     def _by_networks(
         self, table: Table, known: Constraints, settings: Network
