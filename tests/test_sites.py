@@ -57,3 +57,10 @@ def test_knowledge_may_have_rows_choose_their_site():
     known = tl.PriorKnowledge(required_edges=[("income", "wage")])
     edges = tl.AutoLiNGAM(prior_knowledge=known).fit(joined_table(0)[0]).graph_.edges()
     assert edges.query("cause == 'income' and effect == 'wage'").forward.tolist() == [1]
+
+
+def test_what_the_groups_absorb_is_not_called_unrelated():
+    X, site = joined_table(0)
+    model = tl.AutoLiNGAM().fit(X, groups=site)
+    assert "No edge of 'wage', 'rent' and 'rain' can show" in model.explanation_
+    assert np.asarray(model.edge_probabilities_)[3, 0] > 0.05

@@ -40,6 +40,12 @@ def absent_gains(search: Search, found: ScoredGraph) -> Array:
     return np.asarray(gains)
 
 
+def absorbed(search: Search) -> Indices:
+    """The variables that are constant within each group, so that no edge of theirs can show."""
+    first = search.family.data.layout().first
+    return np.flatnonzero(search.family.grams[0].numpy()[first, first] < 1e-18)
+
+
 def joined_chances(
     search: Search, found: ScoredGraph, strengths: Array, gains: Array, genuine: Array
 ) -> Array:
@@ -65,6 +71,8 @@ def joined_chances(
         # Each p becomes p / (1 + p): under a half, in the same order.
         strip = log_odds_(across + down).add_(np.log(2)).sigmoid_().div_(2)
         across[:], down[:] = strip, strip
+    unseen = absorbed(search)  # whose pairs are as likely to be joined as any
+    gains[unseen] = gains[:, unseen] = min(2 * (len(own) + 1) / variables**2, 0.49)
     gains[ends] = gains[ends[::-1]] = (own * genuine).clip(min=0.5)
     return gains
 

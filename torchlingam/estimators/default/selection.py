@@ -21,6 +21,7 @@ from torchlingam.ops.picked import picked
 from torchlingam.search.arrows import arrow_evidence
 from torchlingam.search.joined import (
     absent_gains,
+    absorbed,
     heed_moved_edges_,
     joined_chances,
     scale_stand_ins,
@@ -103,6 +104,8 @@ def structure_of(
         ends = zip(columns[found.parent[movable]], columns[found.child[movable]], strict=True)
         pairs = listing([f"{table.names[i]} with {table.names[j]}" for i, j in sorted(ends)])
         notes.append(f"Graphs that fit almost as well move the edges of {pairs} to other pairs.")
+    if unseen := [table.names[v] for v in sorted(columns[absorbed(search)])]:
+        notes.append(f"No edge of {listing(unseen)} can show, for no group varies in it.")
     if misfit_chance > 0.5 and (forward < 1).any():
         notes.append(
             "The model fits only roughly, so the arrows rest on signs that hold on real tables."
