@@ -95,12 +95,11 @@ def residual_log_p(residuals: Tensor, allow_misfit: bool) -> Tensor:
     """(variables, variables): each pair's log p-value by plain HSIC, as if nothing was fitted."""
     _check_rows(residuals)
     features = single_features(kernel_points(standardised(residuals), _PLAIN_LEAST_WIDTH))
-    skewness, step = features.spectral_skewness, _PAIRS_AT_ONCE // len(residuals) + 1
-    parts = []
+    step, parts = _PAIRS_AT_ONCE // len(residuals) + 1, []
     for some in (slice(start, start + step) for start in range(0, len(residuals), step)):
-        evidence = features[some].crossed_with(features)
-        allowance = misfit_allowance(evidence, features.rows) if allow_misfit else 0.0
-        parts.append(evidence.log_p(allowance, math.sqrt(8) * skewness[some, None] * skewness))
+        found = Dependence.crossed(features[some], features)
+        allowance = misfit_allowance(found, features.rows) if allow_misfit else 0.0
+        parts.append(found.gamma_log_p(allowance))
     upper = torch.cat(parts).triu_(1)
     return upper + upper.T
 

@@ -17,7 +17,7 @@ from torchlingam.independence.bandwidth import (
     spread_ranks,
     spread_sample,
 )
-from torchlingam.independence.features import Features, fourier_factor
+from torchlingam.independence.features import Features, fourier_factor, paired_statistics
 from torchlingam.independence.gamma import HsicStatistic
 from torchlingam.independence.kernel_cca import KernelCCA
 from torchlingam.independence.sensitivity import desensitise_, mean_slopes
@@ -55,28 +55,25 @@ class Dependence(NamedTuple):
     jump: Tensor  # see torchlingam.independence.tails
 
     @classmethod
-    def paired(cls, first: Features, second: Features) -> "Dependence":
-        """Of members at the same place."""
-        return cls._of(first.paired_with(second), first, second, (-1,))
+    def crossed(cls, first: Features, *others: Features) -> "Dependence":
+        """Of every member with every one of the others': (members, others' members)."""
+        statistic = torch.cat([first.crossed_with(own) for own in others], 1)
+        summary = torch.cat([own.summary for own in others])
+        return cls.of(statistic, first.summary[:, None], summary, first.rows)
 
     @classmethod
-    def crossed(cls, first: Features, second: Features) -> "Dependence":
-        """Of every member with every one of the second's: (members, second's members)."""
-        return cls._of(first.crossed_with(second), first, second, (-1, 1))
+    def of(cls, statistic: Tensor, first: Tensor, second: Tensor, rows: int) -> "Dependence":
+        """Each side's `Features.summary` broadcasts against the statistic."""
+        found = HsicStatistic.of(statistic, first[..., :3], second[..., :3], rows)
+        skewness = math.sqrt(8) * first[..., 3] * second[..., 3]
+        return cls(*found, skewness, jump_size(first[..., 4], second[..., 4], rows))
 
-    @classmethod
-    def _of(
-        cls, found: HsicStatistic, first: Features, second: Features, shape: tuple[int, ...]
-    ) -> "Dependence":
-        skewness = math.sqrt(8) * first.spectral_skewness.view(shape) * second.spectral_skewness
-        jump = jump_size(first.kurtosis.view(shape), second.kurtosis, first.rows)
-        return cls(*found, skewness, jump)
+    def gamma_log_p(self, allowance: Tensor | float) -> Tensor:
+        return HsicStatistic(*self[:3]).log_p(allowance, self.null_skewness)
 
     def log_p(self, allowance: Tensor | float = 0.0) -> Tensor:
-        """As `HsicStatistic.log_p`."""
-        found = HsicStatistic(self.statistic, self.null_mean, self.null_variance)
-        log_p = found.log_p(allowance, self.null_skewness).clamp(max=0)
-        return -poisson_square(-2 * log_p, self.jump) / 2
+        """As `HsicStatistic.log_p`, with a tail that allows for rare values."""
+        return -poisson_square(-2 * self.gamma_log_p(allowance).clamp(max=0), self.jump) / 2
 
 
 def standardised(values: Tensor) -> Tensor:
@@ -135,7 +132,7 @@ def _soft_clipped(deviations: Tensor, width: Tensor) -> Tensor:
     return deviations.div_(_REACH * width).float().tanh_().mul_(_REACH)
 
 
-def misfit_allowance(found: Dependence | HsicStatistic, rows: int) -> Tensor:
+def misfit_allowance(found: Dependence, rows: int) -> Tensor:
     return (found.null_mean * (rows / _MISFIT_ROWS)).clamp(min=0).sqrt()
 
 
@@ -148,11 +145,13 @@ def pair_blocks(pairs: Tensor, rows: int) -> list[Tensor]:
 def pair_dependence(residuals: Tensor, pairs: Tensor, rule: str = "mdbs") -> Dependence:
     """For (count, 2) indices of standardised `residuals`."""
     features = residual_features(residuals, rule)
-    blocks = pair_blocks(pairs, features.rows)
-    parts = [torch.stack(Dependence.paired(features[i], features[j])) for i, j in blocks]
-    return Dependence(*torch.cat(parts, 1))
+    blocks, factor = pair_blocks(pairs, features.rows), features.factor
+    statistic = torch.cat([paired_statistics(factor[i], factor[j]) for i, j in blocks])
+    first, second = features.summary[pairs.T]
+    return Dependence.of(statistic, first, second, features.rows)
 
 
+@torch.inference_mode()
 def pair_log_p(values: Tensor, pairs: Tensor) -> Tensor:
     """That each pair of rows of `values` is independent, but for a slight misfit."""
     found = pair_dependence(standardised(values), pairs)
@@ -179,18 +178,17 @@ class Covariates:
     def subset(self, members: Sequence[int]) -> "Covariates":
         return Covariates(self.points[list(members)], self.singles[list(members)])
 
+    @torch.inference_mode()  # most of the calls are tiny, and it makes them cheaper
     def dependence(self, residuals: Tensor, jointly: bool = True) -> Dependence:
         """Of (residuals, rows), as (residuals, covariates)."""
         if jointly and self._joint is None and len(self.points) > 1:
             self._joint = joint_features(self.points)
         groups = [self.singles, self._joint] if jointly and self._joint else [self.singles]
-        blocks = []
         size = block_size(residuals.device, MAX_RANK * residuals.shape[1], on_cpu=MAX_RANK << 19)
-        for block in residuals.split(size):
-            features = residual_features(standardised(block))
-            blocks.append(
-                torch.cat([torch.stack(Dependence.crossed(features, g)) for g in groups], -1)
-            )
+        blocks = [
+            torch.stack(Dependence.crossed(residual_features(standardised(block)), *groups))
+            for block in residuals.split(size)
+        ]
         return Dependence(*torch.cat(blocks, 1))
 
     def fit_log_p(self, residual: Tensor) -> float:

@@ -39,30 +39,27 @@ class Features:
         return self.factor.shape[-1]
 
     @cached_property
-    def spectral_skewness(self) -> Tensor:
-        """The null law of two members' HSIC has sqrt(8) times the product of these as its skew."""
+    def summary(self) -> Tensor:
+        """(members, 5): the moments, the spectrum's skewness, and the kurtosis of the rows."""
+        trace, square, diagonal = self.moments.unbind(-1)
         cube = (self.covariance @ self.covariance * self.covariance).sum((1, 2))
-        return cube / self.moments[:, 1] ** 1.5
-
-    @cached_property
-    def kurtosis(self) -> Tensor:
-        """The mean fourth power of a row's length, over its squared mean square."""
-        return (self.rows * self.moments[:, 2] / self.moments[:, 0].square()).nan_to_num(0)
+        kurtosis = (self.rows * diagonal / trace.square()).nan_to_num(0)
+        return torch.stack([trace, square, diagonal, cube / square**1.5, kurtosis], -1)
 
     def paired_with(self, other: "Features") -> HsicStatistic:
         """The HSIC of each member and the other's member at the same place."""
-        statistic = (self.factor @ other.factor.mT).double().square().sum((1, 2)) / self.rows
+        statistic = paired_statistics(self.factor, other.factor)
         return HsicStatistic.of(statistic, self.moments, other.moments, self.rows)
 
-    def crossed_with(self, other: "Features") -> HsicStatistic:
+    def crossed_with(self, other: "Features") -> Tensor:
         """The HSIC of every member with every one of the other's: (members, other members)."""
-        statistic = self.products(other).square().sum((2, 3)).double() / self.rows
-        return HsicStatistic.of(statistic, self.moments[:, None], other.moments, self.rows)
-
-    def products(self, other: "Features") -> Tensor:
-        """(members, other members, rank, other rank)"""
         flat = self.factor.flatten(0, 1) @ other.factor.flatten(0, 1).T
-        return flat.view(*self.factor.shape[:2], *other.factor.shape[:2]).transpose(1, 2)
+        squares = flat.square_().view(*self.factor.shape[:2], *other.factor.shape[:2])
+        return squares.sum((1, 3)).double() / self.rows
+
+
+def paired_statistics(first: Tensor, second: Tensor) -> Tensor:
+    return (first @ second.mT).double().square().sum((1, 2)) / first.shape[-1]
 
 
 def fourier_factor(points: Tensor, frequencies: int) -> Tensor:

@@ -53,9 +53,8 @@ def resit(
     for place, child in enumerate(order):
         if earlier := constraints.possible_parents(child, order[:place], edges):
             pruning = _Pruning([group.against(earlier) for group in groups], child, earlier, alpha)
-            parents = pruning.parents(constraints.required_edges[child])
+            parents, fit_log_p[child] = pruning.parents(constraints.required_edges[child])
             edges[child, parents] = True
-            fit_log_p[child] = pruning.fit_log_p(parents)
         on_step()
     return ResitResult(order, edges, fit_log_p)
 
@@ -103,27 +102,24 @@ class _Pruning:
         self.groups, self.child, self.earlier = groups, child, earlier
         self.log_alpha = math.log(alpha) if alpha > 0 else -math.inf
 
-    def parents(self, required: NDArray[np.bool_]) -> list[int]:
+    def parents(self, required: NDArray[np.bool_]) -> tuple[list[int], float]:
+        """And the log p-value that their residual is independent of the earlier variables."""
         singly = [Task.of(self.child, set(self.earlier) - {j}) for j in self.earlier]
         variances = torch.stack([own.regressor.variances(singly) for own, _ in self.groups])
         weakest_first = variances.mean(0).round(decimals=12).argsort(stable=True)
         waiting = [j for j in (self.earlier[i] for i in weakest_first.tolist()) if not required[j]]
         kept = [j for j in self.earlier if required[j]]
-        while waiting:
-            place = self._first_needed(kept, waiting)
+        while True:
+            place, fit_log_p = self._first_needed(kept, waiting)
             kept += waiting[place : place + 1]
-            waiting = waiting[place + 1 :]
-        return kept
+            if not (waiting := waiting[place + 1 :]):
+                return kept, fit_log_p
 
-    def fit_log_p(self, parents: Sequence[int]) -> float:
-        tasks = [Task.of(self.child, parents)]
-        log_p = [covariates.fit_log_p(residuals(tasks)) for residuals, covariates in self.groups]
-        return float(fisher(torch.tensor(log_p, dtype=torch.float64, device="cpu").unbind()))
-
-    def _first_needed(self, kept: list[int], waiting: list[int]) -> int:
+    def _first_needed(self, kept: list[int], waiting: list[int]) -> tuple[int, float]:
         """Drop the first, the first two, ... of `waiting` in one batch.
 
-        Returns the position of the first that cannot go, or the length of `waiting` if all can.
+        Returns the position of the first that cannot go, or the length of `waiting` if all can;
+        and the log p-value of the fit without those before it.
         """
         tasks = [Task.of(self.child, kept + waiting[i:]) for i in range(len(waiting) + 1)]
         beyond_misfit, beyond_before = [], []
@@ -131,13 +127,15 @@ class _Pruning:
             found = group.dependence(tasks)
             misfit = misfit_allowance(found, group.residuals.rows)
             already: Tensor = (found.statistic[0] - found.null_mean[0]).clamp(min=0).sqrt()
-            beyond_misfit.append(found.log_p(misfit))
-            beyond_before.append(found.log_p(misfit.maximum(already)))
-        worse = bonferroni(fisher(beyond_before))[1:] <= self.log_alpha
+            both = found.log_p(torch.stack([misfit, misfit.maximum(already)])).cpu()
+            beyond_misfit.append(both[0])
+            beyond_before.append(both[1])
+        worse = bonferroni(fisher(beyond_before)).numpy()[1:] <= self.log_alpha
 
         # A cause that acts on the spread alone is not helped by any regression.
         log_p = fisher(beyond_misfit)[1:]
-        dropped = torch.tensor([self.earlier.index(j) for j in waiting], device=log_p.device)
-        blamed = log_p[:, : len(self.earlier)].argmin(-1) == dropped
-        needed = worse | (blamed & (bonferroni(log_p) <= self.log_alpha))
-        return next((k for k, is_needed in enumerate(needed.tolist()) if is_needed), len(waiting))
+        dropped = [self.earlier.index(j) for j in waiting]
+        blamed = log_p.numpy()[:, : len(self.earlier)].argmin(-1) == dropped
+        needed = worse | (blamed & (bonferroni(log_p).numpy() <= self.log_alpha))
+        place = int(np.append(needed, True).argmax())
+        return place, float(fisher([bonferroni(own[place]) for own in beyond_misfit]))
