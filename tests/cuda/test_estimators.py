@@ -28,6 +28,7 @@ CASES = {
     "wide": (tl.HighDimDirectLiNGAM(), datasets.random_graph(130, 60).data),
     "moments": (tl.HighDimDirectLiNGAM(search="moments"), LINEAR),
     "auto": (tl.AutoLiNGAM(), LINEAR.mask(LINEAR.iloc[3, 0] == LINEAR, 50)),
+    "auto, curved": (tl.AutoLiNGAM(), datasets.random_additive(8, 3000).data),
     "ica": (tl.ICALiNGAM(), LINEAR),
     "parce": (tl.BottomUpParceLiNGAM(), datasets.parce_sample().data),
     "rcd": (tl.RCD(MLHSICR=True), datasets.rcd_sample().data.iloc[:200, :3]),

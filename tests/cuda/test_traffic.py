@@ -34,14 +34,21 @@ def test_the_default_sends_a_large_table_up_once_and_never_down(on_stand_in, sha
 
 
 @pytest.mark.parametrize(
-    ("make", "shape", "ops"),
-    [(datasets.random_graph, (100, 200_000), 1500), (datasets.random_additive, (12, 1000), 2000)],
+    ("make", "shape", "ops", "waits"),
+    [
+        (datasets.random_graph, (100, 200_000), 1500, 135),
+        (datasets.random_additive, (12, 1000), 2000, 60),
+    ],
 )
-def test_the_default_takes_few_launches_and_waits(on_stand_in, make, shape, ops):
-    """With curves, half of the waits are the search's rounds."""
+def test_the_default_takes_few_launches_and_waits(on_stand_in, make, shape, ops, waits):
     traffic = on_stand_in(traffic_of_fit, tl.AutoLiNGAM(), make(*shape).data)
     assert traffic.ops.total() <= ops, traffic.ops
-    assert traffic.waits.total() <= 135, traffic.waits
+    assert traffic.waits.total() <= waits, traffic.waits
+
+
+def test_a_large_curved_sample_is_scored_by_the_kernel(on_stand_in):
+    traffic = on_stand_in(traffic_of_fit, tl.AutoLiNGAM(), datasets.random_additive(8, 3000).data)
+    assert traffic.ops["node_losses kernels"] > 10
 
 
 def uploads_of_bootstrap(device, estimator, data):

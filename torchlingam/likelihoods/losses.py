@@ -21,13 +21,17 @@ from torchlingam.ops.node_losses import (
     on_gpu,
 )
 
+# Up to here, two cores score a round of the search about as fast as Python can launch it.
+_MOST_HOST_CELLS = 1 << 14
+
 
 def where_quickest(data: RowData) -> RowData:
-    """A copy on the host, unless a GPU's kernel takes every variable.
+    """A copy on the host, unless the sample is large and a GPU's kernel takes every variable.
 
     In plain torch, a search among levels is a quarter of a million launches.
     """
-    if (gpu_children(data) | (data.layout().likelihood == NodeKind.CONTEXT)).all():
+    large = len(data.nodes) * data.features.shape[1] > _MOST_HOST_CELLS
+    if large and (gpu_children(data) | (data.layout().likelihood == NodeKind.CONTEXT)).all():
         return data
     moved = {name: getattr(data, name).cpu() for name in ("features", "masks", "contrasts")}
     return data._replace(**moved)

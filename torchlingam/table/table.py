@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from torchlingam.likelihoods.sample import Sample
+from torchlingam.ops.argsort import argsort
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.order_statistics import sorted_values
 from torchlingam.regression.factor import Factored, mean_products, triangulate
@@ -195,7 +196,9 @@ class Table:
             sample = replace(
                 sample, count=sample.count * float(weights.square().mean()), weights=None
             )
-        elif rows >= self.rows and not shuffled:
+        elif rows >= self.rows and shuffled:
+            return self.whole().taken(argsort(self._keys), order)
+        elif rows >= self.rows:
             sample = self.whole()
         else:
             chosen = least(self._keys, rows / self.rows, self._of_each_group(rows))
