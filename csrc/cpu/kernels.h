@@ -140,22 +140,33 @@ struct LevelKernels {
   double (*pass_double)(const LevelRows<double>& rows, const double* weights, double* expected);
 };
 
-// Part of a table, in any layout.
+// Part of a table, in any layout. Its values are floats or doubles, by their `bytes`.
 struct Strided {
-  const double* values;
-  int64_t variables, rows, variable_step, row_step;
+  const char* values;
+  int64_t bytes, variables, rows, variable_step, row_step;
+};
+
+// Each variable is read as (value - shift) * rescale.
+struct Scaling {
+  const double *shifts, *rescales;
 };
 
 struct ProductKernels {
   int64_t panel;  // a panel's width in doubles; it holds twice as many floats
   // Writes at most a panel's width of variables as (rows, panel).
   void (*pack_variables)(double* panel, const Strided& block);
+  // Scales such a panel and zeroes its gaps. Adds to each variable's total, and count of gaps.
+  void (*scale_variables)(double* panel, int64_t variables, int64_t rows, Scaling scaling,
+                          double* totals, double* gaps);
   // Adds to (height, width) `out`, whose rows are `stride` apart, the products of two such panels.
   void (*add_panel_products)(double* out, int64_t stride, const double* left, int64_t height,
                              const double* right, int64_t width, int64_t rows);
-  // The squared length of `lower` times each of at most a panel's width of rows.
-  void (*whitened_float)(double* out, const float* lower, const Strided& block, float* panel);
-  void (*whitened_double)(double* out, const double* lower, const Strided& block, double* panel);
+  // Writes at most a panel's width of scaled rows as (variables, panel), and their squared lengths.
+  void (*scale_rows)(double* panel, const Strided& block, Scaling scaling, double* squares);
+  // The squared length of `lower` times each row of one such panel; or of two, made into `floats`.
+  void (*whitened_double)(double* out, const double* lower, int64_t variables, const double* panel);
+  void (*whitened_float)(double* out, const float* lower, int64_t variables, const double* panels,
+                         float* floats);
 };
 
 struct Kernels {

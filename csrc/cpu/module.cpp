@@ -25,6 +25,16 @@
 namespace py = pybind11;
 
 namespace torchlingam {
+
+template <>
+struct Wire<Strided> {
+  using Type = std::tuple<uintptr_t, int64_t, int64_t, int64_t, int64_t, int64_t>;
+  static Strided read(const Type& fields) {
+    const auto [address, bytes, variables, rows, variable_step, row_step] = fields;
+    return {Wire<const char*>::read(address), bytes, variables, rows, variable_step, row_step};
+  }
+};
+
 namespace {
 
 void check_python_signals() {
@@ -206,9 +216,9 @@ PYBIND11_MODULE(_C, module) {
   define(module, "curve_values", curve_values);
   define(module, "picked", picked);
   define(module, "row_sums", row_sums);
-  define(module, "add_products", add_products);
-  define(module, "whitened_squares_float", whitened_squares<float>);
-  define(module, "whitened_squares_double", whitened_squares<double>);
+  define(module, "add_moments", add_moments);
+  define(module, "row_lengths_float", row_lengths<float>);
+  define(module, "row_lengths_double", row_lengths<double>);
   define(module, "gram_slopes", gram_slopes);
   define(module, "smoothed_fits", smoothed_fits);
   define(module, "residual_features", residual_features);

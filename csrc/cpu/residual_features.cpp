@@ -109,7 +109,7 @@ void residual_features(const Team& team, const double* residuals, const double* 
     std::copy_n(values, rank * rows, factor);
 
     Matrix gram(rank, rank);
-    add_products(team.alone(), values, rank, rows, rows, 1, gram[0]);
+    add_products(team.alone(), values, rank, rows, rows, gram[0]);
     double *covariance = covariances + member * max_rank * max_rank, *sums = moments + 3 * member;
     std::fill_n(covariance, max_rank * max_rank, 0), std::fill_n(sums, 3, 0);
     Doubles diagonal(rows);

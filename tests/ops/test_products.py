@@ -38,6 +38,26 @@ def test_whitened_squares_are_those_of_the_plain_product(
     np.testing.assert_allclose(found, expected, rtol=tolerance)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("shape", [*SHAPES, (5, 40_001)])
+def test_a_block_is_scaled_as_it_is_read(shape, layout, dtype, instruction_set):
+    block, scaling = LAYOUTS[layout](block_of(shape).to(dtype)), block_of((2, shape[0]))
+    block[-1, 1::7], block[0, 2::9] = np.nan, -np.inf
+    values = (block.numpy() - scaling[0, :, None].numpy()) * scaling[1, :, None].numpy()
+    gaps, values = ~np.isfinite(values), np.nan_to_num(values, posinf=0, neginf=0)
+    gram, totals = (torch.ones(size, shape[0], dtype=torch.float64) for size in (shape[0], 2))
+    products.add_moments_(gram, totals, block, scaling)
+    np.testing.assert_allclose(gram.tril(), np.tril(1 + values @ values.T), atol=1e-10)
+    np.testing.assert_allclose(totals - 1, [values.sum(1), gaps.sum(1)], atol=1e-10)
+
+    lower = block_of((shape[0],) * 2).tril()
+    plain, whitened = products.row_lengths(block, scaling, lower.to(dtype)).numpy()
+    whole = ~gaps.any(0)
+    np.testing.assert_allclose(plain, (values**2).sum(0))
+    np.testing.assert_allclose(whitened[whole], ((lower.numpy() @ values) ** 2).sum(0)[whole], 1e-4)
+
+
 def test_a_gap_spoils_only_its_own_row():
     block = block_of((9, 100))
     block[4, 17] = np.nan
@@ -58,4 +78,7 @@ def test_the_thread_count_changes_no_digit():
 def test_the_registrations_pass_opcheck():
     block = block_of((5, 20))
     torch.library.opcheck(products.add_products_, (block.new_zeros(5, 5), block))
-    torch.library.opcheck(products.whitened_squares, (torch.eye(5), block))
+    scaling = block_of((2, 5))
+    torch.library.opcheck(products.row_lengths, (block, scaling, torch.eye(5)))
+    sums = block.new_zeros(5, 5), block.new_zeros(2, 5)
+    torch.library.opcheck(products.add_moments_, (*sums, block, scaling))

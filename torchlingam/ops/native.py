@@ -86,7 +86,7 @@ def address(tensor: Tensor, dtype: torch.dtype, shape: Sequence[int]) -> int:
     return tensor.data_ptr()
 
 
-def launch(kernel: Callable[..., None], *arguments: float) -> None:
+def launch(kernel: Callable[..., None], *arguments: float | tuple[int, ...]) -> None:
     # OpenMP's own count ignores torch.set_num_threads in a new Python thread.
     kernel(torch.get_num_threads(), *arguments)
 

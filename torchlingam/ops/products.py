@@ -1,8 +1,12 @@
-"""The two products that a pass over a table is made of. A block is (variables, rows) in float64.
+"""The products that a pass over a table is made of. A block is (variables, rows).
 
 `add_products_(gram, block)` adds `block @ block.T` on and below the diagonal. Above is undefined.
-`whitened_squares(lower, block)` is the squared length of each column of `lower @ block`, which is
-worked out in the dtype of the lower triangle.
+
+The others read it as `(block - scaling[0]) * scaling[1]` in float64, on a CPU with no copy.
+`add_moments_(gram, totals, block, scaling)` takes what is not finite as zero, and also adds each
+variable's sum and count of such gaps to `totals`. `row_lengths(block, scaling, lower)` gives two
+squared lengths for each of the table's rows: its own, less its gaps; and that of its product with
+the triangle `lower`, if there is one, worked out in the triangle's dtype.
 
 BLAS has no call in torch for a triangle, and MKL leaves AVX-512 unused on AMD's processors.
 """
@@ -30,37 +34,72 @@ def add_products_by_panels_(gram: Tensor, block: Tensor) -> None:
         (target.addmm_ if gram.ndim == 2 else target.baddbmm_)(block[..., panel, :], earlier.mT)
 
 
-def whitened_squares_by_panels(lower: Tensor, block: Tensor) -> Tensor:
-    block = block.to(lower.dtype)
-    parts = (lower[panel, : panel.stop] @ block[: panel.stop] for panel in _panels(block))
-    return torch.stack([part.square_().sum(0) for part in parts]).sum(0).double()
+def add_moments_by_panels_(gram: Tensor, totals: Tensor, block: Tensor, scaling: Tensor) -> None:
+    block = (block - scaling[0, :, None]).mul_(scaling[1, :, None])
+    totals[1] += (~block.isfinite()).sum(1)
+    totals[0] += block.nan_to_num_(0, 0, 0).sum(1)
+    add_products_by_panels_(gram, block)
+
+
+def row_lengths_by_panels(block: Tensor, scaling: Tensor, lower: Tensor | None) -> Tensor:
+    block = (block - scaling[0, :, None]).mul_(scaling[1, :, None])
+    lengths = block.new_zeros(2, block.shape[1])
+    if lower is not None:
+        values = block.to(lower.dtype)
+        for panel in _panels(block):
+            lengths[1] += (lower[panel, : panel.stop] @ values[: panel.stop]).square_().sum(0)
+    lengths[0] = block.nan_to_num_(0, 0, 0).square_().sum(0)
+    return lengths
 
 
 def _has_kernel(block: Tensor) -> bool:
     """On Arm, BLAS may have a matrix unit that the kernels lack."""
-    return block.dtype == torch.float64 and block.numel() > 0 and instruction_set() != "baseline"
+    readable = block.dtype in (torch.float32, torch.float64) and block.numel() > 0
+    return readable and instruction_set() != "baseline"
+
+
+def _strided(block: Tensor) -> tuple[int, ...]:
+    return block.data_ptr(), block.itemsize, *block.shape, *block.stride()
 
 
 def _add_products_cpu(gram: Tensor, block: Tensor) -> None:
-    if not _has_kernel(block):
+    if not _has_kernel(block) or gram.dtype != torch.float64:
         return add_products_by_panels_(gram, block)
-    variables, rows = block.shape
-    target = address(gram, torch.float64, (variables, variables))
-    launch(_C.add_products, block.data_ptr(), variables, rows, *block.stride(), target)
+    launch(_C.add_moments, _strided(block), 0, 0, address(gram, torch.float64, (len(block),) * 2))
 
 
-def _whitened_squares_cpu(lower: Tensor, block: Tensor) -> Tensor:
+def _add_moments_cpu(gram: Tensor, totals: Tensor, block: Tensor, scaling: Tensor) -> None:
     if not _has_kernel(block):
-        return whitened_squares_by_panels(lower, block)
-    (variables, rows), lower = block.shape, lower.contiguous()
-    single, out = lower.dtype == torch.float32, block.new_empty(rows)
+        return add_moments_by_panels_(gram, totals, block, scaling)
     launch(
-        _C.whitened_squares_float if single else _C.whitened_squares_double,
-        *(block.data_ptr(), variables, rows, *block.stride()),
-        address(lower, torch.float32 if single else torch.float64, (variables, variables)),
+        _C.add_moments,
+        _strided(block),
+        *(address(own, torch.float64, (2, len(block))) for own in (scaling, totals)),
+        address(gram, torch.float64, (len(block), len(block))),
+    )
+
+
+def _row_lengths_cpu(block: Tensor, scaling: Tensor, lower: Tensor | None) -> Tensor:
+    if not _has_kernel(block):
+        return row_lengths_by_panels(block, scaling, lower)
+    dtype = torch.float32 if lower is None or lower.dtype == torch.float32 else torch.float64
+    out = scaling.new_zeros(2, block.shape[1])
+    launch(
+        _C.row_lengths_float if dtype == torch.float32 else _C.row_lengths_double,
+        _strided(block),
+        address(scaling, torch.float64, (2, len(block))),
+        0 if lower is None else address(lower, dtype, (len(block), len(block))),
         out.data_ptr(),
     )
     return out
+
+
+def whitened_squares(lower: Tensor, block: Tensor) -> Tensor:
+    """Of a block that is scaled already."""
+    scaling = block.new_zeros(2, len(block), dtype=torch.float64)
+    scaling[1] = 1
+    lengths: Tensor = row_lengths(block, scaling, lower)
+    return lengths[1]
 
 
 add_products_ = register(
@@ -70,10 +109,17 @@ add_products_ = register(
     fake=lambda gram, block: None,
     waits=False,
 )
-whitened_squares = register(
-    "whitened_squares(Tensor lower, Tensor block) -> Tensor",
-    cpu=_whitened_squares_cpu,
-    elsewhere=whitened_squares_by_panels,
-    fake=lambda lower, block: block.new_empty(block.shape[1], dtype=torch.float64),
+add_moments_ = register(
+    "add_moments_(Tensor(a!) gram, Tensor(b!) totals, Tensor block, Tensor scaling) -> ()",
+    cpu=_add_moments_cpu,
+    elsewhere=add_moments_by_panels_,
+    fake=lambda *_: None,
+    waits=False,
+)
+row_lengths = register(
+    "row_lengths(Tensor block, Tensor scaling, Tensor? lower) -> Tensor",
+    cpu=_row_lengths_cpu,
+    elsewhere=row_lengths_by_panels,
+    fake=lambda block, scaling, lower: scaling.new_empty(2, block.shape[1]),
     waits=False,
 )

@@ -124,7 +124,8 @@ def outlying_leverages(columns: Tensor, factored: Factored) -> Tensor:
 
 def whitening_of(factored: Factored) -> Tensor:
     """Where Cholesky was sound, float32 keeps four digits of a leverage."""
-    return inverse(factored.factor) if factored.inverse is None else factored.inverse.float()
+    lower = inverse(factored.factor) if factored.inverse is None else factored.inverse.float()
+    return lower.contiguous()
 
 
 def isolated(top: Tensor, variables: int, rows: int) -> int:

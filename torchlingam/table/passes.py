@@ -15,7 +15,7 @@ from torch import Tensor
 
 from torchlingam.errors import DataError, listing
 from torchlingam.ops.blocks import block_size
-from torchlingam.ops.products import add_products_
+from torchlingam.ops.products import add_moments_, row_lengths
 from torchlingam.rows import Rows
 from torchlingam.table.chunked import Chunked
 from torchlingam.table.convert import Source, TableLike, as_frame, as_tensor, read_source
@@ -27,7 +27,8 @@ Bar = Callable[[int | None], AbstractContextManager[Callable[[int], object]]]
 # From (rows, columns) to a mask of some rows.
 RowTest = Callable[[Tensor], Tensor]
 
-_CPU_BLOCK_CELLS, _LEAST_BLOCK_ROWS = 1 << 18, 2048
+# The kernels keep their own pieces in cache, so a block need only outweigh the calls around it.
+_CPU_BLOCK_CELLS, _LEAST_BLOCK_ROWS = 1 << 21, 2048
 # A pass holds a few float64 copies of a block, which then take a tenth of what is free.
 _BYTES_PER_BLOCK_CELL = 320
 
@@ -41,7 +42,7 @@ class _TextFound(DataError):
 
 
 class Block(NamedTuple):
-    values: Tensor  # (rows, numeric columns), which must not be changed
+    values: Tensor  # (rows, numeric columns) in float32 or float64, which must not be changed
     start: int  # its first row's position in the whole table
     part: Any  # the frame, array or tensor that it is from
     offset: int  # and its first row's position there
@@ -146,7 +147,8 @@ class Passes:
                 place = resolve_device(self.device, read_source(values))
                 size = _block_rows(values, place)
                 for offset in range(0, len(values), size):
-                    block = streamed(as_tensor(values[offset : offset + size]), place).double()
+                    block = streamed(as_tensor(values[offset : offset + size]), place)
+                    block = block if block.dtype == torch.float32 else block.double()
                     block = block if self.only is None else block[:, self.only]
                     aside = [screen(block) for screen in self.set_aside]
                     yield (
@@ -166,56 +168,48 @@ class Passes:
 
     def _moments(self) -> Moments:
         sums: list[Tensor] = []
-        rows, has_gaps = 0, False
+        rows = 0
         for block, kept in self.blocks():
             values = block.values if kept is None else block.values[kept]
             if not sums:
                 # Taking off a typical row keeps offsets out of the sums, and a constant at zero.
-                some = values[:101].nan_to_num(0, 0, 0).sort(0).values
+                some = values[:101].double().nan_to_num(0, 0, 0).sort(0).values
                 shift = self.spread.greatest(some[len(some) // 2])
                 unit = self.spread.greatest((some - shift).abs().sort(0).values[3 * len(some) // 4])
-                unit = unit.where((unit > 0) & ((unit < 1e-100) | (unit > 1e100)), 1)
-                rescales = bool((unit != 1).any())
-                sums = [*values.new_zeros(2, len(shift)), values.new_zeros(len(shift), len(shift))]
-            centred = (values - shift) / unit if rescales else values - shift
-            totals = centred.sum(0)
-            if not totals.isfinite().all():
-                has_gaps, gaps = True, ~centred.isfinite()
-                sums[1] += gaps.sum(0)
-                totals = centred.masked_fill_(gaps, 0).sum(0)
-            sums[0] += totals
-            add_products_(sums[2], centred.T)
+                unit = unit.where((unit > 0) & ((unit < 1e-100) | (unit > 1e100)), 1).clamp(1e-300)
+                scaling = torch.stack([shift, 1 / unit])
+                sums = [shift.new_zeros(size, len(shift)) for size in (len(shift), 2)]
+            add_moments_(*sums, values.T, scaling)
             rows += len(values)
         if not sums:
             raise DataError("The table has no rows.")
-        total, missing, products = (self.spread.total(part) for part in sums)
-        counts = self.spread.total(total.new_tensor([rows, has_gaps])).tolist()
-        seen = (counts[0] - missing).clamp(min=1)
+        products, (total, missing) = (self.spread.total(part) for part in sums)
+        count = round(float(self.spread.total(total.new_tensor([rows]))))
+        seen = (count - missing).clamp(min=1)
         mean = total / seen
         spread = (products.diagonal() / seen - mean.square()).clamp(min=0).sqrt()
         gram = None
-        if not counts[1] and ((spread > 0) & spread.isfinite()).all():
-            gram = (products / counts[0]).addr_(mean, mean, alpha=-1) / spread.outer(spread)
+        if ((missing == 0) & (spread > 0) & spread.isfinite()).all():
+            gram = (products / count).addr_(mean, mean, alpha=-1) / spread.outer(spread)
         return Moments(
-            round(counts[0]), shift + mean * unit, (spread * unit).where(spread > 0, math.inf), gram
+            count, shift + mean * unit, (spread * unit).where(spread > 0, math.inf), gram
         )
 
-    def standardised(self, moments: Moments) -> Iterator[tuple[Block, Tensor, Tensor]]:
-        """Each block's standardised rows, and their keys, which are infinite where set aside."""
-        keys, rescale = RowKeys(), 1 / moments.scale
+    def keyed(
+        self, moments: Moments, whitening: Tensor | None = None
+    ) -> Iterator[tuple[Block, Tensor, Tensor]]:
+        """Each block, its rows' keys, which are infinite where set aside, and their leverages."""
+        keys, scaling = RowKeys(), torch.stack([moments.mean, 1 / moments.scale])
         checks = moments.mean.new_zeros(())
         for block, kept in self.blocks():
-            values = (block.values - moments.mean).mul_(rescale)
-            if moments.gram is None:
-                values.nan_to_num_(0, 0, 0)
-            if kept is not None:
-                values[~kept] = 0
-            squares = torch.linalg.vector_norm(values, dim=1).square_()
+            lengths = row_lengths(block.values.T, scaling, whitening)
+            squares, whitened = lengths if kept is None else lengths.masked_fill_(~kept, 0)
             checks += squares.sum()
             found = keys(squares)
-            yield block, values, found if kept is None else found.masked_fill_(~kept, math.inf)
+            found = found if kept is None else found.masked_fill_(~kept, math.inf)
+            yield block, found, whitened / moments.rows
         # The squares of standardised columns have a known sum.
-        ratio = float(self.spread.total(checks)) / (moments.rows * len(rescale))
+        ratio = float(self.spread.total(checks)) / (moments.rows * len(moments.mean))
         if (
             isinstance(self.data, Chunked)
             and moments.gram is not None

@@ -167,7 +167,7 @@ def _keep_all_but_slips(
     parts, labels = [], []
     for block, kept in passes.blocks():
         assert kept is not None
-        parts.append(block.values[~kept])
+        parts.append(block.values[~kept].double())
         labels += block.labels((~kept).nonzero()[:, 0].cpu().numpy())
     values = passes.spread.joined(torch.cat(parts).T).T
     labels = [label for some in passes.spread.collected(labels) for label in some]
@@ -251,21 +251,25 @@ def _factored(passes: Passes, moments: Moments) -> Factored:
     found, sound = from_gram(moments.gram.clone())
     if sound:
         return found
-    local = from_rows((values.T for _, values, _ in passes.standardised(moments)), moments.rows)
+    blocks = (
+        moments.columns_of(block.values).masked_fill_(keys.isinf(), 0)
+        for block, keys, _ in passes.keyed(moments)
+    )
+    local = from_rows(blocks, moments.rows)
     return Factored(triangulate(passes.spread.joined(local)).contiguous())
 
 
 def _scan(passes: Passes, moments: Moments, share: float, whitening: Tensor | None = None) -> _Scan:
     raw, keyed, top = [], [], moments.mean.new_zeros(0)
-    for count, (block, values, keys) in enumerate(passes.standardised(moments), 1):
+    for count, (block, keys, leverage) in enumerate(passes.keyed(moments, whitening), 1):
         chosen = (keys < share).nonzero()[:, 0]
         raw.append(block.raw(chosen.cpu().numpy()))
-        keyed.append(torch.cat([keys[chosen, None], values[chosen]], 1))
+        values = moments.columns_of(block.values[chosen]).T
+        keyed.append(torch.cat([keys[chosen, None], values], 1))
         if count % _LOOSE_PIECES == 0:
             for pieces in (raw, keyed):
                 pieces[-_LOOSE_PIECES:] = [_concatenated(pieces[-_LOOSE_PIECES:])]
         if whitening is not None:
-            leverage = whitened_squares(whitening, values.T) / moments.rows
             least = top[-1] if len(top) > _MOST_ISOLATED_ROWS else -1
             top = _highest(torch.cat([top, leverage[leverage > least]]))
     rows = passes.spread.joined(torch.cat(keyed).T).T
@@ -285,14 +289,12 @@ def _draw(passes: Passes, moments: Moments, rows: int, order: list[int] | None) 
     share, variables = rows / moments.rows, len(moments.mean)
     room = min(rows + 6 * math.isqrt(rows), moments.rows)
     columns, filled, keyed = moments.mean.new_empty(variables, room), 0, []
-    for _, values, keys in passes.standardised(moments):
+    for block, keys, _ in passes.keyed(moments):
         places = (keys < share).nonzero()[: room - filled, 0]
-        chosen = values.index_select(0, places)
-        columns[:, filled : filled + len(chosen)] = (
-            chosen if order is None else chosen[:, order]
-        ).T
+        chosen = moments.columns_of(block.values[places])
+        columns[:, filled : filled + len(places)] = chosen if order is None else chosen[order]
         keyed.append(keys[places])
-        filled += len(chosen)
+        filled += len(places)
     ranked = argsort(passes.spread.joined(torch.cat(keyed)))
     if passes.spread.spread or not columns.is_cpu:
         return passes.spread.joined(columns[:, :filled]).index_select(1, ranked)

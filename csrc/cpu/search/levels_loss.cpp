@@ -90,7 +90,7 @@ class Moments {
                     level = std::clamp<int64_t>(observed[row], 0, levels - 1);
       indicators[level * stride_ + at] += 1 / scaled[at];
     }
-    add_products(team, scaled, count + levels, size, stride_, 1, gram[0]);
+    add_products(team, scaled, count + levels, size, stride_, gram[0]);
   }
 
   double* feature(int64_t k) const { return storage_.data() + k * stride_; }

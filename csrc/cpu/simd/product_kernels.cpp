@@ -9,6 +9,7 @@ namespace {
 constexpr int kParts = 3, kStrip = kVectorBytes == 64 ? 8 : kVectorBytes == 32 ? 4 : 6;
 template <class Real>
 constexpr int64_t kPanel = kParts * kLanes<Real>;
+constexpr int64_t kWide = kPanel<double>, kWidth = kLanes<double>;
 
 // sums[i] = the sum over k of left(i, k) times the panel's row k.
 template <class Real, class Left>
@@ -28,15 +29,15 @@ TORCHLINGAM_INLINE void multiply(Vector<Real> (&sums)[kStrip][kParts], Left left
 
 // panel[k][lane] = from[k * step + lane * lane_step], with zeros past `lanes`.
 template <class Real>
-TORCHLINGAM_INLINE void pack(Real* __restrict panel, const double* from, int64_t depth,
+TORCHLINGAM_INLINE void pack(double* __restrict panel, const Real* from, int64_t depth,
                              int64_t step, int64_t lanes, int64_t lane_step) {
-  constexpr int64_t kWide = kPanel<Real>, kLine = 8;
+  constexpr int64_t kLine = 8;
   if (lanes == kWide && lane_step == 1) {
     for (int64_t k = 0; k < depth; ++k)
       for (int64_t lane = 0; lane < kWide; ++lane) panel[k * kWide + lane] = from[k * step + lane];
     return;
   }
-  if (lanes < kWide) __builtin_memset(panel, 0, depth * kWide * sizeof(Real));
+  if (lanes < kWide) __builtin_memset(panel, 0, depth * kWide * sizeof(double));
   int64_t first = 0;
   for (; first + kLine <= depth; first += kLine)
     for (int64_t lane = 0; lane < lanes; ++lane)
@@ -48,14 +49,52 @@ TORCHLINGAM_INLINE void pack(Real* __restrict panel, const double* from, int64_t
 }
 
 void pack_variables(double* panel, const Strided& block) {
-  pack(panel, block.values, block.rows, block.row_step, block.variables, block.variable_step);
+  const auto from = [&](const auto* values) {
+    pack(panel, values, block.rows, block.row_step, block.variables, block.variable_step);
+  };
+  if (block.bytes == sizeof(float)) return from(reinterpret_cast<const float*>(block.values));
+  from(reinterpret_cast<const double*>(block.values));
+}
+
+TORCHLINGAM_INLINE Vector<double> if_finite(Vector<double> values, double otherwise = 0) {
+  return values * 0 == 0 ? values : broadcast(otherwise);
+}
+
+void scale_variables(double* panel, int64_t variables, int64_t rows, Scaling scaling,
+                     double* totals, double* gaps) {
+  for (int64_t first = 0; first < variables; first += kWidth) {
+    const int64_t count = variables - first < kWidth ? variables - first : kWidth;
+    const Vector<double> shift = load(scaling.shifts + first, count);
+    const Vector<double> rescale = load(scaling.rescales + first, count);
+    Vector<double> total{}, missing{};
+    for (double* at = panel + first; at < panel + rows * kWide; at += kWide) {
+      const Vector<double> values = (load(at) - shift) * rescale;
+      store(at, if_finite(values));
+      total += if_finite(values), missing += if_finite(values * 0, 1);
+    }
+    store(totals + first, load(totals + first, count) + total, count);
+    store(gaps + first, load(gaps + first, count) + missing, count);
+  }
+}
+
+void scale_rows(double* panel, const Strided& block, Scaling scaling, double* squares) {
+  pack_variables(panel, {block.values, block.bytes, block.rows, block.variables, block.row_step,
+                         block.variable_step});
+  Vector<double> sums[kParts] = {};
+  for (int64_t k = 0; k < block.variables; ++k)
+    for (int part = 0; part < kParts; ++part) {
+      double* at = panel + k * kWide + part * kWidth;
+      const Vector<double> values = (load(at) - scaling.shifts[k]) * scaling.rescales[k];
+      store(at, values), sums[part] += if_finite(values) * if_finite(values);
+    }
+  for (int part = 0; part < kParts; ++part) store(squares + part * kWidth, sums[part]);
 }
 
 __attribute__((flatten)) void add_panel_products(double* out, int64_t stride, const double* left,
                                                  int64_t height, const double* right, int64_t width,
                                                  int64_t rows) {
   // So many rows of both panels stay in cache from one strip to the next.
-  constexpr int64_t kDepth = 256, kWide = kPanel<double>, kWidth = kLanes<double>;
+  constexpr int64_t kDepth = 256;
   for (int64_t begin = 0; begin < rows; begin += kDepth)
     for (int64_t first = 0; first < height; first += kStrip) {
       const double* strip = left + begin * kWide + first;
@@ -75,10 +114,8 @@ __attribute__((flatten)) void add_panel_products(double* out, int64_t stride, co
 }
 
 template <class Real>
-__attribute__((flatten)) void whitened_squares(double* out, const Real* lower, const Strided& block,
-                                               Real* panel) {
-  const int64_t size = block.variables;
-  pack(panel, block.values, size, block.variable_step, block.rows, block.row_step);
+__attribute__((flatten)) void whitened_squares(double* out, const Real* lower, int64_t size,
+                                               const Real* panel) {
   Vector<Real> squares[kParts] = {};
   for (int64_t first = 0; first < size; first += kStrip) {
     const Real* rows[kStrip];
@@ -95,12 +132,22 @@ __attribute__((flatten)) void whitened_squares(double* out, const Real* lower, c
   }
   Real flat[kPanel<Real>];
   for (int part = 0; part < kParts; ++part) store(flat + part * kLanes<Real>, squares[part]);
-  for (int64_t row = 0; row < block.rows; ++row) out[row] = flat[row];
+  for (int64_t row = 0; row < kPanel<Real>; ++row) out[row] = flat[row];
+}
+
+void whitened_in_float(double* out, const float* lower, int64_t size, const double* panels,
+                       float* __restrict floats) {
+  for (int64_t half = 0; half < 2; ++half)
+    for (int64_t k = 0; k < size; ++k)
+      for (int64_t lane = 0; lane < kWide; ++lane)
+        floats[(2 * k + half) * kWide + lane] = panels[(half * size + k) * kWide + lane];
+  whitened_squares(out, lower, size, floats);
 }
 
 }  // namespace
 
-extern const ProductKernels product_kernels{kPanel<double>, pack_variables, add_panel_products,
-                                            whitened_squares<float>, whitened_squares<double>};
+extern const ProductKernels product_kernels{
+    kWide,      pack_variables,           scale_variables,  add_panel_products,
+    scale_rows, whitened_squares<double>, whitened_in_float};
 
 }  // namespace torchlingam::TORCHLINGAM_ISA
