@@ -72,10 +72,13 @@ def rounded_totals(factored: Factored, scale: Array, source: Source) -> dict[int
 
 def _adds_up(values: Array, weights: Array, epsilon: Array) -> bool:
     """To one constant. All are taken as cut alike, since a coarser one may well be exact."""
-    steps = _steps(values.reshape(-1, 1), epsilon).reshape(values.shape) * np.abs(weights)
-    sums, reach = values @ weights, steps.sum(1) / 2
+    for rows in (values[:_FIRST_ROWS], values):  # nearly every false total shows at once
+        steps = _steps(rows.reshape(-1, 1), epsilon).reshape(rows.shape) * np.abs(weights)
+        sums, reach = rows @ weights, steps.sum(1) / 2
+        if not (sums - reach).max() <= (sums + reach).min():
+            return False
     most = 2 * (steps**2).sum(1).mean() / 12  # twice what uniform errors would give
-    return bool((sums - reach).max() <= (sums + reach).min() and sums.var() <= most)
+    return bool(sums.var() <= most)
 
 
 def _as_array(values: NDArray[np.generic] | Tensor) -> Array:
