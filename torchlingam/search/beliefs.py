@@ -68,9 +68,9 @@ class Beliefs:
         self._means[own] = special.ndtri(chance * prior / total) * np.sqrt(self._variances[own])
         self._learned = np.hstack([self._learned, pulls * np.sqrt(fall) / spread])
         if chance in (0, 1):
-            self._before = _with_path(
-                self._before, *((first, second) if chance else (second, first))
-            )
+            step = (first, second) if chance else (second, first)
+            below, above = _joined_by(self._before, *step)
+            self._before = self._before | np.outer(below, above)
 
     def questions(self, with_skipped: bool = False) -> tuple[Indices, Array]:
         """The edges that are worth asking about, and how much doubt a sure answer would remove.
@@ -115,10 +115,11 @@ class Beliefs:
             ends = self.cause[edge], self.effect[edge]
             for sign in (directions[edge], -directions[edge], 0):
                 first, second = ends[:: sign or 1]
-                more = _with_path(paths, first, second)
-                barred = self.known.forbidden_edges[second, first] or more.diagonal().any()
-                if sign and not (barred or (more & self.known.forbidden_paths).any()):
-                    paths = more
+                if not sign or self.known.forbidden_edges[second, first] or paths[first, second]:
+                    continue
+                below, above = _joined_by(paths, first, second)
+                if not (self.known.forbidden_paths[below] & above).any():
+                    paths[below] |= above
                     break
             directions[edge] = sign
         return directions
@@ -143,9 +144,8 @@ def _density(scores: Array) -> Array:
     return np.exp(-(scores**2) / 2) / np.sqrt(2 * np.pi)
 
 
-def _with_path(paths: Mask, first: int, second: int) -> Mask:
-    """A transitive [later, earlier] mask, with one more step."""
-    above, below, more = paths[first].copy(), paths[:, second].copy(), paths.copy()
-    above[first] = below[second] = True
-    more[np.ix_(below, above)] = True
-    return more
+def _joined_by(paths: Mask, first: int, second: int) -> tuple[Mask, Mask]:
+    """In a transitive [later, earlier] mask: the rows that one more step adds to, and what."""
+    below, above = paths[:, second].copy(), paths[first].copy()
+    below[second] = above[first] = True
+    return below & ~paths[:, first], above
