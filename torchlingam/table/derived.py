@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 import torch
 
+from torchlingam.edges import Array
 from torchlingam.errors import DataError, listing
 from torchlingam.regression.factor import Factored
-from torchlingam.table.convert import read_source
+from torchlingam.table.convert import as_tensor, read_source
 from torchlingam.table.rounding import MOST_RESIDUAL, check_no_rounded_copies, rounded_totals
 from torchlingam.table.usable import Usable
 
@@ -85,7 +86,7 @@ def _recoded(frame: pd.DataFrame) -> dict[str, list[str]]:
 
 
 def _usable(frame: pd.DataFrame, epsilon: float) -> Usable:
-    return Usable.of(torch.tensor(frame.to_numpy().T), epsilon, range(frame.shape[1]))
+    return Usable.of(as_tensor(frame.to_numpy()).T, epsilon, range(frame.shape[1]))
 
 
 def _combinations(
@@ -93,28 +94,38 @@ def _combinations(
 ) -> Iterator[tuple[str, list[str]]]:
     for place in usable.combined:
         earlier = [kept for kept in usable.kept if kept < place]
-        own = frame.iloc[:, place].to_numpy()
-        sources = usable.columns[0, : len(earlier)].numpy().T
-        weights = np.abs(np.linalg.lstsq(sources, own - own.mean(), rcond=None)[0])
+        weights = np.abs(_slopes(frame.iloc[:, place].to_numpy(), usable, len(earlier)))
         parts = np.flatnonzero(weights > 1e-6 * weights.max())
         yield frame.columns[place], [frame.columns[earlier[part]] for part in parts]
     if len(usable.kept) < 3 or usable.factor[0].diagonal().abs().min() > MOST_RESIDUAL:
         return
-    frame = frame.iloc[:, usable.kept]
+    frame = _kept(frame, usable)
     source = replace(read_source(frame), epsilon=[epsilon] * frame.shape[1])
-    totals = rounded_totals(Factored(usable.factor[0]), frame.std().to_numpy(), source)
+    totals = rounded_totals(Factored(usable.factor[0]), usable.scale.numpy(), source)
     yield from ((frame.columns[v], frame.columns[parts].tolist()) for v, parts in totals.items())
     if totals:  # a subtotal blurs the weights of the total that it is part of
         frame = frame.drop(columns=frame.columns[list(totals)])
         yield from _combinations(frame, _usable(frame, epsilon), epsilon)
 
 
+def _slopes(values: Array, usable: Usable, count: int) -> Array:
+    """On the first kept columns. A second round wins back the digits that normal equations lose."""
+    columns, lower = usable.columns[0, :count], usable.factor[0, :count, :count]
+    target, slopes = torch.tensor(values - values.mean())[:, None], lower.new_zeros(count, 1)
+    for _ in range(2):
+        slopes += torch.cholesky_solve(columns @ (target - columns.T @ slopes), lower) / len(values)
+    return np.asarray(slopes[:, 0].numpy())
+
+
+def _kept(frame: pd.DataFrame, usable: Usable) -> pd.DataFrame:
+    return frame if len(usable.kept) == frame.shape[1] else frame.iloc[:, usable.kept]
+
+
 def _has_rounded_copy(frame: pd.DataFrame, usable: Usable) -> bool:
     if len(usable.kept) < 2:
         return False
-    kept = frame if len(usable.kept) == frame.shape[1] else frame.iloc[:, usable.kept]
     try:
-        check_no_rounded_copies(usable.factor[0], read_source(kept))
+        check_no_rounded_copies(Factored(usable.factor[0]), read_source(_kept(frame, usable)))
     except DataError:
         return True
     return False

@@ -124,7 +124,7 @@ def with_distinct_columns(table: Table) -> Table:
                 raise
             return replace(table, singular=True)
     if table.gaps is None and not source.may_be_singular:
-        check_no_rounded_copies(table.factor, source)
+        check_no_rounded_copies(table.factored, source)
     return table
 
 

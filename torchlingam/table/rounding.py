@@ -26,13 +26,15 @@ _FIRST_ROWS = 32
 _LEAST_PART = 0.5
 
 
-def check_no_rounded_copies(factor: Tensor, source: Source) -> None:
+def check_no_rounded_copies(factored: Factored, source: Source) -> None:
+    factor, gram, _ = factored
     tall = factor.shape[0] == factor.shape[1]
     if tall and factor.diagonal().abs().min() > MOST_RESIDUAL:
         return
     first_rows = _as_array(source.values[:_FIRST_ROWS])
     rounded = np.flatnonzero(_digits(first_rows, np.array(source.epsilon)).max(0) <= _MOST_DIGITS)
-    close = (factor[rounded] @ factor.T).abs_() > math.sqrt(1 - MOST_RESIDUAL**2)
+    correlations = factor[rounded] @ factor.T if gram is None else gram[rounded]
+    close = correlations.abs_() > math.sqrt(1 - MOST_RESIDUAL**2)
     pairs = {tuple(sorted((rounded[i], j))) for i, j in close.nonzero().tolist() if rounded[i] != j}
     for pair in map(list, sorted(pairs)):
         epsilon = np.array(source.epsilon)[pair]
