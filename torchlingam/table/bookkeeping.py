@@ -64,18 +64,18 @@ def naming_reason(name: str, values: Array | pd.Categorical) -> str | None:
         return _COUNTER
     if not (values == values.round()).all():
         return None
-    distinct = np.unique(values)
     # A count that starts again does so from 0 or 1. Years or doses that come round do not.
-    from_start = distinct[0] in (0, 1) or len(distinct) == len(values)
-    if (np.mean(steps == 1) > 0.97 and from_start) or (steps == -1).all():
+    if (steps == -1).all() or (
+        np.mean(steps == 1) > 0.97 and (values.min() in (0, 1) or pd.Index(values).is_unique)
+    ):
         return _COUNTER
-    if _ID_NAME.search(name) and len(distinct) > _FEW_LEVELS:
+    if _ID_NAME.search(name) and len(np.unique(values)) > _FEW_LEVELS:
         return IDS
-    # Settings lie on a wider grid. A running total never repeats either, but its steps are longer.
-    is_sorted = (steps >= 0).all() or (steps <= 0).all()
-    if np.diff(distinct).min() > 1 or (is_sorted and np.median(np.abs(steps)) > 2):
+    if not too_distinct(values):
         return None
-    return IDS if too_distinct(values) else None
+    # Settings lie on a wider grid. A running total never repeats either, but its steps are longer.
+    is_total = ((steps >= 0).all() or (steps <= 0).all()) and np.median(np.abs(steps)) > 2
+    return None if is_total or np.diff(np.unique(values)).min() > 1 else IDS
 
 
 def rises_evenly(values: Array) -> bool:
@@ -91,12 +91,13 @@ def rises_evenly(values: Array) -> bool:
 
 def too_distinct(values: Array) -> bool:
     """Whether whole numbers repeat far less than draws from their range would."""
-    found = np.unique(values)
+    least = len(values) - len(values) // 20
+    if np.ptp(values) + 1 < least or len(found := np.unique(values)) < least:
+        return False
     low, high = np.percentile(found, [25, 75])
     # The middle half alone, so that a stray code does not stretch the range.
     expected = len(values) ** 2 / (2 * (2 * (high - low) + 1))
-    repeats = len(values) - len(found)
-    return bool(expected > _EXPECTED_REPEATS + 10 * repeats and repeats <= len(values) / 20)
+    return bool(expected > _EXPECTED_REPEATS + 10 * (len(values) - len(found)))
 
 
 def _is_epoch(values: Array) -> bool:

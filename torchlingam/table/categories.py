@@ -88,7 +88,8 @@ def case_notes(labels: Iterable[Hashable], name: str) -> list[str]:
 
 def levels_of_numbers(values: np.ndarray) -> Levels | None:
     """`values` has no gaps. Zeros among a few scattered readings are no set of levels."""
-    if any(len(pd.unique(own)) > MOST_NUMERIC_LEVELS for own in (values[:100], values)):
+    head = set(values[:100].tolist())
+    if len(head) > MOST_NUMERIC_LEVELS or len(pd.unique(values)) > MOST_NUMERIC_LEVELS:
         return None
     distinct, counts = np.unique(values, return_counts=True)
     repeat = len(distinct) <= 2 or 2 * (counts >= _LEAST_LEVEL_ROWS).sum() > len(distinct)

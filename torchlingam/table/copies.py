@@ -1,6 +1,7 @@
 """Rows that are copies of one another, as a join, an append or oversampling leaves them."""
 
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -24,11 +25,15 @@ def copied_rows(source: Source, of_rows: int) -> Indices | None:
     """
     numeric = [v for v in range(len(source.names)) if v not in source.levels]
     least = _LEAST_COPIED_SHARE * (rows := len(source.values)) / max(of_rows, 1)
-    if len(numeric) < 2 or len(pd.unique(source.column(numeric[0]))) * (1 + least) > rows:
+    if len(numeric) < 2:
         return None
-    columns = [source.column(v) + 0.0 for v in range(len(source.names))]  # -0.0 is 0.0
-    columns += [] if source.groups is None else [source.groups.astype(np.float64)]
-    hashes = [pd.util.hash_array(own) * np.uint64(2 * v + 1) for v, own in enumerate(columns)]
+    groups = [] if source.groups is None else [source.groups.astype(np.float64)]
+    hashes = []
+    for count, own in enumerate(chain(map(source.column, [*numeric, *source.levels]), groups), 1):
+        hashes.append(pd.util.hash_array(own + 0.0) * np.uint64(2 * count - 1))  # -0.0 is 0.0
+        # A few columns tell most tables' rows apart.
+        if count.bit_count() == 1 and len(pd.unique(np.sum(hashes, 0))) * (1 + least) > rows:
+            return None
     numbers = pd.factorize(whole := np.sum(hashes, 0))[0]
     counts = np.bincount(numbers)
     if (copied := (counts > 1).sum()) < max(least * len(counts), _LEAST_COPIED):

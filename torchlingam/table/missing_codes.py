@@ -22,6 +22,7 @@ _NEAREST_SHARE, _GAP_IN_SPANS, _GAP_IN_RANGES = 0.05, 5.0, 3.0
 # In standard deviations. A coarser value is often both the commonest and the mean by itself, as
 # are 12 years of school or the 50 of a slider.
 _COARSEST_MEAN = 0.01
+_COMMONER = 4  # a filled-in mean, than any other value
 
 
 class MissingCodes(NamedTuple):
@@ -48,6 +49,8 @@ def irregular_columns(table: NDArray[np.generic] | Tensor, low: Tensor, high: Te
 
 def missing_codes(column: Array) -> MissingCodes:
     """`column` has no gaps."""
+    if not (any(map(_is_conventional, (column.min(), column.max()))) or _may_be_filled(column)):
+        return MissingCodes()  # with no sort, as for most rounded columns
     distinct, counts = np.unique(column, return_counts=True)
     below = _codes_at_end(-distinct[::-1], counts[::-1], -1)
     end = len(distinct) - _codes_at_end(distinct[below:], counts[below:], 1)
@@ -55,13 +58,25 @@ def missing_codes(column: Array) -> MissingCodes:
     return MissingCodes((*distinct[:below].tolist(), *distinct[end:].tolist(), *filled))
 
 
+def _is_conventional(code: float) -> bool:
+    # Six digits are all that float32 keeps of 999.9.
+    return bool(_CONVENTIONAL.fullmatch(f"{code:.{6 if code % 1 else 15}g}"))
+
+
+def _may_be_filled(column: Array) -> bool:
+    """Whether the value nearest the mean stands out from a few common ones."""
+    value, head = column[np.abs(column - column.mean()).argmin()], np.sort(column[:64])
+    if len(others := head[head != value]) == 0 or (value % 1 != 0 and (others % 1 == 0).all()):
+        return True
+    count = np.count_nonzero(column == value)
+    return bool(count >= _COMMONER * np.count_nonzero(column == others[len(others) // 2]))
+
+
 def _codes_at_end(rising: Array, counts: NDArray[np.int64], sign: int) -> int:
     """How many of the last distinct values are codes. They are the column's, times `sign`."""
     for taken in range(min(_MOST_CODES, len(rising) - 2), 0, -1):
         codes, rest, count = rising[-taken:], rising[:-taken], counts[-taken:].sum()
-        # Six digits are all that float32 keeps of 999.9.
-        texts = (f"{sign * code:.{6 if code % 1 else 15}g}" for code in codes)
-        if not all(map(_CONVENTIONAL.fullmatch, texts)):
+        if not all(map(_is_conventional, sign * codes)):
             continue
         gap = codes[0] - rest[-1]
         apart = gap > _GAP_IN_RANGES * np.ptp(rest)
@@ -98,6 +113,6 @@ def _filled_mean(distinct: Array, counts: NDArray[np.int64]) -> list[float]:
     is_mean = abs(value - np.average(others, weights=repeats)) <= max(rounding, 1e-6 * spread)
     # Between whole numbers, a mean stands out by its digits however few rows it fills.
     evident = (value % 1 != 0 and (others % 1 == 0).all()) or (
-        counts[place] >= max(5, 4 * repeats.max()) and rounding < _COARSEST_MEAN * spread
+        counts[place] >= max(5, _COMMONER * repeats.max()) and rounding < _COARSEST_MEAN * spread
     )
     return [float(value)] if value != 0 and is_mean and evident else []

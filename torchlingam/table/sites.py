@@ -1,5 +1,6 @@
 """Columns that describe a row's site or subject, as a join with a smaller table leaves them."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -36,20 +37,21 @@ def shared_sites(source: Source) -> list[Sites]:
     numeric = ~np.isin(range(variables), list(source.levels))
     tied = numeric & (np.diff(np.sort(pilot.T), axis=1) == 0).any(1)
     found: dict[tuple[int, ...], Sites] = {}
-    for key in np.flatnonzero(tied)[:_MOST_KEYS].tolist():
-        likely = _seem_fixed(pilot[:, key], pilot)
+    keys = np.flatnonzero(tied)[:_MOST_KEYS].tolist()
+    for key, likely in zip(keys, _seem_fixed(np.ascontiguousarray(pilot), keys), strict=True):
         if numeric[likely].sum() > 1 and (sites := _sites_of(source, key, likely)):
             found.setdefault(tuple(sites.variables), sites)
     return sorted(found.values(), key=lambda sites: len(sites.variables))
 
 
-def _seem_fixed(keys: Array, values: Array) -> Indices:
-    """The columns of (rows, variables) that seldom differ between rows with one key."""
-    order = keys.argsort()
-    tied = np.flatnonzero(np.diff(keys[order]) == 0)
-    within = (abs(values[order[tied]] - values[order[tied + 1]]) > 0).mean(0)
-    between = (abs(np.diff(values, axis=0)) > 0).mean(0)
-    return np.flatnonzero(within < 3 * _MOST_LEFT * between)
+def _seem_fixed(values: Array, keys: list[int]) -> Iterator[Indices]:
+    """For each key: the columns of (rows, variables) that seldom differ where it is the same."""
+    most = 3 * _MOST_LEFT * (abs(np.diff(values, axis=0)) > 0).mean(0)
+    for key in keys:
+        order = values[:, key].argsort()
+        tied = np.flatnonzero(np.diff(values[order, key]) == 0)
+        first, second = values[order[tied]], values[order[tied + 1]]
+        yield np.flatnonzero(((first < second) | (first > second)).mean(0) < most)
 
 
 def _sites_of(source: Source, key: int, likely: Indices) -> Sites | None:
