@@ -47,8 +47,10 @@ class Block(NamedTuple):
     part: Any  # the frame, array or tensor that it is from
     offset: int  # and its first row's position there
 
-    def raw(self, rows: NDArray[np.int64]) -> Any:
-        part, places = self.part, rows + self.offset
+    def raw(self, rows: NDArray[np.int64] | None = None) -> Any:
+        """A copy of some of its rows, or a view of them all."""
+        part, first = self.part, self.offset
+        places = slice(first, first + len(self.values)) if rows is None else rows + first
         return part.iloc[places] if isinstance(part, pd.DataFrame) else part[places]
 
     def labels(self, rows: NDArray[np.int64]) -> list[Any]:
@@ -63,6 +65,9 @@ class Moments(NamedTuple):
     mean: Tensor
     scale: Tensor
     gram: Tensor | None  # the correlations' lower triangle; None if a value is missing or constant
+
+    def scaling(self) -> Tensor:
+        return torch.stack([self.mean, 1 / self.scale])
 
     def columns_of(self, values: Tensor) -> Tensor:
         return ((values - self.mean) / self.scale).T
@@ -140,7 +145,7 @@ class Passes:
         return part if all(numeric) else part.loc[:, numeric]
 
     def blocks(self) -> Iterator[tuple[Block, Tensor | None]]:
-        """With a mask of the rows to keep, if any are set aside."""
+        """With a mask of the rows to keep, if any of its own are set aside."""
         start = 0
         with self.bar(self.total) as step:
             for part, values in self._parts():
@@ -149,12 +154,10 @@ class Passes:
                 for offset in range(0, len(values), size):
                     block = streamed(as_tensor(values[offset : offset + size]), place)
                     block = block if block.dtype == torch.float32 else block.double()
-                    block = block if self.only is None else block[:, self.only]
-                    aside = [screen(block) for screen in self.set_aside]
-                    yield (
-                        Block(block, start, part, offset),
-                        ~torch.stack(aside).any(0) if aside else None,
-                    )
+                    block = block if self.only is None else _columns(block, self.only)
+                    aside = [rows for test in self.set_aside if (rows := test(block)).any()]
+                    kept = ~torch.stack(aside).any(0) if aside else None
+                    yield Block(block, start, part, offset), kept
                     start += len(block)
                     step(len(block))
         if self.total not in (None, start):
@@ -199,7 +202,7 @@ class Passes:
         self, moments: Moments, whitening: Tensor | None = None
     ) -> Iterator[tuple[Block, Tensor, Tensor]]:
         """Each block, its rows' keys, which are infinite where set aside, and their leverages."""
-        keys, scaling = RowKeys(), torch.stack([moments.mean, 1 / moments.scale])
+        keys, scaling = RowKeys(), moments.scaling()
         checks = moments.mean.new_zeros(())
         for block, kept in self.blocks():
             lengths = row_lengths(block.values.T, scaling, whitening)
@@ -216,6 +219,13 @@ class Passes:
             and not abs(ratio - 1) < 1e-9
         ):
             raise changed("its values differ")
+
+
+def _columns(block: Tensor, only: list[int]) -> Tensor:
+    """With no copy of a run of them, which a column of ids at either end leaves."""
+    if only == list(range(only[0], only[-1] + 1)):
+        return block[:, only[0] : only[-1] + 1]
+    return block[:, only]
 
 
 def _block_rows(values: Any, device: torch.device) -> int:

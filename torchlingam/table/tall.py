@@ -18,7 +18,7 @@ from torch import Tensor
 
 from torchlingam.ops.argsort import argsort
 from torchlingam.ops.blocks import block_size
-from torchlingam.ops.products import whitened_squares
+from torchlingam.ops.products import row_lengths
 from torchlingam.regression.factor import Factored, from_gram, from_rows, triangulate
 from torchlingam.rows import Rows, Slip
 from torchlingam.table.categories import MOST_LEVELS
@@ -154,7 +154,7 @@ def _outlying(scan: _Scan, moments: Moments, whitening: Tensor) -> RowTest | Non
     if not (count := isolated(scan.leverages, len(whitening), moments.rows)):
         return None
     limit = float(scan.leverages[count - 1 : count + 1].prod().sqrt()) * moments.rows
-    return lambda values: whitened_squares(whitening, moments.columns_of(values)) > limit
+    return lambda values: row_lengths(values.T, moments.scaling(), whitening)[1] > limit
 
 
 def _keep_all_but_slips(
@@ -166,9 +166,9 @@ def _keep_all_but_slips(
     """
     parts, labels = [], []
     for block, kept in passes.blocks():
-        assert kept is not None
-        parts.append(block.values[~kept].double())
-        labels += block.labels((~kept).nonzero()[:, 0].cpu().numpy())
+        aside = np.arange(0) if kept is None else (~kept).nonzero()[:, 0].cpu().numpy()
+        parts.append(block.values[aside].double())
+        labels += block.labels(aside)
     values = passes.spread.joined(torch.cat(parts).T).T
     labels = [label for some in passes.spread.collected(labels) for label in some]
     blame, others = ordinary.blame(moments.columns_of(values)), sample.columns(values.device).T
@@ -187,12 +187,14 @@ def _keep_all_but_slips(
     # The sum of a row's cells, with unlike weights, tells it from any other outlier.
     weights = torch.arange(2, values.shape[1] + 2).to(values).log() / moments.scale
     outlying, marks = passes.set_aside, (values[chosen] * weights).sum(1)
-    passes.set_aside = [
-        lambda rows: (
-            torch.isin((rows.contiguous() * weights).sum(1), marks)
-            & torch.stack([test(rows) for test in outlying]).any(0)
+
+    def is_slip(rows: Tensor) -> Tensor:
+        found = torch.stack([test(rows) for test in outlying]).any(0)
+        return found.masked_scatter(
+            found, torch.isin((rows[found].contiguous() * weights).sum(1), marks)
         )
-    ]
+
+    passes.set_aside = [is_slip]
     return list(itertools.compress(slips, chosen.tolist()))
 
 
@@ -220,7 +222,7 @@ def _held(passes: Passes, moments: Moments, read: Reader, doubted: Doubt | None)
 
     def parts() -> Iterator[Source]:
         for block, _ in passes.blocks():
-            yield coding.read(coding.known_rows(block.raw(np.arange(len(block.values)))))
+            yield coding.read(coding.known_rows(block.raw()))
 
     note = (
         f"Parents come from all {moments.rows:,} rows, and directions and weights from "
