@@ -64,12 +64,11 @@ def _features(blocks: Blocks, family: Family) -> Iterator[Features]:
     """With zeros in their gaps, and a mask of those if there are any."""
     widths = family.data.layout().width
     for block in blocks():
-        gaps = block.columns.isnan()
-        features = evaluate(family.bases, block.columns.nan_to_num(0))
-        if not gaps.any():
-            yield block, features, None
+        if not block.columns.sum().isnan():
+            yield block, evaluate(family.bases, block.columns), None
             continue
-        missing = gaps[np.repeat(range(len(widths)), widths).tolist()]
+        features = evaluate(family.bases, block.columns.nan_to_num(0))
+        missing = block.columns.isnan()[np.repeat(range(len(widths)), widths).tolist()]
         yield block, features.masked_fill_(missing, 0), missing
 
 

@@ -185,8 +185,9 @@ def _valid(
     if seen is None:
         return torch.ones_like(valid), valid
     seen = seen[:, :rows]
-    parents = torch.from_numpy(found.parents()).to(seen.device).float()
-    return seen, valid & seen & (parents @ (~seen).float() == 0)
+    drawn = (~seen).short()
+    drawn.index_add_(0, uploaded(found.child, drawn).long(), taken(drawn, found.parent))
+    return seen, valid & (drawn == 0)
 
 
 def _masked(features: Tensor, valid: Tensor) -> Tensor:

@@ -85,12 +85,15 @@ def _loaded(source: Source, device: Device) -> tuple[Tensor, Tensor, Tensor]:
 
 def extremes_of_seen(columns: Tensor, source: Source) -> tuple[Tensor, Tensor]:
     """As `checked_extremes`, of columns that may have gaps."""
-    gaps = columns.isnan()
-    checked_extremes(columns.masked_fill(gaps, 0), source)
-    if empty := [source.names[v] for v in gaps.all(-1).nonzero()[:, 0].tolist()]:
+    low, high = columns.amin(-1), columns.amax(-1)
+    some = columns[has_gaps := low.isnan()]
+    low[has_gaps] = some.masked_fill(gaps := some.isnan(), math.inf).amin(-1)
+    high[has_gaps] = some.masked_fill_(gaps, -math.inf).amax(-1)
+    if (low.isinf() | high.isinf()).any():
+        checked_extremes(columns.masked_fill(columns.isnan(), 0), source)
+        empty = [source.names[v] for v in (low > high).nonzero()[:, 0].tolist()]
         raise DataError(f"There is no value in {listing(empty)}. Drop it.")
-    low = columns.masked_fill(gaps, math.inf).amin(-1)
-    return low, columns.masked_fill(gaps, -math.inf).amax(-1)
+    return low, high
 
 
 def _standardised(

@@ -168,13 +168,14 @@ class GivenCopies(Imputation):
 
 def _never_together(missing: Tensor, source: Source) -> Tensor:
     """Raises for gaps that cannot be drawn."""
-    seen = (~missing).float()
-    together = seen @ seen.T
+    some = missing[:, missing.any(0)]
+    seen = (~some).float()
+    together = seen @ seen.T + (missing.shape[1] - some.shape[1])
     if (fewest := together.diagonal().min(0)).values < LEAST_ROWS_TOGETHER:
         raise DataError(f"Column {source.names[fewest.indices]!r} is all gaps, or nearly. Drop it.")
-    if float(missing.sum(0).double().pow(3).sum()) > _MOST_WORK:
+    if float(some.sum(0).double().pow(3).sum()) > _MOST_WORK:
         raise DataError(
-            f"With up to {int(missing.sum(0).max()):,} gaps in a row, drawing them would take too "
+            f"With up to {int(some.sum(0).max()):,} gaps in a row, drawing them would take too "
             "long. Drop the columns with the most gaps."
         )
     return together < LEAST_ROWS_TOGETHER

@@ -17,6 +17,8 @@ from torch import Tensor
 from torchlingam.edges import Indices
 from torchlingam.errors import DataError
 from torchlingam.independence.two_samples import difference_p
+from torchlingam.ops.native import allocate, taken
+from torchlingam.ops.picked import picked
 from torchlingam.ops.products import whitened_squares
 from torchlingam.regression.factor import Factored, factored
 from torchlingam.rows import Rows, Slip
@@ -139,7 +141,7 @@ def _outliers(table: Table) -> _Outliers | None:
     factor: Factored | None = table.factored
     ordinary = columns.new_ones(table.rows, dtype=torch.bool)
     if table.gaps is not None or source.levels:
-        columns, factor = _standardised(columns[numeric], ordinary)
+        columns, factor = _standardised(taken(columns, np.array(numeric)), ordinary)
     rest, far = columns, ~ordinary
     for _ in range(_PASSES):
         found = outlying_cells(rest if table.gaps is None else rest.nan_to_num(0))
@@ -150,10 +152,10 @@ def _outliers(table: Table) -> _Outliers | None:
         if not 0 < found.sum() < len(found) - table.rows / 2:
             break
         ordinary[ordinary.clone()] = ~found
-        if columns[:, ordinary].nan_to_num(0).std(-1).min() < _LEAST_KEPT_SPREAD:
+        if _rows(columns, ordinary).nan_to_num(0).std(-1).min() < _LEAST_KEPT_SPREAD:
             columns = source.columns(columns.device)[numeric]
         columns, factor = _standardised(columns, ordinary)
-        rest = columns[:, ordinary]
+        rest = _rows(columns, ordinary)
     if rest is columns:
         return None
 
@@ -186,18 +188,22 @@ def _outliers(table: Table) -> _Outliers | None:
     return _Outliers(rows, list(cells), bounds)
 
 
+def _rows(columns: Tensor, mask: Tensor) -> Tensor:
+    """A copy."""
+    return picked(columns, torch.arange(len(columns), device=mask.device), mask.nonzero()[:, 0])
+
+
 def _standardised(columns: Tensor, ordinary: Tensor) -> tuple[Tensor, Factored | None]:
     """By the `ordinary` rows; and the factor of the complete ones, if they are enough."""
-    rest = columns[:, ordinary]
-    seen = ~rest.isnan()
-    complete, counts = seen.all(0), seen.count_nonzero(-1)[:, None]
-    enough = complete.sum() >= max(2 * len(columns), len(complete) / 4)
+    rest, complete = _rows(columns, ordinary), ordinary & ~columns.sum(0).isnan()
+    counts = rest.shape[1] - rest[:, ~complete[ordinary]].isnan().sum(-1, keepdim=True)
     mean = rest.nansum(-1, keepdim=True) / counts
     norm = torch.linalg.vector_norm(rest.sub_(mean).nan_to_num_(0), dim=-1, keepdim=True)
-    columns = (columns - mean).div_((norm / counts.to(norm).sqrt()).clamp(min=1e-150))
-    if not enough:
+    out = allocate(columns.shape, columns.dtype, columns.device)
+    columns = torch.sub(columns, mean, out=out).div_((norm / counts.to(norm).sqrt()).clamp(1e-150))
+    if complete.sum() < max(2 * len(columns), rest.shape[1] / 4):
         return columns, None
-    found = factored(columns[None, :, ordinary][..., complete])
+    found = factored(_rows(columns, complete)[None])
     found = Factored._make(part if part is None else part[0] for part in found)
     return columns, found if found.factor.diagonal().abs().min() > 0 else None
 

@@ -156,7 +156,8 @@ class Table:
             whole = self.whole()
             rows = torch.arange(self.columns.shape[1], device=self.columns.device)
             width = len(self.names) + sum(len(own.values) for own in self.source.levels.values())
-            yield from map(whole.part, rows.split(block_size(rows.device, width)))
+            size = max(block_size(rows.device, width), 4 * width)  # to outweigh its Gram matrix
+            yield from map(whole.part, rows.split(size))
             return
         # The screen has seen only the sample, so a row far outside that is not trusted.
         reach = _TRUSTED_REACH * self.high.maximum(-self.low)[:, None]
@@ -168,7 +169,9 @@ class Table:
                 for own in (source.groups, source.weights)
             )
             block = Sample(columns, columns.shape[1], {}, groups, source.set_in, weights=weights)
-            yield block.part((~(columns.abs() > reach).any(0)).nonzero()[:, 0])
+            doubtful = ~(columns.amax(-1).maximum(-columns.amin(-1)) <= reach[:, 0])
+            far = (columns[doubtful].abs() > reach[doubtful]).any(0)
+            yield block.part((~far).nonzero()[:, 0]) if far.any() else block
 
     def sample(self, rows: int, order: list[int] | None = None, shuffled: bool = True) -> Sample:
         """About that many rows, or all, and the same in every process; with columns in `order`.
