@@ -45,8 +45,10 @@ class Constraints:
         That holds for a required path, and for a group that nothing in the other group may reach.
         A lone forbidden path implies no order.
         """
-        if not self:
-            return self.required_paths
+        return self._implied_order if self else self.required_paths
+
+    @cached_property
+    def _implied_order(self) -> Mask:
         count, group = connected_components(~self.forbidden_paths, connection="strong")
         membership = group[:, None] == np.arange(count)
         may_reach = compose(compose(membership.T, ~self.forbidden_paths), membership)
