@@ -84,12 +84,15 @@ class CurvedStage:
         if untried and may_have_factors(*curves[:2]) and (rival := stage.factored).factors:
             other = self._flexible(rival)
             misfit = other.misfit(rival.found)
-            # Skewed noise beside a factor bends every line, until the factor is taken out.
+            won = self._curves(other, misfit, rival, restarts)
+            # Skewed noise beside a factor bends every line, until the factor is taken out. A spare
+            # factor hides true curves too, but only those make edges needless.
             straight = self._per_cell(other, misfit) <= TUNING.least_misfit
+            straight &= len((won or rival).found.child) >= len(rival.found.child)
             if may_keep_lines and straight and not (stage.coarse or stage.misled):
                 note = "Fitted linear mechanisms: beside hidden factors, curves would gain little."
                 return stage.structure(note, factored=True)
-            if won := self._curves(other, misfit, rival, restarts):
+            if won:
                 lines, curves = rival, won
         problem, note = copy(stage.problem), self.told(chosen=True)
         problem.rows, problem.sample = self.rows, self.sample
