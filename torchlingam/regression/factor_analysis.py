@@ -55,10 +55,10 @@ def factor_analysis(
     price = size * math.log(rows) / rows / 2 if math.isfinite(rows) else 0
     for _ in range(_STEPS if start is None else _STEPS // 3):
         roots = np.sqrt(noise)[:, None]
-        scaled = covariance / (roots * roots.T)
         # Rayleigh-Ritz in one call. The shift keeps the directions apart on very few rows.
-        directions = scaled @ directions + _SHIFT * directions
-        values, turn, _ = dsygv(directions.T @ scaled @ directions, directions.T @ directions)
+        directions = covariance @ (directions / roots) / roots + _SHIFT * directions
+        scaled = directions / roots
+        values, turn, _ = dsygv(scaled.T @ covariance @ scaled, directions.T @ directions)
         values, directions = values[::-1].clip(min=1), directions @ turn[:, ::-1]
         count = int((values[:most] - 1 - np.log(values[:most]) >= price).sum())
         loadings = roots * directions[:, :count] * np.sqrt(values[:count] - 1)

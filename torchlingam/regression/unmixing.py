@@ -21,11 +21,12 @@ _LEAK, _LEAST_SCORE = 0.5, 1.5
 _RIDGE = 0.01  # a factor's estimate can be almost a noise's
 
 
-def _precision(analysis: Analysis) -> Array:
-    """Its rows estimate each variable's own noise, up to scale."""
-    return np.asarray(
-        np.linalg.inv(analysis.loadings @ analysis.loadings.T + np.diag(analysis.noise))
-    )
+def _sources(residuals: Tensor, analysis: Analysis) -> tuple[Tensor, Tensor]:
+    """The estimates of each variable's own noise, up to scale, and of the factors."""
+    parts = analysis.posterior()[0], analysis.loadings, analysis.noise[:, None]
+    reading, loadings, noise = (uploaded(own, residuals).to(residuals) for own in parts)
+    factors = reading @ residuals
+    return residuals.addmm(loadings, factors, alpha=-1).div_(noise), factors
 
 
 def negentropy(residuals: Tensor, analysis: Analysis | None, shaped: Mask) -> float:
@@ -37,20 +38,19 @@ def negentropy(residuals: Tensor, analysis: Analysis | None, shaped: Mask) -> fl
     if analysis is None:
         sources = taken(residuals, np.flatnonzero(shaped))
     else:
-        precision = _precision(analysis)
-        reading = np.vstack([precision[shaped], analysis.loadings.T @ precision])
-        sources = uploaded(reading, residuals).to(residuals) @ residuals
+        noises, factors = _sources(residuals, analysis)
+        sources = torch.cat([taken(noises, np.flatnonzero(shaped)), factors])
     sources = torch.nn.functional.normalize(sources)
     means = contrasts(sources * sources.shape[1] ** 0.5)
-    sums = torch.cat([means.T, sources @ sources.T]).cpu().numpy()
+    sums, total = torch.cat([means.T, sources @ sources.T]).cpu().double(), 0.0
     parts = (LOG_COSH_WEIGHT, sums[0] - GAUSSIAN_LOG_COSH, 4), (ODD_WEIGHT, sums[1], 3)
-    ridge = _RIDGE * np.eye(len(sources))
-    return float(
-        sum(
-            weight * own @ np.linalg.solve(sums[2:] ** power + ridge, own)
-            for weight, own, power in parts
-        )
-    )
+    for weight, own, power in parts:
+        shared = sums[2:].pow(power - 2).mul_(sums[2:]).mul_(sums[2:])
+        shared.diagonal().add_(_RIDGE)
+        lower = torch.linalg.cholesky_ex(shared).L
+        apart = torch.linalg.solve_triangular(lower, own[:, None], upper=False)
+        total += weight * float(apart.square().sum())
+    return total
 
 
 def leaks(residuals: Tensor, analysis: Analysis, shaped: Mask) -> Array:
@@ -59,8 +59,7 @@ def leaks(residuals: Tensor, analysis: Analysis, shaped: Mask) -> Array:
     The instrument is FastICA's (Hyvarinen, 1999): a curve of the noise's estimate, less its mean
     slope. To first order, no other source is correlated with that, not even a factor.
     """
-    noises = uploaded(_precision(analysis), residuals).to(residuals) @ residuals
-    features, slopes = noise_features(noises)
+    features, slopes = noise_features(_sources(residuals, analysis)[0])
     slopes = slopes / slopes[:, :1]
     slopes[:, 0] = -slopes[:, 1:].square().sum(1)
     instruments, rows = (slopes[:, None] @ features)[:, 0], residuals.shape[1]
