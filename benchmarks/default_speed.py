@@ -9,6 +9,7 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
+import torch
 from scipy import linalg
 from torch.overrides import TorchFunctionMode
 
@@ -104,6 +105,34 @@ def kinds_speed() -> pd.DataFrame:
             (kind, *shape, seconds, seconds / plain, truth and metrics.f1(model.graph_, truth))
         )
     return pd.DataFrame(rows, columns=["kind", "variables", "rows", "seconds", "over plain", "F1"])
+
+
+def _with_cell(X: pd.DataFrame, value: float) -> pd.DataFrame:
+    return X.assign(x3=X.x3.mask(X.index == 5, value))
+
+
+_FORMS: dict[str, Callable[[pd.DataFrame], Any]] = {
+    "float32 tensor": lambda X: torch.tensor(X.to_numpy(np.float32)),
+    "two decimals": lambda X: X.round(2),
+    "whole numbers": lambda X: (100 * X).round().astype(int),
+    "ids": lambda X: X.assign(id=X.index),
+    "a category": lambda X: X.assign(kind=np.random.default_rng(0).choice(list("abc"), len(X))),
+    "one gap": partial(_with_cell, value=np.nan),
+    "one slip": partial(_with_cell, value=1e4),
+    "a total": lambda X: X.assign(total=X.x0 + X.x1 + X.x2),
+    "sorted rows": lambda X: X.sort_values("x0"),
+}
+
+
+def forms_speed() -> pd.DataFrame:
+    """The same lines as people hold them, as times the fit of the plain data frame."""
+    columns = {}
+    for variables, rows in ((100, 5000), (500, 20_000), (2000, 5000), (50, 10**6)):
+        X = datasets.random_graph(variables, rows).data
+        plain = timed(fit, X, budget=1)[0]
+        ratios = {name: timed(fit, form(X), budget=0.5)[0] / plain for name, form in _FORMS.items()}
+        columns[f"{variables} x {rows}"] = {"plain, seconds": plain} | ratios
+    return pd.DataFrame(columns).reset_index(names="form")
 
 
 def wide_curves() -> pd.DataFrame:
@@ -261,6 +290,7 @@ BENCHMARKS = {
         default_speed,
         five_thousand,
         kinds_speed,
+        forms_speed,
         wide_curves,
         doubling_rows,
         tenfold_rows,
