@@ -163,6 +163,21 @@ def factors_and_rows() -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["kind", "rows", "F1", "least"])
 
 
+def wide_factors() -> pd.DataFrame:
+    """Means over five tables with four factors; and `riboflavin`, which has no true graph."""
+    rows = []
+    for shape in ((310, 500), (1000, 1000)):
+        for truth in (simulate(*shape, 200 + seed, factors=4) for seed in range(seeds_for(5))):
+            seconds, model = timed(_fit, truth.data, budget=0)
+            score = _f1(model.graph_.parents(), truth.weights != 0)
+            rows.append((*shape, seconds, model.hidden_factors_.shape[1], score))
+    for data in map(real.read, real.folders("riboflavin")):
+        seconds, model = timed(_fit, data, budget=0)
+        rows.append((*data.shape[::-1], seconds, model.hidden_factors_.shape[1], np.nan))
+    table = pd.DataFrame(rows, columns=["variables", "rows", "seconds", "factors", "F1"])
+    return table.groupby(["variables", "rows"], as_index=False).mean()
+
+
 def factors_and_experiments() -> pd.DataFrame:
     """Means over ten tables of 12 by 4000, with one factor and a control group."""
     designs = {
@@ -292,6 +307,7 @@ BENCHMARKS = {
     for run in (
         hidden_and_loops,
         factors_and_rows,
+        wide_factors,
         factors_and_experiments,
         few_variables,
         stand_in_weights,

@@ -42,6 +42,12 @@ def test_a_dense_graph_sets_off_no_search_for_factors(monkeypatch, seed):
     assert tl.metrics.f1(tl.AutoLiNGAM().fit(sample.data).graph_, sample.graph) > 0.97
 
 
+def test_hundreds_of_variables_seldom_get_a_spare_factor():
+    tables = [simulate(310, 500, seed, factors=4).data for seed in range(5)]
+    counts = [tl.AutoLiNGAM().fit(X).hidden_factors_.shape[1] for X in tables]
+    assert counts.count(4) >= 4
+
+
 def test_few_rows_seldom_get_a_factor_that_is_not_there():
     fits = [tl.AutoLiNGAM().fit(simulate(16, 15, seed).data) for seed in range(100, 120)]
     assert sum(model.hidden_factors_.shape[1] for model in fits) <= 2

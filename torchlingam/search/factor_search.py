@@ -36,7 +36,9 @@ from torchlingam.tuning import TUNING
 MOST_FACTORS = 8
 # A full graph has soaked the factors up, so the first rounds admit only these partial correlations.
 _FIRST_STRENGTHS = (0.99, 0.5, 0.35, 0.25, 0.18, 0.12, 0.08)
-_MOST_ROUNDS, _RESTART_VARIABLES = 6, 300
+_MOST_ROUNDS = 6
+# Among more, one start that reads shapes is enough. One that does not finds too many factors.
+_RESTART_VARIABLES = 300
 _CURVED_ROWS = 2000
 # `factors_and_rows`: among more, the covariance tells graphs apart, and only restarts read shapes.
 _FEW_VARIABLES = 24
@@ -74,12 +76,13 @@ def best_factors(search: Search, plain: ScoredGraph) -> tuple[Factors | None, li
     options: list[Factors] = []
     own, least, count = None, plain_cost(search.family, plain), 1
     few = bool(explained_nodes(search.family).sum() <= _FEW_VARIABLES)
+    again = len(plain.order) <= _RESTART_VARIABLES
     while count <= MOST_FACTORS:
         if own is None and (
             first := analysed(search, _strongest(search, _FIRST_STRENGTHS[1]), None, MOST_FACTORS)
         ):
             count = max(count, int((first.breadths > TUNING.sure_breadth).sum()))
-        if (own := _annealed(search, own, count, unmix=few)) is None:
+        if (own := _annealed(search, own, count, unmix=few or not again)) is None:
             break
         options.append(own)
         costs = [least, *(each.cost for each in options)]
@@ -97,14 +100,14 @@ def best_factors(search: Search, plain: ScoredGraph) -> tuple[Factors | None, li
     if best:
         # A wrong early edge can trap the search, and another start often lacks it.
         starts = (None, 0, False), (None, 2, True), (None, 1, True), (best, 2, False)
-        for start, at, unmix in starts[: None if len(plain.order) <= _RESTART_VARIABLES else 1]:
+        for start, at, unmix in starts * again:
             options += filter(None, [_annealed(search, start, best.count, at, unmix)])
         # Those that neither pay nor reach far stand in for loops or links, and so would any more.
         if all(o.cost >= least and o.breadths.max() <= TUNING.least_breadth for o in options):
             return None, []
         options.append(best := _exchanged(min(options, key=lambda each: each.cost)))
         # What trapped the first start may have hidden more of them, or a better graph.
-        for _ in range(MOST_FACTORS):
+        for _ in range(MOST_FACTORS * again):
             # The second start keeps the middling edges, whose absence would drown a faint factor.
             ways = (count := min(best.count + 1, MOST_FACTORS), 2), (count, 4), (best.count, 3)
             more = _cheapest(_annealed(search, best, *way, unmix=False) for way in ways)
@@ -120,7 +123,8 @@ def best_factors(search: Search, plain: ScoredGraph) -> tuple[Factors | None, li
         if best := _cheapest(broad):
             broad += [each for each in options if each.saves(best) > TUNING.most_local_edges]
             best = min(broad, key=lambda each: each.cost)
-    best = best and settled(replace(best, plain=whole), _RESTART_VARIABLES // len(plain.order))
+    if best and (again or search is not whole):
+        best = settled(replace(best, plain=whole), _RESTART_VARIABLES // len(plain.order))
     best = best if best and best.cost < least and not best.may_be_effects() else None
     endings = [(plain, least), *((each.found, each.cost) for each in options)]
     scale = TUNING.rival_edges * edge_cost(search.family.count, len(plain.order))
@@ -132,7 +136,6 @@ def _cheapest(options: Iterable[Factors | None]) -> Factors | None:
 
 
 def _exchanged(best: Factors) -> Factors:
-    """Like the restarts, it is left out among hundreds of variables, for its time."""
     for _ in range(_MOST_ROUNDS * (len(best.analysis.noise) <= _RESTART_VARIABLES)):
         tried = filter(None, map(settled, _exchanges(best)))
         if not (better := next((each for each in tried if each.cost < best.cost - 1), None)):
