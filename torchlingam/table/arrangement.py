@@ -63,8 +63,10 @@ def _cycles(column: Array) -> bool:
     levels, lengths = codes[starts], np.diff(starts)
     if len(starts) < 2 * len(np.unique(levels)):
         return False
-    successions = pd.DataFrame({"from": levels[:-1], "to": levels[1:]}).value_counts()
-    usual = successions.groupby(level=0).max().sum() / len(lengths)
+    numbers, size = levels + 1, levels.max() + 2  # a gap is -1
+    successions, counts = np.unique(numbers[:-1] * size + numbers[1:], return_counts=True)
+    np.maximum.at(most := np.zeros(size), successions // size, counts)
+    usual = most.sum() / len(lengths)
     alike = np.abs(lengths - np.median(lengths)) <= np.median(lengths) / 3
     return bool(min(usual, alike.mean()) >= _REGULAR_SHARE)
 
