@@ -99,11 +99,8 @@ def _of_variables(lines: Search, sample: Sample) -> Array:
     correlations = gram[used][:, used] / spreads.outer(spreads)
     squares = np.add.reduceat(np.add.reduceat(correlations.square().numpy(), starts), starts, 1)
     ridged = correlations + _RIDGE * torch.eye(len(used), dtype=gram.dtype, device="cpu")
-    explained = (
-        1
-        - 1
-        / torch.cholesky_inverse(torch.linalg.cholesky_ex(ridged).L).diagonal().clamp(min=1).numpy()
-    )
+    precision = torch.cholesky_inverse(torch.linalg.cholesky_ex(ridged).L)
+    explained = 1 - 1 / precision.diagonal().clamp(min=1).numpy()
     kurtoses = (
         kurtosis(unit_variance_(sample.columns[:, :_MOST_ROWS].to(torch.float32, copy=True)))
         .cpu()

@@ -40,7 +40,7 @@ _MOST_ROUNDS = 6
 # Among more, one start that reads shapes is enough. One that does not finds too many factors.
 _RESTART_VARIABLES = 300
 _CURVED_ROWS = 2000
-# `factors_and_rows`: among more, the covariance tells graphs apart, and only restarts read shapes.
+# `factors_and_rows`: among more, the covariance tells graphs apart, and shapes wait for restarts.
 _FEW_VARIABLES = 24
 
 
