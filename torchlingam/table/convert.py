@@ -70,12 +70,10 @@ class Source:
         return columns.to(device)
 
     def column(self, variable: int) -> NDArray[np.float64]:
-        values = self.values[:, variable]
-        return np.asarray(values.cpu().double() if isinstance(values, Tensor) else values, float)
+        return as_array(self.values[:, variable])
 
     def rows(self, some: slice | NDArray[np.int64]) -> NDArray[np.float64]:
-        values = self.values[some]
-        return np.asarray(values.cpu().double() if isinstance(values, Tensor) else values, float)
+        return as_array(self.values[some])
 
     def with_groups(self, columns: Tensor) -> Tensor:
         """The equations take each row's group as one more variable."""
@@ -284,6 +282,10 @@ def storage_epsilon(dtype: Any) -> float:
     if dtype.kind != "f":
         return 0.0
     return float(np.finfo(f"f{getattr(dtype, 'itemsize', 8)}").eps)
+
+
+def as_array(values: NDArray[Any] | Tensor) -> NDArray[np.float64]:
+    return np.asarray(values.cpu().double() if isinstance(values, Tensor) else values, float)
 
 
 def as_tensor(values: NDArray[Any] | Tensor) -> Tensor:

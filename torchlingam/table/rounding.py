@@ -6,15 +6,13 @@ They differ by far more than floating point would, so `collinearity` lets them t
 import math
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from torchlingam.edges import Array
 from torchlingam.ops.native import taken
 from torchlingam.regression.factor import Factored
 from torchlingam.table.collinearity import copy_error
-from torchlingam.table.convert import Source
+from torchlingam.table.convert import Source, as_array
 from torchlingam.table.outliers import whitening_of
 
 # Rounding that is coarser than this, in standard deviations, looks like any count's own noise.
@@ -31,7 +29,7 @@ def check_no_rounded_copies(factored: Factored, source: Source) -> None:
     tall = factor.shape[0] == factor.shape[1]
     if tall and factor.diagonal().abs().min() > MOST_RESIDUAL:
         return
-    first_rows = _as_array(source.values[:_FIRST_ROWS])
+    first_rows = source.rows(slice(_FIRST_ROWS))
     rounded = np.flatnonzero(_digits(first_rows, np.array(source.epsilon)).max(0) <= _MOST_DIGITS)
     correlations = factor[rounded] @ factor.T if gram is None else gram[rounded]
     close = correlations.abs_() > math.sqrt(1 - MOST_RESIDUAL**2)
@@ -40,7 +38,7 @@ def check_no_rounded_copies(factored: Factored, source: Source) -> None:
         epsilon = np.array(source.epsilon)[pair]
         # Nearly every pair that is no copy shows it at once.
         if _may_be_copy(first_rows[:, pair], epsilon) and _is_copy(
-            _as_array(source.values[:, pair]), epsilon
+            as_array(source.values[:, pair]), epsilon
         ):
             raise copy_error(source.names[pair[1]], source.names[pair[0]])
 
@@ -53,12 +51,12 @@ def rounded_totals(factored: Factored, scale: Array, source: Source) -> dict[int
     factor, epsilon, found = factored.factor, np.array(source.epsilon), {}
     if factor.shape[0] != factor.shape[1]:
         return {}
-    close = np.flatnonzero(_as_array(factor.diagonal().abs()) <= MOST_RESIDUAL)
-    digits = _digits(_as_array(source.values[:_FIRST_ROWS])[:, close], epsilon[close])
+    close = np.flatnonzero(as_array(factor.diagonal().abs()) <= MOST_RESIDUAL)
+    digits = _digits(source.rows(slice(_FIRST_ROWS))[:, close], epsilon[close])
     close = close[digits.max(0) <= _MOST_DIGITS]
     if not len(close):
         return {}
-    residuals = _as_array(taken(whitening_of(factored), close))
+    residuals = as_array(taken(whitening_of(factored), close))
     for last, parts in zip(close.tolist(), residuals, strict=True):
         terms = np.flatnonzero(np.abs(parts) > _LEAST_PART)
         slopes = parts[terms] / scale[terms]
@@ -67,7 +65,7 @@ def rounded_totals(factored: Factored, scale: Array, source: Source) -> dict[int
             sizes = np.sort(np.abs(weights))
             plain = len(own) > 2 and sizes[-2] == 1 and sizes[-1] in (1, len(own) - 1)
             plain &= bool(whole[-1])  # or the total is among the others
-            if plain and _adds_up(_as_array(source.values[:, own]), weights, epsilon[own].max()):
+            if plain and _adds_up(as_array(source.values[:, own]), weights, epsilon[own].max()):
                 found[last] = own[:-1].tolist()
     return found
 
@@ -81,10 +79,6 @@ def _adds_up(values: Array, weights: Array, epsilon: Array) -> bool:
             return False
     most = 2 * (steps**2).sum(1).mean() / 12  # twice what uniform errors would give
     return bool(sums.var() <= most)
-
-
-def _as_array(values: NDArray[np.generic] | Tensor) -> Array:
-    return np.asarray(values.cpu().double() if torch.is_tensor(values) else values, np.float64)
 
 
 def _leading_place(values: Array) -> Array:
