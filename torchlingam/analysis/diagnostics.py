@@ -1,7 +1,7 @@
 """Whether a fitted model's residuals behave as it assumes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -24,6 +24,7 @@ from torchlingam.independence.dependence import (
     single_features,
     standardised,
 )
+from torchlingam.independence.features import Features
 from torchlingam.independence.normality import normality_p
 from torchlingam.independence.smooth import Polynomials
 from torchlingam.ops.order_statistics import sorted_values
@@ -95,12 +96,7 @@ def residual_log_p(residuals: Tensor, allow_misfit: bool) -> Tensor:
     """(variables, variables): each pair's log p-value by plain HSIC, as if nothing was fitted."""
     _check_rows(residuals)
     features = single_features(kernel_points(standardised(residuals), _PLAIN_LEAST_WIDTH))
-    step, parts = _PAIRS_AT_ONCE // len(residuals) + 1, []
-    for some in (slice(start, start + step) for start in range(0, len(residuals), step)):
-        found = Dependence.crossed(features[some], features)
-        allowance = misfit_allowance(found, features.rows) if allow_misfit else 0.0
-        parts.append(found.gamma_log_p(allowance))
-    upper = torch.cat(parts).triu_(1)
+    upper = _of_all_pairs(features, Dependence.gamma_log_p, allow_misfit).triu_(1)
     return upper + upper.T
 
 
@@ -167,11 +163,16 @@ def _check_rows(residuals: Tensor) -> None:
 
 
 def _hsic_log_p(residuals: Tensor, allow_misfit: bool) -> Tensor:
-    features = residual_features(residuals)
-    step, parts = _PAIRS_AT_ONCE // len(residuals) + 1, []
-    for start in range(0, len(residuals), step):
+    return _of_all_pairs(residual_features(residuals), Dependence.log_p, allow_misfit)
+
+
+def _of_all_pairs(
+    features: Features, log_p: Callable[[Dependence, Tensor | float], Tensor], allow_misfit: bool
+) -> Tensor:
+    step, parts = _PAIRS_AT_ONCE // len(features.factor) + 1, []
+    for start in range(0, len(features.factor), step):
         found = Dependence.crossed(features[start : start + step], features)
-        parts.append(found.log_p(misfit_allowance(found, features.rows) if allow_misfit else 0.0))
+        parts.append(log_p(found, misfit_allowance(found, features.rows) if allow_misfit else 0.0))
     return torch.cat(parts)
 
 
