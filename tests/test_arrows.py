@@ -13,6 +13,7 @@ from benchmarks import simulations
 from tests.data import edge_set, outside_the_model
 from tests.simulations import chain, clinic
 from torchlingam.cli.main import main
+from torchlingam.edges import Kind
 from torchlingam.search.flexible import PILOT_ROWS
 
 pytestmark = outside_the_model
@@ -217,6 +218,18 @@ def test_groups_do_not_hide_a_misfit(seed):
         z, skewed = X[cause] / X[cause].std(), rng.exponential(size=2000) - 1
         X[effect] = 2 * np.tanh(z) + 0.6 * np.tanh(2 * z) * skewed + 0.3 * rng.normal(size=2000)
     assert mean_forward(X, groups=np.arange(2000) % 3) < 0.85
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_with_groups_the_false_edges_of_lines_are_not_directed(seed):
+    truth = tl.datasets.random_graph(16, 2000, weights=(0.3, 0.8), seed=seed)
+    rng, groups = np.random.default_rng(seed), np.arange(2000) % 5
+    X = truth.data.to_numpy() + rng.normal(size=(5, 16))[groups]
+    X = (X - X.mean(0)) / X.std(0)
+    X[:, 0::8], X[:, 1::8] = rng.poisson(np.exp(0.7 * X[:, 0::8] + 1)), X[:, 1::8] > 0
+    X[:, 3::8], X[:, 4::8] = np.exp(0.7 * X[:, 3::8]), X[:, 4::8].clip(-0.5)
+    directed = tl.AutoLiNGAM().fit(X, groups=groups).graph_.mask(Kind.DIRECTED)
+    assert (directed & (truth.adjacency_matrix == 0)).sum() <= 4
 
 
 @pytest.mark.parametrize(

@@ -35,8 +35,6 @@ class Tuning:
     bandwidth: float = 0.7
     # `real_graphs`: Johnson's scales can follow more, so they must win by this much a cell.
     johnson_handicap: float = 0.01
-    # `real_graphs`: with groups, from this chance of a misfit on, the edges are those of the lines.
-    rough_groups: float = 0.1
     # A hidden scale is sure if three quarters of the pairs have this correlation between the sizes
     # of their residuals.
     shared_scale: float = 0.1

@@ -87,9 +87,9 @@ class CurvedStage:
             won = self._curves(other, misfit, rival, restarts)
             # Skewed noise beside a factor bends every line, until the factor is taken out. A spare
             # factor hides true curves too, but only those make edges needless.
-            straight = self._per_cell(other, misfit) <= TUNING.least_misfit
-            straight &= len((won or rival).found.child) >= len(rival.found.child)
-            if may_keep_lines and straight and not (stage.coarse or stage.misled):
+            unbent = self._per_cell(other, misfit) <= TUNING.least_misfit
+            unbent &= len((won or rival).found.child) >= len(rival.found.child)
+            if may_keep_lines and unbent and not (stage.coarse or stage.misled):
                 note = "Fitted linear mechanisms: beside hidden factors, curves would gain little."
                 return stage.structure(note, factored=True)
             if won:
@@ -108,7 +108,9 @@ class CurvedStage:
         curved = structure_of(problem, curves.search, curves.found, note, hidden, rivals)
         grouped = self.sample.groups is not None and not (stage.given or hidden)
         if may_keep_lines and grouped and is_rough(curved):
-            return on_graph_of(structure_of(stage.problem, *lines[:2], note, None), curved)
+            straight = structure_of(stage.problem, *lines[:2], note, None)
+            if is_rough(straight):  # lines that miss their own misfit are sure of false edges
+                return on_graph_of(straight, curved)
         return curved
 
     def _best(self, restarts: int) -> tuple[Candidate, Candidate]:

@@ -185,11 +185,11 @@ def with_shifts(table: Table, structure: Structure) -> Table:
 def is_rough(structure: Structure) -> bool:
     assert structure.selection is not None
     assert structure.selection.evidence is not None
-    return structure.selection.evidence.misfit_chance(ARROW_WEIGHTS) > TUNING.rough_groups
+    return structure.selection.evidence.misfit_chance(ARROW_WEIGHTS) > 0.5
 
 
 def on_graph_of(straight: Structure, curved: Structure) -> Structure:
-    """Where neither fits, each group's own slopes mostly let a search hide the misfit."""
+    """Where both are rough, each group's own slopes mostly let a search hide the misfit."""
     lines, curves = straight.selection, curved.selection
     assert lines is not None
     assert curves is not None
