@@ -69,6 +69,24 @@ def test_a_distorted_scale_is_undone(seed):
     assert {frozenset(pair) for pair in pairs} == set(map(frozenset, ["ab", "bc", "cd"]))
 
 
+@pytest.mark.parametrize(
+    ("shape", "warp"),
+    [
+        ((16, 2000), pd.DataFrame.rank),
+        ((10, 500), pd.DataFrame.rank),
+        ((6, 1000), lambda X: np.exp(0.2 * X / X.std())),
+    ],
+    ids=["ranks", "few ranks", "a faint skew"],
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_mild_warp_passes_for_no_loop_or_hidden_cause(shape, warp, seed):
+    truth = datasets.random_graph(*shape, weights=(0.3, 0.8), seed=seed)
+    model = tl.AutoLiNGAM().fit(warp(truth.data))
+    assert metrics.f1(model.graph_.parents(), truth.graph) > 0.9
+    assert "confounded" not in set(model.graph_.edges().kind)
+    assert not model.hidden_factors_.size
+
+
 @pytest.mark.parametrize("noise", NOISES)
 @pytest.mark.parametrize("seed", range(2))
 def test_a_linear_table_keeps_its_linear_fit(noise, seed):

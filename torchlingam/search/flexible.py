@@ -70,10 +70,6 @@ def _johnson(marginal: Marginal) -> Array:
     return _nearest_gaussian(marginal, [up, down, up + down, heavy])
 
 
-_SCALES: list[Scale] = [_logged, _plain, _johnson]
-_PLAIN = 1
-
-
 def _at(search: Search, start: ScoredGraph | Indices, focus: Sequence[int] = ()) -> ScoredGraph:
     """The best parents for an order. Among many variables, one that leaves the mean alone is tried
     only if the residual's size follows it enough for half an edge's penalty."""
@@ -92,6 +88,11 @@ def _at(search: Search, start: ScoredGraph | Indices, focus: Sequence[int] = ())
     gains = squares.new_zeros(variables, variables).index_add_(0, owners, squares).numpy()
     weak = gains.T * family.count < edge_cost(family.count, variables)
     return search.at(found, False, focus, weak)
+
+
+def _gain(search: Search, start: ScoredGraph | Indices) -> float:
+    """Of an order's best parents over none, which unlike a score is the same on any scale."""
+    return float((search.alone() - _at(search, start).scores).sum())
 
 
 class Misfit(NamedTuple):
@@ -201,6 +202,20 @@ class FlexibleProblem:
         means = gaussian_cost(search.family, before) - gaussian_cost(search.family, after)
         return min(float(before.scores.sum() - after.scores.sum()), means) / self.sample.count
 
+    def warping_gain(self, order: Indices) -> float:
+        """What curves gain a row on the best scale. On the plain one, a child's warp stays."""
+        gains = {scale: self._gain_on(scale, order) for scale in self._scales}
+        return max(gains.values()) - gains[_plain]
+
+    @property
+    def _scales(self) -> list[Scale]:
+        """An offset would have to be taken off before a variable's own warp, too."""
+        return [_logged, _plain, _johnson] if self.sample.shifts is None else [_plain]
+
+    def _gain_on(self, scale: Scale, start: ScoredGraph | Indices) -> float:
+        handicap = TUNING.johnson_handicap * len(self.marginals) * (scale is _johnson)
+        return _gain(self.search(scale), start) / self.sample.count - handicap
+
     def best(
         self, linear: ScoredGraph, misfit: Misfit, restarts: int
     ) -> tuple[Search, ScoredGraph]:
@@ -221,43 +236,29 @@ class FlexibleProblem:
         return feature_family(self.sample, self.marginals, warps, bandwidth, bends=False)
 
     def _chosen(self, linear: ScoredGraph) -> Choice:
-        # An offset would have to be taken off before a variable's own warp, too.
-        scales = _SCALES if self.sample.shifts is None else [_plain] * len(_SCALES)
-        searches = [self.search(scale) for scale in scales]
         # A linear order can be far out, so the search also starts from layers of its own.
-        own = self._with_own_slopes()
+        own, size, scales = self._with_own_slopes(), len(linear.order), self._scales
         # Among many, parents that bear only on a spread can wait for the last search.
-        size = len(linear.order)
         later = np.full((size, size), size > _MOST_UNSCREENED_VARIABLES)
-        starts = (searches[0].best(start, 0, later) for start in (linear.order, None, *own))
+        starts = (
+            self.search(scales[0]).best(each, 0, later) for each in (linear.order, None, *own)
+        )
         first = min(starts, key=lambda found: found.scores.sum())
-        cells = self.sample.count * size
         # Selecting parents afresh would lose those whose slopes cancel between the groups.
-        reached = first if own else first.order
-        options: list[tuple[int, ScoredGraph | Indices]] = [
-            (n, reached) for n in range(len(_SCALES))
-        ]
+        options = [Choice(scale, first if own else first.order) for scale in scales]
         # A warp spoils a true line, and can turn it. So the plain scale gets the linear starts too.
-        options += [(_PLAIN, linear.order), *((_PLAIN, found) for found in own)]
+        options += [Choice(_plain, linear.order), *(Choice(_plain, found) for found in own)]
         if self.special:
-            options += [(_PLAIN, searches[_PLAIN].best(first, 2))]
-
-        def loss(option: tuple[int, ScoredGraph | Indices]) -> float:
-            search = searches[option[0]]
-            handicap = TUNING.johnson_handicap * (scales[option[0]] is _johnson)
-            gains = _at(search, option[1]).scores - search.alone()
-            return float(gains.sum()) / cells + handicap
-
-        scale, start = min(options, key=loss)
-        search, start = searches[scale], start if scale else first
-        if scales[scale] is _logged and not self.special:  # Johnson's is too rough for lines
-            found = _at(search, start)
+            options.append(Choice(_plain, self.search().best(first, 2)))
+        best = max(options, key=lambda each: self._gain_on(each.scale, each.start))
+        best = best._replace(start=first) if best is options[0] else best
+        if best.scale is _logged and not self.special:  # Johnson's is too rough for lines
+            found = _at(search := self.search(_logged), first)
             straight = replace(search, family=self._warped_lines(_logged, TUNING.bandwidth))
-            left = search.alone() - found.scores
-            left -= straight.alone() - _at(straight, found.order).scores
-            if left.sum() < TUNING.least_misfit * cells:
+            left = (search.alone() - found.scores).sum() - _gain(straight, found.order)
+            if left < TUNING.least_misfit * self.sample.count * size:
                 return Choice(_logged, found.order, straight=True)
-        return Choice(scales[scale], start)
+        return best
 
     def _floors(self, misfit: Misfit, linear: ScoredGraph) -> Array:
         near = misfit.found.parents() | linear.parents() | np.eye(len(linear.order), dtype=bool)

@@ -65,8 +65,8 @@ class CurvedStage:
             how = "; and ".join(f"{listing(names)} {told}" for told, names in taken.items())
             return f"Fitted flexible mechanisms, with {how}."
         note = f"Fitted flexible mechanisms: {richer} gain {gain} over straight lines."
-        if self.gain <= TUNING.least_misfit and self.lines.misled:
-            note = f"Fitted flexible mechanisms: {richer} fit better, in another order than lines."
+        if self.gain <= TUNING.least_misfit and (self.lines.misled or self.lines.warped):
+            note = f"Fitted flexible mechanisms: {richer} fit better in another order or scale."
         if flexible.screened is not None:
             note += f" Of so many variables, only {flexible.screened.sum():,} could act by curves."
         return note

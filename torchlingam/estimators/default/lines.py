@@ -1,5 +1,6 @@
 """The default's first stage: a linear graph, any hidden factors, and how far it misfits."""
 
+from collections.abc import Callable
 from copy import copy
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from torchlingam.constraints import Constraints, GivenGraph, GivenWithFactors
+from torchlingam.edges import Indices
 from torchlingam.estimators.default.hidden import Allowed, hidden_parts, mended, without_loops
 from torchlingam.estimators.default.selection import rows_read, structure_of
 from torchlingam.estimators.likelihood_fits import LinearProblem
@@ -98,16 +100,25 @@ class LinearStage:
 
     @cached_property
     def misled(self) -> bool:
-        """Whether curves want another order. In its reverse they gain little, or seem hidden."""
+        """Whether curves want another order or scale. Else they gain little, or seem hidden."""
         shows = self._unfactored > _SHOWN_IN_REVERSE * TUNING.least_dependence
-        if self.given or self.wide or not shows:
-            return False
+        return shows and (self.warped or self._gains(FlexibleProblem.reordering_gain))
+
+    @cached_property
+    def warped(self) -> bool:
+        """As ranks are. On few rows it leaves no trace but false loops and hidden causes."""
+        return self._gains(FlexibleProblem.warping_gain)
+
+    def _gains(self, gain: Callable[[FlexibleProblem, Indices], float]) -> bool:
+        least = TUNING.least_dependence * self.cells * self.showing
+        return not (self.given or self.wide) and gain(self._trial, self.plain.found.order) > least
+
+    @cached_property
+    def _trial(self) -> FlexibleProblem:
         problem = self.problem
         sample = problem.table.sample(_REORDER_ROWS, problem.columns.tolist())
         flexible = FlexibleProblem(sample, problem.constraints, problem.floors)
-        order = self.plain.found.order
-        gain = flexible.or_shifted(order).reordering_gain(order)
-        return gain / self.cells / self.showing > TUNING.least_dependence
+        return flexible.or_shifted(self.plain.found.order)
 
     @cached_property
     def coarse(self) -> bool:
