@@ -120,6 +120,15 @@ def test_a_batchs_offsets_are_told_from_means_that_move_effects(offsets, tmp_pat
     np.testing.assert_allclose(noise.groupby(X.site).mean(), 0, atol=0.05)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_batches_that_multiply_are_fitted_on_the_log_scale(seed):
+    truth, batch = tl.datasets.random_graph(8, 2000, weights=(0.3, 0.8), seed=seed), np.arange(2000)
+    X = truth.data + 2 * np.random.default_rng(seed).normal(size=(4, 8))[batch % 4]
+    model = tl.AutoLiNGAM().fit(np.exp(X / X.std()), groups=batch % 4)
+    assert "offsets of measurement" not in model.explanation_
+    assert tl.metrics.f1(model.graph_, truth.graph) > 0.9
+
+
 @pytest.mark.parametrize("offsets", [False, True])
 @pytest.mark.parametrize("left_out", [1, 4])
 def test_a_group_with_no_weight_leaves_each_group_its_own_equation(offsets, left_out):

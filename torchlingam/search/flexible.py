@@ -183,12 +183,12 @@ class FlexibleProblem:
         shifts = group_means(sample.columns, groups)
         shifts[[*sample.nominal, *self.special]] = 0
         shifted = FlexibleProblem(replace(sample, shifts=shifts), self.constraints, self.floors)
-        own, other = (
-            (each.search().alone() - each._own_graph(order).scores).sum()
-            for each in (self, shifted)
-        )
-        cells = sample.count * min(len(order), TUNING.corner)
-        return shifted if other - own > TUNING.least_dependence * cells else self
+        plain, moved = (each._own_graph(order) for each in (self, shifted))
+        own = (self.search().alone() - plain.scores).sum()
+        lead = ((shifted.search().alone() - moved.scores).sum() - own) / sample.count
+        lead -= TUNING.least_dependence * min(len(order), TUNING.corner)
+        # Offsets rule out any other scale, so they must beat those too.
+        return shifted if lead > 0 and lead > self.warping_gain(plain.order) else self
 
     def reordering_gain(self, order: Indices) -> float:
         """What curves gain a row in an order of their own.
