@@ -87,7 +87,7 @@ void desensitise(const std::vector<double*>& features, Doubles sensitivity, cons
 void residual_features(const Team& team, const double* residuals, const double* quantiles,
                        int64_t members, int64_t rows, int64_t count, int64_t max_rank,
                        double tolerance, float* factors, int64_t* ranks, double* covariances,
-                       double* moments) {
+                       double* summaries) {
   team.for_each(members, rows * max_rank, [&](int64_t member) {
     const double* residual = residuals + member * rows;
     float* factor = factors + member * max_rank * rows;
@@ -110,8 +110,8 @@ void residual_features(const Team& team, const double* residuals, const double* 
 
     Matrix gram(rank, rank);
     add_products(team.alone(), values, rank, rows, rows, gram[0]);
-    double *covariance = covariances + member * max_rank * max_rank, *sums = moments + 3 * member;
-    std::fill_n(covariance, max_rank * max_rank, 0), std::fill_n(sums, 3, 0);
+    double *covariance = covariances + member * max_rank * max_rank, *sums = summaries + 5 * member;
+    std::fill_n(covariance, max_rank * max_rank, 0), std::fill_n(sums, 5, 0);
     Doubles diagonal(rows);
     for (int64_t i = 0; i < rank; ++i) {
       for (int64_t j = 0; j < rank; ++j)
@@ -120,6 +120,12 @@ void residual_features(const Team& team, const double* residuals, const double* 
       sums[0] += gram[i][i];
     }
     sums[2] = kernels().vector->dot(diagonal.data(), diagonal.data(), rows);
+    for (int64_t i = 0; i < rank; ++i)
+      for (int64_t j = 0; j < rank; ++j)
+        sums[3] += covariance[i * max_rank + j] *
+                   short_dot(covariance + i * max_rank, covariance + j * max_rank, rank);
+    sums[3] /= std::pow(sums[1], 1.5);
+    sums[4] = sums[0] > 0 ? rows * sums[2] / (sums[0] * sums[0]) : 0;
   });
 }
 

@@ -64,7 +64,7 @@ class Dependence(NamedTuple):
     @classmethod
     def of(cls, statistic: Tensor, first: Tensor, second: Tensor, rows: int) -> "Dependence":
         """Each side's `Features.summary` broadcasts against the statistic."""
-        found = HsicStatistic.of(statistic, first[..., :3], second[..., :3], rows)
+        found = HsicStatistic.of(statistic, first, second, rows)
         # The null law is a weighted sum of chi-squares, whose weights are the spectra's products.
         skewness = math.sqrt(8) * first[..., 3] * second[..., 3]
         return cls(*found, skewness, jump_size(first[..., 4], second[..., 4], rows))

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -14,7 +13,9 @@ from torchlingam.independence.gamma import HsicStatistic
 class Features:
     factor: Tensor  # (members, rank, rows), centred, so that factor.mT @ factor is doubly centred
     covariance: Tensor  # factor @ factor.mT, in float64
-    moments: Tensor  # (members, 3): see torchlingam.independence.gamma
+    # (members, 5): the moments of torchlingam.independence.gamma, the spectrum's skewness, and the
+    # kurtosis of the rows.
+    summary: Tensor
 
     @classmethod
     def of(cls, factor: Tensor) -> "Features":
@@ -24,32 +25,23 @@ class Features:
         diagonal = factor.new_zeros(factor.shape[::2])
         for feature in factor.unbind(1):
             diagonal.addcmul_(feature, feature)
-        moments = (
-            covariance.diagonal(dim1=1, dim2=2).sum(-1),
-            covariance.square().sum((1, 2)),
-            diagonal.square_().sum(-1).double(),
-        )
-        return cls(factor, covariance, torch.stack(moments, -1))
+        trace, square = covariance.diagonal(dim1=1, dim2=2).sum(-1), covariance.square().sum((1, 2))
+        peaks = diagonal.square_().sum(-1).double()
+        skewness = (covariance @ covariance * covariance).sum((1, 2)) / square**1.5
+        kurtosis = (factor.shape[-1] * peaks / trace.square()).nan_to_num(0)
+        return cls(factor, covariance, torch.stack([trace, square, peaks, skewness, kurtosis], -1))
 
     def __getitem__(self, members: Tensor | list[int] | slice) -> "Features":
-        return Features(self.factor[members], self.covariance[members], self.moments[members])
+        return Features(self.factor[members], self.covariance[members], self.summary[members])
 
     @property
     def rows(self) -> int:
         return self.factor.shape[-1]
 
-    @cached_property
-    def summary(self) -> Tensor:
-        """(members, 5): the moments, the spectrum's skewness, and the kurtosis of the rows."""
-        trace, square, diagonal = self.moments.unbind(-1)
-        cube = (self.covariance @ self.covariance * self.covariance).sum((1, 2))
-        kurtosis = (self.rows * diagonal / trace.square()).nan_to_num(0)
-        return torch.stack([trace, square, diagonal, cube / square**1.5, kurtosis], -1)
-
     def paired_with(self, other: "Features") -> HsicStatistic:
         """The HSIC of each member and the other's member at the same place."""
         statistic = paired_statistics(self.factor, other.factor)
-        return HsicStatistic.of(statistic, self.moments, other.moments, self.rows)
+        return HsicStatistic.of(statistic, self.summary, other.summary, self.rows)
 
     def crossed_with(self, other: "Features") -> Tensor:
         """The HSIC of every member with every one of the other's: (members, other members)."""

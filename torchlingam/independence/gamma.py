@@ -21,11 +21,11 @@ class HsicStatistic(NamedTuple):
     def of(
         cls, statistic: Tensor, x_moments: Tensor, y_moments: Tensor, rows: int
     ) -> "HsicStatistic":
-        """The moments, (..., 3), broadcast against `statistic` (Kazi-Aoual et al., 1995)."""
+        """The moments, (..., 3 or more), broadcast against `statistic` (Kazi-Aoual et al., 1995)."""
         n = float(rows)
 
         def parts(moments: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-            trace, square, diagonal = moments.unbind(-1)
+            trace, square, diagonal = moments.unbind(-1)[:3]
             spread = (n - 1) * square - trace**2
             return trace, spread, n * (n + 1) * diagonal - (n - 1) * (trace**2 + 2 * square)
 

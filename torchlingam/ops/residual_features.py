@@ -19,15 +19,15 @@ def on_cpu(
     (members, rows), count = residuals.shape, quantiles.shape[1]
     factor = residuals.new_empty(members, max_rank, rows, dtype=torch.float32)
     ranks = residuals.new_empty(members, dtype=torch.int64)
-    covariance, moments = (residuals.new_empty(members, *own) for own in ([max_rank] * 2, [3]))
+    covariance, summary = (residuals.new_empty(members, *own) for own in ([max_rank] * 2, [5]))
     launch(
         _C.residual_features,
         address(residuals, torch.float64, (members, rows)),
         address(quantiles, torch.float64, (members, count)),
         *(members, rows, count, max_rank, tolerance),
-        *(own.data_ptr() for own in (factor, ranks, covariance, moments)),
+        *(own.data_ptr() for own in (factor, ranks, covariance, summary)),
     )
     most = max(reached := ranks.tolist(), default=0)
     for member, rank in enumerate(reached):
         factor.numpy()[member, rank:most] = 0
-    return factor[:, :most].contiguous(), covariance[:, :most, :most], moments
+    return factor[:, :most].contiguous(), covariance[:, :most, :most], summary
