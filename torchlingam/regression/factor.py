@@ -48,7 +48,7 @@ class Factored(NamedTuple):
 
     factor: Tensor
     gram: Tensor | None = None
-    inverse: Tensor | None = None
+    inverse: Tensor | None = None  # in float32, which keeps three digits of a leverage
 
 
 def mirror_(gram: Tensor) -> Tensor:
@@ -79,7 +79,7 @@ def from_gram(gram: Tensor) -> tuple[Factored, Tensor]:
     factor = allocate(gram.shape, gram.dtype, gram.device)
     failed = gram.new_empty(gram.shape[:-2], dtype=torch.int32)
     torch.linalg.cholesky_ex(gram.mT, upper=True, out=(factor.mT, failed))
-    whitening = inverse(factor)
+    whitening = inverse(factor.float())
     strips = whitening.split(_STRIP if gram.is_cpu else gram.shape[-1], -2)
     inflation = reduce(torch.add, (strip.square().sum(-2) for strip in strips)).amax(-1)
     return Factored(factor, gram, whitening), (failed == 0) & (inflation < _CHOLESKY_INFLATION)

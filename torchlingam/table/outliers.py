@@ -123,9 +123,7 @@ def outlying_leverages(columns: Tensor, factored: Factored) -> Tensor:
 
 
 def whitening_of(factored: Factored) -> Tensor:
-    """Where Cholesky was sound, float32 keeps four digits of a leverage."""
-    lower = inverse(factored.factor) if factored.inverse is None else factored.inverse.float()
-    return lower.contiguous()
+    return (inverse(factored.factor) if factored.inverse is None else factored.inverse).contiguous()
 
 
 def isolated(top: Tensor, variables: int, rows: int) -> int:
