@@ -56,7 +56,7 @@ def may_have_factors(search: Search, found: ScoredGraph) -> bool:
     place, penalty = found.order.argsort(), edge_cost(family.count, len(found.order))
     absent = (place < place[:, None]) & explained & ~search.constraints.forbidden_edges
     absent[found.child, found.parent] = False
-    excess = max(gains.sum(where=absent) - absent.sum() / 2, 0)
+    excess = max(np.einsum("ij,ij", gains, absent) - np.count_nonzero(absent) / 2, 0)
     if family.warped:  # what curves leave grows with the rows too, but stays faint
         excess *= min(_CURVED_ROWS / family.count, 1)
     parts, noise = mean_parts(search, found)

@@ -53,11 +53,12 @@ def dependence(search: Search, found: ScoredGraph, sample: Sample) -> float:
     # A count of few values may bend, too. Lines already say all there is to say of two values.
     explained |= (nodes.likelihood == NodeKind.LEVELS) & (nodes.width > 1) & (nodes.nominal == 0)
     explained &= ~spiked(search, found, seen, np.arange(variables))
-    tested = found.parents() if variables > MOST_CROSSED_VARIABLES else place < place[:, None]
-    if search.constraints:  # variables that may not cause each other are allowed to be dependent
-        tested = tested & ~search.constraints.forbidden_edges
-    child, parent = uploaded(np.argwhere(tested & explained[:, None]).T, left)
-    if variables > MOST_CROSSED_VARIABLES:
+    wide = variables > MOST_CROSSED_VARIABLES
+    pairs = np.stack((found.child, found.parent) if wide else np.nonzero(place < place[:, None]))
+    # Variables that may not cause each other are allowed to be dependent.
+    tested = explained[pairs[0]] & ~search.constraints.forbidden_edges[*pairs]
+    child, parent = uploaded(pairs[:, tested], left)
+    if wide:
         blocks = torch.stack([child, parent]).split(block_size(left.device, 5 * rows), 1)
         products = torch.cat([left[i] @ right[j].mT for i, j in blocks])
     else:

@@ -107,9 +107,11 @@ def edge_probabilities(selection: Selection, constraints: Constraints) -> Array:
     joined = np.where(
         constraints.required_edges[found.child, found.parent], 1, chances[found.child, found.parent]
     )
-    paths = reachable(found.parents()) | constraints.forbidden_edges.T
-    leans = np.array([0.5, 0.9, 0.1, 0.5])[paths + 2 * paths.T.view(np.int8)]
-    chances = np.multiply(chances, leans, out=leans)
+    paths = reachable(found.parents())
+    if constraints:
+        paths |= constraints.forbidden_edges.T
+    chances = chances * (5 + 4 * (paths.view(np.int8) - paths.T))
+    chances /= 10
     chances[found.child, found.parent] = joined * selection.forward
     chances[found.parent, found.child] = joined * (1 - selection.forward)
     if constraints:
