@@ -97,9 +97,8 @@ class Levels(Likelihood):
         child, outputs = jobs.children[0], int(jobs.outputs[0])
         first, levels = int(nodes.first_level[child]), int(nodes.width[child]) + 1
         contrasts = data.contrasts[first : first + levels, :levels]
-        observed = features[nodes.target[child]].long()
-        once = torch.ones_like(features[0])
-        return _newton(batch.design(), 1 + data.groups, observed, contrasts, outputs, once)[0]
+        seen = features[nodes.target[child]] == torch.arange(levels).to(features)[:, None]
+        return _newton(batch.design(), 1 + data.groups, seen.to(features), contrasts, outputs)[0]
 
     def fit(self, node: Node) -> Fitted:
         rows, basis = node.rows(node.parents), node.basis
@@ -108,9 +107,9 @@ class Levels(Likelihood):
         contrasts = _contrasts(counts / counts.sum(), basis)
         design = torch.cat([rows.new_ones(1, len(places)), evaluate(node.curves, rows)])
         intercepts = 1 + sum(len(curve.values) for curve in node.group)
-        first, repeats = _distinct_rows(torch.cat([rows, places[None]]))
-        given = intercepts, places[first], rows.new_tensor(contrasts), node.outputs
-        weights = _newton(design[None, :, first], *given, repeats.to(rows))[1]
+        first, patterns = _patterns(rows, places, size)
+        given = intercepts, patterns, rows.new_tensor(contrasts), node.outputs
+        weights = _newton(design[None, :, first], *given)[1]
         logits = contrasts[:, 1:] @ weights[0].cpu().numpy().T
         tables = [combined(node.curves, row[1:]) for row in logits]
         if node.group and not len(node.group[0].values):
@@ -150,40 +149,35 @@ def _running_sums(chances: Tensor) -> Tensor:
     return chances.new_ones(len(chances), len(chances)).tril() @ chances
 
 
-def _distinct_rows(columns: Tensor) -> tuple[Tensor, Tensor]:
-    """One place of each, and its count. Discrete parents make few."""
-    rows = np.ascontiguousarray(columns.T.cpu().numpy())
-    _, first, counts = np.unique(
-        rows.view(f"V{rows.strides[0]}"), return_index=True, return_counts=True
-    )
-    return torch.from_numpy(first).to(columns.device), torch.from_numpy(counts)
+def _patterns(parents: Tensor, places: Tensor, levels: int) -> tuple[Tensor, Tensor]:
+    """A row of each kind, and the levels' counts there. Discrete parents make few kinds."""
+    rows = np.pad(parents.T.cpu().numpy(), ((0, 0), (0, 1))).copy("C")  # there may be no parents
+    _, first, kinds = np.unique(rows.view(f"V{rows.strides[0]}")[:, 0], True, True)
+    counts = np.bincount(places.cpu().numpy() * len(first) + kinds, minlength=levels * len(first))
+    return torch.from_numpy(first).to(parents.device), parents.new_tensor(counts).view(levels, -1)
 
 
 def _newton(
-    design: Tensor,
-    intercepts: int,
-    levels: Tensor,
-    contrasts: Tensor,
-    outputs: int,
-    repeats: Tensor,
+    design: Tensor, intercepts: int, counts: Tensor, contrasts: Tensor, outputs: int
 ) -> tuple[Tensor, Tensor]:
     """Each job's mean loss, and its weights on the functions, (jobs, predictors, functions).
 
     `design` is (jobs, predictors, rows). Past its first `intercepts` rows, it bears only on the
-    first `outputs` functions. `levels` is each row's level, and `repeats` its count.
+    first `outputs` functions. `counts` is (levels, rows).
     """
-    (jobs, predictors, _), rows = design.shape, repeats.sum()
+    (jobs, predictors, _), repeats, rows = design.shape, counts.sum(0), counts.sum()
     weighted = design * repeats
     base, functions = contrasts[:, :1], contrasts[:, 1:]
     width = functions.shape[1]
     free = design.new_ones(predictors, width)
     free[intercepts:, outputs:] = 0
     identity = torch.eye(width, dtype=design.dtype, device=design.device)
-    observed = functions[levels].T
+    seen = contrasts.T @ counts / repeats
+    observed = seen[1:]
 
     def losses(predicted: Tensor) -> Tensor:
         logits = base + functions @ predicted
-        picked = base[levels, 0] + (observed * predicted).sum(-2)
+        picked = seen[0] + (observed * predicted).sum(-2)
         penalty = _RIDGE / 2 / rows * predicted.square().sum(-2)
         return (logits.logsumexp(-2) - picked + penalty) @ repeats / rows
 
