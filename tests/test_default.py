@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy import special
 
 import torchlingam as tl
 from benchmarks import simulations
@@ -75,8 +76,9 @@ def test_a_distorted_scale_is_undone(seed):
         ((16, 2000), pd.DataFrame.rank),
         ((10, 500), pd.DataFrame.rank),
         ((6, 1000), lambda X: np.exp(0.2 * X / X.std())),
+        ((12, 5000), lambda X: special.ndtri((X.rank() - 0.5) / len(X))),
     ],
-    ids=["ranks", "few ranks", "a faint skew"],
+    ids=["ranks", "few ranks", "a faint skew", "normal scores"],
 )
 @pytest.mark.parametrize("seed", range(3))
 def test_a_mild_warp_passes_for_no_loop_or_hidden_cause(shape, warp, seed):

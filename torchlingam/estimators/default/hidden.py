@@ -70,11 +70,16 @@ def mended(
     if explained or curves_rival < TUNING.weak_rival:
         patches.mend(allowed.loops, allowed.links)
     # A link can hide any curve. But only a true one also makes other edges needless.
-    saved = len(found.child) - np.count_nonzero(patches.weights)
     believed = explained or (
-        patches.shared.any() and saved >= patches.shared.sum() * TUNING.saved_edges / 2
+        patches.shared.any() and saves(patches, found, TUNING.saved_edges) >= 0
     )
     return patches if believed and patches.opened.any() else None
+
+
+def saves(patches: Patches, found: ScoredGraph, each: float) -> float:
+    """The edges that they make needless, less so many for `each` hidden link."""
+    fewer = len(found.child) - np.count_nonzero(patches.weights)
+    return float(fewer - each * patches.shared.sum() / 2)
 
 
 def _lines(search: Search, rows: int) -> Tensor:

@@ -9,7 +9,13 @@ import numpy as np
 
 from torchlingam.constraints import Constraints, GivenGraph, GivenWithFactors
 from torchlingam.edges import Indices
-from torchlingam.estimators.default.hidden import Allowed, hidden_parts, mended, without_loops
+from torchlingam.estimators.default.hidden import (
+    Allowed,
+    hidden_parts,
+    mended,
+    saves,
+    without_loops,
+)
 from torchlingam.estimators.default.selection import rows_read, structure_of
 from torchlingam.estimators.likelihood_fits import LinearProblem
 from torchlingam.estimators.progress import Progress
@@ -168,8 +174,13 @@ class LinearStage:
         search, found, factors = self.factored if factored else self.best
         problem, parts = self.problem, self.given_parts()
         allowed = self.allowed if mend else Allowed()
-        seen = problem.sample.seen
-        if patches := mended(search, found, seen, allowed, factors is not None, curves_rival):
+        seen, rivals = problem.sample.seen, self.rivals
+        patches = mended(search, found, seen, allowed, factors is not None, curves_rival)
+        # A link saves its pair's edge, or those from its cause's parents, which one may lack.
+        # Several that save none may as well stand in for a wrong scale, such as normal scores.
+        if patches and patches.shared.any() and saves(patches, found, 1) < -1:
+            patches, rivals = None, [*rivals, Rival(np.flatnonzero(patches.weights), 1)]
+        if patches:
             found, parts = without_loops(search, found, patches), (patches.weights, patches.shared)
         if factors is not None and search.family.bases:
             table, problem = problem.table, copy(problem)
@@ -178,4 +189,4 @@ class LinearStage:
             problem.sample = factors.drawn_for(sample)
         hidden = hidden_parts(search, factors, *parts, problem.columns.argsort())
         opened = patches and patches.opened
-        return structure_of(problem, search, found, note, hidden, self.rivals, opened)
+        return structure_of(problem, search, found, note, hidden, rivals, opened)

@@ -98,7 +98,7 @@ def structure_of(
         notes.append(f"The graph rests on about {about:,} of the rows, drawn at random.")
     if contested:
         notes.append(
-            f"Graphs with hidden factors fit almost as well, and lack {contested} of the edges."
+            f"Graphs with hidden causes fit almost as well, and lack {contested} of the edges."
         )
     if movable.any():
         ends = zip(columns[found.parent[movable]], columns[found.child[movable]], strict=True)
