@@ -70,6 +70,7 @@ class LinearStage:
         self.problem: LinearProblem = LinearProblem(table, constraints.for_search(), columns)
         self.wide = variables > MOST_CROSSED_VARIABLES
         self.rivals: list[Rival] = []
+        self.patched = False  # whether loops or hidden links have fitted better
         self.corner = min(variables, TUNING.corner)
         self.cells = variables if self.wide else self.corner
         # Linear draws leave a curve only in the rows that were seen, and its gain by the square.
@@ -176,6 +177,7 @@ class LinearStage:
         allowed = self.allowed if mend else Allowed()
         seen, rivals = problem.sample.seen, self.rivals
         patches = mended(search, found, seen, allowed, factors is not None, curves_rival)
+        self.patched |= patches is not None
         # A link saves its pair's edge, or those from its cause's parents, which one may lack.
         # Several that save none may as well stand in for a wrong scale, such as normal scores.
         if patches and patches.shared.any() and saves(patches, found, 1) < -1:

@@ -56,7 +56,7 @@ def default_structure(
         partial(CurvedStage, lines, screen=auto and lines.bends_in_a_corner)
     )
     linear = _if_lines_suffice(lines, curves) if auto and not lines.coarse else None
-    if linear and not (linear.hidden and lines.warped):
+    if linear and not ((linear.hidden or lines.patched) and lines.warped):
         return table, linear
     if table.gaps is not None and table.source.redraw is None:
         return _with_curved_gaps(lines, allowed, thorough)
