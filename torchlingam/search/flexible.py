@@ -22,11 +22,14 @@ from torchlingam.search.families import Family, feature_family
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.search.residuals import residuals_of
 from torchlingam.search.support import squashed
+from torchlingam.table.sampling import ranks_in_groups
 from torchlingam.tuning import TUNING
 
 Scale = Callable[[Marginal], Array]
 
 PILOT_ROWS = 5000
+# It keeps so many of each group. With fewer, taking off their mean would blur the noise.
+_GROUP_ROWS = 20
 
 # A start with a feature for each variable in each group is tried if they fit in 270 MB.
 _MOST_SLOPE_CELLS = 1 << 25
@@ -90,9 +93,9 @@ def _at(search: Search, start: ScoredGraph | Indices, focus: Sequence[int] = ())
     return search.at(found, False, focus, weak)
 
 
-def _gain(search: Search, start: ScoredGraph | Indices) -> float:
-    """Of an order's best parents over none, which unlike a score is the same on any scale."""
-    return float((search.alone() - _at(search, start).scores).sum())
+def _gain(search: Search, found: ScoredGraph) -> float:
+    """Of its parents over none, which unlike a score is the same on any scale."""
+    return float((search.alone() - found.scores).sum())
 
 
 class Misfit(NamedTuple):
@@ -149,11 +152,15 @@ class FlexibleProblem:
 
     def on_fewer(self, rows: int) -> "FlexibleProblem":
         """Unless that saves little. Its bases stay those of all the rows."""
-        rows *= self.sample.copies
-        if self.sample.columns.shape[1] < 2 * rows or self.sample.groups is not None:
+        sample, rows = self.sample, rows * self.sample.copies
+        places = torch.arange(sample.columns.shape[1], device=sample.columns.device)
+        if sample.groups is not None:
+            needed = ranks_in_groups(places.double(), sample.groups) < _GROUP_ROWS * sample.copies
+            rows = max(rows, int(places[needed][-1]) + 1)
+        if len(places) < 2 * rows:
             return self
-        fewer, first = copy(self), torch.arange(rows, device=self.sample.columns.device)
-        fewer.sample, fewer._searches = self.sample.part(first), {}
+        fewer = copy(self)
+        fewer.sample, fewer._searches = sample.part(places[:rows]), {}
         return fewer
 
     def misfit(self, linear: ScoredGraph) -> Misfit:
@@ -168,10 +175,13 @@ class FlexibleProblem:
         gains = gains if self.screened is None else np.where(self.screened, gains, 0)
         return Misfit(gains / self.sample.count, found)
 
+    def _strong(self, scale: Scale) -> Search:
+        """For no faint edges."""
+        return replace(self.search(scale), floors=self.floors.clip(min=_REORDER_FLOOR))
+
     def _own_graph(self, order: Indices) -> ScoredGraph:
-        """A quick search, from an order and from layers, with no faint edges."""
-        strong = replace(self.search(), floors=self.floors.clip(min=_REORDER_FLOOR))
-        size = len(order)
+        """A quick search, from an order and from layers."""
+        strong, size = self._strong(_plain), len(order)
         found = (strong.best(start, 0, np.ones((size, size), bool)) for start in (order, None))
         return min(found, key=lambda each: each.scores.sum())
 
@@ -183,12 +193,12 @@ class FlexibleProblem:
         shifts = group_means(sample.columns, groups)
         shifts[[*sample.nominal, *self.special]] = 0
         shifted = FlexibleProblem(replace(sample, shifts=shifts), self.constraints, self.floors)
-        plain, moved = (each._own_graph(order) for each in (self, shifted))
-        own = (self.search().alone() - plain.scores).sum()
-        lead = ((shifted.search().alone() - moved.scores).sum() - own) / sample.count
-        lead -= TUNING.least_dependence * min(len(order), TUNING.corner)
+        own, other = self._pilot, shifted._pilot
+        plain, moved = own._own_graph(order), other._own_graph(order)
+        lead = _gain(other.search(), moved) - _gain(own.search(), plain)
+        lead = lead / own.sample.count - TUNING.least_dependence * min(len(order), TUNING.corner)
         # Offsets rule out any other scale, so they must beat those too.
-        return shifted if lead > 0 and lead > self.warping_gain(plain.order) else self
+        return shifted if lead > 0 and lead > own.warping_gain(plain.order) else self
 
     def reordering_gain(self, order: Indices) -> float:
         """What curves gain a row in an order of their own.
@@ -204,7 +214,11 @@ class FlexibleProblem:
 
     def warping_gain(self, order: Indices) -> float:
         """What curves gain a row on the best scale. On the plain one, a child's warp stays."""
-        gains = {scale: self._gain_on(scale, order) for scale in self._scales}
+        later = np.ones((len(order),) * 2, bool)
+        gains = {
+            scale: self._gain_on(scale, self._strong(scale).at(order, False, (), later))
+            for scale in self._scales
+        }
         return max(gains.values()) - gains[_plain]
 
     @property
@@ -212,9 +226,9 @@ class FlexibleProblem:
         """An offset would have to be taken off before a variable's own warp, too."""
         return [_logged, _plain, _johnson] if self.sample.shifts is None else [_plain]
 
-    def _gain_on(self, scale: Scale, start: ScoredGraph | Indices) -> float:
+    def _gain_on(self, scale: Scale, found: ScoredGraph) -> float:
         handicap = TUNING.johnson_handicap * len(self.marginals) * (scale is _johnson)
-        return _gain(self.search(scale), start) / self.sample.count - handicap
+        return _gain(self.search(scale), found) / self.sample.count - handicap
 
     def best(
         self, linear: ScoredGraph, misfit: Misfit, restarts: int
@@ -250,12 +264,14 @@ class FlexibleProblem:
         options += [Choice(_plain, linear.order), *(Choice(_plain, found) for found in own)]
         if self.special:
             options.append(Choice(_plain, self.search().best(first, 2)))
-        best = max(options, key=lambda each: self._gain_on(each.scale, each.start))
+        best = max(
+            options, key=lambda c: self._gain_on(c.scale, _at(self.search(c.scale), c.start))
+        )
         best = best._replace(start=first) if best is options[0] else best
         if best.scale is _logged and not self.special:  # Johnson's is too rough for lines
             found = _at(search := self.search(_logged), first)
             straight = replace(search, family=self._warped_lines(_logged, TUNING.bandwidth))
-            left = (search.alone() - found.scores).sum() - _gain(straight, found.order)
+            left = _gain(search, found) - _gain(straight, _at(straight, found.order))
             if left < TUNING.least_misfit * self.sample.count * size:
                 return Choice(_logged, found.order, straight=True)
         return best
