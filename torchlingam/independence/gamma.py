@@ -21,7 +21,7 @@ class HsicStatistic(NamedTuple):
     def of(
         cls, statistic: Tensor, x_moments: Tensor, y_moments: Tensor, rows: int
     ) -> "HsicStatistic":
-        """The moments, (..., 3 or more), broadcast against `statistic` (Kazi-Aoual et al., 1995)."""
+        """The moments lead the last axis, and broadcast (Kazi-Aoual et al., 1995)."""
         n = float(rows)
 
         def parts(moments: Tensor) -> tuple[Tensor, Tensor, Tensor]:
