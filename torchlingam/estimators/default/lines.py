@@ -181,7 +181,7 @@ class LinearStage:
         # A link saves its pair's edge, or those from its cause's parents, which one may lack.
         # Several that save none may as well stand in for a wrong scale, such as normal scores.
         if patches and patches.shared.any() and saves(patches, found, 1) < -1:
-            patches, rivals = None, [*rivals, Rival(np.flatnonzero(patches.weights), 1)]
+            rivals, patches = [*rivals, Rival(np.flatnonzero(patches.weights), 1)], None
         if patches:
             found, parts = without_loops(search, found, patches), (patches.weights, patches.shared)
         if factors is not None and search.family.bases:
