@@ -101,3 +101,16 @@ def test_sorting_by_a_column_with_gaps_ties_and_steps_sets_nothing_off():
 @outside_the_model
 def test_a_calendar_hides_no_drift():
     warned(tl.AutoLiNGAM(), np.c_[UNRELATED["drift"], STEP % 24, STEP // 24 % 7, STEP // 24])
+
+
+@pytest.mark.filterwarnings("ignore::torchlingam.AssumptionWarning")
+def test_the_summary_allows_for_rows_that_follow_their_neighbours():
+    """For two series of one persistence, Bartlett's formula gives a slope's error."""
+    rows, persistence, errors = 4000, 0.8, []
+    for seed in range(5):
+        shocks = np.random.default_rng(seed).laplace(size=(2, rows))
+        cause, noise = lfilter([1], [1, -persistence], shocks)
+        X = pd.DataFrame({"a": cause, "b": cause + noise})
+        errors.append(tl.AutoLiNGAM().fit(X, graph=[("a", "b")]).summary(X).std_error[0])
+    expected = ((1 + persistence**2) / (1 - persistence**2) / rows) ** 0.5
+    assert np.mean(errors) == pytest.approx(expected, rel=0.2)

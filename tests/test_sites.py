@@ -38,6 +38,7 @@ def test_an_effect_is_as_unsure_as_one_among_the_sites_means(rows):
     error = np.polyfit(means.wage, means.income, 1, cov=True)[1][0, 0] ** 0.5
     found = model.effect(X, "wage", "income")
     assert found.upper - found.lower == pytest.approx(4 * error, rel=0.3)
+    assert model.summary(X).std_error[0] == pytest.approx(error, rel=0.3)
 
 
 def test_sorted_rows_give_the_same_sites():

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchlingam.analysis.clustering import LEAST_CLUSTERS, variance_of_sum
+from torchlingam.analysis.clustering import LEAST_CLUSTERS, site_numbers, variance_of_sum
 from torchlingam.analysis.overlap import Overlap, balanced
 from torchlingam.edges import Array
 from torchlingam.likelihoods.coarse import find_heaps
@@ -87,9 +87,8 @@ def adjusted_effects(table: Table, asked: Contrast) -> Estimates:
         whole_groups = centred_(sample.columns[[cause]], clusters).abs().max() < 1e-9
         sample = replace(sample, groups=None, shifts=None) if whole_groups else sample
         clusters = clusters if whole_groups or clusters.max() >= LEAST_CLUSTERS else None
-    if sites := next((own for own in shared_sites(table.source) if cause in own.variables), None):
-        numbers = sample.columns[sites.key].unique(return_inverse=True)[1]
-        clusters = numbers if numbers.max() >= LEAST_CLUSTERS else clusters
+    if clusters is None:
+        clusters = site_numbers(shared_sites(table.source), [cause], sample.columns)
     mean, scale = float(table.mean[cause]), float(table.scale[cause])
     ends = asked.values and tuple((value - mean) / scale for value in asked.values)
     levels, per, overlap = table.source.levels.get(cause, Levels(())).values, 1.0, Overlap()

@@ -1,13 +1,24 @@
 """The variance of an estimate from each row's part in its error, where rows may be dependent."""
 
 import math
+from collections.abc import Collection, Sequence
 
 import torch
 from torch import Tensor
 
+from torchlingam.table.sites import Sites
+
 # With fewer groups, a variance from their sums is itself too unsure.
 LEAST_CLUSTERS = 15
 _LEAST_WAVES, _MOST_WAVES = 6, 256
+
+
+def site_numbers(sites: Sequence[Sites], causes: Collection[int], columns: Tensor) -> Tensor | None:
+    """Of each row, if one of the `causes` describes sites, and those are enough."""
+    if own := next((own for own in sites if not set(own.variables).isdisjoint(causes)), None):
+        numbers: Tensor = columns[own.key].unique(return_inverse=True)[1]
+        return numbers if numbers.max() >= LEAST_CLUSTERS else None
+    return None
 
 
 def variance_of_sum(

@@ -27,6 +27,7 @@ from torchlingam.independence.tails import significant_correlation
 from torchlingam.regression.factor import inverse, triangulate
 from torchlingam.regression.linear import residual_factor
 from torchlingam.table.convert import Levels
+from torchlingam.table.sites import shared_sites
 from torchlingam.table.table import Table
 
 CONDITIONAL = "conditional on the graph"
@@ -178,21 +179,25 @@ def _by_rows(
 
 
 def edge_summary(
-    table: Table, graph: CausalGraph, confidence: float, hidden: Any, links: bool
+    table: Table,
+    graph: CausalGraph,
+    confidence: float,
+    hidden: Any,
+    links: bool,
+    period: int | None,
 ) -> pd.DataFrame:
-    """With `links`, the graph's weights allow for its confounded pairs."""
+    """With `links`, the graph's weights allow for its confounded pairs. See `variance_of_sum`."""
     check_range("confidence", confidence, 0, 1)
-    parents = graph.parents()
+    parents, sites = graph.parents(), shared_sites(table.source)
     weights, errors = np.full((2, *parents.shape), np.nan)
     freedom = table.rows - 1.0 - parents.sum(1)
     factor, scale = table.factor.cpu(), table.scale.cpu().numpy()
     for effect in np.flatnonzero(parents.any(1)):
         causes = np.flatnonzero(parents[effect])
-        if hidden or not table.is_plain or table.weights is not None:
+        if hidden or sites or period or not table.is_plain or table.weights is not None:
             scores = hidden and partial(hidden, [effect])
-            found = pooled(
-                table, partial(slopes, child=effect, parents=causes.tolist(), hidden=scores)
-            )
+            fit = partial(slopes, child=effect, parents=causes.tolist(), hidden=scores)
+            found = pooled(table, partial(fit, sites=sites, period=period))
             weights[effect, causes], errors[effect, causes] = found.values, found.variances**0.5
             freedom[effect] = found.freedom
             continue

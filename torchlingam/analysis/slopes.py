@@ -8,9 +8,11 @@ import torch
 from torch import Tensor
 
 from torchlingam.analysis.adjustment import Estimates, bases, undisturbed
+from torchlingam.analysis.clustering import site_numbers, variance_of_sum
 from torchlingam.likelihoods.sample import Sample
 from torchlingam.regression.curves import evaluate
 from torchlingam.regression.least_squares import LeastSquares, centred_
+from torchlingam.table.sites import Sites
 from torchlingam.table.table import Table
 
 _TRACE, _MOST_STEPS = 0.1, 25
@@ -20,7 +22,14 @@ def is_binary(table: Table, variable: int) -> bool:
     return variable in table.source.levels and len(table.source.levels[variable].values) == 2
 
 
-def slopes(table: Table, child: int, parents: Sequence[int], hidden: Any = None) -> Estimates:
+def slopes(
+    table: Table,
+    child: int,
+    parents: Sequence[int],
+    hidden: Any = None,
+    sites: Sequence[Sites] = (),
+    period: int | None = None,
+) -> Estimates:
     """By least squares, or as log odds for a binary child. A category has no one slope."""
     sample = undisturbed(table.whole(), [child])
     columns, target = sample.columns[list(parents)], sample.columns[child]
@@ -30,10 +39,14 @@ def slopes(table: Table, child: int, parents: Sequence[int], hidden: Any = None)
     if hidden:
         design = torch.cat([design, hidden(table)[:, table.whole().rows_of(child)]])
     if is_binary(table, child):
-        weights, variances, freedom = _log_odds(design, target > 0, sample)
+        fit = _log_odds(design, target > 0, sample)
+        variances = fit.inverse.diagonal() if sample.weights is None else fit.variances()[0]
     else:
         fit = LeastSquares(design, target[None] * table.scale[child], sample.groups, sample.weights)
-        weights, variances, freedom = fit.slopes[0], fit.variances()[0], fit.freedom
+        variances = fit.variances()[0]
+    weights, freedom = fit.slopes[0], float(fit.freedom)
+    if (clusters := site_numbers(sites, parents, sample.columns)) is not None or period:
+        variances, freedom = variance_of_sum(fit.influences(), freedom, clusters, period)
     widths = np.array([len(curve.values) for curve in curves])
     first, units = widths.cumsum() - widths, 1 / table.scale[list(parents)].cpu().numpy()
     units[slice(None) if sample.nominal.get(child) else nominal] = np.nan
@@ -42,7 +55,7 @@ def slopes(table: Table, child: int, parents: Sequence[int], hidden: Any = None)
     )
 
 
-def _log_odds(design: Tensor, events: Tensor, sample: Sample) -> tuple[Tensor, Tensor, float]:
+def _log_odds(design: Tensor, events: Tensor, sample: Sample) -> LeastSquares:
     """By reweighted least squares. A trace of the other outcome keeps a separated fit finite."""
     target = events.to(design.dtype).lerp(design.new_tensor(0.5), _TRACE / len(events))
     given = torch.ones_like(target) if sample.weights is None else sample.weights
@@ -55,9 +68,7 @@ def _log_odds(design: Tensor, events: Tensor, sample: Sample) -> tuple[Tensor, T
         logits = logits + step
         if (step.square() * spread).max() < 1e-12:
             break
-    fit = LeastSquares(design, working[None], sample.groups, given * spread)
-    variances = fit.inverse.diagonal() if sample.weights is None else fit.variances()[0]
-    return fit.slopes[0], variances, fit.freedom
+    return LeastSquares(design, working[None], sample.groups, given * spread)
 
 
 def _rough_residuals(

@@ -41,7 +41,7 @@ from torchlingam.model.structural_model import StructuralModel
 from torchlingam.table.any_size import read_like, values_of
 from torchlingam.table.convert import Redraw, Source, TableLike, as_rows
 from torchlingam.table.gate import check_rows
-from torchlingam.table.row_order import dependent_rows
+from torchlingam.table.row_order import period_of
 from torchlingam.table.screen import Doubt
 from torchlingam.table.subsets import column_of, levels_of, rows_where, with_constants_varied
 from torchlingam.table.table import Table
@@ -273,8 +273,7 @@ class FittedEstimator(BaseEstimator):
             if {question.cause, question.outcome, *question.instruments} & set(constant):
                 raise
             table, question = self._like_fitted(X), replace(question, constant=constant)
-        if dependent := dependent_rows(table, X):
-            question = replace(question, period=dependent.period or 1)
+        question = replace(question, period=period_of(table, X))
         found, i = answer(question, table, self.graph_), question.outcome
         # Only an outcome's own effects can show that its outliers are false. One value is a code.
         outliers = {slip.value for slip in table.row_set.slips if slip.variable == i}

@@ -21,6 +21,7 @@ from torchlingam.search.weights import standardised_residuals, structure_weights
 from torchlingam.table.answers import array_like
 from torchlingam.table.assumptions import warn_of_gaussian_residuals
 from torchlingam.table.convert import TableLike
+from torchlingam.table.row_order import period_of
 from torchlingam.table.table import Table
 
 
@@ -69,4 +70,5 @@ class LinearEstimator(EquationEstimator, ABC):
         with no error.
         """
         table, links = self._like_fitted(X), hasattr(self, "hidden_factors_")
-        return effects.edge_summary(table, self.graph_, confidence, self._hidden, links)
+        period = period_of(table, X)
+        return effects.edge_summary(table, self.graph_, confidence, self._hidden, links, period)

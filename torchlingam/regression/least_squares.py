@@ -72,6 +72,10 @@ class LeastSquares:
             self.residuals.square().sum(-1, keepdim=True) / self.freedom * self.inverse.diagonal()
         )
 
+    def influences(self) -> Tensor:
+        """(predictors, rows): each row's part in the errors of a lone target's slopes."""
+        return self._left_out() * (self._root @ self._basis.T)
+
     def influence(self, contrast: Tensor) -> Tensor:
         """(targets, rows): each row's part in the error of a weighted sum of the leading slopes."""
         return self._left_out() * (self._basis @ (contrast @ self._root[: len(contrast)]))

@@ -49,6 +49,11 @@ def dependent_rows(table: Table, data: TableLike) -> DependentRows | None:
     return found
 
 
+def period_of(table: Table, data: TableLike) -> int | None:
+    """At which dependent rows recur, or 1 if they follow their neighbours."""
+    return (found.period or 1) if (found := dependent_rows(table, data)) else None
+
+
 def standardised_rows(source: Source, table: Table, rows: np.ndarray | slice) -> Tensor:
     """(rows, variables), where the user's are, with NaN for gaps."""
     values = source.values[rows]
