@@ -22,7 +22,6 @@ from torchlingam.search.families import Family, feature_family
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.search.residuals import residuals_of
 from torchlingam.search.support import squashed
-from torchlingam.table.sampling import ranks_in_groups
 from torchlingam.tuning import TUNING
 
 Scale = Callable[[Marginal], Array]
@@ -153,14 +152,14 @@ class FlexibleProblem:
     def on_fewer(self, rows: int) -> "FlexibleProblem":
         """Unless that saves little. Its bases stay those of all the rows."""
         sample, rows = self.sample, rows * self.sample.copies
-        places = torch.arange(sample.columns.shape[1], device=sample.columns.device)
-        if sample.groups is not None:
-            needed = ranks_in_groups(places.double(), sample.groups) < _GROUP_ROWS * sample.copies
-            rows = max(rows, int(places[needed][-1]) + 1)
-        if len(places) < 2 * rows:
+        if (groups := sample.groups) is not None:
+            least = groups.bincount().clamp(max=_GROUP_ROWS * sample.copies)
+            while (groups[:rows].bincount(minlength=len(least)) < least).any():
+                rows *= 2
+        if sample.columns.shape[1] < 2 * rows:
             return self
-        fewer = copy(self)
-        fewer.sample, fewer._searches = sample.part(places[:rows]), {}
+        fewer, first = copy(self), torch.arange(rows, device=sample.columns.device)
+        fewer.sample, fewer._searches = sample.part(first), {}
         return fewer
 
     def misfit(self, linear: ScoredGraph) -> Misfit:
