@@ -197,6 +197,15 @@ def test_skewed_noise_beside_a_factor_is_seldom_taken_for_curves():
     assert np.mean(scores) > 0.85
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_size_that_multiplies_each_row_is_a_factor_on_the_log_scale(seed):
+    truth = tl.datasets.random_graph(14, 5000, weights=(0.3, 0.8), seed=seed)
+    own, size = truth.data / truth.data.std(), np.random.default_rng(seed).normal(size=(5000, 1))
+    model = tl.AutoLiNGAM().fit(np.exp((own + size) / 2))
+    assert model.hidden_factors_.shape[1] == 1
+    assert tl.metrics.f1(model.graph_, truth.graph) > 0.9
+
+
 def test_edges_that_stand_in_for_a_missed_factor_are_seldom_sure():
     chances, true = [], []
     for truth in (simulate(8, 1000, seed=seed, factors=2) for seed in range(10)):

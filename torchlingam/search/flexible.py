@@ -124,6 +124,10 @@ class FlexibleProblem:
         self.special = recognised(sample.columns, sample.nominal, sample.copies)
         self._searches: dict[Scale | None, Search] = {}
         self.choice: Choice | None = None
+        # An offset would have to be taken off before a variable's own warp, too.
+        self.scales: list[Scale] = (
+            [_logged, _plain, _johnson] if sample.shifts is None else [_plain]
+        )
 
     def search(self, scale: Scale | None = _plain) -> Search:
         """With no scale there are no curves or spreads."""
@@ -216,14 +220,9 @@ class FlexibleProblem:
         later = np.ones((len(order),) * 2, bool)
         gains = {
             scale: self._gain_on(scale, self._strong(scale).at(order, False, (), later))
-            for scale in self._scales
+            for scale in self.scales
         }
         return max(gains.values()) - gains[_plain]
-
-    @property
-    def _scales(self) -> list[Scale]:
-        """An offset would have to be taken off before a variable's own warp, too."""
-        return [_logged, _plain, _johnson] if self.sample.shifts is None else [_plain]
 
     def _gain_on(self, scale: Scale, found: ScoredGraph) -> float:
         handicap = TUNING.johnson_handicap * len(self.marginals) * (scale is _johnson)
@@ -244,13 +243,19 @@ class FlexibleProblem:
             start, restarts = self._pilot.search(scale).best(start, restarts), 0
         return (search := self.search(scale)), search.best(start, restarts)
 
+    def chosen_lines(self) -> Search | None:
+        """On the scale that `best` chose, unless that is the plain one."""
+        if self.choice is None or self.choice.scale is _plain:
+            return None
+        return Search(self._pilot._warped_lines(self.choice.scale, 0), self.constraints)
+
     def _warped_lines(self, scale: Scale, bandwidth: float) -> Family:
         warps = {v: scale(marginal) for v, marginal in self.marginals.items()}
         return feature_family(self.sample, self.marginals, warps, bandwidth, bends=False)
 
     def _chosen(self, linear: ScoredGraph) -> Choice:
         # A linear order can be far out, so the search also starts from layers of its own.
-        own, size, scales = self._with_own_slopes(), len(linear.order), self._scales
+        own, size, scales = self._with_own_slopes(), len(linear.order), self.scales
         # Among many, parents that bear only on a spread can wait for the last search.
         later = np.full((size, size), size > _MOST_UNSCREENED_VARIABLES)
         starts = (
@@ -260,8 +265,9 @@ class FlexibleProblem:
         # Selecting parents afresh would lose those whose slopes cancel between the groups.
         options = [Choice(scale, first if own else first.order) for scale in scales]
         # A warp spoils a true line, and can turn it. So the plain scale gets the linear starts too.
-        options += [Choice(_plain, linear.order), *(Choice(_plain, found) for found in own)]
-        if self.special:
+        if _plain in scales:
+            options += [Choice(_plain, linear.order), *(Choice(_plain, found) for found in own)]
+        if _plain in scales and self.special:
             options.append(Choice(_plain, self.search().best(first, 2)))
         best = max(
             options, key=lambda c: self._gain_on(c.scale, _at(self.search(c.scale), c.start))

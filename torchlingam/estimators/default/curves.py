@@ -3,13 +3,16 @@
 from copy import copy
 from dataclasses import replace
 
+from torchlingam.dag import Mask
+from torchlingam.edges import Indices
 from torchlingam.errors import listing
 from torchlingam.estimators.default.hidden import hidden_parts
 from torchlingam.estimators.default.lines import MOST_BENDING, Candidate, LinearStage
 from torchlingam.estimators.default.selection import is_rough, on_graph_of, rows_read, structure_of
-from torchlingam.search.factor_search import may_have_factors, under_curves
+from torchlingam.likelihoods.sample import Sample
+from torchlingam.search.factor_search import best_factors, may_have_factors, under_curves
 from torchlingam.search.flexible import Choice, FlexibleProblem, Misfit
-from torchlingam.search.misfit import likeliest_to_bend
+from torchlingam.search.misfit import dependence, likeliest_to_bend
 from torchlingam.search.rivals import Rival
 from torchlingam.search.structure import Structure
 from torchlingam.table.device import check_memory
@@ -81,19 +84,14 @@ class CurvedStage:
         plain = not stage.coarse and (self.sample.groups is None or bool(self.sample.set_in))
         untried = stage.cut_short and stage.allowed.factors
         untried &= variables >= TUNING.least_curved_variables or (may_keep_lines and plain)
-        if untried and may_have_factors(*curves[:2]) and (rival := stage.factored).factors:
-            other = self._flexible(rival)
-            misfit = other.misfit(rival.found)
-            won = self._curves(other, misfit, rival, restarts)
-            # Skewed noise beside a factor bends every line, until the factor is taken out. A spare
-            # factor hides true curves too, but only those make edges needless.
-            unbent = self._per_cell(other, misfit) <= TUNING.least_misfit
-            unbent &= len((won or rival).found.child) >= len(rival.found.child)
+        rival, rivals = stage.factored if stage.rivals else lines, stage.rivals
+        if untried and may_have_factors(*curves[:2]):
+            rival, rivals = self._factored(curves.found.order)
+            won, unbent = self._beside(rival, restarts) if rival.factors else (None, False)
             if may_keep_lines and unbent and not (stage.coarse or stage.misled):
                 note = "Fitted linear mechanisms: beside hidden factors, curves would gain little."
                 return stage.structure(note, factored=True)
-            if won:
-                lines, curves = rival, won
+            lines, curves = won or (lines, curves)
         problem, note = copy(stage.problem), self.told(chosen=True)
         problem.rows, problem.sample = self.rows, self.sample
         if curves.factors:
@@ -102,9 +100,8 @@ class CurvedStage:
             note += " Each group's means act as offsets of measurement, which curves do not read."
         parts, back = stage.given_parts(), problem.columns.argsort()
         hidden = hidden_parts(lines.search, curves.factors, *parts, back)
-        rivals = stage.rivals
-        if rivals and stage.factored.factors and not curves.factors:
-            rivals = [*rivals, Rival(stage.factored.found.keys(), 1)]
+        if rivals and rival.factors and not curves.factors:
+            rivals = [*rivals, Rival(rival.found.keys(), 1)]
         curved = structure_of(problem, curves.search, curves.found, note, hidden, rivals)
         grouped = self.sample.groups is not None and not (stage.given or hidden)
         if may_keep_lines and grouped and is_rough(curved):
@@ -112,6 +109,37 @@ class CurvedStage:
             if is_rough(straight):  # lines that miss their own misfit are sure of false edges
                 return on_graph_of(straight, curved)
         return curved
+
+    def _factored(self, order: Indices) -> tuple[Candidate, list[Rival]]:
+        """Lines with any factors. They are on the curves' scale if they fit there, or are fewer."""
+        stage, search = self.lines, self.flexible.chosen_lines()
+        factors, rivals = best_factors(search, search.best(order)) if search else (None, [])
+        if factors:
+            warped = Candidate.of(factors)
+            left = dependence(*warped[:2], self.sample) / stage.cells / stage.showing
+            fits = left <= TUNING.least_dependence
+            if fits or len(warped.found.child) < len(stage.factored.found.child):
+                return warped, rivals
+        return stage.factored, stage.rivals
+
+    def _beside(
+        self, lines: Candidate, restarts: int
+    ) -> tuple[tuple[Candidate, Candidate] | None, bool]:
+        """As `_best`, if the factors of these lines hold; and whether plain lines then suffice."""
+        assert lines.factors is not None
+        flexible, warped = self._flexible(lines), lines.search.family.warped
+        if warped and self.flexible.choice:  # given factors, no two scales' gains compare
+            flexible.scales = [self.flexible.choice.scale]
+        misfit = flexible.misfit(lines.found)
+        curves = self._curves(flexible, misfit, lines, restarts)
+        # Skewed noise beside a factor bends every line, until the factor is taken out. A spare
+        # factor hides true curves too, but only those make edges needless.
+        unbent = not warped and self._per_cell(flexible, misfit) <= TUNING.least_misfit
+        unbent &= len((curves or lines).found.child) >= len(lines.found.child)
+        if curves and warped:  # the edges' weights are slopes on the plain scale
+            plain = self._on(lines.factors.drawn_for(self.sample)).search(None)
+            lines = lines._replace(search=plain)
+        return curves and (lines, curves), unbent
 
     def _best(self, restarts: int) -> tuple[Candidate, Candidate]:
         """The lines that it starts from, and the curves."""
@@ -126,10 +154,13 @@ class CurvedStage:
 
     def _flexible(self, lines: Candidate) -> FlexibleProblem:
         sample = lines.factors.drawn_for(self.sample) if lines.factors else self.sample
-        problem = self.lines.problem
         screened = likeliest_to_bend(*lines[:2], MOST_BENDING) if self.screen else None
-        flexible = FlexibleProblem(sample, problem.constraints, problem.floors, screened)
+        flexible = self._on(sample, screened)
         return flexible.on_fewer(TUNING.factor_curve_rows) if lines.factors else flexible
+
+    def _on(self, sample: Sample, screened: Mask | None = None) -> FlexibleProblem:
+        problem = self.lines.problem
+        return FlexibleProblem(sample, problem.constraints, problem.floors, screened)
 
     def _curves(
         self, flexible: FlexibleProblem, misfit: Misfit, lines: Candidate, restarts: int

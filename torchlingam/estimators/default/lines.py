@@ -45,6 +45,10 @@ class Candidate(NamedTuple):
     found: ScoredGraph
     factors: Factors | None = None
 
+    @classmethod
+    def of(cls, factors: Factors) -> "Candidate":
+        return cls(factors.search, supported(factors.search, factors.found), factors)
+
 
 class LinearStage:
     """`plain` has no factors, and `best` has those that pay.
@@ -153,7 +157,7 @@ class LinearStage:
         if self.allowed.factors:
             factors, self.rivals = best_factors(search, found)
             if factors:
-                return Candidate(factors.search, supported(factors.search, factors.found), factors)
+                return Candidate.of(factors)
         return plain
 
     def complete(self) -> None:
