@@ -244,8 +244,8 @@ class FlexibleProblem:
         return (search := self.search(scale)), search.best(start, restarts)
 
     def chosen_lines(self) -> Search | None:
-        """On the scale that `best` chose, unless that is the plain one."""
-        if self.choice is None or self.choice.scale is _plain:
+        """On the scale that `best` chose, unless that is plain. None suits a count or a floor."""
+        if self.choice is None or self.choice.scale is _plain or self.special:
             return None
         return Search(self._pilot._warped_lines(self.choice.scale, 0), self.constraints)
 
