@@ -111,14 +111,14 @@ class CurvedStage:
         return curved
 
     def _factored(self, order: Indices) -> tuple[Candidate, list[Rival]]:
-        """Lines with any factors. They are on the curves' scale if they fit there, or are fewer."""
-        stage, search = self.lines, self.flexible.chosen_lines()
+        """Lines with any factors. They are on the curves' scale if they fit there."""
+        stage = self.lines
+        search = self.flexible.chosen_lines() if stage.wide or stage.warped else None
         factors, rivals = best_factors(search, search.best(order)) if search else (None, [])
         if factors:
             warped = Candidate.of(factors)
             left = dependence(*warped[:2], self.sample) / stage.cells / stage.showing
-            fits = left <= TUNING.least_dependence
-            if fits or len(warped.found.child) < len(stage.factored.found.child):
+            if left <= TUNING.least_dependence:
                 return warped, rivals
         return stage.factored, stage.rivals
 

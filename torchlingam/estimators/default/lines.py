@@ -113,16 +113,20 @@ class LinearStage:
     def misled(self) -> bool:
         """Whether curves want another order or scale. Else they gain little, or seem hidden."""
         shows = self._unfactored > _SHOWN_IN_REVERSE * TUNING.least_dependence
-        return shows and (self.warped or self._gains(FlexibleProblem.reordering_gain))
+        return shows and (
+            self.warped or self._gain(FlexibleProblem.reordering_gain) > TUNING.least_dependence
+        )
 
     @cached_property
     def warped(self) -> bool:
         """As ranks are. On few rows it leaves no trace but false loops and hidden causes."""
-        return self._gains(FlexibleProblem.warping_gain)
+        return self._gain(FlexibleProblem.warping_gain) > TUNING.least_misfit
 
-    def _gains(self, gain: Callable[[FlexibleProblem, Indices], float]) -> bool:
-        least = TUNING.least_dependence * self.cells * self.showing
-        return not (self.given or self.wide) and gain(self._trial, self.plain.found.order) > least
+    def _gain(self, trial: Callable[[FlexibleProblem, Indices], float]) -> float:
+        """For each cell."""
+        if self.given or self.wide:
+            return 0
+        return trial(self._trial, self.plain.found.order) / self.cells / self.showing
 
     @cached_property
     def _trial(self) -> FlexibleProblem:
