@@ -59,12 +59,12 @@ class Residuals:
 
         `rivals`, (candidates, variables), marks those to which each of them may lose.
         """
-        columns, factor = self.columns[member, None], self.factor[member, None]
         remaining = self.remaining[member].nonzero()[:, 0]
         doubtful = rivals[:, remaining] & (candidates[:, None] != remaining)
         who, whom = doubtful.nonzero().T
-        penalties = columns.new_zeros(doubtful.shape)
-        pairs = torch.stack([candidates[who], remaining[whom]], 1)
+        penalties = self.columns.new_zeros(doubtful.shape)
+        read, pairs = torch.stack([candidates[who], remaining[whom]], 1).unique(return_inverse=True)
+        columns, factor = self.columns[member, None, read], self.factor[member, None, read]
         ratios = self._ratios((columns, None, factor), self._entropies(columns), pairs)
         penalties[who, whom] = ratios.clamp(max=0).square()
         return penalties.sum(-1)
