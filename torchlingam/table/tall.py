@@ -254,8 +254,8 @@ def _factored(passes: Passes, moments: Moments) -> Factored:
     if sound:
         return found
     blocks = (
-        moments.columns_of(block.values).masked_fill_(keys.isinf(), 0)
-        for block, keys, _ in passes.keyed(moments)
+        moments.columns_of(block.values if kept is None else block.values[kept])
+        for block, kept in passes.blocks()
     )
     local = from_rows(blocks, moments.rows)
     return Factored(triangulate(passes.spread.joined(local)).contiguous())
