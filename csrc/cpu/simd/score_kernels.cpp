@@ -71,11 +71,16 @@ TORCHLINGAM_INLINE Candidate* scan_tile(const Scan& scan, int64_t at, int64_t la
 }
 
 __attribute__((flatten)) int64_t candidates(const Scan& scan, Candidate* out) {
-  constexpr int kParts = 4;
+  constexpr int kParts = 4, kAhead = 96;
   Candidate* end = out;
   int64_t at = 0;
-  for (; at + kParts * kWidth <= scan.features; at += kParts * kWidth)
+  for (; at + kParts * kWidth <= scan.features; at += kParts * kWidth) {
+    // A wide Gram matrix outgrows the cache, and the processor follows few rows at once.
+    for (int64_t k = 0; k <= scan.count && at + 2 * kAhead <= scan.features; ++k)
+      for (int line = 0; line < kParts * kWidth; line += 8)
+        __builtin_prefetch(scan.rows[k] + at + kAhead + line);
     end = scan_tile<kParts>(scan, at, kWidth, end);
+  }
   for_each_vector<double>(at, scan.features,
                           [&](int64_t i, int64_t lanes) { end = scan_tile<1>(scan, i, lanes, end); });
   return end - out;
