@@ -121,10 +121,14 @@ __attribute__((flatten)) void whitened_squares(double* out, const Real* lower, i
     const Real* rows[kStrip];
     for (int i = 0; i < kStrip; ++i)
       rows[i] = lower + (first + i < size ? first + i : first) * size;
+    // A wide triangle outgrows the cache, so the next strip is fetched a row at a time.
+    const Real* next = first + 2 * kStrip <= size ? rows[0] + kStrip * size : lower;
+    const auto left = [&](int i, int64_t k) {
+      if (i == 0 && size >= kStrip) __builtin_prefetch(next + k % kStrip * size + k, 0, 2);
+      return rows[i][k];
+    };
     Vector<Real> sums[kStrip][kParts] = {};
-    multiply<Real>(
-        sums, [&](int i, int64_t k) { return rows[i][k]; }, panel,
-        first + kStrip < size ? first + kStrip : size);
+    multiply<Real>(sums, left, panel, first + kStrip < size ? first + kStrip : size);
 #pragma GCC unroll 8
     for (int i = 0; i < kStrip; ++i)
       for (int part = 0; part < kParts; ++part)
