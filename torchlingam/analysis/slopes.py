@@ -38,15 +38,17 @@ def slopes(
     design = evaluate(curves, columns)
     if hidden:
         design = torch.cat([design, hidden(table)[:, table.whole().rows_of(child)]])
-    if is_binary(table, child):
+    if binary := is_binary(table, child):
         fit = _log_odds(design, target > 0, sample)
-        variances = fit.inverse.diagonal() if sample.weights is None else fit.variances()[0]
     else:
         fit = LeastSquares(design, target[None] * table.scale[child], sample.groups, sample.weights)
-        variances = fit.variances()[0]
     weights, freedom = fit.slopes[0], float(fit.freedom)
     if (clusters := site_numbers(sites, parents, sample.columns)) is not None or period:
         variances, freedom = variance_of_sum(fit.influences(), freedom, clusters, period)
+    elif binary and sample.weights is None:
+        variances = fit.inverse.diagonal()
+    else:
+        variances = fit.variances()[0]
     widths = np.array([len(curve.values) for curve in curves])
     first, units = widths.cumsum() - widths, 1 / table.scale[list(parents)].cpu().numpy()
     units[slice(None) if sample.nominal.get(child) else nominal] = np.nan
