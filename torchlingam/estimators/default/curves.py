@@ -84,7 +84,8 @@ class CurvedStage:
         plain = not stage.coarse and (self.sample.groups is None or bool(self.sample.set_in))
         untried = stage.cut_short and stage.allowed.factors
         untried &= variables >= TUNING.least_curved_variables or (may_keep_lines and plain)
-        rival, rivals = stage.factored if stage.rivals else lines, stage.rivals
+        rival = stage.factored if stage.rivals else lines
+        rivals = stage.rivals
         if untried and may_have_factors(*curves[:2]):
             rival, rivals = self._factored(curves.found.order)
             won, unbent = self._beside(rival, restarts) if rival.factors else (None, False)

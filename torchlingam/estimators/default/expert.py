@@ -110,6 +110,7 @@ def edge_probabilities(selection: Selection, constraints: Constraints) -> Array:
     paths = reachable(found.parents())
     if constraints:
         paths |= constraints.forbidden_edges.T
+    # In tenths, so that a wide table's leans stay bytes: 9 along a path, 1 against it, else 5.
     chances = chances * (5 + 4 * (paths.view(np.int8) - paths.T))
     chances /= 10
     chances[found.child, found.parent] = joined * selection.forward
