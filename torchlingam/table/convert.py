@@ -22,7 +22,7 @@ Redraw = Callable[[Tensor, Tensor, list[int], torch.Generator], Tensor]
 
 TAKES_CATEGORIES = "This estimator cannot take categories. Use AutoLiNGAM, or drop the column."
 
-_TRANSPOSE_ELEMENTS = 1 << 15
+_TRANSPOSE_ROWS, _LEAST_TRANSPOSE_CELLS = 800, 1 << 17
 
 
 class Levels(NamedTuple):
@@ -62,11 +62,10 @@ class Source:
         if isinstance(self.values, Tensor):
             return allocate((variables, rows), torch.float64, device).copy_(self.values.T)
         columns = allocate((variables, rows), torch.float64, torch.device("cpu"))
-        target = columns.numpy()
-        # NumPy transposes a large array several times faster in blocks that fit the cache.
-        step = rows if self.values.flags.f_contiguous else _TRANSPOSE_ELEMENTS // variables + 64
-        for start in range(0, rows, max(step, 1)):
-            target[:, start : start + step] = self.values[start : start + step].T
+        # A large array is transposed several times faster in blocks that fit the cache.
+        step = max(_TRANSPOSE_ROWS, _LEAST_TRANSPOSE_CELLS // max(variables, 1))
+        for start in range(0, rows, step):
+            columns[:, start : start + step] = as_tensor(self.values[start : start + step]).T
         return columns.to(device)
 
     def column(self, variable: int) -> NDArray[np.float64]:
