@@ -10,10 +10,11 @@ Mask = NDArray[np.bool_]
 
 def reachable(edges: Mask) -> Mask:
     """Where a directed path leads. A variable in a loop reaches itself."""
-    paths, order = edges.copy(), acyclic_order(edges)
+    bits, order = np.packbits(edges, 1), acyclic_order(edges)
     for variable in order:
-        if len(parents := np.flatnonzero(edges[variable])):
-            paths[variable] |= paths[parents].any(0)
+        if len(parents := edges[variable].nonzero()[0]):
+            bits[variable] |= np.bitwise_or.reduce(bits.take(parents, 0))
+    paths: Mask = np.unpackbits(bits, 1, len(edges)).view(bool)
     if len(order) < len(edges):
         for members in components(edges):
             paths[members] = edges[members].any(0) | paths[edges[members].any(0)].any(0)
@@ -44,11 +45,11 @@ def descendants(edges: Mask, variable: int) -> Mask:
 
 def acyclic_layers(edges: Mask) -> list[list[int]]:
     """Each variable one layer below its last parent. Those on or below a cycle are left out."""
-    waiting = edges.sum(1)
+    waiting = edges.sum(1, np.int32)
     layers = []
-    while len(ready := np.flatnonzero(waiting == 0)):
+    while len(ready := (waiting == 0).nonzero()[0]):
         layers.append(ready.tolist())
-        waiting -= edges[:, ready].sum(1)
+        waiting -= edges.take(ready, 1).sum(1, np.int32)
         waiting[ready] = -1
     return layers
 
