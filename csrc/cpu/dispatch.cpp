@@ -15,8 +15,9 @@ namespace torchlingam {
   extern const ScoreKernels score_kernels;                                              \
   extern const LevelKernels level_kernels;                                              \
   extern const ProductKernels product_kernels;                                          \
+  extern const FloatKernels float_kernels;                                              \
   const Kernels table{#isa,           &entropy_kernels, &vector_kernels, &gram_kernels, \
-                      &score_kernels, &level_kernels,   &product_kernels};              \
+                      &score_kernels, &level_kernels,   &product_kernels, &float_kernels}; \
   }
 
 TORCHLINGAM_DECLARE_TABLE(baseline)

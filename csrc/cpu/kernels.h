@@ -119,6 +119,19 @@ struct ScoreKernels {
                         double scale, int64_t size);
 };
 
+struct Powers {
+  double mean, magnitude, square, fourth;
+};
+
+// The last three read each value as (x - shift) * rescale.
+struct FloatKernels {
+  void (*combine)(float* out, const float* const* rows, const float* weights, int64_t count,
+                  int64_t size);
+  Powers (*powers)(const float* x, float shift, int64_t size);  // their means
+  void (*scale)(float* x, float shift, float rescale, int64_t size);
+  void (*tanh)(float* out, const float* x, float shift, float rescale, int64_t size);
+};
+
 // So many rows' logits stay in cache from their sum to their gradient.
 inline constexpr int64_t kLevelTile = 192;
 
@@ -177,6 +190,7 @@ struct Kernels {
   const ScoreKernels* score;
   const LevelKernels* level;
   const ProductKernels* product;
+  const FloatKernels* floats;
 };
 
 const Kernels& kernels();

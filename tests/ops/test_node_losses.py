@@ -75,6 +75,18 @@ def test_the_kernel_matches_the_reference_on_intervals(instruction_set, record):
     torch.testing.assert_close(found, expected, atol=3e-5, rtol=0)
 
 
+@pytest.mark.parametrize("noise", [1, 0.05, 1e-3, 1e-6])
+def test_a_line_keeps_its_digits_however_tight_its_fit(instruction_set, noise):
+    """Loose fits are summed in float32."""
+    a, b, own = np.random.default_rng(0).laplace(size=(3, ROWS))
+    columns = torch.tensor(np.array([a, b, a - 0.7 * b + noise * own]))
+    data = feature_family(Sample(columns, ROWS), {}).data
+    terms = np.array([[0, 1]])
+    job = Jobs(np.array([2]), np.array([1]), terms, np.array([[1, -0.7]]), terms)
+    expected = formulas.entropy(stats.zscore(own))
+    assert float(on_cpu(data, job)[0]) == pytest.approx(expected, abs=1e-6)
+
+
 def test_a_line_has_the_approximate_entropy():
     data = (given := family(0, False)).data
     residual = (data.features[2] - jobs(data).weights[1, 0] * data.features[0]).numpy()

@@ -89,6 +89,7 @@ def native_rows(data: RowData, children: Indices | slice = slice(None)) -> dict[
         raise ValueError("A node points outside the features, masks or contrasts.")
     return data._asdict() | {
         "features": address(data.features, torch.float64, data.features.shape),
+        "count": features,
         "rows": rows,
         "nodes": address(data.nodes, torch.int64, (len(data.nodes), len(Nodes._fields))),
         "masks": address(data.masks, torch.bool, (len(data.masks), rows)),

@@ -1,23 +1,51 @@
 #include "node_losses.h"
 
 #include "../kernels.h"
+#include "../scratch.h"
+#include "matrix.h"
 
 namespace torchlingam {
 namespace {
+
+// Of its terms' squares. A residual that is smaller would keep under five digits in float.
+constexpr double kLeastFloatShare = 1e-3;
+constexpr int64_t kProbedRows = 64;
 
 int64_t unpadded(const int64_t* values, int64_t most) {
   return std::find(values, values + most, -1) - values;
 }
 
-double standardised_entropy(const double* residual, int64_t size) {
-  thread_local std::vector<float> single;
-  single.resize(size);
-  const MeanAndVariance found = kernels().score->moments(residual, size);
-  kernels().score->standardise(single.data(), residual, found.mean,
-                               reciprocal_root(found.variance), size);
+double entropy_of_standardised(const float* residual, int64_t size) {
   Contrasts sums;
-  kernels().entropy->column_float(single.data(), size, &sums);
+  kernels().entropy->column_float(residual, size, &sums);
   return entropy_from({sums.log_cosh / size, sums.odd / size});
+}
+
+// `terms` and `weights` have the child first. Its variance is judged by the first rows.
+double line_loss(const RowData& data, JobRows& rows, const std::vector<int64_t>& terms,
+                 const std::vector<const double*>& features, const std::vector<double>& weights) {
+  const int64_t size = rows.size(), count = terms.size();
+  const Scratch<double, Jobs> doubles(size);
+  const Scratch<float, Jobs> floats(size);
+  const auto moments_of_first = [&](int64_t most) {
+    kernels().score->combine(doubles.data(), features.data(), weights.data(), count, most);
+    return kernels().score->moments(doubles.data(), most);
+  };
+  const double reach = short_dot(weights.data(), weights.data(), count);
+  if (size == data.rows &&
+      moments_of_first(std::min(size, kProbedRows)).variance > kLeastFloatShare * reach) {
+    SmallVector<const float*, 32> rounded;
+    for (int64_t term : terms) rounded.push_back(data.floats->of(term, data));
+    const SmallVector<float, 32> own(weights.begin(), weights.end());
+    kernels().floats->combine(floats.data(), rounded.begin(), own.begin(), count, size);
+    const Powers found = kernels().floats->powers(floats.data(), 0, size);
+    const double rescale = reciprocal_root(found.square - found.mean * found.mean);
+    kernels().floats->scale(floats.data(), found.mean, rescale, size);
+  } else {
+    const auto [mean, variance] = moments_of_first(size);
+    kernels().score->standardise(floats.data(), doubles.data(), mean, reciprocal_root(variance), size);
+  }
+  return entropy_of_standardised(floats.data(), size);
 }
 
 double loss_of(const RowData& data, const Jobs& jobs, int64_t job, const Team& team) {
@@ -30,16 +58,18 @@ double loss_of(const RowData& data, const Jobs& jobs, int64_t job, const Team& t
 
   thread_local std::vector<double> residual, weights;
   thread_local std::vector<const double*> features;
+  thread_local std::vector<int64_t> numbers;
+  numbers.assign(1, child.target), numbers.insert(numbers.end(), terms, terms + count);
   features.assign(1, rows.feature(child.target));
   weights.assign(1, 1);
   for (int64_t k = 0; k < count; ++k) {
     features.push_back(rows.feature(terms[k]));
     weights.push_back(-jobs.weights[job * jobs.most_terms + k]);
   }
+  if (child.likelihood == kLine) return line_loss(data, rows, numbers, features, weights);
   residual.resize(rows.size());
   kernels().score->combine(residual.data(), features.data(), weights.data(), count + 1,
                            rows.size());
-  if (child.likelihood == kLine) return standardised_entropy(residual.data(), rows.size());
 
   std::vector<Block> spreads{data.groups}, numeric;
   std::vector<int64_t> lines;
@@ -59,6 +89,15 @@ double loss_of(const RowData& data, const Jobs& jobs, int64_t job, const Team& t
 }
 
 }  // namespace
+
+const float* FloatFeatures::of(int64_t index, const RowData& data) {
+  Copy& copy = copies_[index];
+  std::call_once(copy.made, [&] {
+    copy.lines.reset(new Line[data.rows / 16 + 1]);
+    kernels().score->standardise(reinterpret_cast<float*>(copy.lines.get()), data.features + index * data.rows, 0, 1, data.rows);
+  });
+  return reinterpret_cast<const float*>(copy.lines.get());
+}
 
 JobRows::JobRows(const RowData& data, const Node& child)
     : data_(data),

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "../team.h"
@@ -26,7 +27,27 @@ struct Node {
   int64_t own;          // the first of its likelihood's own features, which are `Intervals`; or 0
 };
 
+struct RowData;
+
+// Each feature in float, made when a thread first reads it. A line's loss waits on memory.
+class FloatFeatures {
+ public:
+  explicit FloatFeatures(int64_t features) : copies_(features) {}
+  const float* of(int64_t index, const RowData& data);
+
+ private:
+  struct alignas(64) Line {
+    float values[16];
+  };
+  struct Copy {
+    std::once_flag made;
+    std::unique_ptr<Line[]> lines;
+  };
+  std::vector<Copy> copies_;
+};
+
 struct RowData {
+  std::shared_ptr<FloatFeatures> floats;
   const double* features;
   int64_t rows;
   const Node* nodes;

@@ -20,23 +20,6 @@ TORCHLINGAM_INLINE Doubles root(Doubles x) {
   return x;
 }
 
-__attribute__((flatten)) void combine(double* out, const double* const* rows, const double* weights,
-                                      int64_t count, int64_t size) {
-  int64_t at = 0;
-  for (; at + 4 * kWidth <= size; at += 4 * kWidth) {
-    Doubles sums[4] = {};
-    for (int64_t k = 0; k < count; ++k)
-      for (int part = 0; part < 4; ++part)
-        sums[part] += weights[k] * load(rows[k] + at + part * kWidth);
-    for (int part = 0; part < 4; ++part) store(out + at + part * kWidth, sums[part]);
-  }
-  for_each_vector<double>(at, size, [&](int64_t i, int64_t lanes) {
-    Doubles sum{};
-    for (int64_t k = 0; k < count; ++k) sum += weights[k] * load(rows[k] + i, lanes);
-    store(out + i, sum, lanes);
-  });
-}
-
 template <int kParts>
 TORCHLINGAM_INLINE Candidate* scan_tile(const Scan& scan, int64_t at, int64_t lanes, Candidate* out) {
   Doubles covariance[kParts], novel[kParts];
@@ -222,7 +205,7 @@ __attribute__((flatten)) double draw_within(double* out, const double* x,
 }  // namespace
 
 extern const ScoreKernels score_kernels{
-    combine,         candidates, multiply, moments, standardise,   centre,
+    combine<double>, candidates, multiply, moments, standardise,   centre,
     divide_by_scale, excess,     squash,   to_grid, weighted_logs, draw_within};
 
 }  // namespace torchlingam::TORCHLINGAM_ISA

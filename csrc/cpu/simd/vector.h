@@ -106,6 +106,26 @@ TORCHLINGAM_INLINE void for_each_vector(int64_t begin, int64_t end, Step step) {
   if (begin < end) step(begin, end - begin);
 }
 
+// out = the sum of weights[k] * rows[k]
+template <class Real>
+__attribute__((flatten)) void combine(Real* out, const Real* const* rows, const Real* weights,
+                                      int64_t count, int64_t size) {
+  constexpr int kParts = 8, kWidth = kLanes<Real>;
+  int64_t at = 0;
+  for (; at + kParts * kWidth <= size; at += kParts * kWidth) {
+    Vector<Real> sums[kParts] = {};
+    for (int64_t k = 0; k < count; ++k)
+      for (int part = 0; part < kParts; ++part)
+        sums[part] += weights[k] * load(rows[k] + at + part * kWidth);
+    for (int part = 0; part < kParts; ++part) store(out + at + part * kWidth, sums[part]);
+  }
+  for_each_vector<Real>(at, size, [&](int64_t i, int64_t lanes) {
+    Vector<Real> sum{};
+    for (int64_t k = 0; k < count; ++k) sum += weights[k] * load(rows[k] + i, lanes);
+    store(out + i, sum, lanes);
+  });
+}
+
 template <class Real>
 TORCHLINGAM_INLINE double sum_lanes(Vector<Real> value) {
   double folded[kLanes<Real>];
