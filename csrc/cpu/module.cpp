@@ -20,6 +20,7 @@
 #include "residual_features.h"
 #include "row_sums.h"
 #include "search/search_module.h"
+#include "shapes.h"
 #include "smoothed_fits.h"
 
 namespace py = pybind11;
@@ -216,6 +217,9 @@ PYBIND11_MODULE(_C, module) {
   define(module, "curve_values", curve_values);
   define(module, "picked", picked);
   define(module, "row_sums", row_sums);
+  define(module, "kurtosis", kurtosis);
+  define(module, "unit_variance", unit_variance);
+  define(module, "squashed", squashed);
   define(module, "add_moments", add_moments);
   define(module, "row_lengths_float", row_lengths<float>);
   define(module, "row_lengths_double", row_lengths<double>);

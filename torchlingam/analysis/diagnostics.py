@@ -28,7 +28,7 @@ from torchlingam.independence.features import Features
 from torchlingam.independence.normality import normality_p
 from torchlingam.independence.smooth import Polynomials
 from torchlingam.ops.order_statistics import sorted_values
-from torchlingam.search.support import squashed, unit_variance_
+from torchlingam.ops.shapes import squashed, unit_variance_
 from torchlingam.table.gate import MIN_ROWS
 from torchlingam.table.table import Table
 from torchlingam.variables import Variable, Variables

@@ -119,6 +119,10 @@ class LinearProblem:
             family = replace(family, sample_grams=family.grams, **self._all_rows)
         return Search(family, self.constraints, self.floors, self._ignored)
 
+    def _first_search(self) -> Search:
+        self._ignored = coincidences((search := self.search()).family)
+        return replace(search, ignored=self._ignored)
+
     @cached_property
     def _marginals(self) -> dict[int, Marginal]:
         """Of all the rows that are held, so that a small sample loses no rare level."""
@@ -146,8 +150,7 @@ class LinearProblem:
         hopeless: Callable[[Search, ScoredGraph], bool] | None = None,
     ) -> tuple[Search, ScoredGraph]:
         """`start` is an order in the table's numbering. A `hopeless` graph gets no more rows."""
-        self._ignored = coincidences(self.sample.columns, self.count)
-        search = self.search()
+        search = self._first_search()
         start = self._dense_start(progress) if start is None else self.columns.argsort()[start]
         width, rows = search.family.grams.shape[-1], self.sample.columns.shape[1]
         levels = _levels(self.table)
@@ -172,8 +175,7 @@ class LinearProblem:
 
     def sketched(self, order: Indices) -> tuple[Search, ScoredGraph]:
         """The best parents for an order of the search's variables, with no margins or more rows."""
-        self._ignored = coincidences(self.sample.columns, self.count)
-        self.lines = self.search()
+        self.lines = self._first_search()
         found = self.lines.at(order, margins=False)
         return self.lines, supported(self.lines, found)
 

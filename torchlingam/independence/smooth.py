@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from torchlingam.independence.tails import bonferroni, jump_size, kurtosis, poisson_square
+from torchlingam.independence.tails import bonferroni, jump_size, poisson_square
+from torchlingam.ops.shapes import kurtosis
 
 # The polynomials' degrees, of the later residual and of the earlier. Skewed noise shows in third
 # moments and symmetric noise in fourth, so each pair of terms is a test of its own.

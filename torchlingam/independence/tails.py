@@ -30,13 +30,6 @@ def jump_size(first_kurtosis: Tensor, second_kurtosis: Tensor, rows: int) -> Ten
     return ((first_kurtosis - 1).clamp(min=0) * (second_kurtosis - 1).clamp(min=0) / rows).sqrt()
 
 
-def kurtosis(values: Tensor) -> Tensor:
-    """Along the last axis, of centred values; 0 where they are all zero."""
-    squares = values.square()
-    ratio: Tensor = torch.linalg.vector_norm(squares, dim=-1) / squares.sum(-1)
-    return (ratio.square() * values.shape[-1]).nan_to_num(0)
-
-
 def bonferroni(log_p: Tensor) -> Tensor:
     """The least along the last axis, corrected. It is left above 0, so that it still ranks."""
     return log_p.amin(-1) + math.log(log_p.shape[-1])

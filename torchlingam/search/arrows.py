@@ -14,16 +14,15 @@ from torch import Tensor
 
 from torchlingam.dag import Mask
 from torchlingam.edges import Array, Indices
-from torchlingam.independence.tails import kurtosis
 from torchlingam.likelihoods.sample import Sample
 from torchlingam.ops.group_slopes import group_slopes
 from torchlingam.ops.native import taken, uploaded
 from torchlingam.ops.order_statistics import sorted_values
+from torchlingam.ops.shapes import kurtosis, squashed, unit_variance_
 from torchlingam.regression.least_squares import centred_, group_means
 from torchlingam.search.likelihood import ScoredGraph, Search
 from torchlingam.search.misfit import spiked
 from torchlingam.search.residuals import applied, residual_weights
-from torchlingam.search.support import squashed, unit_variance_
 from torchlingam.tuning import TUNING, ArrowWeights
 
 # A table's symptoms are means, which this many rows and edges settle.

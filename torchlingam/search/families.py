@@ -17,8 +17,10 @@ from torchlingam.likelihoods.levels import Levels, all_contrasts, level_numbers
 from torchlingam.likelihoods.line import Line
 from torchlingam.likelihoods.losses import where_quickest
 from torchlingam.likelihoods.sample import Sample, group_contrasts, parameter_penalty, ties_spread
+from torchlingam.ops.blocks import block_size
 from torchlingam.ops.native import allocate, uploaded
 from torchlingam.ops.node_losses import Jobs, NodeKind, Nodes, RowData
+from torchlingam.ops.shapes import kurtosis
 from torchlingam.regression.curves import (
     LINE,
     Curve,
@@ -65,6 +67,13 @@ class Family:
     @cached_property
     def scored_data(self) -> RowData:
         return where_quickest(self.data)
+
+    @cached_property
+    def tails(self) -> Tensor:
+        """The kurtosis of each feature that the Gram matrices have."""
+        features = self.data.features[: self.grams.shape[-1]]
+        blocks = features.split(block_size(features.device, features.shape[1], on_cpu=1 << 17))
+        return torch.cat([kurtosis(some.float()) for some in blocks])
 
     @cached_property
     def regimes(self) -> Regimes:

@@ -15,13 +15,13 @@ from torchlingam.edges import Array, Indices
 from torchlingam.likelihoods.coarse import LEAST_HEAP_SHARE
 from torchlingam.likelihoods.kinds import recognised
 from torchlingam.likelihoods.sample import MOST_DISTINCT_GROUPS, Sample
+from torchlingam.ops.shapes import squashed
 from torchlingam.regression.curves import Marginal, marginals
 from torchlingam.regression.least_squares import group_means
 from torchlingam.search.factors import gaussian_cost
 from torchlingam.search.families import Family, feature_family
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.search.residuals import residuals_of
-from torchlingam.search.support import squashed
 from torchlingam.tuning import TUNING
 
 Scale = Callable[[Marginal], Array]

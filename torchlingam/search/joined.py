@@ -11,10 +11,10 @@ from torchlingam.edges import Array, Indices
 from torchlingam.likelihoods.sample import parameter_penalty
 from torchlingam.ops.native import taken
 from torchlingam.ops.node_losses import NodeKind
+from torchlingam.ops.shapes import squashed, unit_variance_
 from torchlingam.search.arrows import margin_scale
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.search.residuals import applied, residual_weights, residuals_of
-from torchlingam.search.support import squashed, unit_variance_
 from torchlingam.tuning import TUNING, ArrowWeights
 
 _MOST_ROWS, _MOST_JOINT_VARIABLES = 5000, 64

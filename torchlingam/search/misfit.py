@@ -4,23 +4,25 @@ Its features are smooth and bounded. So it keeps its level whatever the noise, w
 likelihood would take the blur of a fitted spike for a misfit.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from torchlingam.dag import Mask
 from torchlingam.edges import Indices
-from torchlingam.independence.tails import kurtosis
 from torchlingam.likelihoods.kinds import recognised
 from torchlingam.likelihoods.sample import Sample, parameter_penalty
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.native import taken, uploaded
 from torchlingam.ops.node_losses import NodeKind
 from torchlingam.ops.order_statistics import sorted_values
+from torchlingam.ops.shapes import kurtosis, squashed, unit_variance_
 from torchlingam.regression.independent_noise import dependences, noise_features
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.search.residuals import applied, residual_weights, residuals_of
-from torchlingam.search.support import evidence, squashed, unit_variance_
+from torchlingam.search.support import evidence
 from torchlingam.tuning import TUNING
 
 # Past this, every pair would cost several times the correlations, so only edges are tested.
@@ -41,7 +43,7 @@ def dependence(search: Search, found: ScoredGraph, sample: Sample) -> float:
     rows = min(held, max(_MOST_CELLS // variables, least))
     features, count = family.data.features[:, :rows], family.sample_count * rows / held
     residuals = residuals_of(search.family, found, features).float()
-    left, inflation = _of_residuals(residuals)
+    left, inflation_of = _of_residuals(residuals)
     right = _of_causes(taken(features, nodes.first))
     if sample.groups is not None:  # a curve may also be in the cause with its group's mean
         right = torch.cat([right, _of_causes(sample.columns[:, :rows])], 1)
@@ -52,7 +54,6 @@ def dependence(search: Search, found: ScoredGraph, sample: Sample) -> float:
     place, explained = found.order.argsort(), nodes.likelihood == NodeKind.LINE
     # A count of few values may bend, too. Lines already say all there is to say of two values.
     explained |= (nodes.likelihood == NodeKind.LEVELS) & (nodes.width > 1) & (nodes.nominal == 0)
-    explained &= ~spiked(search, found, seen, np.arange(variables))
     wide = variables > MOST_CROSSED_VARIABLES
     pairs = np.stack((found.child, found.parent) if wide else np.nonzero(place < place[:, None]))
     # Variables that may not cause each other are allowed to be dependent.
@@ -64,12 +65,17 @@ def dependence(search: Search, found: ScoredGraph, sample: Sample) -> float:
     else:
         products = (left.flatten(0, 1) @ right.flatten(0, 1).T).view(variables, 2, variables, -1)
         products = products[child, :, parent]
-    squares = count * (products.double() / rows).square() / inflation[child, :, None]
+    squares = count * (products.double() / rows).square()
     # The best of a pair's tests is charged for the choice. No evidence is over half its square.
     price = edge_cost(count, 2 * right.shape[1] * variables)
     large = (squares.flatten(1).amax(1) > 2 * price).nonzero()[:, 0]
+    if not (len(large) or family.data.groups):
+        return 0.0
+    inflation = inflation_of()
+    inflation[uploaded(spiked(search, found, seen, np.arange(variables)), left)] = torch.inf
     kurtoses = kurtosis(left)[child[large], :, None] * kurtosis(right)[parent[large], None]
-    net = evidence(squares[large], kurtoses.double(), count).flatten(1).amax(1) - price
+    squares = squares[large] / inflation[child[large], :, None]
+    net = evidence(squares, kurtoses.double(), count).flatten(1).amax(1) - price
     total = float(net.clamp(min=0).sum())
     if contrasts := family.data.groups:
         group = features[family.data.first_group + contrasts]
@@ -86,14 +92,14 @@ def _of_causes(lines: Tensor) -> Tensor:
     causes, squares, cubes = features.unbind(1)
     torch.square(causes.copy_(squashed(lines.float())), out=squares)
     torch.sub(squares, 2, out=cubes).mul_(causes)
-    unit_variance_(features[:, 1:])
-    return features
+    return unit_variance_(features)
 
 
 def likeliest_to_bend(search: Search, found: ScoredGraph, most: int) -> Mask:
     """The ends of the pairs in which a residual most depends on an earlier variable."""
     features, size = search.family.data.features[:, : 2 * _LEAST_ROWS], len(found.order)
-    left, inflation = _of_residuals(residuals_of(search.family, found, features).float())
+    left, inflation_of = _of_residuals(residuals_of(search.family, found, features).float())
+    inflation = inflation_of()
     right = _of_causes(taken(features, search.family.data.layout().first)).flatten(0, 1)
     place, best = uploaded(found.order.argsort(), left), left.new_zeros(size)
     for block in place.argsort().split(block_size(left.device, 6 * size, 1 << 22)):
@@ -157,20 +163,23 @@ def _group_squares(residuals: Tensor, causes: Tensor, group: Tensor) -> Tensor:
     return squares
 
 
-def _of_residuals(residuals: Tensor) -> tuple[Tensor, Tensor]:
+def _of_residuals(residuals: Tensor) -> tuple[Tensor, Callable[[], Tensor]]:
     """Features for the mean and the spread, and how much the fitted weights' error can add to
     their tests' variance: several times over, where the noise has a sharp peak."""
     rows, residuals = residuals.shape[1], residuals - residuals.mean(-1, keepdim=True)
     residuals /= 2 * residuals.abs().mean(-1, keepdim=True) + 1e-30
-    features = residuals.new_empty(len(residuals), 2, rows)
-    bounded = torch.tanh(residuals, out=features[:, 0])
-    signed = torch.abs(bounded, out=features[:, 1]) * bounded
-    slopes = [1 - _mean_square(bounded), (bounded.sign() - signed).mean(-1)]
-    features -= features.mean(-1, keepdim=True)
-    slope, variance = torch.stack(slopes, 1), _mean_square(features).clamp(min=1e-24)
-    covariance = (features @ residuals[..., None])[..., 0] / rows
-    added = slope * (slope * _mean_square(residuals)[:, None] - 2 * covariance)
-    return features.div_(variance.sqrt()[..., None]), (1 + added / variance).clamp(min=1)
+    bounded = residuals.tanh()
+    features = unit_variance_(torch.stack([bounded, bounded.abs()], 1))
+
+    def inflation() -> Tensor:
+        slopes = [1 - _mean_square(bounded), (bounded.sign() - bounded.abs() * bounded).mean(-1)]
+        spreads = torch.stack([bounded, bounded.abs()], 1).std(-1, correction=0)
+        slope = torch.stack(slopes, 1) / spreads.clamp(min=1e-12)
+        covariance = (features @ residuals[..., None])[..., 0] / rows
+        added = slope * (slope * _mean_square(residuals)[:, None] - 2 * covariance)
+        return 1 + added.clamp(min=0)
+
+    return features, inflation
 
 
 def _mean_square(values: Tensor) -> Tensor:

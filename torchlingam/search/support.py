@@ -11,32 +11,17 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from torchlingam.dag import Mask
-from torchlingam.independence.tails import kurtosis, poisson_square
+from torchlingam.independence.tails import poisson_square
 from torchlingam.ops.blocks import block_size
+from torchlingam.ops.native import taken, uploaded
 from torchlingam.ops.node_losses import NodeKind
+from torchlingam.ops.shapes import kurtosis, squashed, unit_variance_
+from torchlingam.search.families import Family
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.tuning import TUNING
 
 # The product of two Gaussians' kurtoses, for which the penalty is already right.
 _GAUSSIAN_KURTOSES = 9.0
-
-
-def squashed(values: Tensor) -> Tensor:
-    """Standardised along the last axis, and with no tails."""
-    values = values - values.mean(-1, keepdim=True)
-    return unit_variance_(values.div_(2 * values.abs().mean(-1, keepdim=True) + 1e-30).tanh_())
-
-
-def unit_variance_(values: Tensor) -> Tensor:
-    values -= values.mean(-1, keepdim=True)
-    spread = torch.linalg.vector_norm(values, dim=-1, keepdim=True) / values.shape[-1] ** 0.5
-    return values.div_(spread.clamp(min=1e-12))
-
-
-def _tails(values: Tensor) -> Tensor:
-    """Each variable's kurtosis, a few at a time so that the squares stay in cache."""
-    blocks = values.split(block_size(values.device, values.shape[1], on_cpu=1 << 17))
-    return torch.cat([kurtosis(some.float()) for some in blocks])
 
 
 def evidence(squares: Tensor, kurtoses: Tensor, rows: float) -> Tensor:
@@ -46,17 +31,19 @@ def evidence(squares: Tensor, kurtoses: Tensor, rows: float) -> Tensor:
     return poisson_square(squares, jump) / 2 - (jump * squares.sqrt()).log1p()
 
 
-def coincidences(columns: Tensor, count: float) -> Mask | None:
+def coincidences(family: Family) -> Mask | None:
     """The pairs in which one row can pay for an edge, and that show nothing more than that.
 
     A search that took such edges would go on to explain every rare value by another.
     """
-    tails = _tails(columns)
+    first, count = family.data.layout().first, family.count
+    tails = taken(family.tails, first)
     heavy = (tails * tails.max() > TUNING.most_jump**2 * count + _GAUSSIAN_KURTOSES).nonzero()[:, 0]
     if len(heavy) < 2:
         return None
-    both = [unit_variance_(columns[heavy]), squashed(columns[heavy])]
-    kurtoses, penalty = [kurtosis(values) for values in both], edge_cost(count, len(columns))
+    columns = family.data.features[uploaded(first, heavy)[heavy]]
+    both = [unit_variance_(columns), squashed(columns)]
+    kurtoses, penalty = [kurtosis(values) for values in both], edge_cost(count, len(first))
     bare = tails[heavy].outer(tails[heavy]) > TUNING.most_jump**2 * count + _GAUSSIAN_KURTOSES
     tempting = torch.zeros_like(bare)
     step = block_size(columns.device, len(heavy))
@@ -68,9 +55,9 @@ def coincidences(columns: Tensor, count: float) -> Mask | None:
             # more than half its square.
             i, j = (bare[some] & (square >= penalty)).nonzero().T
             bare[some][i, j] = evidence(square[i, j], own[some][i] * own[j], count) < penalty / 2
-    if (bare & tempting).count_nonzero() < len(columns):
+    if (bare & tempting).count_nonzero() < len(first):
         return None  # too few to lead a search astray, so `supported` can judge them in context
-    mask, places = np.zeros((len(columns),) * 2, bool), heavy.cpu().numpy()
+    mask, places = np.zeros((len(first),) * 2, bool), heavy.cpu().numpy()
     mask[np.ix_(places, places)] = bare.fill_diagonal_(False).cpu().numpy()
     return mask
 
@@ -78,8 +65,7 @@ def coincidences(columns: Tensor, count: float) -> Mask | None:
 def supported(search: Search, found: ScoredGraph) -> ScoredGraph:
     """Drop edges that rest on a few extreme rows, and repeat until none is dropped."""
     family, nodes = search.family, search.family.data.layout()
-    features, penalty = family.data.features, edge_cost(family.count, len(found.order))
-    tails = _tails(features[: family.grams.shape[1]]).double().cpu().numpy()
+    tails, penalty = family.tails.double().cpu().numpy(), edge_cost(family.count, len(found.order))
     by_line, by_block = tails[nodes.first], np.maximum.reduceat(tails, nodes.first)
     while len(found.child):
         # Close to the likelihood ratio, but bounded: a few rare values can be fitted exactly.

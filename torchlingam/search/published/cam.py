@@ -10,7 +10,8 @@ from torch import Tensor
 
 from torchlingam.constraints import Constraints
 from torchlingam.independence.gamma import log_gamma_tail
-from torchlingam.independence.tails import bonferroni, jump_size, kurtosis, poisson_square
+from torchlingam.independence.tails import bonferroni, jump_size, poisson_square
+from torchlingam.ops.shapes import kurtosis
 from torchlingam.regressors.gam import Splines
 from torchlingam.regressors.interface import Regressor, Task
 from torchlingam.search.published.noise_floor import NOISE_FLOOR
