@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -99,6 +100,16 @@ def test_the_thread_count_changes_nothing(set_threads, flexible):
 def test_a_bad_order_is_refused():
     with pytest.raises(ValueError, match="each variable once"):
         search_of(datasets.sample_6().data).best(np.zeros(6, int))
+
+
+def test_scores_that_came_from_a_search_with_other_floors_are_its_own():
+    table = datasets.random_graph(12, 500).data
+    (earlier := search_of(table)).best()
+    after, fresh = (
+        replace(s, floors=np.full(12, 0.02)).best() for s in (earlier, search_of(table))
+    )
+    np.testing.assert_array_equal(after.parents(), fresh.parents())
+    np.testing.assert_allclose(after.scores, fresh.scores)
 
 
 def test_what_a_search_keeps_changes_no_later_result():

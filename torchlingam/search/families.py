@@ -3,11 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from torchlingam import _C
 from torchlingam.dag import Mask
 from torchlingam.edges import Array, Indices
 from torchlingam.errors import DataError
@@ -67,6 +69,11 @@ class Family:
     @cached_property
     def scored_data(self) -> RowData:
         return where_quickest(self.data)
+
+    @cached_property
+    def scored_fits(self) -> Any:
+        """Those whose losses any search has taken from the rows."""
+        return _C.KnownFits(len(self.data.nodes))
 
     @cached_property
     def tails(self) -> Tensor:

@@ -96,7 +96,7 @@ class Search:
 
     @cached_property
     def _known(self) -> Any:
-        """The regressions that it has solved and scored, which later calls need not again."""
+        """The regressions that it has solved, which later calls need not again."""
         return _C.KnownFits(len(self.family.data.nodes))
 
     @cached_property
@@ -240,6 +240,7 @@ class Search:
         arrays = {k: v if v is None else np.ascontiguousarray(v) for k, v in arrays.items()}
         problem = {k: 0 if v is None else v.ctypes.data for k, v in arrays.items()} | {
             "known": self._known,
+            "scored": family.scored_fits,
             "nodes": data.nodes.data_ptr(),
             "variables": variables,
             "features": features,

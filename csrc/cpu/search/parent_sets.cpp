@@ -44,7 +44,10 @@ ParentSets::ParentSets(const Problem& problem, Scorer scorer)
       only_lines_(problem.features == problem.variables),
       known_(*problem.known) {}
 
-ParentSets::~ParentSets() { known_.trim(std::uncaught_exceptions() ? 0 : kMostKeptBytes); }
+ParentSets::~ParentSets() {
+  for (KnownFits* own : {&known_, problem_.scored})
+    own->trim(std::uncaught_exceptions() ? 0 : kMostKeptBytes);
+}
 
 Term ParentSets::plain_term(int32_t parent) const {
   const Node& node = problem_.nodes[parent];
@@ -108,7 +111,13 @@ void ParentSets::score(const std::vector<FitPointer>& fits) {
   std::vector<const Fit*> narrow, wide;
   for (const FitPointer& fit : fits) {
     if (!std::isnan(fit->score)) continue;
-    fit->score = 0;
+    const FitPointer same = problem_.scored->children[fit->child].kept(fit, hash_of(fit->terms));
+    if (std::isfinite(same->score) && same->outputs == fit->outputs) {
+      fit->score = same->score - same->penalty + fit->penalty;
+      continue;
+    }
+    problem_.scored->bytes += sizeof(Fit) + 128 + sizeof(Change) * fit->changes.capacity();
+    fit->score = INFINITY;  // until its batch is scored
     (fit->columns.size() <= kNarrowColumns ? narrow : wide).push_back(fit.get());
   }
   for (const auto& batch : {narrow, wide})
@@ -149,6 +158,8 @@ void ParentSets::score_batch(const Fit* const* fits, int64_t count) {
   }
 }
 
-void ParentSets::trim() { known_.trim(kMostKnownBytes); }
+void ParentSets::trim() {
+  if (known_.bytes >= kMostKnownBytes) known_.trim(0), problem_.scored->trim(0);
+}
 
 }  // namespace torchlingam

@@ -17,6 +17,7 @@ struct KnownFits;
 
 struct Problem {
   KnownFits* known;
+  KnownFits* scored;  // by any search of these rows, whatever its floors and constraints
   const Node* nodes;
   int64_t variables, features;
   const double* grams;   // (row sets, features, features)

@@ -59,8 +59,10 @@ Problem problem_of(const py::dict& fields) {
   read("forbidden", p.forbidden)("required", p.required)("before", p.before);
   read("ignored", p.ignored)("unpromising", p.unpromising)("least_variances", p.least_variances);
   p.known = fields["known"].cast<KnownFits*>();
-  if (static_cast<int64_t>(p.known->children.size()) != p.variables)
-    throw std::invalid_argument("the known fits are of another problem");
+  p.scored = fields["scored"].cast<KnownFits*>();
+  for (const KnownFits* own : {p.known, p.scored})
+    if (static_cast<int64_t>(own->children.size()) != p.variables)
+      throw std::invalid_argument("the known fits are of another problem");
   return p;
 }
 
