@@ -108,19 +108,19 @@ class LinearProblem:
             TUNING.gap_floor * shortfall * edge_cost(self.count, len(self.columns)) / self.count
         )
 
-    def search(self) -> Search:
+    def search(self, all_rows: bool = True) -> Search:
         sample = self.sample
         if self.table.is_plain:
             family = line_family(sample, self._gram, self._factor, self.count)
             return Search(family, self.constraints, None, self._ignored)
         family = feature_family(sample, self._marginals)
-        if self.count > sample.count:
+        if all_rows and self.count > sample.count:
             self._all_rows = self._all_rows or self._of_all_rows(family)
             family = replace(family, sample_grams=family.grams, **self._all_rows)
         return Search(family, self.constraints, self.floors, self._ignored)
 
-    def _first_search(self) -> Search:
-        self._ignored = coincidences((search := self.search()).family)
+    def _first_search(self, all_rows: bool = True) -> Search:
+        self._ignored = coincidences((search := self.search(all_rows)).family)
         return replace(search, ignored=self._ignored)
 
     @cached_property
@@ -175,7 +175,7 @@ class LinearProblem:
 
     def sketched(self, order: Indices) -> tuple[Search, ScoredGraph]:
         """The best parents for an order of the search's variables, with no margins or more rows."""
-        self.lines = self._first_search()
+        self.lines = self._first_search(all_rows=False)
         found = self.lines.at(order, margins=False)
         return self.lines, supported(self.lines, found)
 
