@@ -17,6 +17,7 @@ from torchlingam.likelihoods.base import Batch, Fitted, Likelihood, Node, combin
 from torchlingam.likelihoods.mechanisms import CurveSum, LogDensity
 from torchlingam.ops.node_losses import NodeKind
 from torchlingam.regression.curves import Curve, evaluate
+from torchlingam.regression.factor import mean_products
 
 # On the predictors' mean square. It only keeps a level that can be told apart exactly finite.
 _RIDGE = 0.01
@@ -53,6 +54,10 @@ class LevelChoice(CurveSum):
     def forward(self, parents: Tensor, noise: Tensor) -> Tensor:
         chances = self.outputs(parents).softmax(0)
         return self._level((_running_sums(chances)[:-1] < noise).sum(0), chances) + 0 * noise
+
+    def draws(self, parents: Tensor, noise: Tensor) -> Tensor:
+        through = _running_sums(self.outputs(parents).softmax(0))[:-1].T.contiguous()
+        return self.levels[torch.searchsorted(through, noise.T.contiguous()).T]
 
     def inverse(self, parents: Tensor, value: Tensor) -> Tensor:
         """The middle of the noise that gives this level."""
@@ -192,7 +197,8 @@ def _newton(
         hessian = torch.einsum("jkpq,ka,kb->jpaqb", moments, functions, functions)
         hessian += torch.einsum("jpq,ab->jpaqb", weighted @ design.mT, _RIDGE / rows * identity)
         scaled = (design[:, :, None] * (expected * repeats.sqrt())[:, None]).flatten(1, 2)
-        hessian = (hessian.flatten(3).flatten(1, 2) - scaled @ scaled.mT) / rows
+        squares = torch.stack([mean_products(own, 1) for own in scaled])
+        hessian = (hessian.flatten(3).flatten(1, 2) - squares) / rows
         hessian *= free.flatten()[:, None] * free.flatten()
         hessian.diagonal(dim1=1, dim2=2).add_(1e-11)
         step = torch.linalg.solve_ex(hessian, gradient.flatten(1)).result.view_as(weights)

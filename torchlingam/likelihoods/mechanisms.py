@@ -39,6 +39,10 @@ class Mechanism(nn.Module, ABC):
     def inverse(self, parents: Tensor, value: Tensor) -> Tensor:
         """The noise that gave this value."""
 
+    def draws(self, parents: Tensor, noise: Tensor) -> Tensor:
+        """For (draws, rows) of noise, with no gradient."""
+        return self.forward(parents.repeat(1, len(noise)), noise.flatten()).view_as(noise)
+
     def drawn_noise(self, parents: Tensor, value: Tensor, within: Tensor) -> Tensor:
         """Where a value leaves its noise open within a stretch, that at the quantile `within`."""
         return self.inverse(parents, value)

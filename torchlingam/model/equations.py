@@ -165,6 +165,12 @@ class EquationSystem(nn.Module):
         found: Tensor = self.mechanism(variable)(values[self.parents[variable]], noise)
         return found
 
+    def draws(self, variable: int, values: Tensor, noise: Tensor) -> Tensor:
+        """As `value`, for (draws, rows) of noise."""
+        if str(variable) not in self.mechanisms:
+            return self.value(variable, values, noise)
+        return self.mechanism(variable).draws(values[self.parents[variable]], noise)
+
     def log_prob_of(
         self, variable: int, values: Tensor, log_density: Callable[[Tensor, list[int]], Tensor]
     ) -> Tensor:

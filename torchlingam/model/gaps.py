@@ -72,9 +72,9 @@ class GapSampler:
         members = uploaded(sorted(blanket), columns)
         tried = columns.new_empty(len(columns), _TRIES + 1, len(rows))
         tried[members] = picked(columns, members, rows)[:, None]
+        noise = self.noise.draws(variable, tried[0].numel(), generator)
+        tried[variable, 1:] = equations.draws(variable, tried[:, 0], noise.view(-1, len(rows))[1:])
         tried = tried.flatten(1)
-        noise = self.noise.draws(variable, tried.shape[1], generator)
-        tried[variable, len(rows) :] = equations.value(variable, tried, noise)[len(rows) :]
         # Past what was seen, a curve is a guess, and one wild draw would bend the scale.
         tried[variable].clamp_(*self.reach[variable].tolist())
         fit = torch.zeros_like(noise)
