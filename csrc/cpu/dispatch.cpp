@@ -7,16 +7,16 @@
 
 namespace torchlingam {
 
-#define TORCHLINGAM_DECLARE_TABLE(isa)                                                  \
-  namespace isa {                                                                       \
-  extern const EntropyKernels entropy_kernels;                                          \
-  extern const VectorKernels vector_kernels;                                            \
-  extern const GramKernels gram_kernels;                                                \
-  extern const ScoreKernels score_kernels;                                              \
-  extern const LevelKernels level_kernels;                                              \
-  extern const ProductKernels product_kernels;                                          \
-  extern const FloatKernels float_kernels;                                              \
-  const Kernels table{#isa,           &entropy_kernels, &vector_kernels, &gram_kernels, \
+#define TORCHLINGAM_DECLARE_TABLE(isa)                                                     \
+  namespace isa {                                                                          \
+  extern const EntropyKernels entropy_kernels;                                             \
+  extern const VectorKernels vector_kernels;                                               \
+  extern const GramKernels gram_kernels;                                                   \
+  extern const ScoreKernels score_kernels;                                                 \
+  extern const LevelKernels level_kernels;                                                 \
+  extern const ProductKernels product_kernels;                                             \
+  extern const FloatKernels float_kernels;                                                 \
+  const Kernels table{#isa,           &entropy_kernels, &vector_kernels,  &gram_kernels,   \
                       &score_kernels, &level_kernels,   &product_kernels, &float_kernels}; \
   }
 

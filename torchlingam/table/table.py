@@ -236,7 +236,7 @@ class Table:
                 values = self.mean.new_tensor(self.source.levels[variable].values)
                 values = (values - self.mean[variable]) / self.scale[variable]
                 level = torch.bucketize(self.columns[variable], (values[1:] + values[:-1]) / 2)
-                squares += level.bincount().double().log()[level]
+                squares += level.bincount().double().log().index_select(0, level)
         return RowKeys()(squares)
 
     def kept(self, rows: int, shuffled: bool = False) -> Tensor:

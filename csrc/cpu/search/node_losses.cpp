@@ -43,7 +43,8 @@ double line_loss(const RowData& data, JobRows& rows, const std::vector<int64_t>&
     kernels().floats->scale(floats.data(), found.mean, rescale, size);
   } else {
     const auto [mean, variance] = moments_of_first(size);
-    kernels().score->standardise(floats.data(), doubles.data(), mean, reciprocal_root(variance), size);
+    kernels().score->standardise(floats.data(), doubles.data(), mean, reciprocal_root(variance),
+                                 size);
   }
   return entropy_of_standardised(floats.data(), size);
 }
@@ -94,7 +95,8 @@ const float* FloatFeatures::of(int64_t index, const RowData& data) {
   Copy& copy = copies_[index];
   std::call_once(copy.made, [&] {
     copy.lines.reset(new Line[data.rows / 16 + 1]);
-    kernels().score->standardise(reinterpret_cast<float*>(copy.lines.get()), data.features + index * data.rows, 0, 1, data.rows);
+    kernels().score->standardise(reinterpret_cast<float*>(copy.lines.get()),
+                                 data.features + index * data.rows, 0, 1, data.rows);
   });
   return reinterpret_cast<const float*>(copy.lines.get());
 }

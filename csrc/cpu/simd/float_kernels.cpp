@@ -16,12 +16,12 @@ __attribute__((flatten)) Powers powers(const float* x, float shift, int64_t size
     Floats sums[4] = {};
     for_each_vector<float>(begin, begin + kBlock < size ? begin + kBlock : size,
                            [&](int64_t at, int64_t lanes) {
-      Floats value = load(x + at, lanes) - shift;
-      for (int lane = lanes; lane < kLanes<float>; ++lane) value[lane] = 0;
-      const Floats square = value * value;
-      sums[0] += value, sums[1] -= negative_magnitude<float>(value);
-      sums[2] += square, sums[3] += square * square;
-    });
+                             Floats value = load(x + at, lanes) - shift;
+                             for (int lane = lanes; lane < kLanes<float>; ++lane) value[lane] = 0;
+                             const Floats square = value * value;
+                             sums[0] += value, sums[1] -= negative_magnitude<float>(value);
+                             sums[2] += square, sums[3] += square * square;
+                           });
     for (int k = 0; k < 4; ++k) totals[k] += __builtin_convertvector(sums[k], Wide);
   }
   double means[4] = {};
