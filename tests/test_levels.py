@@ -1,12 +1,10 @@
 """The residual tests under skewed and sparse noise. `benchmarks/levels.py` has the full study."""
 
 import pytest
-import torch
 from scipy import stats
 
 import torchlingam as tl
 from benchmarks import levels
-from torchlingam.likelihoods.levels import LevelChoice
 
 awkward = pytest.mark.parametrize("noise", ["lognormal", "90% zero"])
 
@@ -44,14 +42,3 @@ def test_sparse_independent_columns_stay_apart(estimator):
 def test_camuv_does_not_explain_a_hidden_cause_away_as_paths_that_cancel():
     found = [levels.pairs_found(tl.CAMUV, tl.datasets.camuv_sample, 500, s) for s in range(12)]
     assert found.count(False) <= most_by_chance(12, 0.1)
-
-
-def test_several_draws_at_once_are_those_of_each_noise():
-    generator = torch.Generator().manual_seed(0)
-    knots, values = torch.tensor([[-1.0, 1.0]]), torch.randn(1, 4, 2, generator=generator)
-    levels = torch.tensor([1.0, 2, 5, 7])
-    choice = LevelChoice([0], levels, knots=knots, values=values, intercept=torch.zeros(4))
-    parents, noise = torch.randn(1, 50, generator=generator), torch.rand(3, 50, generator=generator)
-    expected = torch.stack([choice(parents, own) for own in noise])
-    assert set(expected.flatten().tolist()) == {1, 2, 5, 7}
-    torch.testing.assert_close(choice.draws(parents, noise), expected)

@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 import torchlingam as tl
 from benchmarks.groups_and_gaps import edge_f1, mixed, with_gaps
+from torchlingam.likelihoods.levels import LevelChoice
 from torchlingam.regression.gaps import GapModel, Gaussian
 from torchlingam.tools import (
     BaseMultiGroupCDModel,
@@ -147,3 +148,14 @@ def test_the_gap_model_is_a_fixed_point_of_textbook_em_and_draws_from_its_condit
     assert np.abs(draws.mean(0)).max() < 0.2
     spread = np.einsum("cri,crj->ij", draws, draws) / 400_000
     np.testing.assert_allclose(spread, doubts.mean(0), atol=2e-3)
+
+
+def test_several_draws_at_once_are_those_of_each_noise():
+    generator = torch.Generator().manual_seed(0)
+    knots, values = torch.tensor([[-1.0, 1.0]]), torch.randn(1, 4, 2, generator=generator)
+    levels = torch.tensor([1.0, 2, 5, 7])
+    choice = LevelChoice([0], levels, knots=knots, values=values, intercept=torch.zeros(4))
+    parents, noise = torch.randn(1, 50, generator=generator), torch.rand(3, 50, generator=generator)
+    expected = torch.stack([choice(parents, own) for own in noise])
+    assert set(expected.flatten().tolist()) == {1, 2, 5, 7}
+    torch.testing.assert_close(choice.draws(parents, noise), expected)
