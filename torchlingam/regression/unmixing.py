@@ -63,10 +63,10 @@ def leaks(residuals: Tensor, analysis: Analysis, shaped: Mask) -> Array:
     slopes = slopes / slopes[:, :1]
     slopes[:, 0] = -slopes[:, 1:].square().sum(1)
     instruments, rows = (slopes[:, None] @ features)[:, 0], residuals.shape[1]
-    sums = torch.cat([residuals @ instruments.T / rows, slopes.square().sum(1)[None]])
-    crossed, variances = np.vsplit(sums.cpu().double().numpy(), [-1])
-    spreads = analysis.noise + (analysis.loadings**2).sum(1)
-    errors, own = np.outer(spreads, variances) / rows + 1e-30, crossed.diagonal()
-    clear = 1 - errors / np.maximum((crossed / _LEAST_SCORE) ** 2, errors)
-    shrunk = crossed * own / (own**2 + errors * spreads / spreads[:, None] / _LEAK**2)
-    return np.asarray(shrunk * clear * shaped * (1 - np.eye(len(own))))
+    crossed = residuals @ instruments.T / rows
+    spreads = uploaded(analysis.noise + (analysis.loadings**2).sum(1), crossed).to(crossed)
+    variances, own = slopes.square().sum(1) / rows + 1e-20, crossed.diagonal()
+    squared_scores = crossed.square().div_(spreads[:, None]).div_(variances * _LEAST_SCORE**2)
+    clear = squared_scores.clamp_(min=1).reciprocal_().neg_().add_(1)
+    shrinkage = own / (own**2 + variances * spreads / _LEAK**2) * uploaded(shaped, own)
+    return np.asarray(clear.mul_(crossed).mul_(shrinkage).fill_diagonal_(0).cpu().numpy(), float)

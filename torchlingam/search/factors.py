@@ -19,6 +19,7 @@ from torchlingam.edges import Array
 from torchlingam.likelihoods.sample import Sample
 from torchlingam.ops.node_losses import NodeKind
 from torchlingam.regression.curves import evaluate
+from torchlingam.regression.factor import mean_products
 from torchlingam.regression.factor_analysis import (
     Analysis,
     factor_analysis,
@@ -168,7 +169,7 @@ class Factors:
         """With less of the other noises in each residual. No graph has these weights."""
         family, weights = self.plain.family, self.weights.toarray()
         leaked = leaks(_residuals(family, self.weights), self.analysis, _shaped(family))
-        return self.with_weights(weights - leaked @ weights, self.analysis)
+        return self.with_weights(weights - leaked @ self.weights, self.analysis)
 
     def with_weights(self, weights: Array, start: Analysis | None = None) -> "Factors":
         covariance = residual_covariance(self.plain.family, weights)
@@ -179,6 +180,8 @@ class Factors:
 def residual_covariance(family: Family, weights: csr_array | Array) -> Array:
     """Of each pair, over the rows in which neither was set."""
     regimes = family.regimes
+    if family.factor is not None:  # a wide table's is far narrower than its Gram matrix
+        return mean_products(torch.from_numpy(weights @ family.factor.numpy()), 1).numpy()
     parts = [weights @ (weights @ sums).T for sums in regimes.sums.numpy()]
     if len(parts) == 1:
         return np.asarray(parts[0])
