@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from torchlingam.datasets.dataset import signed_uniform
 from torchlingam.datasets.random_graphs import random_pairs, weighted_dag
 from torchlingam.edges import Array, Kind
 from torchlingam.search.joined import stand_in_signs
+from torchlingam.tuning import TUNING
 
 # Factors; hidden causes of a pair with no edge, and with one; loops of two, and longer.
 KINDS: dict[str, dict[str, Any]] = {
@@ -214,6 +216,30 @@ def few_variables() -> pd.DataFrame:
     return table.groupby("kind", sort=False, as_index=False).mean()
 
 
+def with_errors(truth: Truth, size: float, seed: int) -> Array:
+    """Gaussian ones, of about that many standard deviations."""
+    rng = np.random.default_rng([seed, 1])
+    spreads = size * truth.data.std(0) * rng.uniform(0.5, 1.5, truth.data.shape[1])
+    return np.asarray(truth.data + spreads * rng.normal(size=truth.data.shape))
+
+
+def noisy_causes() -> pd.DataFrame:
+    """Means over six tables with errors of measurement, and with those never believed."""
+    rows = []
+    for *shape, factors in ((10, 5000, 0), (30, 2000, 0), (30, 20_000, 0), (30, 20_000, 2)):
+        for size, seed in itertools.product((0.15, 0.3), range(2000, 2000 + seeds_for(6))):
+            truth = simulate(*shape, seed, factors=factors, least=0.5)
+            for believed, price in ((True, TUNING.error_price), (False, 1e9)):
+                with mock.patch.object(TUNING, "error_price", price):
+                    seconds, model = timed(_fit, with_errors(truth, size, seed), budget=0)
+                true, sure = truth.weights != 0, model.edge_probabilities_ > 0.9
+                found = _f1(model.graph_.parents(), true), sure.sum(), (sure & ~true).sum()
+                rows.append((*shape, factors, size, believed, *found, seconds))
+    keys = ["variables", "rows", "factors", "error", "believed"]
+    table = pd.DataFrame(rows, columns=[*keys, "F1", "over 0.9", "false of those", "seconds"])
+    return table.groupby(keys, sort=False, as_index=False).mean()
+
+
 def _edges_beside_hidden_causes(seeds: range) -> Iterator[tuple[Array, Array, Mask]]:
     """Of the fits that find some: each edge's signs, its chance, and whether it is false."""
     kinds = [own for own in KINDS.values() if {"factors", "pairs", "bows"} & {*own}]
@@ -310,6 +336,7 @@ BENCHMARKS = {
         wide_factors,
         factors_and_experiments,
         few_variables,
+        noisy_causes,
         stand_in_weights,
         stand_ins,
         hidden_peers,

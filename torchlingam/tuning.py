@@ -105,6 +105,11 @@ class Tuning:
     # many. It was set for time alone.
     rough_factor_rows: int = 2500
 
+    # `noisy_causes`: in edges, the price of a variable's error of measurement. Any error can bring
+    # one weight to zero. An edge turns into a stand-in as they explain these shares of it.
+    error_price: float = 1.5
+    error_shares: tuple[float, float] = (0.2, 0.7)
+
     # `network_accuracy`: in log likelihood a row, the price of an edge, and the margin that gives
     # its direction odds of e. Networks' scores are no finer, however many rows there are.
     network_price: float = 0.025

@@ -30,6 +30,7 @@ from torchlingam.search.factors import (
 from torchlingam.search.families import thinned
 from torchlingam.search.joined import absent_gains, mean_parts
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
+from torchlingam.search.noisy_causes import noisy_causes
 from torchlingam.search.rivals import Rival, rivals_of
 from torchlingam.tuning import TUNING
 
@@ -96,7 +97,9 @@ def best_factors(search: Search, plain: ScoredGraph) -> tuple[Factors | None, li
             break
         own = settled(own.less_one())
         options += filter(None, [own])
-    best = _cheapest(options)
+    best, edge = _cheapest(options), edge_cost(search.family.count, len(plain.order))
+    # Errors of measurement also give many weak edges, so each graph is credited with those.
+    by_errors = edge * max(noisy_causes(whole, plain).saving, 0)
     if best:
         # A wrong early edge can trap the search, and another start often lacks it.
         starts = (None, 0, False), (None, 2, True), (None, 1, True), (best, 2, False)
@@ -125,10 +128,15 @@ def best_factors(search: Search, plain: ScoredGraph) -> tuple[Factors | None, li
             best = min(broad, key=lambda each: each.cost)
     if best and (again or search is not whole):
         best = settled(replace(best, plain=whole), _RESTART_VARIABLES // len(plain.order))
-    best = best if best and best.cost < least and not best.may_be_effects() else None
-    endings = [(plain, least), *((each.found, each.cost) for each in options)]
-    scale = TUNING.rival_edges * edge_cost(search.family.count, len(plain.order))
-    return best, rivals_of((best.found, best.cost) if best else endings[0], endings, scale)
+
+    def ending(own: Factors) -> tuple[ScoredGraph, float]:
+        saving = by_errors and edge * max(noisy_causes(own.search, own.found).saving, 0)
+        return own.found, own.cost - saving
+
+    endings = [(plain, least - by_errors), *map(ending, options)]
+    if best and (kept := ending(best))[1] < endings[0][1] and not best.may_be_effects():
+        return best, rivals_of(kept, endings, TUNING.rival_edges * edge)
+    return None, rivals_of(endings[0], endings, TUNING.rival_edges * edge)
 
 
 def _cheapest(options: Iterable[Factors | None]) -> Factors | None:

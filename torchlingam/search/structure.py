@@ -57,7 +57,8 @@ class Selection(NamedTuple):
 
     def with_faint(self) -> "Selection":
         assert self.faint is not None
-        found, (child, parent) = self.found, np.nonzero(self.faint & ~self.found.parents())
+        found, place = self.found, self.found.order.argsort()
+        child, parent = np.nonzero(self.faint & ~found.parents() & (place < place[:, None]))
         discrete = {} if self.features is None else self.features.sample.nominal
         nominal = [variable for variable, is_so in discrete.items() if is_so]
         more = {
@@ -70,6 +71,16 @@ class Selection(NamedTuple):
         nothing = np.zeros(len(found.child))
         fuller = self._replace(found=found, strength=nothing, doubtful=nothing > 0, forward=None)
         return fuller.only(np.lexsort((found.parent, found.child)))
+
+    def with_stand_ins(self, edges: Mask, chances: Array) -> "Selection":
+        """They leave the graph. They still predict their children, so the equations keep them."""
+        assert self.joined is not None
+        assert self.evidence is not None
+        ends, known = (self.found.child[edges], self.found.parent[edges]), self.evidence
+        faint = self.found.only(edges).parents() | (self.faint is not None and self.faint)
+        self.joined[ends] = self.joined[ends[::-1]] = chances
+        evidence = known._replace(margins=known.margins[~edges], signs=known.signs[~edges])
+        return self.only(~edges)._replace(faint=faint, evidence=evidence)
 
     def only(self, kept: Any) -> "Selection":
         forward = None if self.forward is None else self.forward[kept]

@@ -19,6 +19,7 @@ from torchlingam.search.components import Patches
 from torchlingam.search.factors import Factors
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.search.misfit import edge_dependence, spiked
+from torchlingam.search.noisy_causes import noisy_causes
 from torchlingam.search.residuals import residual_weights
 from torchlingam.search.structure import Hidden
 from torchlingam.table.table import Table
@@ -27,7 +28,7 @@ from torchlingam.tuning import TUNING
 _MOST_ROWS, _MOST_FITTED_ROWS = 5000, 100_000
 # As margins: an edge that mending made, and one that only an instrument tells from a hidden cause.
 _MENDED_MARGIN, _INNER_MARGIN = 25.0, 4.0
-_LOOP_FORWARD = 0.99
+_LOOP_FORWARD, _SURE = 0.99, 0.9
 
 
 class Allowed(NamedTuple):
@@ -52,6 +53,8 @@ def mended(
     # One edge must pass a bar that chance seldom reaches in a whole table.
     bar = TUNING.suspect_dependence + 4 * np.log(len(found.child) + 1)
     if found.whole.any() or edge_dependence(search, found, _MOST_ROWS) < bar * caution**0.5:
+        return None
+    if noisy_causes(search, found).chance > _SURE:  # they leave every edge's residuals dependent
         return None
     patches = Patches(
         _lines(search, _MOST_ROWS).float(),

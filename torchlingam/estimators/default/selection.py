@@ -29,6 +29,7 @@ from torchlingam.search.joined import (
 )
 from torchlingam.search.likelihood import ScoredGraph, Search
 from torchlingam.search.misfit import interaction
+from torchlingam.search.noisy_causes import noisy_causes
 from torchlingam.search.rivals import Rival, agreement
 from torchlingam.search.structure import Hidden, Selection, Structure
 from torchlingam.table.table import Table
@@ -72,11 +73,13 @@ def structure_of(
     edges = np.lexsort((columns[found.parent], columns[found.child]))
     gains = absent_gains(search, found)
     # Where some hidden causes show, or the model misfits, others are likely to have been missed.
-    missed = 1.0 if hidden and hidden.has_causes else misfit_chance
+    noisy = noisy_causes(search, found)
+    missed = 1.0 if hidden and hidden.has_causes else max(misfit_chance, noisy.chance)
     if missed > ARROW_WEIGHTS.least_chance:
-        signs = stand_in_signs(found.child, found.parent, strengths)
-        genuine *= 1 - missed * special.expit(signs @ ARROW_WEIGHTS.stand_in)
-    genuine *= 1 - scale_stand_ins(search, found, strengths)
+        rest = noisy.stand_ins < 0.5
+        signs = stand_in_signs(found.child[rest], found.parent[rest], strengths[rest])
+        genuine[rest] *= 1 - missed * special.expit(signs @ ARROW_WEIGHTS.stand_in)
+    genuine *= (1 - scale_stand_ins(search, found, strengths)) * (1 - noisy.stand_ins)
     faint = _faint(gains, search.constraints)[np.ix_(back, back)] if search.constraints else None
     joined = joined_chances(search, found, strengths, gains, genuine)
     alone = joined[found.child, found.parent]
@@ -92,6 +95,13 @@ def structure_of(
         refit=partial(_refitted, problem, search),
     )
     notes = [note, *(told(hidden, table.names) if hidden else ())]
+    # In a rough model, other wrong assumptions can bring weights to zero too.
+    if (spurious := (plain * (1 - misfit_chance) * noisy.stand_ins > 0.5)[edges]).any():
+        selection = selection.with_stand_ins(spurious, genuine[edges][spurious])
+        notes.append(
+            f"Left out {spurious.sum():,} edges that errors of measurement in other causes "
+            "explain. Such errors also make weights and effects too small."
+        )
     rows = search.family.data.features.shape[1] // problem.sample.copies
     if selection.flexible and rows < table.rows:
         about = round(rows, -2) or rows
