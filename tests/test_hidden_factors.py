@@ -308,6 +308,14 @@ def test_a_variable_that_is_always_set_is_refused():
         tl.AutoLiNGAM().fit(X, sample_weight=options["groups"], **options)
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_strong_factor_of_five_variables_is_not_taken_for_loops(seed):
+    sample = tl.datasets.hard_sample(rows=2000, seed=seed)
+    model = tl.AutoLiNGAM().fit(sample.data)
+    assert model.hidden_factors_.shape[1] == 1
+    np.testing.assert_array_equal(model.graph_.parents(), sample.graph.parents())
+
+
 def test_a_factor_is_found_beside_curves_and_groups():
     truth, rng = simulate(14, 3000, seed=1, factors=1, curved=True), np.random.default_rng(1)
     groups = rng.integers(3, size=3000)

@@ -27,7 +27,7 @@ from torchlingam.search.factors import (
     plain_cost,
     residual_covariance,
 )
-from torchlingam.search.families import thinned
+from torchlingam.search.families import Family, thinned
 from torchlingam.search.joined import absent_gains, mean_parts
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.search.noisy_causes import noisy_causes
@@ -45,13 +45,16 @@ _CURVED_ROWS = 2000
 _FEW_VARIABLES = 24
 
 
+def _has_room(family: Family) -> bool:
+    discrete = family.data.layout().likelihood == NodeKind.LEVELS  # whose noise is not added
+    least = max(2 * VARIABLES_PER_FACTOR, TUNING.variables_per_discrete * discrete.sum())
+    return bool(explained_nodes(family).sum() >= least)
+
+
 def may_have_factors(search: Search, found: ScoredGraph) -> bool:
     """Whether the weak edges, and those that were too weak, cost half of what a factor would."""
     family, explained = search.family, explained_nodes(search.family)
-    discrete = family.data.layout().likelihood == NodeKind.LEVELS  # whose noise is not added
-    if explained.sum() < max(
-        2 * VARIABLES_PER_FACTOR, TUNING.variables_per_discrete * discrete.sum()
-    ):
+    if not _has_room(family):
         return False
     strengths, gains = search.strengths(found.terms()), absent_gains(search, found)
     place, penalty = found.order.argsort(), edge_cost(family.count, len(found.order))
@@ -69,8 +72,17 @@ def may_have_factors(search: Search, found: ScoredGraph) -> bool:
 
 def best_factors(search: Search, plain: ScoredGraph) -> tuple[Factors | None, list[Rival]]:
     """None unless they beat the `plain` graph. With the graphs that lost to the winner."""
-    if not may_have_factors(search, plain):
+    return _contest(search, plain) if may_have_factors(search, plain) else (None, [])
+
+
+def overlooked_factors(search: Search, plain: ScoredGraph) -> tuple[Factors | None, list[Rival]]:
+    """For a graph that wants loops or links. A strong factor of a few leaves no weak edge."""
+    if len(plain.order) > _FEW_VARIABLES or may_have_factors(search, plain):
         return None, []
+    return _contest(search, plain) if _has_room(search.family) else (None, [])
+
+
+def _contest(search: Search, plain: ScoredGraph) -> tuple[Factors | None, list[Rival]]:
     whole, rows, most = search, search.family.data.features.shape[1], TUNING.rough_factor_rows
     if rows > 2 * most and NodeKind.LEVELS in search.family.data.layout().likelihood:
         search = replace(search, family=thinned(search.family, rows // most))

@@ -19,7 +19,7 @@ from torchlingam.estimators.default.hidden import (
 from torchlingam.estimators.default.selection import rows_read, structure_of
 from torchlingam.estimators.likelihood_fits import LinearProblem
 from torchlingam.estimators.progress import Progress
-from torchlingam.search.factor_search import best_factors, of_given
+from torchlingam.search.factor_search import best_factors, of_given, overlooked_factors
 from torchlingam.search.factors import Factors
 from torchlingam.search.flexible import FlexibleProblem
 from torchlingam.search.likelihood import ScoredGraph, Search
@@ -186,6 +186,11 @@ class LinearStage:
         seen, rivals = problem.sample.seen, self.rivals
         patches = mended(search, found, seen, allowed, factors is not None, curves_rival)
         self.patched |= patches is not None
+        if patches and allowed.factors and not factors and not rivals:
+            factors, beaten = overlooked_factors(search, found)
+            if factors:
+                (search, found, _), rivals = Candidate.of(factors), beaten
+                patches = mended(search, found, seen, allowed, True, curves_rival)
         # A link saves its pair's edge, or those from its cause's parents, which one may lack.
         # Several that save none may as well stand in for a wrong scale, such as normal scores.
         if patches and patches.shared.any() and saves(patches, found, 1) < -1:
