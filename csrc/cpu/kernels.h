@@ -74,13 +74,14 @@ struct MeanAndVariance {
 };
 
 // A regression of one feature on `count` others, as rows of the Gram matrix.
+template <class Real>
 struct Scan {
-  const double* const* rows;  // the others', then its own
-  const double* variances;
-  const double* whitening;  // (count, count): the inverse of the others' Cholesky factor
-  const double* weights;
+  const Real* const* rows;  // the others', then its own
+  const Real* variances;
+  const Real* whitening;  // (count, count): the inverse of the others' Cholesky factor
+  const Real* weights;
   int64_t count, features;
-  double least_gain, least_novel;
+  Real least_gain, least_novel;
 };
 
 struct Candidate {
@@ -99,7 +100,8 @@ struct ScoreKernels {
                   int64_t size);
   // Lists the features that would explain over `least_gain`, or have under `least_novel` of their
   // own, and returns how many.
-  int64_t (*candidates)(const Scan& scan, Candidate* out);
+  int64_t (*candidates)(const Scan<double>& scan, Candidate* out);
+  int64_t (*float_candidates)(const Scan<float>& scan, Candidate* out);
   void (*multiply)(double* out, const double* x, const double* y, int64_t size);
   MeanAndVariance (*moments)(const double* x, int64_t size);
   void (*standardise)(float* out, const double* x, double mean, double rescale, int64_t size);

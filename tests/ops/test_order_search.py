@@ -12,6 +12,7 @@ from torchlingam import datasets
 from torchlingam.constraints import Constraints
 from torchlingam.likelihoods.sample import Sample
 from torchlingam.regression.curves import marginals
+from torchlingam.search import families
 from torchlingam.search.families import feature_family, line_family
 from torchlingam.search.likelihood import Search, edge_cost
 
@@ -100,6 +101,17 @@ def test_the_thread_count_changes_nothing(set_threads, flexible):
 def test_a_bad_order_is_refused():
     with pytest.raises(ValueError, match="each variable once"):
         search_of(datasets.sample_6().data).best(np.zeros(6, int))
+
+
+@pytest.mark.parametrize("weights", [(0.2, 0.6), (0.5, 2.0), (2.0, 5.0)])
+def test_a_scan_in_float32_finds_the_same_graph(instruction_set, monkeypatch, weights):
+    table = datasets.random_graph(45, 1000, weights=weights).data
+    exact = search_of(table).best()
+    monkeypatch.setattr(families, "_LEAST_FLOAT_LINES", 0)
+    found = (search := search_of(table)).best()
+    assert search.family.float_gram is not None
+    np.testing.assert_array_equal(found.parents(), exact.parents())
+    np.testing.assert_allclose(found.margin, exact.margin, rtol=1e-6)
 
 
 def test_scores_that_came_from_a_search_with_other_floors_are_its_own():

@@ -40,6 +40,8 @@ from torchlingam.tuning import TUNING
 # Spline bases of close variables overlap almost exactly.
 _CURVED_RIDGE = 1e-7
 _STRAIGHT_RIDGE = 1e-11
+# The Gram matrix of fewer stays in cache as it is.
+_LEAST_FLOAT_LINES = 256
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,16 @@ class Family:
     def scored_fits(self) -> Any:
         """Those whose losses any search has taken from the rows."""
         return _C.KnownFits(len(self.data.nodes))
+
+    @cached_property
+    def float_gram(self) -> Any:
+        """As `Problem` in problem.h has it."""
+        sets, size, _ = self.grams.shape
+        if sets > 1 or size < _LEAST_FLOAT_LINES or size > len(self.data.nodes):
+            return None
+        rounded = allocate((size + 1, size), torch.float32, self.grams.device)
+        rounded[:-1], rounded[-1] = self.grams[0], self.grams[0].diagonal()
+        return rounded.numpy()
 
     @cached_property
     def tails(self) -> Tensor:

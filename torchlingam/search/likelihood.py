@@ -226,6 +226,7 @@ class Search:
             "ignored": self.ignored,
             "unpromising": unpromising,
             "variances": grams.diagonal(dim1=1, dim2=2).numpy(),
+            "float_gram": family.float_gram,
             "least_variances": family.least_variances,
             "sample_grams": None if family.sample_grams is None else family.sample_grams.numpy(),
             "shares": np.array(family.shares, float).reshape(sets),

@@ -22,6 +22,7 @@ struct Problem {
   int64_t variables, features;
   const double* grams;   // (row sets, features, features)
   const double* variances;  // their diagonals
+  const float* float_gram;  // of a wide table's lines, with its diagonal as a last row; or null
   const double* least_variances;  // (row sets, variables): of any unit mixture of a block
   const double* sample_grams;  // of the rows that the losses read, if those are fewer; or null
   const double* shares;  // of the rows, for each row set

@@ -9,6 +9,8 @@ namespace {
 constexpr double kLeastSafeShare = 1e-7;
 // And a covariance with a residual keeps enough to rank candidates down to here.
 constexpr double kLeastSafeResidual = 1e-13;
+// Of the terms that it is the difference of: a variance keeps four digits in float down to here.
+constexpr double kLeastFloatShare = 1e-3;
 constexpr double kLeastVariance = 1e-30;
 
 }  // namespace
@@ -153,8 +155,7 @@ void Regression::offer(std::vector<Change>& changes, Change change, Matrix& bloc
     return;
   Matrix left = left_;
   for (int64_t a = 0; a < width_; ++a) {
-    for (int64_t b = 0; b <= a; ++b)
-      left[a][b] -= sign * short_dot(moved[a], moved[b], count);
+    for (int64_t b = 0; b <= a; ++b) left[a][b] -= sign * short_dot(moved[a], moved[b], count);
   }
   const Quick then = quick(left, size_ + static_cast<int64_t>(sign) * count, edges);
   const double gain = now_.gaussian + now_.penalty - then.gaussian - then.penalty - kLeastGain;
@@ -177,20 +178,26 @@ std::vector<double> Regression::line_gains() const {
   for (int64_t k = 0; k < size_; ++k) {
     dual.assign(size_, 0), dual[k] = 1;
     lower_.solve(dual.data());
-    const double explained = std::pow(weights_[0][k], 2) / short_dot(dual.data(), dual.data(), size_);
+    const double explained =
+        std::pow(weights_[0][k], 2) / short_dot(dual.data(), dual.data(), size_);
     likelihood_gains.push_back(std::log1p(explained / std::max(left_[0][0], kLeastVariance)) / 2);
   }
   return likelihood_gains;
 }
 
+Candidate Regression::candidate_of(int64_t feature) const {
+  SmallVector<double, 32> parts;
+  for (int32_t column : fit_.columns) parts.push_back(gram_row(column)[feature]);
+  lower_.solve(parts.begin());
+  return {feature,
+          gram_row(node_.block.first)[feature] - short_dot(parts.begin(), loadings_[0], size_),
+          gram_row(feature)[feature] - short_dot(parts.begin(), parts.begin(), size_)};
+}
+
 std::vector<double> Regression::absent_gains() const {
-  std::vector<double> gains(problem_.features), parts(size_);
+  std::vector<double> gains(problem_.features);
   for (int64_t f = 0; f < problem_.features; ++f) {
-    for (int64_t k = 0; k < size_; ++k) parts[k] = gram_row(fit_.columns[k])[f];
-    lower_.solve(parts.data());
-    const double novel = gram_row(f)[f] - short_dot(parts.data(), parts.data(), size_);
-    const double covariance =
-        gram_row(node_.block.first)[f] - short_dot(parts.data(), loadings_[0], size_);
+    const auto [_, covariance, novel] = candidate_of(f);
     const double share = covariance * covariance / std::max(novel * left_[0][0], kLeastVariance);
     gains[f] = -std::log(std::max(1 - share, least())) / 2;
   }
@@ -234,9 +241,6 @@ void Regression::removals(const Matrix& whitening, std::vector<Change>& changes)
 void Regression::line_additions(const Matrix& whitening, std::vector<Change>& changes) const {
   const double variance = left_[0][0];
   if (!(variance > kLeastVariance) || (size_ + 1) * kRowsPerColumn > rows_) return;
-  SmallVector<const double*, 32> rows;
-  for (int32_t column : fit_.columns) rows.push_back(gram_row(column));
-  rows.push_back(gram_row(node_.block.first));
   const auto kept_share = [&](double edge) {
     return std::exp(-2 * (edge + problem_.parameter_penalty + kLeastGain) / rows_);
   };
@@ -247,18 +251,39 @@ void Regression::line_additions(const Matrix& whitening, std::vector<Change>& ch
   thread_local std::vector<Candidate> storage;
   storage.resize(problem_.features + 1);
   Candidate* const found = storage.data();
-  const int64_t count = kernels().score->candidates(
-      {rows.begin(), problem_.variances + node_.row_set * problem_.features, whitening[0], weights_[0], size_,
-       problem_.features, variance * (1 - plain_share), least_novel},
-      found);
+  const auto scan = [&](const auto* gram, const auto* variances, auto kernel, double least) {
+    using Real = std::decay_t<decltype(*gram)>;
+    SmallVector<const Real*, 32> rows;
+    for (int32_t column : fit_.columns) rows.push_back(gram + column * problem_.features);
+    rows.push_back(gram + node_.block.first * problem_.features);
+    const SmallVector<Real, 256> white(whitening[0], whitening[size_]);
+    const SmallVector<Real, 32> weights(weights_[0], weights_[1]);
+    return kernel({rows.begin(), variances, white.begin(), weights.begin(), size_,
+                   problem_.features, Real(variance * (1 - plain_share)), Real(least)},
+                  found);
+  };
+  // The scan waits on memory. Its savings only rank the candidates, whose fits are then exact.
+  const double least_in_float =
+      kLeastFloatShare * std::sqrt(1 + short_dot(whitening[0], whitening[0], size_ * size_));
+  const bool in_float =
+      problem_.float_gram && !unsafe &&
+      variance > kLeastFloatShare * (1 + short_dot(weights_[0], weights_[0], size_));
+  const int64_t count =
+      in_float
+          ? scan(problem_.float_gram, problem_.float_gram + problem_.features * problem_.features,
+                 kernels().score->float_candidates, least_in_float)
+          : scan(gram_, problem_.variances + node_.row_set * problem_.features,
+                 kernels().score->candidates, least_novel);
   changes.reserve(changes.size() + count);
   auto term = fit_.terms.begin();
   for (Candidate* candidate = found; candidate < found + count; ++candidate) {
     const int32_t f = candidate->feature;
     while (term != fit_.terms.end() && parent_of(*term) < f) ++term;
     if ((term != fit_.terms.end() && parent_of(*term) == f) || !may_add(f, 1)) continue;
+    if (in_float && candidate->novel < least_in_float) *candidate = candidate_of(f);
     if (candidate->novel < least_novel) recompute(*candidate);
-    const double novel = std::max(candidate->novel + problem_.ridge, problem_.factor ? 1e-30 : 1e-13);
+    const double novel =
+        std::max(candidate->novel + problem_.ridge, problem_.factor ? 1e-30 : 1e-13);
     const double share = 1 - candidate->covariance * candidate->covariance / (novel * variance);
     const double edge = edge_penalty(f);
     const double saving =
@@ -306,8 +331,8 @@ void Regression::block_additions(std::vector<Change>& changes) const {
     for (int64_t f = 0; f < features; ++f) overlap[f] += loadings[k][f] * loadings[k][f];
   const double* least_variances = problem_.least_variances + row_set_ * problem_.variables;
   const auto may_pay = [&](int32_t parent, int64_t first, int64_t count, double edges) {
-    const double novel =
-        std::accumulate(&overlap[first], &overlap[first] + count, least_variances[parent], std::minus());
+    const double novel = std::accumulate(&overlap[first], &overlap[first] + count,
+                                         least_variances[parent], std::minus());
     const double* covariance = covariances[0] + first;
     return !(novel > kLeastSafeShare) ||
            !cannot_pay(short_dot(covariance, covariance, count) / novel, count, edges);
@@ -320,7 +345,8 @@ void Regression::block_additions(std::vector<Change>& changes) const {
     for (int64_t i = 0; i < count; ++i) {
       for (int64_t k = 0; k < size_; ++k) by_feature[i][k] = loadings[k][first + i];
       for (int64_t j = 0; j <= i; ++j)
-        block[i][j] = gram_row(first + i)[first + j] - short_dot(by_feature[i], by_feature[j], size_);
+        block[i][j] =
+            gram_row(first + i)[first + j] - short_dot(by_feature[i], by_feature[j], size_);
       for (int64_t a = 0; a < width_; ++a) moved[a][i] = covariances[a][first + i];
       block[i][i] += problem_.ridge;
     }

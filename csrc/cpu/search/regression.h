@@ -38,6 +38,7 @@ class Regression {
 
   Matrix find_basis() const;
   void solve_from_factor();
+  Candidate candidate_of(int64_t feature) const;
   void recompute(Candidate& candidate) const;
   std::vector<double> project_out(std::vector<double>& vector, int64_t count) const;
 

@@ -53,7 +53,7 @@ Problem problem_of(const py::dict& fields) {
   read("nodes", p.nodes)("variables", p.variables)("features", p.features);
   read("grams", p.grams)("variances", p.variances)("shares", p.shares)("groups", p.groups);
   read("sample_grams", p.sample_grams)("factor", p.factor)("rank", p.rank)("ridge", p.ridge);
-  read("rows", p.rows)("sample_rows", p.sample_rows);
+  read("float_gram", p.float_gram)("rows", p.rows)("sample_rows", p.sample_rows);
   read("edge_penalty", p.edge_penalty)("parameter_penalty", p.parameter_penalty)("floors",
                                                                                  p.floors);
   read("forbidden", p.forbidden)("required", p.required)("before", p.before);

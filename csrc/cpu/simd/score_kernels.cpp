@@ -20,16 +20,18 @@ TORCHLINGAM_INLINE Doubles root(Doubles x) {
   return x;
 }
 
-template <int kParts>
-TORCHLINGAM_INLINE Candidate* scan_tile(const Scan& scan, int64_t at, int64_t lanes, Candidate* out) {
-  Doubles covariance[kParts], novel[kParts];
-  const auto entry = [&](const double* row, int part) {
-    return load(row + at + part * kWidth, lanes);
+template <int kParts, class Real>
+TORCHLINGAM_INLINE Candidate* scan_tile(const Scan<Real>& scan, int64_t at, int64_t lanes,
+                                        Candidate* out) {
+  Vector<Real> covariance[kParts], novel[kParts];
+  const auto entry = [&](const Real* row, int part) {
+    return load(row + at + part * kLanes<Real>, lanes);
   };
   for (int part = 0; part < kParts; ++part)
-    covariance[part] = entry(scan.rows[scan.count], part), novel[part] = entry(scan.variances, part);
+    covariance[part] = entry(scan.rows[scan.count], part),
+    novel[part] = entry(scan.variances, part);
   for (int64_t k = 0; k < scan.count; ++k) {
-    Doubles loading[kParts] = {};
+    Vector<Real> loading[kParts] = {};
     for (int64_t j = 0; j <= k; ++j)
       for (int part = 0; part < kParts; ++part)
         loading[part] += scan.whitening[k * scan.count + j] * entry(scan.rows[j], part);
@@ -38,34 +40,40 @@ TORCHLINGAM_INLINE Candidate* scan_tile(const Scan& scan, int64_t at, int64_t la
       covariance[part] -= scan.weights[k] * entry(scan.rows[k], part);
     }
   }
-  decltype(novel[0] < novel[0]) passes[kParts], any{};
+  uint64_t passes = 0;
   for (int part = 0; part < kParts; ++part)
-    any |= passes[part] = (covariance[part] * covariance[part] > scan.least_gain * novel[part]) |
-                          (novel[part] < scan.least_novel);
-  int64_t found = 0;
-  for (int lane = 0; lane < kWidth; ++lane) found |= any[lane];
-  if (!found) return out;
-  for (int part = 0; part < kParts; ++part)
-    for (int lane = 0; lane < lanes; ++lane) {
-      *out = {at + part * kWidth + lane, covariance[part][lane], novel[part][lane]};
-      out += passes[part][lane] != 0;
-    }
+    passes |=
+        lane_bits<Real>((covariance[part] * covariance[part] > scan.least_gain * novel[part]) |
+                        (novel[part] < scan.least_novel))
+        << part * kLanes<Real>;
+  if (lanes < kLanes<Real>) passes &= (uint64_t{1} << lanes) - 1;
+  if (!passes) return out;
+  Real flat[2][kParts * kLanes<Real>];
+  for (int part = 0; part < kParts; ++part) {
+    store(flat[0] + part * kLanes<Real>, covariance[part]);
+    store(flat[1] + part * kLanes<Real>, novel[part]);
+  }
+  for (; passes; passes &= passes - 1) {
+    const int place = __builtin_ctzll(passes);
+    *out++ = {at + place, flat[0][place], flat[1][place]};
+  }
   return out;
 }
 
-__attribute__((flatten)) int64_t candidates(const Scan& scan, Candidate* out) {
-  constexpr int kParts = 4, kAhead = 96;
+template <class Real>
+__attribute__((flatten)) int64_t candidates(const Scan<Real>& scan, Candidate* out) {
+  constexpr int kParts = 4, kLine = 64 / sizeof(Real), kAhead = 12 * kLine;
   Candidate* end = out;
   int64_t at = 0;
-  for (; at + kParts * kWidth <= scan.features; at += kParts * kWidth) {
+  for (; at + kParts * kLanes<Real> <= scan.features; at += kParts * kLanes<Real>) {
     // A wide Gram matrix outgrows the cache, and the processor follows few rows at once.
     for (int64_t k = 0; k <= scan.count && at + 2 * kAhead <= scan.features; ++k)
-      for (int line = 0; line < kParts * kWidth; line += 8)
+      for (int line = 0; line < kParts * kLanes<Real>; line += kLine)
         __builtin_prefetch(scan.rows[k] + at + kAhead + line);
-    end = scan_tile<kParts>(scan, at, kWidth, end);
+    end = scan_tile<kParts>(scan, at, kLanes<Real>, end);
   }
-  for_each_vector<double>(at, scan.features,
-                          [&](int64_t i, int64_t lanes) { end = scan_tile<1>(scan, i, lanes, end); });
+  for_each_vector<Real>(at, scan.features,
+                        [&](int64_t i, int64_t lanes) { end = scan_tile<1>(scan, i, lanes, end); });
   return end - out;
 }
 
@@ -73,7 +81,8 @@ void multiply(double* __restrict out, const double* x, const double* y, int64_t 
   for (int64_t i = 0; i < size; ++i) out[i] = x[i] * y[i];
 }
 
-// As for_each_vector, with a number that takes turns. One running sum would wait on its own latency.
+// As for_each_vector, with a number that takes turns. One running sum would wait on its own
+// latency.
 constexpr int kSums = 4;
 template <class Step>
 TORCHLINGAM_INLINE void in_turns(int64_t size, Step step) {
@@ -168,7 +177,9 @@ TORCHLINGAM_INLINE Doubles clamped(Doubles x, double least, double most) {
 }
 
 // For any x over 2^-200.
-TORCHLINGAM_INLINE Doubles any_logarithm(Doubles x) { return logarithm<double>(x * 0x1p200) - 200 * kLn2; }
+TORCHLINGAM_INLINE Doubles any_logarithm(Doubles x) {
+  return logarithm<double>(x * 0x1p200) - 200 * kLn2;
+}
 
 __attribute__((flatten)) double weighted_logs(const double* weights, const double* x,
                                               int64_t size) {
@@ -204,8 +215,18 @@ __attribute__((flatten)) double draw_within(double* out, const double* x,
 
 }  // namespace
 
-extern const ScoreKernels score_kernels{
-    combine<double>, candidates, multiply, moments, standardise,   centre,
-    divide_by_scale, excess,     squash,   to_grid, weighted_logs, draw_within};
+extern const ScoreKernels score_kernels{combine<double>,
+                                        candidates<double>,
+                                        candidates<float>,
+                                        multiply,
+                                        moments,
+                                        standardise,
+                                        centre,
+                                        divide_by_scale,
+                                        excess,
+                                        squash,
+                                        to_grid,
+                                        weighted_logs,
+                                        draw_within};
 
 }  // namespace torchlingam::TORCHLINGAM_ISA

@@ -136,6 +136,21 @@ TORCHLINGAM_INLINE double sum_lanes(Vector<Real> value) {
   return folded[0];
 }
 
+// A bit for each lane of a comparison.
+template <class Real, class Comparison>
+TORCHLINGAM_INLINE uint64_t lane_bits(Comparison holds) {
+#if defined(__AVX512F__)
+  return sizeof(Real) == 4 ? _mm512_movepi32_mask((__m512i)holds)
+                           : _mm512_movepi64_mask((__m512i)holds);
+#elif defined(__AVX2__)
+  return sizeof(Real) == 4 ? _mm256_movemask_ps((__m256)holds) : _mm256_movemask_pd((__m256d)holds);
+#else
+  uint64_t bits = 0;
+  for (int lane = 0; lane < kLanes<Real>; ++lane) bits |= uint64_t(holds[lane] & 1) << lane;
+  return bits;
+#endif
+}
+
 // a * b + c, with a * b unrounded where the processor can. Left to itself, the compiler might fuse
 // a product inside c instead.
 TORCHLINGAM_INLINE Vector<float> multiply_add(Vector<float> a, Vector<float> b, Vector<float> c) {
