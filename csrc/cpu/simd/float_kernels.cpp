@@ -9,25 +9,25 @@ using Floats = Vector<float>;
 
 __attribute__((flatten)) Powers powers(const float* x, float shift, int64_t size) {
   // A lane adds up few terms in float, so the sums keep their digits.
-  constexpr int64_t kBlock = 32 * kLanes<float>;
-  typedef double Wide __attribute__((vector_size(2 * kVectorBytes)));
-  Wide totals[4] = {};
-  for (int64_t begin = 0; begin < size; begin += kBlock) {
-    Floats sums[4] = {};
-    for_each_vector<float>(begin, begin + kBlock < size ? begin + kBlock : size,
-                           [&](int64_t at, int64_t lanes) {
-                             Floats value = load(x + at, lanes) - shift;
-                             for (int lane = lanes; lane < kLanes<float>; ++lane) value[lane] = 0;
-                             const Floats square = value * value;
-                             sums[0] += value, sums[1] -= negative_magnitude<float>(value);
-                             sums[2] += square, sums[3] += square * square;
-                           });
-    for (int k = 0; k < 4; ++k) totals[k] += __builtin_convertvector(sums[k], Wide);
+  constexpr int64_t kWidth = kLanes<float>, kBlock = 64 * kWidth;
+  double totals[4] = {};
+  for (int64_t at = 0; at < size;) {
+    const int64_t end = at + kBlock < size ? at + kBlock : size;
+    Floats even[4] = {}, odd[4] = {};  // one running sum would wait on its own latency
+    const auto add = [&](Floats(&sums)[4], int64_t place, int64_t lanes) {
+      Floats value = load(x + place, lanes) - shift;
+      for (int lane = lanes; lane < kWidth; ++lane) value[lane] = 0;
+      const Floats square = value * value;
+      sums[0] += value, sums[1] -= negative_magnitude<float>(value);
+      sums[2] += square, sums[3] += square * square;
+    };
+    for (; at + 2 * kWidth <= end; at += 2 * kWidth)
+      add(even, at, kWidth), add(odd, at + kWidth, kWidth);
+    for_each_vector<float>(at, end, [&](int64_t i, int64_t lanes) { add(even, i, lanes); });
+    for (int k = 0; k < 4; ++k) totals[k] += sum_lanes<float>(even[k] + odd[k]);
+    at = end;
   }
-  double means[4] = {};
-  for (int k = 0; k < 4; ++k)
-    for (int lane = 0; lane < kLanes<float>; ++lane) means[k] += totals[k][lane];
-  return {means[0] / size, means[1] / size, means[2] / size, means[3] / size};
+  return {totals[0] / size, totals[1] / size, totals[2] / size, totals[3] / size};
 }
 
 void scale(float* x, float shift, float rescale, int64_t size) {
