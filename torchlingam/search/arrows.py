@@ -190,7 +190,7 @@ def _following(errors: Tensor, causes: Tensor, count: float) -> Array:
     """The mean correlation of their skews and means with the causes, less what chance gives."""
     skews = unit_variance_(errors * (errors.square() - kurtosis(errors)[:, None]))
     left = torch.stack([skews, errors], 1)
-    right = torch.stack([causes, unit_variance_(causes**2)], 2)
+    right = torch.stack([causes, unit_variance_(causes**2)], 1).mT
     squares = (left @ right / errors.shape[1]).square().amax(-1).mean(0).cpu().numpy()
     # The greater of two squared Gaussians has a mean of 1.64.
     return np.asarray(np.sqrt((squares - 1.64 / count).clip(min=0)))

@@ -4,8 +4,6 @@ Its features are smooth and bounded. So it keeps its level whatever the noise, w
 likelihood would take the blur of a fitted spike for a misfit.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -43,7 +41,7 @@ def dependence(search: Search, found: ScoredGraph, sample: Sample) -> float:
     rows = min(held, max(_MOST_CELLS // variables, least))
     features, count = family.data.features[:, :rows], family.sample_count * rows / held
     residuals = residuals_of(search.family, found, features).float()
-    left, inflation_of = _of_residuals(residuals)
+    left = _of_residuals(residuals)
     right = _of_causes(taken(features, nodes.first))
     if sample.groups is not None:  # a curve may also be in the cause with its group's mean
         right = torch.cat([right, _of_causes(sample.columns[:, :rows])], 1)
@@ -71,8 +69,10 @@ def dependence(search: Search, found: ScoredGraph, sample: Sample) -> float:
     large = (squares.flatten(1).amax(1) > 2 * price).nonzero()[:, 0]
     if not (len(large) or family.data.groups):
         return 0.0
-    inflation = inflation_of()
-    inflation[uploaded(spiked(search, found, seen, np.arange(variables)), left)] = torch.inf
+    some = np.arange(variables) if family.data.groups else np.unique(child[large].cpu())
+    smooth = some[~spiked(search, found, seen, some)]
+    inflation = left.new_full((variables, 2), torch.inf)
+    inflation[uploaded(smooth, left)] = _inflation(taken(residuals, smooth))
     kurtoses = kurtosis(left)[child[large], :, None] * kurtosis(right)[parent[large], None]
     squares = squares[large] / inflation[child[large], :, None]
     net = evidence(squares, kurtoses.double(), count).flatten(1).amax(1) - price
@@ -98,8 +98,8 @@ def _of_causes(lines: Tensor) -> Tensor:
 def likeliest_to_bend(search: Search, found: ScoredGraph, most: int) -> Mask:
     """The ends of the pairs in which a residual most depends on an earlier variable."""
     features, size = search.family.data.features[:, : 2 * _LEAST_ROWS], len(found.order)
-    left, inflation_of = _of_residuals(residuals_of(search.family, found, features).float())
-    inflation = inflation_of()
+    residuals = residuals_of(search.family, found, features).float()
+    left, inflation = _of_residuals(residuals), _inflation(residuals)
     right = _of_causes(taken(features, search.family.data.layout().first)).flatten(0, 1)
     place, best = uploaded(found.order.argsort(), left), left.new_zeros(size)
     for block in place.argsort().split(block_size(left.device, 6 * size, 1 << 22)):
@@ -163,23 +163,27 @@ def _group_squares(residuals: Tensor, causes: Tensor, group: Tensor) -> Tensor:
     return squares
 
 
-def _of_residuals(residuals: Tensor) -> tuple[Tensor, Callable[[], Tensor]]:
-    """Features for the mean and the spread, and how much the fitted weights' error can add to
-    their tests' variance: several times over, where the noise has a sharp peak."""
-    rows, residuals = residuals.shape[1], residuals - residuals.mean(-1, keepdim=True)
-    residuals /= 2 * residuals.abs().mean(-1, keepdim=True) + 1e-30
-    bounded = residuals.tanh()
-    features = unit_variance_(torch.stack([bounded, bounded.abs()], 1))
+def _scaled(residuals: Tensor) -> Tensor:
+    residuals = residuals - residuals.mean(-1, keepdim=True)
+    return residuals.div_(2 * residuals.abs().mean(-1, keepdim=True) + 1e-30)
 
-    def inflation() -> Tensor:
-        slopes = [1 - _mean_square(bounded), (bounded.sign() - bounded.abs() * bounded).mean(-1)]
-        spreads = torch.stack([bounded, bounded.abs()], 1).std(-1, correction=0)
-        slope = torch.stack(slopes, 1) / spreads.clamp(min=1e-12)
-        covariance = (features @ residuals[..., None])[..., 0] / rows
-        added = slope * (slope * _mean_square(residuals)[:, None] - 2 * covariance)
-        return 1 + added.clamp(min=0)
 
-    return features, inflation
+def _of_residuals(residuals: Tensor) -> Tensor:
+    """Features for the mean and the spread."""
+    bounded = _scaled(residuals).tanh_()
+    return unit_variance_(torch.stack([bounded, bounded.abs()], 1))
+
+
+def _inflation(residuals: Tensor) -> Tensor:
+    """How much the fitted weights' error can add to the variance of those features' tests: several
+    times over, where the noise has a sharp peak."""
+    bounded = (residuals := _scaled(residuals)).tanh()
+    features = torch.stack([bounded, sizes := bounded.abs()], 1)
+    slope = torch.stack([1 - _mean_square(bounded), (bounded.sign() - sizes * bounded).mean(-1)], 1)
+    features -= features.mean(-1, keepdim=True)
+    covariance = (features @ residuals[..., None])[..., 0] / residuals.shape[1]
+    added = slope * (slope * _mean_square(residuals)[:, None] - 2 * covariance)
+    return (1 + added / _mean_square(features).clamp(min=1e-24)).clamp(min=1)
 
 
 def _mean_square(values: Tensor) -> Tensor:
