@@ -19,6 +19,7 @@ from torchlingam.estimators.default.hidden import (
 from torchlingam.estimators.default.selection import rows_read, structure_of
 from torchlingam.estimators.likelihood_fits import LinearProblem
 from torchlingam.estimators.progress import Progress
+from torchlingam.search.components import Patches
 from torchlingam.search.factor_search import best_factors, of_given, overlooked_factors
 from torchlingam.search.factors import Factors
 from torchlingam.search.flexible import FlexibleProblem
@@ -176,25 +177,32 @@ class LinearStage:
             return 1.0 * known.required_edges[cells], known.shared[cells]
         return None, None
 
+    def _mended(
+        self, lines: Candidate, rivals: list[Rival], allowed: Allowed, curves_rival: float
+    ) -> tuple[Patches | None, list[Rival]]:
+        (search, found, factors), seen = lines, self.problem.sample.seen
+        patches = mended(search, found, seen, allowed, factors is not None, curves_rival)
+        self.patched |= patches is not None
+        # A link saves its pair's edge, or those from its cause's parents, which one may lack.
+        # Several that save none may as well stand in for a wrong scale, such as normal scores.
+        if patches and patches.shared.any() and saves(patches, found, 1) < -1:
+            return None, [*rivals, Rival(np.flatnonzero(patches.weights), 1)]
+        return patches, rivals
+
     def structure(
         self, note: str, curves_rival: float = 0, mend: bool = True, factored: bool = False
     ) -> Structure:
         """With any loops and hidden links. See `mended` for `curves_rival`."""
-        search, found, factors = self.factored if factored else self.best
+        lines = self.factored if factored else self.best
         problem, parts = self.problem, self.given_parts()
         allowed = self.allowed if mend else Allowed()
-        seen, rivals = problem.sample.seen, self.rivals
-        patches = mended(search, found, seen, allowed, factors is not None, curves_rival)
-        self.patched |= patches is not None
-        if patches and allowed.factors and not factors and not rivals:
-            factors, beaten = overlooked_factors(search, found)
-            if factors:
-                (search, found, _), rivals = Candidate.of(factors), beaten
-                patches = mended(search, found, seen, allowed, True, curves_rival)
-        # A link saves its pair's edge, or those from its cause's parents, which one may lack.
-        # Several that save none may as well stand in for a wrong scale, such as normal scores.
-        if patches and patches.shared.any() and saves(patches, found, 1) < -1:
-            rivals, patches = [*rivals, Rival(np.flatnonzero(patches.weights), 1)], None
+        patches, rivals = self._mended(lines, self.rivals, allowed, curves_rival)
+        if patches and allowed.factors and not (lines.factors or rivals):
+            overlooked, beaten = overlooked_factors(lines.search, lines.found)
+            if overlooked:
+                lines = Candidate.of(overlooked)
+                patches, rivals = self._mended(lines, beaten, allowed, curves_rival)
+        search, found, factors = lines
         if patches:
             found, parts = without_loops(search, found, patches), (patches.weights, patches.shared)
         if factors is not None and search.family.bases:
