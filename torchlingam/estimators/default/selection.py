@@ -71,10 +71,10 @@ def structure_of(
     contested = (genuine * (1 - turned) < 0.5).sum()
     forward[np.isposinf(found.margin) | (tested & (forward > _SETTLED_BY_EXPERIMENT))] = 1
     edges = np.lexsort((columns[found.parent], columns[found.child]))
-    gains = absent_gains(search, found)
+    gains, noisy = absent_gains(search, found), noisy_causes(search, found)
     # Where some hidden causes show, or the model misfits, others are likely to have been missed.
-    noisy = noisy_causes(search, found)
-    missed = 1.0 if hidden and hidden.has_causes else max(misfit_chance, noisy.chance)
+    # So are some errors of measurement, once those are likelier than not.
+    missed = 1.0 if hidden and hidden.has_causes else max(misfit_chance, 2 * noisy.chance - 1)
     if missed > ARROW_WEIGHTS.least_chance:
         rest = noisy.stand_ins < 0.5
         signs = stand_in_signs(found.child[rest], found.parent[rest], strengths[rest])
