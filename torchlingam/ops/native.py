@@ -17,6 +17,10 @@ from torchlingam.ops import cuda
 _LIBRARY = torch.library.Library("torchlingam", "DEF")
 _HUGE_PAGE = 1 << 21
 
+# glibc keeps free memory of twice the largest block that it has seen freed, up to 32 MB a block
+# (see mallopt). Else a small fit spends a tenth of its time faulting the same pages in again.
+np.empty(31 << 20, np.uint8)
+
 instruction_sets = _C.instruction_sets
 instruction_set = _C.instruction_set
 
