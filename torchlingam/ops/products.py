@@ -36,9 +36,10 @@ def add_products_by_panels_(gram: Tensor, block: Tensor) -> None:
 
 def add_moments_by_panels_(gram: Tensor, totals: Tensor, block: Tensor, scaling: Tensor) -> None:
     block = (block - scaling[0, :, None]).mul_(scaling[1, :, None])
-    totals[1] += (~block.isfinite()).sum(1)
-    totals[0] += block.nan_to_num_(0, 0, 0).sum(1)
-    add_products_by_panels_(gram, block)
+    finite = block.nan_to_num(0, 0, 0)
+    totals[1].add_(block.ne_(finite).sum(1))
+    totals[0].add_(finite.sum(1))
+    add_products_by_panels_(gram, finite)
 
 
 def row_lengths_by_panels(block: Tensor, scaling: Tensor, lower: Tensor | None) -> Tensor:

@@ -29,8 +29,8 @@ RowTest = Callable[[Tensor], Tensor]
 
 # The kernels keep their own pieces in cache, so a block need only outweigh the calls around it.
 _CPU_BLOCK_CELLS, _LEAST_BLOCK_ROWS = 1 << 21, 2048
-# A pass holds a few float64 copies of a block, which then take a tenth of what is free.
-_BYTES_PER_BLOCK_CELL = 320
+# A pass holds a few float64 copies of a block, which then take under half of what is free.
+_BYTES_PER_BLOCK_CELL = 80
 
 
 def no_bar(rows: int | None) -> AbstractContextManager[Callable[[int], object]]:
