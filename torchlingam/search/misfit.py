@@ -33,8 +33,8 @@ _SPIKE_ROWS, _MOST_SEEN_ROWS = 256, 5000
 _MOST_EDGES, _INTERACTION_ROWS, _MOST_SUSPECTS = 100, 5000, 48
 
 
-def dependence(search: Search, found: ScoredGraph, sample: Sample) -> float:
-    """What modelling it would gain a row, beyond its penalty."""
+def dependence(search: Search, found: ScoredGraph, sample: Sample, slight: float = 0) -> float:
+    """What modelling it would gain a row, beyond its penalty. Up to `slight`, it may be 0."""
     family, nodes, seen = search.family, search.family.data.layout(), sample.seen
     variables, held = len(found.order), family.data.features.shape[1]
     least = max(min(_LEAST_ROWS, _MOST_WIDE_CELLS // variables), _SPIKE_ROWS)
@@ -66,9 +66,10 @@ def dependence(search: Search, found: ScoredGraph, sample: Sample) -> float:
     squares = count * (products.double() / rows).square()
     # The best of a pair's tests is charged for the choice. No evidence is over half its square.
     price = edge_cost(count, 2 * right.shape[1] * variables)
-    large = (squares.flatten(1).amax(1) > 2 * price).nonzero()[:, 0]
-    if not (len(large) or family.data.groups):
+    bounds = (squares.flatten(1).amax(1) / 2 - price).clamp_(min=0)
+    if bounds.sum() <= slight * count and not family.data.groups:
         return 0.0
+    large = bounds.nonzero()[:, 0]
     some = np.arange(variables) if family.data.groups else np.unique(child[large].cpu())
     smooth = some[~spiked(search, found, seen, some)]
     inflation = left.new_full((variables, 2), torch.inf)

@@ -107,7 +107,8 @@ class LinearStage:
         table = self.problem.table
         if not len(table.source.levels) < len(table.names) <= MOST_FLEXIBLE_VARIABLES:
             return 0
-        total = dependence(lines.search, lines.found, self.problem.sample)
+        slight = _SHOWN_IN_REVERSE * TUNING.least_dependence * self.corner * self.showing
+        total = dependence(lines.search, lines.found, self.problem.sample, slight)
         return total / self.cells / self.showing
 
     @cached_property
