@@ -88,7 +88,7 @@ class CausalEstimator(FittedEstimator, ABC):
         constraints = self._constraints_on(table, given)
         table, structure = self._discover(table, constraints)
         for part in getattr(table, "parts", [table]):
-            warn_of_columns(part.columns, part.low, part.high, part.source)
+            warn_of_columns(part)
         dependent = dependent_rows(table, X) if describe and self._traits.checks_rows else None
         if dependent is not None:
             structure = allowing_for(dependent, structure, table, constraints, drop=X is not None)

@@ -15,9 +15,9 @@ from torch import Tensor
 from torchlingam.errors import AssumptionWarning, listing
 from torchlingam.ops.contrasts import GAUSSIAN_ENTROPY
 from torchlingam.table.categories import levels_of_numbers
-from torchlingam.table.convert import Source
 from torchlingam.table.missing_codes import irregular_columns, missing_codes
-from torchlingam.table.outliers import LEAST_CLUSTER, column_tails
+from torchlingam.table.outliers import LEAST_CLUSTER
+from torchlingam.table.table import Table
 
 _PACKAGE = str(Path(__file__).parents[1] / "_")[:-1]
 
@@ -47,19 +47,18 @@ def warn(message: str, category: type[Warning] = AssumptionWarning) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
-def warn_of_columns(columns: Tensor, low: Tensor, high: Tensor, source: Source) -> None:
-    """`low` and `high` are the standardised columns' extremes."""
+def warn_of_columns(table: Table) -> None:
     if _SILENT.get():
         return
-    if not source.may_have_gaps and len(source.values) > 0:
-        _warn_of_values(columns, low, high, source)
-    if not source.levels:
-        _warn_of_outliers(columns, high.maximum(-low), source)
+    if not table.source.may_have_gaps and len(table.source.values) > 0:
+        _warn_of_values(table)
+    if not table.source.levels:
+        _warn_of_outliers(table)
 
 
-def _warn_of_values(columns: Tensor, low: Tensor, high: Tensor, source: Source) -> None:
-    discrete = []
-    for variable in irregular_columns(columns.T, low, high):
+def _warn_of_values(table: Table) -> None:
+    source, discrete = table.source, []
+    for variable in irregular_columns(table.columns.T, table.low, table.high):
         values = source.column(variable)
         if levels_of_numbers(values) is not None:
             discrete.append(source.names[variable])
@@ -77,8 +76,8 @@ def _warn_of_values(columns: Tensor, low: Tensor, high: Tensor, source: Source) 
         )
 
 
-def _warn_of_outliers(columns: Tensor, reach: Tensor, source: Source) -> None:
-    tails = column_tails(columns, reach)
+def _warn_of_outliers(table: Table) -> None:
+    columns, source, tails = table.columns, table.source, table.tails
     if (
         tails is None
         or len(flagged := ((tails.outliers > 0) | tails.no_variance).nonzero()[:, 0]) == 0

@@ -45,8 +45,11 @@ class Tails(NamedTuple):
     no_variance: Tensor
 
 
-def column_tails(columns: Tensor, reach: Tensor, among: int | None = None) -> Tails | None:
+def column_tails(
+    columns: Tensor, reach: Tensor | None = None, among: int | None = None
+) -> Tails | None:
     """`reach` is each standardised column's largest magnitude, `among` so many variables."""
+    reach = columns.amax(-1).maximum(-columns.amin(-1)) if reach is None else reach
     variables, rows = among or len(columns), columns.shape[1]
     length = min(_TAIL_LENGTH, rows // 3)
     limit = min(_OUTLIER_DEVIATIONS, 0.8 * math.sqrt(rows))
@@ -61,13 +64,12 @@ def column_tails(columns: Tensor, reach: Tensor, among: int | None = None) -> Ta
     return Tails(suspects, tail, outliers, no_variance)
 
 
-def outlying_cells(columns: Tensor) -> Tensor:
+def outlying_cells(columns: Tensor, tails: Tails | None) -> Tensor:
     """A mask of the rows that hold a value far apart from the rest of its standardised column."""
-    low, high = columns.amin(-1), columns.amax(-1)
     found = torch.zeros(columns.shape[1], dtype=torch.bool, device=columns.device)
     for variable, (least, most) in cluster_limits(columns).items():
         found |= (columns[variable] < least) | (columns[variable] > most)
-    if (tails := column_tails(columns, high.maximum(-low))) is not None:
+    if tails is not None:
         for variable, count in zip(tails.variables.tolist(), tails.outliers.tolist(), strict=True):
             if count > 0:
                 found.index_fill_(0, columns[variable].abs().topk(count).indices, True)
@@ -97,7 +99,7 @@ def cluster_limits(columns: Tensor) -> dict[int, tuple[float, float]]:
 def all_outliers(column: NDArray[np.float64], marked: NDArray[np.bool_], variables: int) -> bool:
     """Whether the `marked` cells stand apart from one column of a table, and are no cluster."""
     standard = torch.from_numpy((column - column.mean()) / column.std())[None]
-    tails = column_tails(standard, standard.abs().amax(-1), variables)
+    tails = column_tails(standard, among=variables)
     if tails is None or not (count := int(tails.outliers[0])):
         return False
     return bool(standard[0, torch.from_numpy(marked)].abs().min() >= tails.largest[0, count - 1])

@@ -25,6 +25,7 @@ from torchlingam.rows import Rows, Slip
 from torchlingam.table.convert import Source
 from torchlingam.table.gate import checked_table
 from torchlingam.table.outliers import (
+    column_tails,
     outlying_cells,
     outlying_leverages,
     whitening_of,
@@ -132,7 +133,7 @@ class _Outliers(NamedTuple):
 
 
 def _outliers(table: Table) -> _Outliers | None:
-    source, columns = table.source, table.columns[:, : table.rows]
+    source, columns = table.source, (as_held := table.columns[:, : table.rows])
     numeric = [v for v in range(len(columns)) if v not in source.levels]
     if not numeric:
         return None
@@ -144,7 +145,8 @@ def _outliers(table: Table) -> _Outliers | None:
         columns, factor = _standardised(taken(columns, np.array(numeric)), ordinary)
     rest, far = columns, ~ordinary
     for _ in range(_PASSES):
-        found = outlying_cells(rest if table.gaps is None else rest.nan_to_num(0))
+        cells = rest if table.gaps is None else rest.nan_to_num(0)
+        found = outlying_cells(cells, table.tails if cells is as_held else column_tails(cells))
         if found.any():
             far[ordinary] |= found
         elif factor is not None:

@@ -20,6 +20,7 @@ from torchlingam.table.coding import Coding
 from torchlingam.table.convert import Source
 from torchlingam.table.device import Device
 from torchlingam.table.imputation import Imputation
+from torchlingam.table.outliers import Tails, column_tails
 from torchlingam.table.sampling import RowKeys, least, ranks_in_groups, row_squares
 from torchlingam.variables import Variables
 
@@ -90,6 +91,10 @@ class Table:
     def weights(self) -> Tensor | None:
         """Of the rows in `columns`, with a mean of one."""
         return row_weights(self.source, self.columns)
+
+    @cached_property
+    def tails(self) -> Tails | None:
+        return column_tails(self.columns, self.high.maximum(-self.low))
 
     @property
     def count(self) -> float:

@@ -193,9 +193,7 @@ class SeriesEstimator(FittedSeries, ABC):
         complete = np.flatnonzero(series.complete)
         rows = series.source if series.complete.all() else series.source.take(complete)
         table = checked_table(rows, self.device, wide=True)
-        warn_of_columns(
-            table.columns, table.low, table.high, replace(rows, may_have_gaps=bool(rows.levels))
-        )
+        warn_of_columns(replace(table, source=replace(rows, may_have_gaps=bool(rows.levels))))
         del table
         frequencies = cycles_of(series, harmonics(self._periods))
         fixed = self.criterion is None or self._stated_weights(size) is not None
