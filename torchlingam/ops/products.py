@@ -95,12 +95,12 @@ def _row_lengths_cpu(block: Tensor, scaling: Tensor, lower: Tensor | None) -> Te
     return out
 
 
-def whitened_squares(lower: Tensor, block: Tensor) -> Tensor:
-    """Of a block that is scaled already."""
+def row_squares(block: Tensor, lower: Tensor | None = None) -> Tensor:
+    """The last of those lengths, for a block that is scaled already."""
     scaling = block.new_zeros(2, len(block), dtype=torch.float64)
     scaling[1] = 1
     lengths: Tensor = row_lengths(block, scaling, lower)
-    return lengths[1]
+    return lengths[int(lower is not None)]
 
 
 add_products_ = register(

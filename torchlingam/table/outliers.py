@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from torchlingam.ops.blocks import block_size
-from torchlingam.ops.products import whitened_squares
+from torchlingam.ops.products import row_squares
 from torchlingam.regression.factor import Factored, inverse
 from torchlingam.table.categories import MOST_NUMERIC_LEVELS
 
@@ -115,7 +115,7 @@ def outlying_leverages(columns: Tensor, factored: Factored) -> Tensor:
     if rows >= max(2 * variables, 15):
         whitening = whitening_of(factored)
         blocks = columns.split(block_size(columns.device, variables, on_cpu=1 << 21), 1)
-        leverage = torch.cat([whitened_squares(whitening, block) for block in blocks])
+        leverage = torch.cat([row_squares(block, whitening) for block in blocks])
         complete = int((~leverage.isnan()).sum())
         top, places = (leverage.nan_to_num_(0) / complete).topk(
             min(_TAIL_LENGTH, complete // 3) + 1

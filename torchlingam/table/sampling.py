@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from torchlingam.ops.argsort import argsort
-from torchlingam.ops.blocks import block_size
 from torchlingam.ops.order_statistics import sorted_values
 
 _GOLDEN = (math.sqrt(5) - 1) / 2
@@ -69,11 +68,3 @@ def ranks_in_groups(keys: Tensor, groups: Tensor) -> Tensor:
     order = order[groups[order].argsort(stable=True)]
     ranks = torch.arange(len(keys), device=keys.device) - (sizes.cumsum(0) - sizes)[groups[order]]
     return torch.empty_like(ranks).scatter_(0, order, ranks)
-
-
-def row_squares(columns: Tensor) -> Tensor:
-    """Of (variables, rows), a few variables at a time so that the squares stay in cache."""
-    squares = columns.new_zeros(columns.shape[1])
-    for some in columns.split(block_size(columns.device, columns.shape[1], on_cpu=1 << 16)):
-        squares += some.square().sum(0)
-    return squares

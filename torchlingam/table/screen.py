@@ -19,7 +19,7 @@ from torchlingam.errors import DataError
 from torchlingam.independence.two_samples import difference_p
 from torchlingam.ops.native import allocate, taken
 from torchlingam.ops.picked import picked
-from torchlingam.ops.products import whitened_squares
+from torchlingam.ops.products import row_squares
 from torchlingam.regression.factor import Factored, factored
 from torchlingam.rows import Rows, Slip
 from torchlingam.table.convert import Source
@@ -162,7 +162,7 @@ def _outliers(table: Table) -> _Outliers | None:
         return None
 
     whitening = None if factor is None else whitening_of(factor)
-    limit = 0.0 if whitening is None else whitened_squares(whitening, rest).nan_to_num(0).max()
+    limit = 0.0 if whitening is None else row_squares(rest, whitening).nan_to_num(0).max()
     reach = rest.nan_to_num(0).abs().amax(-1)
     blame = Ordinary(reach, whitening, float(limit)).blame(columns[:, ~ordinary])
     suspects = (~ordinary).nonzero()[:, 0].cpu().numpy()

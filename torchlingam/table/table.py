@@ -13,6 +13,7 @@ from torchlingam.likelihoods.sample import Sample
 from torchlingam.ops.argsort import argsort
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.order_statistics import sorted_values
+from torchlingam.ops.products import row_squares
 from torchlingam.regression.factor import Factored, mean_products, triangulate
 from torchlingam.rows import Rows
 from torchlingam.table.canonical import column_order, row_order
@@ -21,7 +22,7 @@ from torchlingam.table.convert import Source
 from torchlingam.table.device import Device
 from torchlingam.table.imputation import Imputation
 from torchlingam.table.outliers import Tails, column_tails
-from torchlingam.table.sampling import RowKeys, least, ranks_in_groups, row_squares
+from torchlingam.table.sampling import RowKeys, least, ranks_in_groups
 from torchlingam.variables import Variables
 
 _TRUSTED_REACH = 2.0
