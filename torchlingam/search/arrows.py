@@ -22,7 +22,7 @@ from torchlingam.ops.shapes import kurtosis, squashed, unit_variance_
 from torchlingam.regression.least_squares import centred_, group_means
 from torchlingam.search.likelihood import ScoredGraph, Search
 from torchlingam.search.misfit import spiked
-from torchlingam.search.residuals import applied, residual_weights
+from torchlingam.search.residuals import residuals_of
 from torchlingam.tuning import TUNING, ArrowWeights
 
 # A table's symptoms are means, which this many rows and edges settle.
@@ -127,8 +127,8 @@ def _symptoms(
     follows = False
     flexible = search.family.warped
     if len(edges):
-        weights = residual_weights(search.family, found)[found.child[edges]]
-        errors = applied(weights, search.family.data.features[:, :rows]).float()
+        features = search.family.data.features[:, :rows]
+        errors = residuals_of(search.family, found, features, found.child[edges]).float()
         causes = taken(sample.columns[:, : errors.shape[1]], found.parent[edges]).float()
         if flexible and sample.groups is not None:
             groups = sample.groups[: errors.shape[1]]

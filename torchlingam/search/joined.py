@@ -14,7 +14,7 @@ from torchlingam.ops.node_losses import NodeKind
 from torchlingam.ops.shapes import squashed, unit_variance_
 from torchlingam.search.arrows import margin_scale
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
-from torchlingam.search.residuals import applied, residual_weights, residuals_of
+from torchlingam.search.residuals import residual_weights, residuals_of
 from torchlingam.tuning import TUNING, ArrowWeights
 
 _MOST_ROWS, _MOST_JOINT_VARIABLES = 5000, 64
@@ -124,7 +124,7 @@ def scale_stand_ins(search: Search, found: ScoredGraph, strengths: Array) -> Arr
     if len(some) < _LEAST_SCALED_VARIABLES:
         return np.zeros(len(strengths))
     features = family.data.features[:, :_MOST_ROWS]
-    sizes = squashed(applied(residual_weights(family, found)[some], features).float().abs())
+    sizes = squashed(residuals_of(family, found, features, some).float().abs())
     together = (sizes @ sizes.T / sizes.shape[1]).cpu().numpy()[np.triu_indices(len(some), 1)]
     shared = np.clip(np.quantile(together, 0.25) / TUNING.shared_scale, 0, 1) ** 2
     of_mean = mean_parts(search, found)[0] / strengths.clip(min=0.01) ** 2

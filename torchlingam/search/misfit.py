@@ -19,7 +19,7 @@ from torchlingam.ops.order_statistics import sorted_values
 from torchlingam.ops.shapes import kurtosis, squashed, unit_variance_
 from torchlingam.regression.independent_noise import dependences, noise_features
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
-from torchlingam.search.residuals import applied, residual_weights, residuals_of
+from torchlingam.search.residuals import residuals_of
 from torchlingam.search.support import evidence
 from torchlingam.tuning import TUNING
 
@@ -125,7 +125,7 @@ def edge_dependence(search: Search, found: ScoredGraph, rows: int) -> float:
         return 0.0
     ends, places = np.unique([found.child[edges], found.parent[edges]], return_inverse=True)
     rows = min(max(_MOST_CELLS // len(ends), 2 * _LEAST_ROWS), rows)
-    residuals = applied(residual_weights(family, found)[ends], family.data.features[:, :rows])
+    residuals = residuals_of(family, found, family.data.features[:, :rows], ends)
     features, (first, second) = noise_features(residuals.float())[0], places.reshape(2, -1)
     share = min(family.sample_count / family.data.features.shape[1], 1)
     return float(share * dependences(taken(features, first), taken(features, second)).max())
@@ -144,7 +144,7 @@ def spiked(search: Search, found: ScoredGraph, seen: Tensor | None, some: Indice
     """Which of `some` have a line that fits most rows exactly, of those where none of it was drawn
     for a gap. Such a line is no curve, however the other rows depend on it."""
     features = search.family.data.features[:, : _SPIKE_ROWS if seen is None else _MOST_SEEN_ROWS]
-    residuals = applied(residual_weights(search.family, found)[some], features)
+    residuals = residuals_of(search.family, found, features, some)
     if seen is not None:
         drawn = ~taken(_valid(search, found, seen, features.shape[1])[1], some)
         residuals = residuals.gather(1, drawn.byte().argsort(stable=True)[:, :_SPIKE_ROWS])

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from torch import Tensor
 
+from torchlingam.edges import Indices
 from torchlingam.ops.native import uploaded
 from torchlingam.ops.row_sums import row_sums
 from torchlingam.regression.linear import listed_weights
@@ -41,11 +42,16 @@ def _solved(family: Family, found: ScoredGraph) -> csr_array:
     return csr_array((values, features, borders), (len(counts), family.grams.shape[-1]))
 
 
-def applied(weights: csr_array, features: Tensor) -> Tensor:
-    """Their product, on the features' device."""
-    parts = weights.indices.astype(int), weights.data, weights.indptr.astype(int)
+def applied(weights: csr_array, features: Tensor, some: Indices | slice = slice(None)) -> Tensor:
+    """`some` rows of their product, on the features' device. SciPy is slow to pick those."""
+    starts, counts = weights.indptr[:-1][some], np.diff(weights.indptr)[some]
+    borders = np.append(0, counts.cumsum())
+    places = np.repeat(starts - borders[:-1], counts) + np.arange(borders[-1])
+    parts = weights.indices[places].astype(int), weights.data[places], borders
     return cast(Tensor, row_sums(features, *(uploaded(part, features) for part in parts)))
 
 
-def residuals_of(family: Family, found: ScoredGraph, features: Tensor) -> Tensor:
-    return applied(residual_weights(family, found), features)
+def residuals_of(
+    family: Family, found: ScoredGraph, features: Tensor, some: Indices | slice = slice(None)
+) -> Tensor:
+    return applied(residual_weights(family, found), features, some)
