@@ -7,10 +7,6 @@
 namespace torchlingam {
 namespace {
 
-// Of its terms' squares. A residual that is smaller would keep under five digits in float.
-constexpr double kLeastFloatShare = 1e-3;
-constexpr int64_t kProbedRows = 64;
-
 int64_t unpadded(const int64_t* values, int64_t most) {
   return std::find(values, values + most, -1) - values;
 }
@@ -21,31 +17,27 @@ double entropy_of_standardised(const float* residual, int64_t size) {
   return entropy_from({sums.log_cosh / size, sums.odd / size});
 }
 
-// `terms` and `weights` have the child first. Its variance is judged by the first rows.
+// `terms` and `weights` have the child first.
 double line_loss(const RowData& data, JobRows& rows, const std::vector<int64_t>& terms,
                  const std::vector<const double*>& features, const std::vector<double>& weights) {
   const int64_t size = rows.size(), count = terms.size();
-  const Scratch<double, Jobs> doubles(size);
   const Scratch<float, Jobs> floats(size);
-  const auto moments_of_first = [&](int64_t most) {
-    kernels().score->combine(doubles.data(), features.data(), weights.data(), count, most);
-    return kernels().score->moments(doubles.data(), most);
-  };
-  const double reach = short_dot(weights.data(), weights.data(), count);
-  if (size == data.rows &&
-      moments_of_first(std::min(size, kProbedRows)).variance > kLeastFloatShare * reach) {
+  if (size == data.rows) {
     SmallVector<const float*, 32> rounded;
     for (int64_t term : terms) rounded.push_back(data.floats->of(term, data));
     const SmallVector<float, 32> own(weights.begin(), weights.end());
     kernels().floats->combine(floats.data(), rounded.begin(), own.begin(), count, size);
     const Powers found = kernels().floats->powers(floats.data(), 0, size);
-    const double rescale = reciprocal_root(found.square - found.mean * found.mean);
-    kernels().floats->scale(floats.data(), found.mean, rescale, size);
-  } else {
-    const auto [mean, variance] = moments_of_first(size);
-    kernels().score->standardise(floats.data(), doubles.data(), mean, reciprocal_root(variance),
-                                 size);
+    const double variance = found.square - found.mean * found.mean;
+    if (variance > kLeastFloatShare * short_dot(weights.data(), weights.data(), count)) {
+      kernels().floats->scale(floats.data(), found.mean, reciprocal_root(variance), size);
+      return entropy_of_standardised(floats.data(), size);
+    }
   }
+  const Scratch<double, Jobs> doubles(size);
+  kernels().score->combine(doubles.data(), features.data(), weights.data(), count, size);
+  const auto [mean, variance] = kernels().score->moments(doubles.data(), size);
+  kernels().score->standardise(floats.data(), doubles.data(), mean, reciprocal_root(variance), size);
   return entropy_of_standardised(floats.data(), size);
 }
 

@@ -9,6 +9,9 @@
 
 namespace torchlingam {
 
+// Of the squares of the terms that it is left from: down to here, a variance keeps four digits in float.
+inline constexpr double kLeastFloatShare = 1e-3;
+
 enum Likelihood : int64_t { kLine, kFlexible, kLevels, kContext };
 
 // A range of features.

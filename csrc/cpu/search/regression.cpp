@@ -9,8 +9,6 @@ namespace {
 constexpr double kLeastSafeShare = 1e-7;
 // And a covariance with a residual keeps enough to rank candidates down to here.
 constexpr double kLeastSafeResidual = 1e-13;
-// Of the terms that it is the difference of: a variance keeps four digits in float down to here.
-constexpr double kLeastFloatShare = 1e-3;
 constexpr double kLeastVariance = 1e-30;
 
 }  // namespace
