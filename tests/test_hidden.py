@@ -12,7 +12,8 @@ from benchmarks.hidden import simulate
 from tests.data import arrow_f1
 from torchlingam.edges import Kind
 from torchlingam.errors import UndeterminedError
-from torchlingam.regression.independent_noise import Equations, noise_features
+from torchlingam.ops.shapes import noise_features
+from torchlingam.regression.independent_noise import Equations
 
 pytestmark = pytest.mark.filterwarnings("ignore::torchlingam.AssumptionWarning")
 

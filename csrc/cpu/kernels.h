@@ -129,6 +129,7 @@ struct Powers {
 struct FloatKernels {
   void (*combine)(float* out, const float* const* rows, const float* weights, int64_t count,
                   int64_t size);
+  double (*mean_product)(const float* x, const float* y, int64_t size);
   Powers (*powers)(const float* x, float shift, int64_t size);  // their means
   void (*scale)(float* x, float shift, float rescale, int64_t size);
   void (*tanh)(float* out, const float* x, float shift, float rescale, int64_t size);

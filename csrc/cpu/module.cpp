@@ -220,6 +220,7 @@ PYBIND11_MODULE(_C, module) {
   define(module, "kurtosis", kurtosis);
   define(module, "unit_variance", unit_variance);
   define(module, "squashed", squashed);
+  define(module, "noise_features", noise_features);
   define(module, "add_moments", add_moments);
   define(module, "row_lengths_float", row_lengths<float>);
   define(module, "row_lengths_double", row_lengths<double>);

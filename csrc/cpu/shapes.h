@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernels.h"
+#include "search/matrix.h"
 #include "team.h"
 
 namespace torchlingam {
@@ -35,6 +36,36 @@ inline void squashed(const Team& team, const float* columns, int64_t count, int6
     const float rescale = 1 / (2 * floats.powers(x, mean, rows).magnitude + 1e-30);
     floats.tanh(out + i * rows, x, mean, rescale, rows);
     to_unit_variance(out + i * rows, rows);
+  });
+}
+
+inline void noise_features(const Team& team, const float* residuals, int64_t count, int64_t rows,
+                           float* features, float* slopes) {
+  const FloatKernels& floats = *kernels().floats;
+  team.for_each(count, 2 * rows, [&](int64_t i) {
+    const float* x = residuals + i * rows;
+    float *line = features + 3 * i * rows, *bounded = line + rows, *square = bounded + rows;
+    const float rescale = 1 / (std::sqrt(floats.powers(x, 0, rows).square) + 1e-12);
+    floats.tanh(bounded, x, 0, rescale, rows);
+    for (int64_t k = 0; k < rows; ++k) line[k] = x[k] * rescale, square[k] = bounded[k] * bounded[k];
+    const Powers found = floats.powers(bounded, 0, rows);
+    const double means[] = {floats.powers(line, 0, rows).mean, found.mean, found.square};
+    double slope[] = {1, 1 - found.square,
+                      2 * (found.mean - floats.mean_product(bounded, square, rows))};
+    float* const own[] = {line, bounded, square};
+    Matrix gram(3, 3);
+    for (int a = 0; a < 3; ++a) {
+      floats.scale(own[a], means[a], 1, rows);
+      for (int b = 0; b <= a; ++b)
+        gram[a][b] = floats.mean_product(own[a], own[b], rows) + 1e-5 * (a == b);
+    }
+    gram.factorise(1e-5), gram.solve(slope);
+    const Matrix white = gram.inverse();
+    for (int a = 2; a >= 0; --a) {
+      const SmallVector<float, 3> weights(white[a], white[a] + 3);
+      floats.combine(own[a], own, weights.begin(), a + 1, rows);
+      slopes[3 * i + a] = slope[a] * rescale;
+    }
   });
 }
 

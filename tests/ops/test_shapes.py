@@ -3,7 +3,7 @@ import pytest
 import torch
 from scipy import stats
 
-from torchlingam.ops.shapes import kurtosis, squashed, unit_variance_
+from torchlingam.ops.shapes import kurtosis, noise_features, squashed, unit_variance_
 
 ROWS = pytest.mark.parametrize("rows", [5, 701, 20_000])
 DTYPES = pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
@@ -50,3 +50,11 @@ def test_a_constant_column_gives_zeros(instruction_set):
 @pytest.mark.parametrize("op", [kurtosis, squashed])
 def test_their_registration_is_sound(op):
     torch.library.opcheck(op, (columns(9, torch.float32),))
+
+
+@ROWS
+def test_the_kernels_noise_features_are_torchs(rows, instruction_set):
+    residuals = columns(rows, torch.float32)[0] - 7
+    pairs = zip(noise_features(residuals), noise_features(residuals.double()), strict=True)
+    for found, expected in pairs:
+        np.testing.assert_allclose(found, expected, rtol=2e-4, atol=2e-4)

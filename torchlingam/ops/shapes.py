@@ -30,6 +30,26 @@ def unit_variance_(values: Tensor) -> Tensor:
     return values.div_(spread.clamp(min=1e-12))
 
 
+def noise_features(residuals: Tensor) -> tuple[Tensor, Tensor]:
+    """(variables, 3, rows): u, tanh u and its square, whitened. And their mean derivatives."""
+    count, rows = residuals.shape
+    if residuals.is_cpu and _has_kernel(residuals):
+        residuals = residuals.contiguous()
+        found = residuals.new_empty(count, 3, rows), residuals.new_empty(count, 3)
+        launch(_C.noise_features, *_columns(residuals), *(own.data_ptr() for own in found))
+        return found
+    spread = torch.linalg.vector_norm(residuals, dim=-1, keepdim=True) / rows**0.5 + 1e-12
+    bounded = (standard := residuals / spread).tanh()
+    raw = torch.stack([standard, bounded, bounded.square()], 1)
+    means = raw.mean(-1)
+    cubes = torch.linalg.vecdot(bounded, raw[:, 2]) / rows
+    slopes = torch.stack([torch.ones_like(cubes), 1 - means[:, 2], 2 * (means[:, 1] - cubes)], 1)
+    raw -= means[..., None]
+    gram = raw @ raw.mT / rows + 1e-5 * torch.eye(3).to(raw)
+    white = torch.linalg.inv_ex(torch.linalg.cholesky_ex(gram).L).inverse
+    return white @ raw, (white @ slopes[..., None])[..., 0] / spread
+
+
 def _kurtosis(values: Tensor) -> Tensor:
     squares = values.square()
     ratio: Tensor = torch.linalg.vector_norm(squares, dim=-1) / squares.sum(-1)

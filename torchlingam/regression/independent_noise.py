@@ -13,25 +13,11 @@ from torch import Tensor
 
 from torchlingam.dag import Mask
 from torchlingam.edges import Array
+from torchlingam.ops.shapes import noise_features
 
 _STEPS, _SETTLED, _RIDGE = 15, 0.01, 0.01
 # A standardised weight with a larger standard error is not identified.
 _MOST_ERROR = 1.0
-
-
-def noise_features(residuals: Tensor) -> tuple[Tensor, Tensor]:
-    """(variables, 3, rows): u, tanh u and its square, whitened. And their mean derivatives."""
-    rows = residuals.shape[-1]
-    spread = torch.linalg.vector_norm(residuals, dim=-1, keepdim=True) / rows**0.5 + 1e-12
-    bounded = (standard := residuals / spread).tanh()
-    raw = torch.stack([standard, bounded, bounded.square()], 1)
-    means = raw.mean(-1)
-    cubes = torch.linalg.vecdot(bounded, raw[:, 2]) / rows
-    slopes = torch.stack([torch.ones_like(cubes), 1 - means[:, 2], 2 * (means[:, 1] - cubes)], 1)
-    raw -= means[..., None]
-    gram = raw @ raw.mT / rows + 1e-5 * torch.eye(3).to(raw)
-    white = torch.linalg.inv_ex(torch.linalg.cholesky_ex(gram).L).inverse
-    return white @ raw, (white @ slopes[..., None])[..., 0] / spread
 
 
 def dependences(first: Tensor, second: Tensor) -> Array:

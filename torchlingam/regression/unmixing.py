@@ -13,8 +13,8 @@ from torchlingam.dag import Mask
 from torchlingam.edges import Array
 from torchlingam.ops.contrasts import GAUSSIAN_LOG_COSH, LOG_COSH_WEIGHT, ODD_WEIGHT, contrasts
 from torchlingam.ops.native import taken, uploaded
+from torchlingam.ops.shapes import noise_features
 from torchlingam.regression.factor_analysis import Analysis
-from torchlingam.regression.independent_noise import noise_features
 
 # A residual seldom holds more than this much of another, and a smaller z-score is mostly chance.
 _LEAK, _LEAST_SCORE = 0.5, 1.5

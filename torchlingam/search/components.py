@@ -17,7 +17,8 @@ from torch import Tensor
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask, components, reachable
 from torchlingam.edges import Array, Indices
-from torchlingam.regression.independent_noise import Equations, dependences, noise_features
+from torchlingam.ops.shapes import noise_features
+from torchlingam.regression.independent_noise import Equations, dependences
 from torchlingam.search.residuals import applied
 from torchlingam.tuning import TUNING
 

@@ -16,8 +16,8 @@ from torchlingam.ops.blocks import block_size
 from torchlingam.ops.native import taken, uploaded
 from torchlingam.ops.node_losses import NodeKind
 from torchlingam.ops.order_statistics import sorted_values
-from torchlingam.ops.shapes import kurtosis, squashed, unit_variance_
-from torchlingam.regression.independent_noise import dependences, noise_features
+from torchlingam.ops.shapes import kurtosis, noise_features, squashed, unit_variance_
+from torchlingam.regression.independent_noise import dependences
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.search.residuals import residuals_of
 from torchlingam.search.support import evidence

@@ -7,9 +7,22 @@ namespace {
 
 using Floats = Vector<float>;
 
+// A lane adds up few terms in float, so the sums keep their digits.
+constexpr int64_t kWidth = kLanes<float>, kBlock = 64 * kWidth;
+
+__attribute__((flatten)) double mean_product(const float* x, const float* y, int64_t size) {
+  double total = 0;
+  for (int64_t at = 0; at < size; at += kBlock) {
+    Floats sum{};
+    for_each_vector<float>(at, at + kBlock < size ? at + kBlock : size, [&](int64_t i, int64_t n) {
+      sum += load(x + i, n) * load(y + i, n);
+    });
+    total += sum_lanes<float>(sum);
+  }
+  return total / size;
+}
+
 __attribute__((flatten)) Powers powers(const float* x, float shift, int64_t size) {
-  // A lane adds up few terms in float, so the sums keep their digits.
-  constexpr int64_t kWidth = kLanes<float>, kBlock = 64 * kWidth;
   double totals[4] = {};
   for (int64_t at = 0; at < size;) {
     const int64_t end = at + kBlock < size ? at + kBlock : size;
@@ -46,6 +59,6 @@ __attribute__((flatten)) void tanh(float* out, const float* x, float shift, floa
 
 }  // namespace
 
-extern const FloatKernels float_kernels{combine<float>, powers, scale, tanh};
+extern const FloatKernels float_kernels{combine<float>, mean_product, powers, scale, tanh};
 
 }  // namespace torchlingam::TORCHLINGAM_ISA
