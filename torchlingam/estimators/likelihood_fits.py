@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask, acyclic_order
@@ -54,10 +53,10 @@ def feature_rows(table: Table) -> int:
     return max(rows, _LEAST_FEATURE_ROWS)
 
 
-def canonical_order(sample: Sample, shuffled: Tensor) -> Indices:
+def canonical_order(sample: Sample) -> Indices:
     """By entropy, so that neither the columns' order nor the levels' numbers can break a tie."""
     keys = entropy(sample.columns).cpu().numpy()
-    head = shuffled[:, :_TIE_ROWS].cpu().numpy()
+    head = sample.columns[:, :_TIE_ROWS].cpu().numpy()
     marks = np.abs(head)
     for variable in sample.nominal:
         counts = np.sort(sample.columns[variable].unique(return_counts=True)[1].cpu().numpy())
@@ -84,9 +83,10 @@ class LinearProblem:
         self.rows = max(first, _ROWS_PER_GROUP * groups)
         self.count = table.count * (table.population.rows / table.rows if table.population else 1)
         if columns is None:
-            sample = table.sample(self.rows, shuffled=False)
-            columns = canonical_order(sample, table.sample(3 * _TIE_ROWS).columns)
-        self.columns, self.sample = columns, table.sample(self.rows, columns.tolist())
+            columns = canonical_order(sample := table.sample(self.rows))
+            self.columns, self.sample = columns, sample.renumbered(columns.tolist())
+        else:
+            self.columns, self.sample = columns, table.sample(self.rows, columns.tolist())
         self.constraints = constraints.renumbered(self.columns.tolist())
         self._least_share = 0.0 if table.wide else float(table.factor.diagonal().square().min())
         self.floors = self._floors()
