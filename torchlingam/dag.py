@@ -8,9 +8,9 @@ from scipy.sparse.csgraph import connected_components
 Mask = NDArray[np.bool_]
 
 
-def reachable(edges: Mask) -> Mask:
-    """Where a directed path leads. A variable in a loop reaches itself."""
-    bits, order = np.packbits(edges, 1), acyclic_order(edges)
+def reachable(edges: Mask, order: list[int] | None = None) -> Mask:
+    """Where a directed path leads. A variable in a loop reaches itself. An `order` saves time."""
+    bits, order = np.packbits(edges, 1), order or acyclic_order(edges)
     for variable in order:
         if len(parents := edges[variable].nonzero()[0]):
             bits[variable] |= np.bitwise_or.reduce(bits.take(parents, 0))

@@ -107,7 +107,7 @@ def edge_probabilities(selection: Selection, constraints: Constraints) -> Array:
     joined = np.where(
         constraints.required_edges[found.child, found.parent], 1, chances[found.child, found.parent]
     )
-    paths = reachable(found.parents())
+    paths = reachable(found.parents(), found.order.tolist())
     if constraints:
         paths |= constraints.forbidden_edges.T
     # In tenths, so that a wide table's leans stay bytes: 9 along a path, 1 against it, else 5.
