@@ -30,7 +30,8 @@ def default_table(
     table = table or _any_other(X, reading, device, bar, whole)
     for note in table.coding.notes:
         warn(note)
-    return replace(table, notes=(*table.coding.notes, *table.notes, *_told_of(table)))
+    notes = (*table.coding.notes, *table.notes, *_told_of(table))
+    return replace(table, notes=notes) if notes else table  # which keeps what the screen measured
 
 
 def _any_other(X: TableLike, reading: Reading, device: Device, bar: Bar, whole: bool) -> Table:
