@@ -63,16 +63,16 @@ double kernel_entropy(double* x, int64_t size, double bandwidth) {
 }
 
 // The features of the blocks that explain enough of the residual's size to pay for themselves.
-std::vector<const double*> entering(const double* excess, JobRows& rows,
+std::vector<int64_t> entering(const double* excess, JobRows& rows,
                                     const std::vector<Block>& spreads, double penalty) {
   const int64_t size = rows.size();
   const double variance = kernels().score->moments(excess, size).variance;
-  std::vector<const double*> features;
+  std::vector<int64_t> features;
   for (const Block& block : spreads) {
     double explained = 0;
     for (int64_t k = 0; k < block.width; ++k) {
-      features.push_back(rows.feature(block.first + k));
-      explained += std::pow(kernels().vector->dot(features.back(), excess, size) / size, 2);
+      const double* feature = rows.feature(features.emplace_back(block.first + k));
+      explained += std::pow(kernels().vector->dot(feature, excess, size) / size, 2);
     }
     if (!(explained > 2 * variance * penalty * block.width))
       features.resize(features.size() - block.width);
@@ -80,11 +80,11 @@ std::vector<const double*> entering(const double* excess, JobRows& rows,
   return features;
 }
 
-Matrix factored_gram(const std::vector<const double*>& features, int64_t size) {
+Matrix factored_gram(const std::vector<int64_t>& features, JobRows& rows) {
   Matrix gram(features.size(), features.size());
   for (size_t i = 0; i < features.size(); ++i) {
     for (size_t j = 0; j <= i; ++j)
-      gram[i][j] = kernels().vector->dot(features[i], features[j], size) / size;
+      gram[i][j] = *rows.products(features[i], features[j]) / rows.size();
     gram[i][i] += kSpreadRidge;
   }
   gram.factorise(kTiny);
@@ -118,14 +118,15 @@ double remove_interaction(double* residual, JobRows& rows, const std::vector<Blo
     }
 
   score.multiply(product, leading[pair[0]], leading[pair[1]], size);
-  std::vector<const double*> features;
+  std::vector<int64_t> numbers;
   for (size_t end : pair) {
-    features.push_back(leading[end]);
-    if (parents[end].width > 1) features.push_back(rows.feature(parents[end].first + 1));
+    numbers.push_back(parents[end].first);
+    if (parents[end].width > 1) numbers.push_back(parents[end].first + 1);
   }
+  std::vector<const double*> features = rows.features(numbers);
   std::vector<double> weights;
   for (const double* feature : features) weights.push_back(-dot(feature, product, size) / size);
-  const Matrix lower = factored_gram(features, size);
+  const Matrix lower = factored_gram(numbers, rows);
   lower.solve(weights.data()), lower.solve_transposed(weights.data());
   features.push_back(product), weights.push_back(1);
   score.combine(novel, features.data(), weights.data(), features.size(), size);
@@ -147,11 +148,12 @@ double flexible_loss(double* residual, JobRows& rows, const std::vector<Block>& 
 
   double level = score.centre(residual, score.moments(residual, size).mean, size) + kTiny;
   score.excess(excess, residual, 1 / level, kMostExcess, size);
-  const std::vector<const double*> features = entering(excess, rows, spreads, penalty);
+  const std::vector<int64_t> numbers = entering(excess, rows, spreads, penalty);
+  const std::vector<const double*> features = rows.features(numbers);
   const int64_t count = features.size();
   if (count == 0) return kernel_entropy(residual, size, bandwidth);
 
-  const Matrix gram = factored_gram(features, size);
+  const Matrix gram = factored_gram(numbers, rows);
   std::vector<double> slopes(count, 0), change(count);
   for (int step = 0; step < kSpreadSteps; ++step) {
     if (step > 0) score.excess(excess, scaled, 1 / level, kMostExcess, size);

@@ -27,19 +27,16 @@ double remove_group_slopes(double* residual, JobRows& rows, const std::vector<in
                            Block contrasts, double penalty) {
   const int64_t size = rows.size(), count = lines.size(), groups = contrasts.width + 1;
   if (count == 0 || groups == 1) return 0;
-  const double* numbers = rows.feature(contrasts.first + contrasts.width);
-  const auto group_of = [&](int64_t row) {
-    return std::clamp<int64_t>(static_cast<int64_t>(numbers[row]), 0, groups - 1);
-  };
-  std::vector<const double*> features;
-  for (int64_t line : lines) features.push_back(rows.feature(line));
+  std::vector<const double*> features = rows.features(lines);
   features.push_back(residual);
 
   std::vector<Matrix> sums(groups, Matrix(count + 1, count + 1));
-  for (int64_t row = 0; row < size; ++row) {
-    Matrix& own = sums[group_of(row)];
-    for (int64_t i = 0; i <= count; ++i)
-      for (int64_t j = 0; j <= i; ++j) own[i][j] += features[i][row] * features[j][row];
+  for (int64_t i = 0; i <= count; ++i) {
+    const std::vector<double> with_residual = rows.sums_by_group(features[i], residual);
+    for (int64_t j = i; j <= count; ++j) {
+      const double* own = j < count ? rows.products(lines[i], lines[j], true) : &with_residual[0];
+      for (int64_t g = 0; g < groups; ++g) sums[g][j][i] = own[g];
+    }
   }
 
   std::vector<int64_t> all(count), varied;
@@ -78,9 +75,10 @@ double remove_group_slopes(double* residual, JobRows& rows, const std::vector<in
   }
   for (int64_t k = 0; k < count; ++k)
     kernels().vector->add_scaled(residual, features[k], -common[k], size);
+  const int32_t* group = rows.groups().data();
   for (size_t k = 0; k < varied.size(); ++k)
     for (int64_t row = 0; row < size; ++row)
-      residual[row] -= changes[group_of(row)][k] * features[varied[k]][row];
+      residual[row] -= changes[group[row]][k] * features[varied[k]][row];
   return penalty * contrasts.width * varied.size();
 }
 

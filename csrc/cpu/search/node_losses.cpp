@@ -24,7 +24,7 @@ double line_loss(const RowData& data, JobRows& rows, const std::vector<int64_t>&
   const Scratch<float, Jobs> floats(size);
   if (size == data.rows) {
     SmallVector<const float*, 32> rounded;
-    for (int64_t term : terms) rounded.push_back(data.floats->of(term, data));
+    for (int64_t term : terms) rounded.push_back(rows.floats(term));
     const SmallVector<float, 32> own(weights.begin(), weights.end());
     kernels().floats->combine(floats.data(), rounded.begin(), own.begin(), count, size);
     const Powers found = kernels().floats->powers(floats.data(), 0, size);
@@ -83,29 +83,62 @@ double loss_of(const RowData& data, const Jobs& jobs, int64_t job, const Team& t
 
 }  // namespace
 
-const float* FloatFeatures::of(int64_t index, const RowData& data) {
-  Copy& copy = copies_[index];
-  std::call_once(copy.made, [&] {
-    copy.lines.reset(new Line[data.rows / 16 + 1]);
-    kernels().score->standardise(reinterpret_cast<float*>(copy.lines.get()),
-                                 data.features + index * data.rows, 0, 1, data.rows);
-  });
-  return reinterpret_cast<const float*>(copy.lines.get());
-}
-
 JobRows::JobRows(const RowData& data, const Node& child)
-    : data_(data),
-      mask_(child.row_set ? data.masks + (child.row_set - 1) * data.rows : nullptr),
-      size_(mask_ ? std::count(mask_, mask_ + data.rows, true) : data.rows) {}
+    : data_(data), row_set_(child.row_set), size_(data.rows) {
+  if (!row_set_) return;
+  const bool* mask = data.masks + (row_set_ - 1) * data.rows;
+  places_.resize(data.rows), size_ = 0;
+  for (int64_t row = 0; row < data.rows; ++row) places_[size_] = row, size_ += mask[row];
+}
 
 const double* JobRows::feature(int64_t index) {
   const double* whole = data_.features + index * data_.rows;
-  if (!mask_) return whole;
-  std::vector<double>& copy = copies_.emplace_back();
-  copy.reserve(size_);
-  for (int64_t row = 0; row < data_.rows; ++row)
-    if (mask_[row]) copy.push_back(whole[row]);
-  return copy.data();
+  if (!row_set_) return whole;
+  const auto [copy, is_new] = copies_.try_emplace(index, size_);
+  for (int64_t k = 0; is_new && k < size_; ++k) copy->second[k] = whole[places_[k]];
+  return copy->second.data();
+}
+
+std::vector<const double*> JobRows::features(const std::vector<int64_t>& indices) {
+  std::vector<const double*> found;
+  for (int64_t index : indices) found.push_back(feature(index));
+  return found;
+}
+
+const float* JobRows::floats(int64_t index) const {
+  Derived& own = data_.derived[index];
+  std::call_once(own.rounded, [&] {
+    own.floats.reset(new Derived::Line[data_.rows / 16 + 1]);
+    kernels().score->standardise(reinterpret_cast<float*>(own.floats.get()),
+                                 data_.features + index * data_.rows, 0, 1, data_.rows);
+  });
+  return reinterpret_cast<const float*>(own.floats.get());
+}
+
+const double* JobRows::products(int64_t first, int64_t second, bool by_group) {
+  Derived& own = data_.derived[std::max(first, second)];
+  const std::lock_guard<std::mutex> held(own.lock);
+  std::vector<double>& sums = own.products[{std::min(first, second), row_set_, by_group}];
+  if (sums.empty()) {
+    const double *x = feature(first), *y = feature(second);
+    sums = by_group ? sums_by_group(x, y) : std::vector{kernels().vector->dot(x, y, size_)};
+  }
+  return sums.data();
+}
+
+const std::vector<int32_t>& JobRows::groups() {
+  if (!groups_.empty()) return groups_;
+  const double* numbers = feature(data_.groups.first + data_.groups.width);
+  groups_.assign(numbers, numbers + size_);
+  for (int32_t& group : groups_) group = std::clamp<int32_t>(group, 0, data_.groups.width);
+  return groups_;
+}
+
+std::vector<double> JobRows::sums_by_group(const double* x, const double* y) {
+  std::vector<double> sums(data_.groups.width + 1);
+  const int32_t* group = groups().data();
+  for (int64_t row = 0; row < size_; ++row) sums[group[row]] += x[row] * y[row];
+  return sums;
 }
 
 void node_losses(const RowData& data, const Jobs& jobs, double* losses, const Team& team) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -30,27 +31,19 @@ struct Node {
   int64_t own;          // the first of its likelihood's own features, which are `Intervals`; or 0
 };
 
-struct RowData;
-
-// Each feature in float, made when a thread first reads it. A line's loss waits on memory.
-class FloatFeatures {
- public:
-  explicit FloatFeatures(int64_t features) : copies_(features) {}
-  const float* of(int64_t index, const RowData& data);
-
- private:
+// What many jobs need of one feature, made when a thread first does.
+struct Derived {
   struct alignas(64) Line {
     float values[16];
   };
-  struct Copy {
-    std::once_flag made;
-    std::unique_ptr<Line[]> lines;
-  };
-  std::vector<Copy> copies_;
+  std::once_flag rounded;
+  std::unique_ptr<Line[]> floats;
+  std::mutex lock;
+  std::map<std::tuple<int64_t, int64_t, bool>, std::vector<double>> products;
 };
 
 struct RowData {
-  std::shared_ptr<FloatFeatures> floats;
+  std::shared_ptr<Derived[]> derived;
   const double* features;
   int64_t rows;
   const Node* nodes;
@@ -77,12 +70,18 @@ class JobRows {
 
   int64_t size() const { return size_; }
   const double* feature(int64_t index);
+  std::vector<const double*> features(const std::vector<int64_t>& indices);
+  const float* floats(int64_t index) const;  // on all rows; a line's loss waits on memory
+  // The sum of two features' products: over all these rows, or in each group.
+  const double* products(int64_t first, int64_t second, bool by_group = false);
+  std::vector<double> sums_by_group(const double* x, const double* y);
+  const std::vector<int32_t>& groups();
 
  private:
   const RowData& data_;
-  const bool* mask_;
-  int64_t size_;
-  std::vector<std::vector<double>> copies_;
+  int64_t row_set_, size_;
+  std::vector<int32_t> places_, groups_;
+  std::map<int64_t, std::vector<double>> copies_;
 };
 
 // `residual` is overwritten. `penalty` is a parameter's, for each row.

@@ -34,7 +34,7 @@ RowData row_data(const py::dict& fields) {
   read("contrasts", d.contrasts)("most_levels", d.most_levels);
   read("first_group", d.groups.first)("groups", d.groups.width);
   read("bandwidth", d.bandwidth)("parameter_penalty", d.parameter_penalty);
-  d.floats = std::make_shared<FloatFeatures>(fields["count"].cast<int64_t>());
+  d.derived.reset(new Derived[fields["count"].cast<int64_t>()]);
   return d;
 }
 
