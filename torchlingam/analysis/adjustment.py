@@ -13,7 +13,15 @@ from torchlingam.analysis.overlap import Overlap, balanced
 from torchlingam.edges import Array
 from torchlingam.likelihoods.coarse import find_heaps
 from torchlingam.likelihoods.sample import MOST_DISTINCT_GROUPS, Sample
-from torchlingam.regression.curves import LINE, Curve, evaluate, marginals, spline_size, splines
+from torchlingam.regression.curves import (
+    LINE,
+    Curve,
+    Marginal,
+    evaluate,
+    marginals,
+    spline_size,
+    splines,
+)
 from torchlingam.regression.factor import triangulate
 from torchlingam.regression.least_squares import LeastSquares, centred_
 from torchlingam.table.convert import Levels
@@ -231,7 +239,7 @@ def bases(columns: Tensor, nominal: Collection[int], rows: float, among: int = 0
     return [
         marginal.indicators()
         if at in nominal
-        else splines([marginal], size, [marginal.knots])[0]
+        else splines(own := Marginal.stacked([marginal]), size, own.knots)[0]
         if rows
         else LINE
         for at, marginal in enumerate(marginals(columns, nominal))

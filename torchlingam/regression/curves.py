@@ -79,65 +79,68 @@ def evaluate(curves: Sequence[Curve], columns: Tensor, out: Tensor | None = None
 
 
 class Marginal(NamedTuple):
-    """A column's distribution."""
+    """A column's distribution; or if they are `stacked`, those of several."""
 
     knots: Array
     shares: Array  # of the rows, at and around each knot
     scores: Array  # the normal scores of the knots' mid-ranks
 
+    @classmethod
+    def stacked(cls, marginals: Sequence["Marginal"]) -> "Marginal":
+        """Each is filled up to `KNOTS` with its last knot, which then has no share."""
+        knots, shares, scores = map(filled_up, zip(*marginals, strict=True))
+        sizes = np.array([[len(own.knots)] for own in marginals])
+        return cls(knots, shares * (np.arange(KNOTS) < sizes), scores)
+
+    def mean(self, values: Array) -> Array:
+        return np.asarray(np.einsum("...k,...k->...", values, self.shares))
+
     def standardised(self, values: Array) -> Array:
-        centred = values - (values @ self.shares)[..., None]
-        spread: Array = np.sqrt(centred**2 @ self.shares)[..., None]
-        return centred / spread
+        centred = values - self.mean(values)[..., None]
+        return np.asarray(centred / np.sqrt(self.mean(centred**2))[..., None])
 
     def indicators(self) -> Curve:
         """Of a discrete column's levels. The first function is the line."""
-        return orthonormal([self], [np.vstack([self.knots, np.eye(len(self.knots))])])[0]
+        functions = np.vstack([self.knots, np.eye(len(self.knots))])
+        return orthonormal(Marginal(*(part[None] for part in self)), functions[:, None])[0]
 
 
-def _stacked(arrays: Sequence[Array]) -> Array:
-    """Made as long as the longest, by their last values."""
-    places = np.arange(max(own.shape[-1] for own in arrays))
-    return np.stack([own.take(places, -1, mode="clip") for own in arrays])
+def filled_up(arrays: Sequence[Array]) -> Array:
+    """To `KNOTS`, by their last values."""
+    sizes = np.array([len(own) for own in arrays])[:, None]
+    return np.concatenate(arrays)[sizes.cumsum(0) - (sizes - np.arange(KNOTS)).clip(min=1)]
 
 
-def _shares(marginals: Sequence[Marginal]) -> Array:
-    shares, sizes = (
-        _stacked([own.shares for own in marginals]),
-        [len(own.shares) for own in marginals],
-    )
-    return np.asarray(shares * (np.arange(shares.shape[1]) < np.array(sizes)[:, None]))
-
-
-def orthonormal(marginals: Sequence[Marginal], functions: Sequence[Array]) -> list[Curve]:
-    """Equally many for each column: centred, and in turn; less any that the earlier ones span."""
-    shares, given = _shares(marginals), _stacked(functions)
-    basis = np.ones((len(given), given.shape[1] + 1, given.shape[2]))
-    for count, function in enumerate(given.swapaxes(0, 1), 1):
-        parts = basis[:, :count] @ (function * shares)[..., None]
-        novel = function - (parts * basis[:, :count]).sum(1)
-        variance = (novel**2 * shares).sum(-1)
-        kept = variance > _LEAST_NOVEL_SHARE * (function**2 * shares).sum(-1)
-        basis[:, count] = novel * (kept / np.sqrt(variance + ~kept))[:, None]
+def orthonormal(stacked: Marginal, functions: Array) -> list[Curve]:
+    """(functions, columns, knots): centred, and in turn; less any that the earlier ones span."""
+    basis = np.ones((len(functions) + 1, *stacked.knots.shape))
+    for count, function in enumerate(functions, 1):
+        parts = np.einsum("fck,ck->fc", basis[:count], function * stacked.shares)
+        novel = function - np.einsum("fck,fc->ck", basis[:count], parts)
+        variance = stacked.mean(novel**2)
+        kept = variance > _LEAST_NOVEL_SHARE * stacked.mean(function**2)
+        basis[count] = novel * (kept / np.sqrt(variance + ~kept))[:, None]
+    sizes, used = np.count_nonzero(stacked.shares, 1).tolist(), basis[1:].any(-1).T
     return [
-        Curve(marginal.knots, own[own.any(1), : len(marginal.knots)])
-        for marginal, own in zip(marginals, basis[:, 1:], strict=True)
+        Curve(stacked.knots[column, :size], basis[1:, column, :size][used[column]])
+        for column, size in enumerate(sizes)
     ]
 
 
-def splines(marginals: Sequence[Marginal], size: int, warps: Sequence[Array]) -> list[Curve]:
+def splines(stacked: Marginal, size: int, warps: Array) -> list[Curve]:
     """Natural cubic spline bases in the warped values, which are their first functions."""
-    x = _stacked([own.standardised(warp) for own, warp in zip(marginals, warps, strict=True)])
+    x = stacked.standardised(warps)
     # Beyond these quantiles too few rows are left to bend a curve.
-    below = _shares(marginals).cumsum(-1)
-    places = (below[:, None] < np.linspace(0.025, 0.975, size + 1)[:, None]).sum(-1)
-    joints = np.take_along_axis(x, places.clip(max=x.shape[1] - 1), 1)[..., None]
-    excess, spans = np.maximum(x[:, None] - joints, 0), joints[:, -1:] - joints[:, :-1]
+    places = (stacked.shares.cumsum(-1) < np.linspace(0.025, 0.975, size + 1)[:, None, None]).sum(
+        -1
+    )
+    joints = np.take_along_axis(x[None], places.clip(max=KNOTS - 1)[..., None], -1)
+    excess, spans = np.maximum(x - joints, 0), joints[-1] - joints[:-1]
     cubes = excess * excess * excess
-    bends = (cubes[:, :-1] - cubes[:, -1:]) / np.where(spans > 0, spans, 1)
+    bends = (cubes[:-1] - cubes[-1]) / np.where(spans > 0, spans, 1)
     # Where joints coincide, a bend repeats another or is zero, and is dropped.
-    last = np.take_along_axis(bends, ((spans > 0).sum(1, keepdims=True) - 1).clip(min=0), 1)
-    return orthonormal(marginals, list(np.hstack([x[:, None], (bends - last) * (spans > 0)])))
+    last = np.take_along_axis(bends, ((spans > 0).sum(0, keepdims=True) - 1).clip(min=0), 0)
+    return orthonormal(stacked, np.vstack([x[None], (bends - last) * (spans > 0)]))
 
 
 def spline_size(rows: float) -> int:
@@ -156,15 +159,14 @@ def marginals(columns: Tensor, discrete: Collection[int] = ()) -> list[Marginal]
         levels = ranked[variable].unique_consecutive()
         knots[variable] = torch.cat([levels, levels[-1:].expand(KNOTS - len(levels))])
     below, through = (torch.searchsorted(ranked, knots, right=side) for side in (False, True))
-    found = []
-    for values, low, high in torch.stack([knots, below, through], 1).cpu().numpy():
-        distinct = np.diff(values, prepend=-np.inf) > _LEAST_GAP
-        values, low, high = values[distinct], low[distinct], high[distinct]
-        if len(values) == 1:  # constant in these rows
-            found.append(Marginal(values + np.arange(2), np.full(2, 0.5), np.array([-1.0, 1.0])))
+    values, low, high = torch.stack([knots, below, through]).cpu().numpy()
+    scores, found = special.ndtri((low + high) / 2 / rows), []
+    for at, own in enumerate(np.diff(values, prepend=-np.inf) > _LEAST_GAP):
+        if len(kept := own.nonzero()[0]) == 1:  # constant in these rows
+            ends = values[at, 0] + np.arange(2)
+            found.append(Marginal(ends, np.full(2, 0.5), np.array([-1.0, 1.0])))
             continue
-        borders = np.concatenate([[0], (high[:-1] + low[1:]) / 2, [rows]])
-        found.append(
-            Marginal(values, np.diff(borders) / rows, special.ndtri((low + high) / 2 / rows))
-        )
+        borders = np.concatenate([[0], (high[at, kept[:-1]] + low[at, kept[1:]]) / 2, [rows]])
+        shares = (borders[1:] - borders[:-1]) / rows
+        found.append(Marginal(values[at, kept], shares, scores[at, kept]))
     return found

@@ -28,6 +28,7 @@ from torchlingam.regression.curves import (
     Curve,
     Marginal,
     evaluate,
+    filled_up,
     orthonormal,
     spline_size,
     splines,
@@ -265,17 +266,19 @@ def _curves(
             spreads[variable] = bases[variable]
     numeric = [v for v in warps or () if v not in sample.nominal]
     if warps and (lines := [v for v in numeric if not bends[v]]):
-        found = orthonormal([marginals[v] for v in lines], [warps[v][None] for v in lines])
+        own = Marginal.stacked([marginals[v] for v in lines])
+        found = orthonormal(own, filled_up([warps[v] for v in lines])[None])
         bases.update(zip(lines, found, strict=True))
     if warps and (bent := [v for v in numeric if bends[v]]):
-        own = [marginals[v] for v in bent]
-        found = splines(own, spline_size(sample.count), [warps[v] for v in bent])
+        own = Marginal.stacked([marginals[v] for v in bent])
+        found = splines(own, spline_size(sample.count), filled_up([warps[v] for v in bent]))
         bases.update(zip(bent, found, strict=True))
         # On normal scores, a spread can rise, fall or be least in the middle, and never explodes.
         # But those would stretch the ends of a bounded variable, which keeps its values.
         count = 2 + (sample.count >= TUNING.levelling_rows)
-        scores = (min(m.scores, m.standardised(m.knots), key=np.ptp) for m in own)
-        shapes = [np.array([z, np.hypot(1, z), np.tanh(z)][:count]) for z in scores]
+        values = own.standardised(own.knots)
+        z = np.where((np.ptp(values, 1) < np.ptp(own.scores, 1))[:, None], values, own.scores)
+        shapes = np.array([z, np.hypot(1, z), np.tanh(z)][:count])
         spreads.update(zip(bent, orthonormal(own, shapes), strict=True))
     return [*bases.values()], [spreads.get(v, own.first(0)) for v, own in bases.items()]
 

@@ -1,6 +1,6 @@
 """The search under the flexible likelihood: curved means, changing spreads and warped scales."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -42,34 +42,47 @@ _LEAST_CURVED_SHARE = 0.25
 _REORDER_FLOOR = 0.01
 
 # In standard deviations: from almost a line to almost the plain logarithm.
-_SHIFTS = 8 / 2.0 ** np.arange(0, 12.1, 0.25)[:, None]
+_SHIFTS = 8 / 2.0 ** np.arange(0, 12.1, 0.25)[:, None, None]
+_WARPED_AT_ONCE = 8  # columns, whose hundreds of trial warps then stay in cache
 
 
-def _nearest_gaussian(marginal: Marginal, warps: list[Array]) -> Array:
+def _nearest_gaussian(stacked: Marginal, warps: list[Array]) -> Array:
     """Among the rows that are not at a floor or a ceiling, whose scores mean little."""
-    options, shares = np.vstack([marginal.knots, *warps]), marginal.shares.copy()
-    shares[[0, -1]] *= (shares[[0, -1]] < LEAST_HEAP_SHARE) | (len(shares) < 5)
-    inner = marginal._replace(shares=shares / shares.sum())
-    return np.asarray(options[(inner.standardised(options) @ (marginal.scores * shares)).argmax()])
+    options, shares = np.vstack([stacked.knots[None], *warps]), stacked.shares.copy()
+    columns, sizes = np.arange(len(shares)), np.count_nonzero(shares, 1)
+    for end in (0, sizes - 1):
+        shares[columns, end] *= (shares[columns, end] < LEAST_HEAP_SHARE) | (sizes < 5)
+    inner = stacked._replace(shares=shares / shares.sum(1, keepdims=True))
+    centred = options - inner.mean(options)[..., None]
+    fits = np.einsum("ock,ck->oc", centred, stacked.scores * shares)
+    return np.asarray(options[(fits / np.sqrt(inner.mean(centred**2))).argmax(0), columns])
 
 
 def _logarithms(x: Array) -> list[Array]:
-    return [np.log(x - x[0] + _SHIFTS), -np.log(x[-1] - x + _SHIFTS)]
+    return [np.log(x - x[:, :1] + _SHIFTS), -np.log(x[:, -1:] - x + _SHIFTS)]
 
 
-def _plain(marginal: Marginal) -> Array:
-    return marginal.knots
+def _plain(stacked: Marginal) -> Array:
+    return stacked.knots
 
 
-def _logged(marginal: Marginal) -> Array:
-    return _nearest_gaussian(marginal, _logarithms(marginal.knots))
+def _logged(stacked: Marginal) -> Array:
+    return _nearest_gaussian(stacked, _logarithms(stacked.knots))
 
 
-def _johnson(marginal: Marginal) -> Array:
+def _johnson(stacked: Marginal) -> Array:
     """His three families (1949). Unlike ranks, they leave a column's modes apart."""
-    up, down = _logarithms(x := marginal.knots)
-    heavy = np.arcsinh((x - np.interp(0, marginal.scores, x)) / _SHIFTS[8:29])
-    return _nearest_gaussian(marginal, [up, down, up + down, heavy])
+    up, down = _logarithms(x := stacked.knots)
+    middles = [[np.interp(0, *own)] for own in zip(stacked.scores, x, strict=True)]
+    heavy = np.arcsinh((x - middles) / _SHIFTS[8:29])
+    return _nearest_gaussian(stacked, [up, down, up + down, heavy])
+
+
+def _warps(scale: Scale, marginals: Mapping[int, Marginal]) -> dict[int, Array]:
+    stacked, size = Marginal.stacked([*marginals.values()]), _WARPED_AT_ONCE
+    blocks = (slice(at, at + size) for at in range(0, len(marginals), size))
+    found = [scale(Marginal(*(part[some] for part in stacked))) for some in blocks]
+    return dict(zip(marginals, np.vstack(found), strict=True))
 
 
 def _at(search: Search, start: ScoredGraph | Indices, focus: Sequence[int] = ()) -> ScoredGraph:
@@ -83,10 +96,10 @@ def _at(search: Search, start: ScoredGraph | Indices, focus: Sequence[int] = ())
     if not nodes.spread_width.any():
         return found
     features = family.data.features
-    sizes = squashed(residuals_of(search.family, found, features).abs())
+    sizes = squashed(residuals_of(search.family, found, features).float().abs_())
     owners = torch.from_numpy(np.repeat(range(variables), nodes.spread_width))
     spreads = features[nodes.spread_first[0] :][: len(owners)].float()
-    squares = (spreads @ sizes.float().T / sizes.shape[1]).square().cpu()
+    squares = (spreads @ sizes.T / sizes.shape[1]).square().cpu()
     gains = squares.new_zeros(variables, variables).index_add_(0, owners, squares).numpy()
     weak = gains.T * family.count < edge_cost(family.count, variables)
     return search.at(found, False, focus, weak)
@@ -132,7 +145,7 @@ class FlexibleProblem:
     def search(self, scale: Scale | None = _plain) -> Search:
         """With no scale there are no curves or spreads."""
         if (search := self._searches.get(scale)) is None:
-            warps = scale and {v: scale(marginal) for v, marginal in self.marginals.items()}
+            warps = scale and _warps(scale, self.marginals)
             family = feature_family(
                 self.sample,
                 self.marginals,
@@ -250,7 +263,7 @@ class FlexibleProblem:
         return Search(self._pilot._warped_lines(self.choice.scale, 0), self.constraints)
 
     def _warped_lines(self, scale: Scale, bandwidth: float) -> Family:
-        warps = {v: scale(marginal) for v, marginal in self.marginals.items()}
+        warps = _warps(scale, self.marginals)
         return feature_family(self.sample, self.marginals, warps, bandwidth, bends=False)
 
     def _chosen(self, linear: ScoredGraph) -> Choice:
