@@ -34,7 +34,7 @@ def test_row_squares_are_those_of_the_plain_product(
 ):
     block, lower = block_of(shape, layout), block_of((shape[0],) * 2).tril()
     expected = (np.einsum("ij,jk->ik", lower, block) ** 2).sum(0)
-    found = products.row_squares(lower.to(dtype), block)
+    found = products.row_squares(block, lower.to(dtype))
     np.testing.assert_allclose(found, expected, rtol=tolerance)
 
 
@@ -61,7 +61,7 @@ def test_a_block_is_scaled_as_it_is_read(shape, layout, dtype, instruction_set):
 def test_a_gap_spoils_only_its_own_row():
     block = block_of((9, 100))
     block[4, 17] = np.nan
-    found = products.row_squares(torch.eye(9), block)
+    found = products.row_squares(block, torch.eye(9))
     assert found.isnan().nonzero().tolist() == [[17]]
 
 
