@@ -21,8 +21,8 @@ from torchlingam import datasets, metrics
 from torchlingam.datasets.dataset import simulate_linear
 from torchlingam.edges import Array
 from torchlingam.estimators import likelihood_fits
-from torchlingam.ops.node_losses import Jobs, on_cpu
-from torchlingam.search import likelihood
+from torchlingam.ops import node_losses
+from torchlingam.search import families
 
 GRAPHS: dict[str, Callable[..., datasets.Dataset]] = {
     "RG4": datasets.random_graph,
@@ -219,10 +219,13 @@ def host_share() -> pd.DataFrame:
     """The share of a CPU fit outside torch's calls and the node losses, which a GPU would take."""
 
     def by_the_kernel(data: Any) -> Callable[..., Any]:
+        native = node_losses.native_rows(data)
+
         def scored(*jobs: Any) -> Any:
-            start, before = time.perf_counter(), clock.seconds
-            losses = on_cpu(data, Jobs(*jobs)).numpy()
-            clock.seconds = before + time.perf_counter() - start
+            with mock.patch.object(node_losses, "native_rows", return_value=native):
+                start, before = time.perf_counter(), clock.seconds
+                losses = node_losses.on_cpu(data, node_losses.Jobs(*jobs)).numpy()
+                clock.seconds = before + time.perf_counter() - start
             return losses
 
         return scored
@@ -230,7 +233,7 @@ def host_share() -> pd.DataFrame:
     rows, _ = [], fit(datasets.random_additive(5, 500).data)
     for kind, *shape in (("lines", 100, 2 * 10**6), ("curves", 200, 3300)):
         values = np.ascontiguousarray(_sized(kind, *shape)[0])
-        with mock.patch.object(likelihood, "native_rows", by_the_kernel), _TorchClock() as clock:
+        with mock.patch.object(families, "native_rows", by_the_kernel), _TorchClock() as clock:
             seconds = timed(fit, values, budget=0)[0]
         rows.append((kind, *shape, seconds, 1 - clock.seconds / seconds))
     return pd.DataFrame(rows, columns=["kind", "variables", "rows", "seconds", "host's share"])

@@ -49,7 +49,11 @@ def test_neon_gives_the_references_results_and_those_of_x86(tmp_path):
         "sums": [x @ y, x @ x, x @ y, ((x - 0.6 * y) ** 2).sum()],
         "factor": kernel,
         "factor_float": kernel,
-        "squash": np.arcsinh(2 * x),
+        "moments": [x.mean(), x.var(), x.sum() * np.log(0.5)],
+        "means": [x.mean(), x @ y / len(x)],
+        "tanh": np.tanh(2 * x - 1),
+        "divide": x / np.exp(y),
+        "asinh": np.arcsinh(2 * x),
         "levels_float": levels,
         "levels_double": levels,
     }

@@ -91,7 +91,7 @@ struct Candidate {
 
 // For each row: how far its value may lie below and above, and the quantile to draw.
 struct Intervals {
-  const double *below, *above, *quantiles;
+  const float *below, *above, *quantiles;
 };
 
 struct ScoreKernels {
@@ -105,34 +105,36 @@ struct ScoreKernels {
   void (*multiply)(double* out, const double* x, const double* y, int64_t size);
   MeanAndVariance (*moments)(const double* x, int64_t size);
   void (*standardise)(float* out, const double* x, double mean, double rescale, int64_t size);
-  // Takes off the mean, and returns the mean magnitude.
-  double (*centre)(double* x, double mean, int64_t size);
-  void (*divide_by_scale)(double* out, const double* x, const double* log_scale, int64_t size);
-  // out = min(|x| * rescale, most) - 1
-  void (*excess)(double* out, const double* x, double rescale, double most, int64_t size);
-  // Replaces x by asinh(u), with u = x * rescale, and returns the mean of log sqrt(1 + u^2).
-  double (*squash)(double* x, double rescale, int64_t size);
-  // x = middle + x * rescale, held within `reach` of it. Returns the results' range.
-  Range (*to_grid)(double* x, double rescale, double reach, double middle, int64_t size);
   // The sum of weights * log(x), where x is positive or the weight is zero.
   double (*weighted_logs)(const double* weights, const double* x, int64_t size);
-  // Draws within the intervals around x, from a logistic law. Returns the mean log density.
-  double (*draw_within)(double* out, const double* x, const Intervals& intervals, double centre,
-                        double scale, int64_t size);
 };
 
 struct Powers {
   double mean, magnitude, square, fourth;
+
+  double variance() const { return square - mean * mean; }
 };
 
-// The last three read each value as (x - shift) * rescale.
+// With a `shift` and a `rescale`, each value is read as u = (x - shift) * rescale.
 struct FloatKernels {
   void (*combine)(float* out, const float* const* rows, const float* weights, int64_t count,
                   int64_t size);
+  void (*multiply)(float* out, const float* x, const float* y, int64_t size);
+  double (*mean)(const float* x, int64_t size);
   double (*mean_product)(const float* x, const float* y, int64_t size);
   Powers (*powers)(const float* x, float shift, int64_t size);  // their means
   void (*scale)(float* x, float shift, float rescale, int64_t size);
   void (*tanh)(float* out, const float* x, float shift, float rescale, int64_t size);
+  void (*divide_by_scale)(float* out, const float* x, const float* log_scale, int64_t size);
+  // out = min(|x| * rescale, most) - 1
+  void (*excess)(float* out, const float* x, float rescale, float most, int64_t size);
+  // Replaces x by asinh(u), and returns the mean of log sqrt(1 + u^2).
+  double (*asinh)(float* x, float shift, float rescale, int64_t size);
+  // x = middle + x * rescale, held within `reach` of it. Returns the results' range.
+  Range (*to_grid)(float* x, float rescale, float reach, float middle, int64_t size);
+  // Draws within the intervals around x, from a logistic law. Returns the mean log density.
+  double (*draw_within)(float* out, const float* x, const Intervals& intervals, float centre,
+                        float scale, int64_t size);
 };
 
 // So many rows' logits stay in cache from their sum to their gradient.

@@ -70,7 +70,8 @@ void desensitise(const std::vector<double*>& features, Doubles sensitivity, cons
   double variance = 0;
   for (int64_t k = 0; k < rank; ++k) {
     const MeanAndVariance own = score.moments(features[k], rows);
-    score.centre(features[k], own.mean, rows), variance += own.variance;
+    for (int64_t row = 0; row < rows; ++row) features[k][row] -= own.mean;
+    variance += own.variance;
     sensitivity[k] -= vector.dot(features[k], residual, rows) / rows;
   }
   const double square = std::max(short_dot(sensitivity.data(), sensitivity.data(), rank), 1e-30);

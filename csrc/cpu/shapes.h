@@ -32,7 +32,7 @@ inline void squashed(const Team& team, const float* columns, int64_t count, int6
   const FloatKernels& floats = *kernels().floats;
   team.for_each(count, rows, [&](int64_t i) {
     const float* x = columns + i * rows;
-    const float mean = floats.powers(x, 0, rows).mean;
+    const float mean = floats.mean(x, rows);
     const float rescale = 1 / (2 * floats.powers(x, mean, rows).magnitude + 1e-30);
     floats.tanh(out + i * rows, x, mean, rescale, rows);
     to_unit_variance(out + i * rows, rows);
@@ -47,9 +47,9 @@ inline void noise_features(const Team& team, const float* residuals, int64_t cou
     float *line = features + 3 * i * rows, *bounded = line + rows, *square = bounded + rows;
     const float rescale = 1 / (std::sqrt(floats.powers(x, 0, rows).square) + 1e-12);
     floats.tanh(bounded, x, 0, rescale, rows);
-    for (int64_t k = 0; k < rows; ++k) line[k] = x[k] * rescale, square[k] = bounded[k] * bounded[k];
+    floats.combine(line, &x, &rescale, 1, rows), floats.multiply(square, bounded, bounded, rows);
     const Powers found = floats.powers(bounded, 0, rows);
-    const double means[] = {floats.powers(line, 0, rows).mean, found.mean, found.square};
+    const double means[] = {floats.mean(line, rows), found.mean, found.square};
     double slope[] = {1, 1 - found.square,
                       2 * (found.mean - floats.mean_product(bounded, square, rows))};
     float* const own[] = {line, bounded, square};

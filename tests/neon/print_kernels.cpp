@@ -10,11 +10,13 @@ extern const EntropyKernels entropy_kernels;
 extern const VectorKernels vector_kernels;
 extern const GramKernels gram_kernels;
 extern const ScoreKernels score_kernels;
+extern const FloatKernels float_kernels;
 extern const LevelKernels level_kernels;
 }  // namespace torchlingam::baseline
 
 using namespace torchlingam;
 using Doubles = std::vector<double>;
+using Floats = std::vector<float>;
 
 namespace {
 
@@ -72,28 +74,38 @@ void gram(const GramKernels& run, const Doubles& x, const Doubles& y) {
 void scores(const ScoreKernels& run, const Doubles& x, const Doubles& y) {
   const int64_t rows = x.size();
   const double *both[] = {x.data(), y.data()}, weights[] = {0.5, -2};
-  Doubles out(rows), reach(rows, 0.5), quantiles(rows, 0.3), variances(rows, 30);
+  Doubles out(rows), variances(rows, 30);
   std::vector<float> single(rows);
   run.combine(out.data(), both, weights, 2, rows), print("combine", out);
   run.multiply(out.data(), x.data(), y.data(), rows), print("multiply", out);
   run.standardise(single.data(), x.data(), 0.1, 2, rows), print("standardise", single);
-  run.divide_by_scale(out.data(), x.data(), y.data(), rows), print("divide", out);
-  run.excess(out.data(), x.data(), 2, 3, rows), print("excess", out);
-  const double density = run.draw_within(
-      out.data(), x.data(), {reach.data(), reach.data(), quantiles.data()}, 0.1, 0.6, rows);
-  print("draw_within", out);
-  const auto [mean, variance] = run.moments(out.data(), rows);
-  print("means", {density, mean, variance, run.centre(out.data(), mean, rows)});
-  out = x;
-  print("log_slope", {run.squash(out.data(), 2, rows)}), print("squash", out);
-  const Range range = run.to_grid(out.data(), 9, 20, 32, rows);
-  print("grid", out), print("range", {range.least, range.most});
+  const auto [mean, variance] = run.moments(x.data(), rows);
+  const Doubles halves(rows, 0.5);
+  print("moments", {mean, variance, run.weighted_logs(x.data(), halves.data(), rows)});
   std::vector<Candidate> listed(rows);
   listed.resize(run.candidates({both, variances.data(), weights, weights, 1, rows, 0.02, 1e-6},
                                listed.data()));
   out.clear();
   for (const Candidate& own : listed) out.insert(out.end(), {1.0 * own.feature, own.covariance});
   print("candidates", out);
+}
+
+void floats(const FloatKernels& run, const Floats& x, const Floats& y) {
+  const int64_t rows = x.size();
+  Floats out(rows), reach(rows, 0.5), quantiles(rows, 0.3);
+  const Powers own = run.powers(x.data(), 0.5, rows);
+  print("powers", {own.mean, own.magnitude, own.square, own.fourth});
+  print("means", {run.mean(x.data(), rows), run.mean_product(x.data(), y.data(), rows)});
+  run.tanh(out.data(), x.data(), 0.5, 2, rows), print("tanh", out);
+  run.divide_by_scale(out.data(), x.data(), y.data(), rows), print("divide", out);
+  run.excess(out.data(), x.data(), 2, 3, rows), print("excess", out);
+  const Intervals intervals{reach.data(), reach.data(), quantiles.data()};
+  print("density", {run.draw_within(out.data(), x.data(), intervals, 0.1, 0.6, rows)});
+  print("draw_within", out);
+  out = x;
+  print("log_slope", {run.asinh(out.data(), 0, 2, rows)}), print("asinh", out);
+  const Range range = run.to_grid(out.data(), 9, 20, 32, rows);
+  print("grid", out), print("range", {range.least, range.most});
 }
 
 // Two levels beside the first, whose logits are x and y themselves.
@@ -120,6 +132,7 @@ int main() {
   for (double a, b; std::scanf("%lf %lf", &a, &b) == 2;) x.push_back(a), y.push_back(b);
   entropy(baseline::entropy_kernels, x, y), vectors(baseline::vector_kernels, x, y);
   gram(baseline::gram_kernels, x, y), scores(baseline::score_kernels, x, y);
+  floats(baseline::float_kernels, {x.begin(), x.end()}, {y.begin(), y.end()});
   levels<float>("levels_float", baseline::level_kernels.pass_float, x, y);
   levels<double>("levels_double", baseline::level_kernels.pass_double, x, y);
 }

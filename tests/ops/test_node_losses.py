@@ -87,6 +87,24 @@ def test_a_line_keeps_its_digits_however_tight_its_fit(instruction_set, noise):
     assert float(on_cpu(data, job)[0]) == pytest.approx(expected, abs=1e-6)
 
 
+@pytest.mark.parametrize("noise", [1, 0.05, 1e-3, 1e-6])
+@pytest.mark.parametrize("floor", [-np.inf, 0])
+def test_a_curve_keeps_its_digits_however_tight_its_fit(instruction_set, noise, floor):
+    """Above a floor, a value's interval has next to no width."""
+    a, own = np.random.default_rng(0).laplace(size=(2, 20_001))
+    values = np.c_[a, (a + noise * own * np.exp(np.tanh(a))).clip(min=floor)]
+    columns = standardised(values)[0][0]
+    known, heaps = dict(enumerate(marginals(columns))), recognised(columns, (), 1)
+    warps = {v: marginal.knots for v, marginal in known.items()}
+    given = feature_family(Sample(columns, len(a)), known, warps, 0.7, special=heaps)
+    lines = given.data.features[given.data.layout().first]
+    slope = np.polyfit(*lines[:, a > floor].numpy(), 1)[:1, None]
+    job = Jobs(np.array([1]), np.array([1]), np.array([[0]]), slope, np.array([[0]]))
+    found, expected = (f(given.data, given.likelihoods, job) for f in (node_losses, reference))
+    assert bool(heaps) == (floor == 0)
+    torch.testing.assert_close(found, expected, atol=3e-6, rtol=0)
+
+
 def test_a_line_has_the_approximate_entropy():
     data = (given := family(0, False)).data
     residual = (data.features[2] - jobs(data).weights[1, 0] * data.features[0]).numpy()

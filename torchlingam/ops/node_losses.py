@@ -73,7 +73,7 @@ class Jobs(NamedTuple):
 
 
 def native_rows(data: RowData, children: Indices | slice = slice(None)) -> dict[str, Any]:
-    """For the CPU kernel, which may read them for as long as `data` lives."""
+    """For the CPU kernel, which keeps what it derives from them. So they must not change."""
     (features, rows), nodes = data.features.shape, data.layout()
     discrete = nodes.likelihood == NodeKind.LEVELS
     ends = [nodes.first + nodes.width, nodes.target + 1, nodes.spread_first + nodes.spread_width]
@@ -88,8 +88,9 @@ def native_rows(data: RowData, children: Indices | slice = slice(None)) -> dict[
     ):
         raise ValueError("A node points outside the features, masks or contrasts.")
     return data._asdict() | {
+        "held": data,
         "features": address(data.features, torch.float64, data.features.shape),
-        "count": features,
+        "derived": _C.DerivedFeatures(features),
         "rows": rows,
         "nodes": address(data.nodes, torch.int64, (len(data.nodes), len(Nodes._fields))),
         "masks": address(data.masks, torch.bool, (len(data.masks), rows)),

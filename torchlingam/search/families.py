@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,11 +17,11 @@ from torchlingam.likelihoods.base import Likelihood
 from torchlingam.likelihoods.flexible import Flexible
 from torchlingam.likelihoods.levels import Levels, all_contrasts, level_numbers
 from torchlingam.likelihoods.line import Line
-from torchlingam.likelihoods.losses import where_quickest
+from torchlingam.likelihoods.losses import node_losses, where_quickest
 from torchlingam.likelihoods.sample import Sample, group_contrasts, parameter_penalty, ties_spread
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.native import allocate, uploaded
-from torchlingam.ops.node_losses import Jobs, NodeKind, Nodes, RowData
+from torchlingam.ops.node_losses import Jobs, NodeKind, Nodes, RowData, native_rows
 from torchlingam.ops.shapes import kurtosis
 from torchlingam.regression.curves import (
     LINE,
@@ -70,8 +70,14 @@ class Family:
         return sum(parameter_penalty(self.count * share) for share in shares)
 
     @cached_property
-    def scored_data(self) -> RowData:
-        return where_quickest(self.data)
+    def scorer(self) -> Any:
+        """For the search's kernel: rows that it reads itself, or a function that scores jobs."""
+        data = self.data if self.losses else where_quickest(self.data)
+        native = all(each.has_kernel for each in self.likelihoods)
+        if native and data.features.is_cpu and not self.losses:
+            return native_rows(data)
+        losses = self.losses or partial(node_losses, data, self.likelihoods)
+        return lambda *jobs: losses(Jobs(*jobs)).cpu().numpy()
 
     @cached_property
     def scored_fits(self) -> Any:

@@ -8,7 +8,7 @@ score a chosen set, in batches, by `node_losses`. The search itself is in csrc/c
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,10 +19,8 @@ from torchlingam import _C
 from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask, reachable
 from torchlingam.edges import Array, Indices
-from torchlingam.likelihoods.losses import node_losses
 from torchlingam.likelihoods.sample import parameter_penalty
 from torchlingam.ops.native import address
-from torchlingam.ops.node_losses import Jobs, native_rows
 from torchlingam.search.families import Family
 from torchlingam.tuning import TUNING
 
@@ -254,18 +252,7 @@ class Search:
             "edge_penalty": math.log(variables),
             "parameter_penalty": family.parameter_penalty,
         }
-
-        data = data if family.losses else family.scored_data
-        losses = family.losses or partial(node_losses, data, family.likelihoods)
-
-        def scored(*jobs: Any) -> Any:
-            return losses(Jobs(*jobs)).cpu().numpy()
-
-        native = all(each.has_kernel for each in family.likelihoods)
-        rows = (
-            native_rows(data) if native and data.features.is_cpu and not family.losses else scored
-        )
-        return function(torch.get_num_threads(), problem, argument, rows)
+        return function(torch.get_num_threads(), problem, argument, family.scorer)
 
 
 def _on_forbidden_paths(found: ScoredGraph, constraints: Constraints) -> NDArray[np.bool_]:

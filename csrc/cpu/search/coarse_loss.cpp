@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "../kernels.h"
+#include "../scratch.h"
 #include "node_losses.h"
 
 namespace torchlingam {
@@ -13,30 +14,30 @@ constexpr double kOverrelaxation = 1.5, kTiny = 1e-12;
 
 }  // namespace
 
-double complete_residuals(double* residual, JobRows& rows, const Node& child) {
-  const ScoreKernels& score = *kernels().score;
-  const VectorKernels& vector = *kernels().vector;
+double complete_residuals(float* residual, JobRows& rows, const Node& child) {
+  const FloatKernels& floats = *kernels().floats;
   const int64_t size = rows.size();
-  thread_local std::vector<double> scratch;
-  scratch.resize(2 * size);
-  double *fitted = scratch.data(), *observed = fitted + size;
-  std::copy_n(rows.feature(child.target), size, fitted);
+  const Scratch<float, Intervals> scratch(2 * size);
+  float *fitted = scratch.data(), *observed = fitted + size;
+  const auto subtract = [&](float* out, const float* x, const float* y, double times) {
+    const double weights[] = {1, -times};
+    rows.combine(out, {x, y}, weights);
+  };
   std::copy_n(residual, size, observed);
-  vector.add_scaled(fitted, residual, -1, size);
-  score.centre(fitted, score.moments(fitted, size).mean, size);
-  const double squares = vector.dot(fitted, fitted, size) + kTiny;
-  const Intervals intervals{rows.feature(child.own), rows.feature(child.own + 1),
-                            rows.feature(child.own + 2)};
+  subtract(fitted, rows.floats(child.target), residual, 1);
+  floats.scale(fitted, floats.mean(fitted, size), 1, size);
+  const double variance = floats.mean_product(fitted, fitted, size) + kTiny;
+  const Intervals intervals{rows.floats(child.own), rows.floats(child.own + 1),
+                            rows.floats(child.own + 2)};
   double log_density = 0;
   for (int step = 0; step < kSteps; ++step) {
     if (step > 0) {
-      const double change = kOverrelaxation * vector.dot(residual, fitted, size) / squares;
-      vector.add_scaled(residual, fitted, -change, size);
-      vector.add_scaled(observed, fitted, -change, size);
+      const double slope = floats.mean_product(residual, fitted, size) / variance;
+      for (float* own : {residual, observed}) subtract(own, own, fitted, kOverrelaxation * slope);
     }
-    const double mean = score.moments(residual, size).mean;
-    const double scale = score.centre(residual, mean, size) / std::log(4.0) + kTiny;
-    log_density = score.draw_within(residual, observed, intervals, mean, scale, size);
+    const double mean = floats.mean(residual, size);
+    const double scale = floats.powers(residual, mean, size).magnitude / std::log(4.0) + kTiny;
+    log_density = floats.draw_within(residual, observed, intervals, mean, scale, size);
   }
   return log_density;
 }

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "../kernels.h"
+#include "../scratch.h"
 #include "matrix.h"
 #include "node_losses.h"
 
@@ -21,7 +22,8 @@ const std::array<double, 2 * kReach + 1> kTaps = [] {
   return taps;
 }();
 
-using Shares = double __attribute__((vector_size(16)));
+// A bin's count and the sum of its rows' fractions share an integer, which has room for 2^25 rows.
+constexpr int kFractionBits = 14, kCountShift = 39;
 
 // Six standard deviations, past which lies a billionth of the kernel's mass.
 constexpr int kEdgeBins = 6 * kBinsPerWidth;
@@ -32,26 +34,30 @@ double beyond(double bins) {
 }
 
 // Overwrites x.
-double kernel_entropy(double* x, int64_t size, double bandwidth) {
+double kernel_entropy(float* x, int64_t size, double bandwidth) {
   const ScoreKernels& score = *kernels().score;
-  const double scale = 2 * score.centre(x, score.moments(x, size).mean, size) + kTiny;
-  const double log_slope = score.squash(x, 1 / scale, size) + std::log(scale);
-  const double spread = std::sqrt(std::max(score.moments(x, size).variance, kTiny));
+  const FloatKernels& floats = *kernels().floats;
+  const double mean = floats.mean(x, size);
+  const double scale = 2 * floats.powers(x, mean, size).magnitude + kTiny;
+  const double log_slope = floats.asinh(x, mean, 1 / scale, size) + std::log(scale);
+  const double spread = std::sqrt(std::max(floats.powers(x, 0, size).variance(), kTiny));
   const double step = bandwidth * spread * std::pow(size, -0.2) / kBinsPerWidth;
 
   using Grid = std::array<double, 2 * (kHalfGrid + kReach + 1)>;
-  const auto [least, most] = score.to_grid(x, 1 / step, kHalfGrid, kHalfGrid + kReach, size);
+  const auto [least, most] = floats.to_grid(x, 1 / step, kHalfGrid, kHalfGrid + kReach, size);
   const int low = static_cast<int>(least), high = static_cast<int>(most) + 1;
-  // A row's two shares stay in one cell for now, since stores that half overlap would stall.
-  std::array<Shares, Grid().size()> cells;
-  std::fill(&cells[low - 1], &cells[high + 1], Shares{});
+  std::array<uint64_t, Grid().size()> cells;
+  std::fill(&cells[low], &cells[high + 1], 0);
   for (int64_t i = 0; i < size; ++i) {
-    const int bin = static_cast<int>(x[i]);
-    cells[bin] += Shares{1 - (x[i] - bin), x[i] - bin};
+    const uint32_t place = static_cast<int32_t>(x[i] * (1 << kFractionBits));
+    cells[place >> kFractionBits] += (1ull << kCountShift) + place % (1 << kFractionBits);
   }
   Grid masses, density;
   std::fill_n(&masses[low - kReach], high - low + 1 + 2 * kReach, 0);
-  for (int bin = low; bin <= high; ++bin) masses[bin] = cells[bin][0] + cells[bin - 1][1];
+  for (int bin = low; bin < high; ++bin) {
+    masses[bin + 1] = int64_t(cells[bin] % (1ull << kCountShift)) / double{1 << kFractionBits};
+    masses[bin] += int64_t(cells[bin] >> kCountShift) - masses[bin + 1];
+  }
   std::array<const double*, kTaps.size()> shifted;
   for (size_t k = 0; k < kTaps.size(); ++k) shifted[k] = &masses[low - kReach + k];
   score.combine(&density[low], shifted.data(), kTaps.data(), kTaps.size(), high - low + 1);
@@ -63,16 +69,16 @@ double kernel_entropy(double* x, int64_t size, double bandwidth) {
 }
 
 // The features of the blocks that explain enough of the residual's size to pay for themselves.
-std::vector<int64_t> entering(const double* excess, JobRows& rows,
-                                    const std::vector<Block>& spreads, double penalty) {
+std::vector<int64_t> entering(const float* excess, JobRows& rows, const std::vector<Block>& spreads,
+                              double penalty) {
   const int64_t size = rows.size();
-  const double variance = kernels().score->moments(excess, size).variance;
+  const double variance = kernels().floats->powers(excess, 0, size).variance();
   std::vector<int64_t> features;
   for (const Block& block : spreads) {
     double explained = 0;
     for (int64_t k = 0; k < block.width; ++k) {
-      const double* feature = rows.feature(features.emplace_back(block.first + k));
-      explained += std::pow(kernels().vector->dot(feature, excess, size) / size, 2);
+      const float* feature = rows.floats(features.emplace_back(block.first + k));
+      explained += std::pow(kernels().floats->mean_product(feature, excess, size), 2);
     }
     if (!(explained > 2 * variance * penalty * block.width))
       features.resize(features.size() - block.width);
@@ -93,79 +99,78 @@ Matrix factored_gram(const std::vector<int64_t>& features, JobRows& rows) {
 
 }  // namespace
 
-double remove_interaction(double* residual, JobRows& rows, const std::vector<Block>& parents,
+double remove_interaction(float* residual, JobRows& rows, const std::vector<Block>& parents,
                           double penalty) {
   if (parents.size() < 2) return 0;
-  const ScoreKernels& score = *kernels().score;
-  const auto dot = kernels().vector->dot;
+  const FloatKernels& floats = *kernels().floats;
   const int64_t size = rows.size();
-  thread_local std::vector<double> scratch;
-  scratch.resize(2 * size);
-  double *product = scratch.data(), *novel = product + size;
-  std::vector<const double*> leading;
-  for (const Block& block : parents) leading.push_back(rows.feature(block.first));
+  const Scratch<float, Block> scratch(size);
+  float* const product = scratch.data();
+  const auto multiply = [&](const Block& first, const Block& second) {
+    floats.multiply(product, rows.floats(first.first), rows.floats(second.first), size);
+  };
 
-  const MeanAndVariance before = score.moments(residual, size);
-  score.centre(residual, before.mean, size);
+  const Powers before = floats.powers(residual, 0, size);
+  floats.scale(residual, before.mean, 1, size);
   double most = -1;
   std::array<size_t, 2> pair{};
   for (size_t a = 0; a < parents.size(); ++a)
     for (size_t b = a + 1; b < parents.size(); ++b) {
-      score.multiply(product, leading[a], leading[b], size);
-      const double explained = std::pow(dot(product, residual, size), 2) /
-                               (score.moments(product, size).variance + kTiny);
+      multiply(parents[a], parents[b]);
+      const double explained = std::pow(floats.mean_product(product, residual, size), 2) /
+                               (floats.powers(product, 0, size).variance() + kTiny);
       if (explained > most) most = explained, pair = {a, b};
     }
 
-  score.multiply(product, leading[pair[0]], leading[pair[1]], size);
+  multiply(parents[pair[0]], parents[pair[1]]);
   std::vector<int64_t> numbers;
   for (size_t end : pair) {
     numbers.push_back(parents[end].first);
     if (parents[end].width > 1) numbers.push_back(parents[end].first + 1);
   }
-  std::vector<const double*> features = rows.features(numbers);
+  std::vector<const float*> features = rows.floats(numbers);
   std::vector<double> weights;
-  for (const double* feature : features) weights.push_back(-dot(feature, product, size) / size);
+  for (const float* own : features) weights.push_back(-floats.mean_product(own, product, size));
   const Matrix lower = factored_gram(numbers, rows);
   lower.solve(weights.data()), lower.solve_transposed(weights.data());
   features.push_back(product), weights.push_back(1);
-  score.combine(novel, features.data(), weights.data(), features.size(), size);
-  const double covariance = dot(novel, residual, size) / size;
-  const double slope = covariance / (score.moments(novel, size).variance + kSpreadRidge);
-  if (!(slope * covariance > 2 * penalty * before.variance)) return 0;
-  kernels().vector->add_scaled(residual, novel, -slope, size);
+  rows.combine(product, features, weights.data());  // which leaves what is novel in it
+  const double covariance = floats.mean_product(product, residual, size);
+  const double slope = covariance / (floats.powers(product, 0, size).variance() + kSpreadRidge);
+  if (!(slope * covariance > 2 * penalty * before.variance())) return 0;
+  weights = {1, -slope};
+  rows.combine(residual, {residual, product}, weights.data());
   return penalty;
 }
 
-double flexible_loss(double* residual, JobRows& rows, const std::vector<Block>& spreads,
+double flexible_loss(float* residual, JobRows& rows, const std::vector<Block>& spreads,
                      double bandwidth, double penalty) {
-  const ScoreKernels& score = *kernels().score;
-  const auto dot = kernels().vector->dot;
+  const FloatKernels& floats = *kernels().floats;
   const int64_t size = rows.size();
-  thread_local std::vector<double> scratch;
-  scratch.resize(3 * size);
-  double *excess = scratch.data(), *log_scale = excess + size, *scaled = log_scale + size;
+  const Scratch<float, Block> scratch(3 * size);
+  float *excess = scratch.data(), *log_scale = excess + size, *scaled = log_scale + size;
 
-  double level = score.centre(residual, score.moments(residual, size).mean, size) + kTiny;
-  score.excess(excess, residual, 1 / level, kMostExcess, size);
+  floats.scale(residual, floats.mean(residual, size), 1, size);
+  double level = floats.powers(residual, 0, size).magnitude + kTiny;
+  floats.excess(excess, residual, 1 / level, kMostExcess, size);
   const std::vector<int64_t> numbers = entering(excess, rows, spreads, penalty);
-  const std::vector<const double*> features = rows.features(numbers);
+  const std::vector<const float*> features = rows.floats(numbers);
   const int64_t count = features.size();
   if (count == 0) return kernel_entropy(residual, size, bandwidth);
 
   const Matrix gram = factored_gram(numbers, rows);
   std::vector<double> slopes(count, 0), change(count);
   for (int step = 0; step < kSpreadSteps; ++step) {
-    if (step > 0) score.excess(excess, scaled, 1 / level, kMostExcess, size);
-    level *= std::exp(score.moments(excess, size).mean);
-    for (int64_t k = 0; k < count; ++k) change[k] = dot(features[k], excess, size) / size;
+    if (step > 0) floats.excess(excess, scaled, 1 / level, kMostExcess, size);
+    level *= std::exp(floats.mean(excess, size));
+    for (int64_t k = 0; k < count; ++k) change[k] = floats.mean_product(features[k], excess, size);
     gram.solve(change.data()), gram.solve_transposed(change.data());
     for (int64_t k = 0; k < count; ++k) slopes[k] += change[k];
-    score.combine(log_scale, features.data(), slopes.data(), count, size);
-    score.divide_by_scale(scaled, residual, log_scale, size);
+    rows.combine(log_scale, features, slopes.data());
+    floats.divide_by_scale(scaled, residual, log_scale, size);
   }
-  const double with_spread = kernel_entropy(scaled, size, bandwidth) +
-                             score.moments(log_scale, size).mean + penalty * count;
+  const double with_spread =
+      kernel_entropy(scaled, size, bandwidth) + floats.mean(log_scale, size) + penalty * count;
   return std::min(kernel_entropy(residual, size, bandwidth), with_spread);
 }
 

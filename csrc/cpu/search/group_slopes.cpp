@@ -1,7 +1,6 @@
 // Slopes that differ between groups. torchlingam/ops/group_slopes.py has the same steps.
 #include <numeric>
 
-#include "../kernels.h"
 #include "matrix.h"
 #include "node_losses.h"
 
@@ -23,16 +22,16 @@ Matrix solved(const Matrix& sums, const std::vector<int64_t>& chosen, double* sl
 
 }  // namespace
 
-double remove_group_slopes(double* residual, JobRows& rows, const std::vector<int64_t>& lines,
+double remove_group_slopes(float* residual, JobRows& rows, const std::vector<int64_t>& lines,
                            Block contrasts, double penalty) {
   const int64_t size = rows.size(), count = lines.size(), groups = contrasts.width + 1;
   if (count == 0 || groups == 1) return 0;
-  std::vector<const double*> features = rows.features(lines);
+  std::vector<const float*> features = rows.floats(lines);
   features.push_back(residual);
 
   std::vector<Matrix> sums(groups, Matrix(count + 1, count + 1));
   for (int64_t i = 0; i <= count; ++i) {
-    const std::vector<double> with_residual = rows.sums_by_group(features[i], residual);
+    const std::vector<double> with_residual = rows.sums_by_group<float>(features[i], residual);
     for (int64_t j = i; j <= count; ++j) {
       const double* own = j < count ? rows.products(lines[i], lines[j], true) : &with_residual[0];
       for (int64_t g = 0; g < groups; ++g) sums[g][j][i] = own[g];
@@ -73,8 +72,8 @@ double remove_group_slopes(double* residual, JobRows& rows, const std::vector<in
         sums[g][count][k] -= sums[g][std::max(j, k)][std::min(j, k)] * common[j];
     solved(sums[g], varied, changes[g]);
   }
-  for (int64_t k = 0; k < count; ++k)
-    kernels().vector->add_scaled(residual, features[k], -common[k], size);
+  for (double& slope : common) slope = -slope;
+  common.push_back(1), rows.combine(residual, features, common.data());
   const int32_t* group = rows.groups().data();
   for (size_t k = 0; k < varied.size(); ++k)
     for (int64_t row = 0; row < size; ++row)

@@ -11,34 +11,28 @@ int64_t unpadded(const int64_t* values, int64_t most) {
   return std::find(values, values + most, -1) - values;
 }
 
-double entropy_of_standardised(const float* residual, int64_t size) {
-  Contrasts sums;
-  kernels().entropy->column_float(residual, size, &sums);
-  return entropy_from({sums.log_cosh / size, sums.odd / size});
+// `terms` and `weights` have the child first. A tight fit is summed in double, and then rounded.
+Powers find_residual(float* out, JobRows& rows, const std::vector<int64_t>& terms,
+                     const std::vector<double>& weights) {
+  const int64_t size = rows.size(), count = terms.size();
+  rows.combine(out, rows.floats(terms), weights.data());
+  const Powers found = kernels().floats->powers(out, 0, size);
+  if (found.variance() > kLeastFloatShare * short_dot(weights.data(), weights.data(), count))
+    return found;
+  const Scratch<double, Jobs> doubles(size);
+  std::vector<const double*> features;
+  for (int64_t term : terms) features.push_back(rows.feature(term));
+  kernels().score->combine(doubles.data(), features.data(), weights.data(), count, size);
+  const double mean = kernels().score->moments(doubles.data(), size).mean;
+  kernels().score->standardise(out, doubles.data(), mean, 1, size);
+  return kernels().floats->powers(out, 0, size);
 }
 
-// `terms` and `weights` have the child first.
-double line_loss(const RowData& data, JobRows& rows, const std::vector<int64_t>& terms,
-                 const std::vector<const double*>& features, const std::vector<double>& weights) {
-  const int64_t size = rows.size(), count = terms.size();
-  const Scratch<float, Jobs> floats(size);
-  if (size == data.rows) {
-    SmallVector<const float*, 32> rounded;
-    for (int64_t term : terms) rounded.push_back(rows.floats(term));
-    const SmallVector<float, 32> own(weights.begin(), weights.end());
-    kernels().floats->combine(floats.data(), rounded.begin(), own.begin(), count, size);
-    const Powers found = kernels().floats->powers(floats.data(), 0, size);
-    const double variance = found.square - found.mean * found.mean;
-    if (variance > kLeastFloatShare * short_dot(weights.data(), weights.data(), count)) {
-      kernels().floats->scale(floats.data(), found.mean, reciprocal_root(variance), size);
-      return entropy_of_standardised(floats.data(), size);
-    }
-  }
-  const Scratch<double, Jobs> doubles(size);
-  kernels().score->combine(doubles.data(), features.data(), weights.data(), count, size);
-  const auto [mean, variance] = kernels().score->moments(doubles.data(), size);
-  kernels().score->standardise(floats.data(), doubles.data(), mean, reciprocal_root(variance), size);
-  return entropy_of_standardised(floats.data(), size);
+double line_loss(float* residual, const Powers& powers, int64_t size) {
+  Contrasts sums;
+  kernels().floats->scale(residual, powers.mean, reciprocal_root(powers.variance()), size);
+  kernels().entropy->column_float(residual, size, &sums);
+  return entropy_from({sums.log_cosh / size, sums.odd / size});
 }
 
 double loss_of(const RowData& data, const Jobs& jobs, int64_t job, const Team& team) {
@@ -49,20 +43,14 @@ double loss_of(const RowData& data, const Jobs& jobs, int64_t job, const Team& t
   if (child.likelihood == kLevels)
     return levels_loss(data, child, rows, terms, count, jobs.outputs[job], team);
 
-  thread_local std::vector<double> residual, weights;
-  thread_local std::vector<const double*> features;
+  thread_local std::vector<double> weights;
   thread_local std::vector<int64_t> numbers;
   numbers.assign(1, child.target), numbers.insert(numbers.end(), terms, terms + count);
-  features.assign(1, rows.feature(child.target));
   weights.assign(1, 1);
-  for (int64_t k = 0; k < count; ++k) {
-    features.push_back(rows.feature(terms[k]));
-    weights.push_back(-jobs.weights[job * jobs.most_terms + k]);
-  }
-  if (child.likelihood == kLine) return line_loss(data, rows, numbers, features, weights);
-  residual.resize(rows.size());
-  kernels().score->combine(residual.data(), features.data(), weights.data(), count + 1,
-                           rows.size());
+  for (int64_t k = 0; k < count; ++k) weights.push_back(-jobs.weights[job * jobs.most_terms + k]);
+  const Scratch<float, Jobs> residual(rows.size());
+  const Powers powers = find_residual(residual.data(), rows, numbers, weights);
+  if (child.likelihood == kLine) return line_loss(residual.data(), powers, rows.size());
 
   std::vector<Block> spreads{data.groups}, numeric;
   std::vector<int64_t> lines;
@@ -91,28 +79,38 @@ JobRows::JobRows(const RowData& data, const Node& child)
   for (int64_t row = 0; row < data.rows; ++row) places_[size_] = row, size_ += mask[row];
 }
 
-const double* JobRows::feature(int64_t index) {
-  const double* whole = data_.features + index * data_.rows;
+template <class Real>
+const Real* JobRows::on_own_rows(const Real* whole, int64_t index, Copies<Real>& copies) const {
   if (!row_set_) return whole;
-  const auto [copy, is_new] = copies_.try_emplace(index, size_);
+  const auto [copy, is_new] = copies.try_emplace(index, size_);
   for (int64_t k = 0; is_new && k < size_; ++k) copy->second[k] = whole[places_[k]];
   return copy->second.data();
 }
 
-std::vector<const double*> JobRows::features(const std::vector<int64_t>& indices) {
-  std::vector<const double*> found;
-  for (int64_t index : indices) found.push_back(feature(index));
-  return found;
+const double* JobRows::feature(int64_t index) {
+  return on_own_rows(data_.features + index * data_.rows, index, doubles_);
 }
 
-const float* JobRows::floats(int64_t index) const {
+const float* JobRows::floats(int64_t index) {
   Derived& own = data_.derived[index];
   std::call_once(own.rounded, [&] {
     own.floats.reset(new Derived::Line[data_.rows / 16 + 1]);
     kernels().score->standardise(reinterpret_cast<float*>(own.floats.get()),
                                  data_.features + index * data_.rows, 0, 1, data_.rows);
   });
-  return reinterpret_cast<const float*>(own.floats.get());
+  return on_own_rows(reinterpret_cast<const float*>(own.floats.get()), index, floats_);
+}
+
+std::vector<const float*> JobRows::floats(const std::vector<int64_t>& indices) {
+  std::vector<const float*> found(indices.size());
+  for (size_t k = 0; k < indices.size(); ++k) found[k] = floats(indices[k]);
+  return found;
+}
+
+void JobRows::combine(float* out, const std::vector<const float*>& rows,
+                      const double* weights) const {
+  const SmallVector<float, 32> rounded(weights, weights + rows.size());
+  kernels().floats->combine(out, rows.data(), rounded.begin(), rows.size(), size_);
 }
 
 const double* JobRows::products(int64_t first, int64_t second, bool by_group) {
@@ -132,13 +130,6 @@ const std::vector<int32_t>& JobRows::groups() {
   groups_.assign(numbers, numbers + size_);
   for (int32_t& group : groups_) group = std::clamp<int32_t>(group, 0, data_.groups.width);
   return groups_;
-}
-
-std::vector<double> JobRows::sums_by_group(const double* x, const double* y) {
-  std::vector<double> sums(data_.groups.width + 1);
-  const int32_t* group = groups().data();
-  for (int64_t row = 0; row < size_; ++row) sums[group[row]] += x[row] * y[row];
-  return sums;
 }
 
 void node_losses(const RowData& data, const Jobs& jobs, double* losses, const Team& team) {

@@ -43,7 +43,7 @@ struct Derived {
 };
 
 struct RowData {
-  std::shared_ptr<Derived[]> derived;
+  Derived* derived;
   const double* features;
   int64_t rows;
   const Node* nodes;
@@ -70,35 +70,50 @@ class JobRows {
 
   int64_t size() const { return size_; }
   const double* feature(int64_t index);
-  std::vector<const double*> features(const std::vector<int64_t>& indices);
-  const float* floats(int64_t index) const;  // on all rows; a line's loss waits on memory
+  const float* floats(int64_t index);
+  std::vector<const float*> floats(const std::vector<int64_t>& indices);
+  // out = the sum of weights[k] * rows[k]
+  void combine(float* out, const std::vector<const float*>& rows, const double* weights) const;
   // The sum of two features' products: over all these rows, or in each group.
   const double* products(int64_t first, int64_t second, bool by_group = false);
-  std::vector<double> sums_by_group(const double* x, const double* y);
   const std::vector<int32_t>& groups();
 
+  template <class Real>
+  std::vector<double> sums_by_group(const Real* x, const Real* y) {
+    std::vector<double> sums(data_.groups.width + 1);
+    const int32_t* group = groups().data();
+    for (int64_t row = 0; row < size_; ++row) sums[group[row]] += x[row] * y[row];
+    return sums;
+  }
+
  private:
+  template <class Real>
+  using Copies = std::map<int64_t, std::vector<Real>>;
+  template <class Real>
+  const Real* on_own_rows(const Real* whole, int64_t index, Copies<Real>& copies) const;
+
   const RowData& data_;
   int64_t row_set_, size_;
   std::vector<int32_t> places_, groups_;
-  std::map<int64_t, std::vector<double>> copies_;
+  Copies<double> doubles_;
+  Copies<float> floats_;
 };
 
 // `residual` is overwritten. `penalty` is a parameter's, for each row.
-double flexible_loss(double* residual, JobRows& rows, const std::vector<Block>& spreads,
+double flexible_loss(float* residual, JobRows& rows, const std::vector<Block>& spreads,
                      double bandwidth, double penalty);
 
 // Draws each residual of a coarse child within its interval. Returns their mean log density.
-double complete_residuals(double* residual, JobRows& rows, const Node& child);
+double complete_residuals(float* residual, JobRows& rows, const Node& child);
 
 // Takes the best product of two parents' leading features out of `residual`, if it pays `penalty`
 // a row. Returns what was paid.
-double remove_interaction(double* residual, JobRows& rows, const std::vector<Block>& parents,
+double remove_interaction(float* residual, JobRows& rows, const std::vector<Block>& parents,
                           double penalty);
 
 // Takes out of `residual` each group's own slope on those of the features `lines` that pay
 // `penalty` a row for each of the groups' `contrasts`. Returns what was paid.
-double remove_group_slopes(double* residual, JobRows& rows, const std::vector<int64_t>& lines,
+double remove_group_slopes(float* residual, JobRows& rows, const std::vector<int64_t>& lines,
                            Block contrasts, double penalty);
 
 double levels_loss(const RowData& data, const Node& child, JobRows& rows, const int64_t* terms,

@@ -27,6 +27,12 @@ class Reader {
   const py::dict& fields_;
 };
 
+struct DerivedFeatures {
+  explicit DerivedFeatures(int64_t features) : each(features) {}
+  DerivedFeatures(const DerivedFeatures&) = delete;
+  std::vector<Derived> each;
+};
+
 RowData row_data(const py::dict& fields) {
   RowData d{};
   const Reader read(fields);
@@ -34,7 +40,7 @@ RowData row_data(const py::dict& fields) {
   read("contrasts", d.contrasts)("most_levels", d.most_levels);
   read("first_group", d.groups.first)("groups", d.groups.width);
   read("bandwidth", d.bandwidth)("parameter_penalty", d.parameter_penalty);
-  d.derived.reset(new Derived[fields["count"].cast<int64_t>()]);
+  d.derived = fields["derived"].cast<DerivedFeatures&>().each.data();
   return d;
 }
 
@@ -118,6 +124,8 @@ py::tuple as_arrays(const ScoredGraph& found) {
 
 void bind_search(py::module_& module, void (*check_interrupt)()) {
   py::class_<KnownFits>(module, "KnownFits", py::module_local()).def(py::init<int64_t>());
+  py::class_<DerivedFeatures>(module, "DerivedFeatures", py::module_local())
+      .def(py::init<int64_t>());
   module.def("node_losses", [=](int threads, py::dict rows, py::dict batch, uintptr_t losses) {
     const RowData data = row_data(rows);
     const Jobs jobs = jobs_of(batch);

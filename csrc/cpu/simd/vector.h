@@ -127,6 +127,11 @@ __attribute__((flatten)) void combine(Real* out, const Real* const* rows, const 
 }
 
 template <class Real>
+void multiply(Real* __restrict out, const Real* x, const Real* y, int64_t size) {
+  for (int64_t i = 0; i < size; ++i) out[i] = x[i] * y[i];
+}
+
+template <class Real>
 TORCHLINGAM_INLINE double sum_lanes(Vector<Real> value) {
   double folded[kLanes<Real>];
   for (int lane = 0; lane < kLanes<Real>; ++lane) folded[lane] = value[lane];
@@ -215,20 +220,23 @@ TORCHLINGAM_INLINE Vector<Real> exp2_negative(Vector<Real> y) {
 #endif
 }
 
-// For x >= 1, by the series of atanh on a mantissa near one. In double, the error is under 1e-12.
+// Of a normal number, by the series of atanh on a mantissa near one. In double, the error is under
+// 1e-12.
 template <class Real>
 TORCHLINGAM_INLINE Vector<Real> logarithm(Vector<Real> x) {
   using F = Format<Real>;
   constexpr Real kShift = F::kRounder / Real(1.5), kLog2 = 0.6931471805599453;
   constexpr int kLastOdd = sizeof(Real) == 4 ? 9 : 13;
+  const Bits<Real> one = (Bits<Real>)broadcast(Real(1));
   const Bits<Real> exponent =
-      ((Bits<Real>)x - (Bits<Real>)broadcast(Real(0.7071067811865476))) >> F::kMantissaBits;
-  const Vector<Real> mantissa = (Vector<Real>)((Bits<Real>)x - (exponent << F::kMantissaBits));
+      ((Bits<Real>)x + (one - (Bits<Real>)broadcast(Real(0.7071067811865476)))) >> F::kMantissaBits;
+  const Vector<Real> mantissa =
+      (Vector<Real>)((Bits<Real>)x + one - (exponent << F::kMantissaBits));
   const Vector<Real> ratio = (mantissa - 1) / (mantissa + 1), square = ratio * ratio;
   Vector<Real> series = broadcast(Real(2.0 / kLastOdd));
 #pragma GCC unroll 8
   for (int odd = kLastOdd - 2; odd > 0; odd -= 2) series = series * square + Real(2.0 / odd);
-  return ((Vector<Real>)(exponent | (Bits<Real>)broadcast(kShift)) - kShift) * kLog2 +
+  return ((Vector<Real>)(exponent | (Bits<Real>)broadcast(kShift)) - (kShift + F::kBias)) * kLog2 +
          series * ratio;
 }
 
