@@ -2,12 +2,16 @@
 
 #include <map>
 
+#include "regression.h"
+
 namespace torchlingam {
 namespace {
 
 // A variable that loses a parent may need that one's parents instead. If it wants this many more,
 // it is gathering its siblings as proxies, which for a hub's child goes on and on and never pays.
 constexpr size_t kSpareTerms = 3;
+// Up to so many parents, stepwise selection finds them again from none.
+constexpr size_t kFewTerms = 6;
 // Where one variable leaves less than this share of another's variance, either can hold an edge.
 constexpr double kTwinShare = 0.1;
 
@@ -18,6 +22,7 @@ bool holds(const std::vector<int32_t>& values, int32_t value) {
 }  // namespace
 
 void Moves::index_fits(const Team& team) {
+  find_ancestors();
   const int64_t size = problem_.variables;
   if (indexed_.empty()) indexed_.resize(size), wanted_by_.assign(size, std::vector<bool>(size));
   std::vector<int32_t> changed;
@@ -36,9 +41,7 @@ void Moves::index_fits(const Team& team) {
 }
 
 std::vector<Move> Moves::sweep(int32_t v, int64_t patience) const {
-  const std::vector<int32_t>& place = graph_.place;
-  std::vector<Move> moves{
-      {sets_.settle(graph_.fits[v], [&](int32_t j) { return place[j] < place[v]; })}};
+  std::vector<Move> moves{reselection(v)};
   for (int step : {-1, 1}) sweep_one_way(v, step, patience, moves);
   return moves;
 }
@@ -62,7 +65,7 @@ void Moves::sweep_one_way(int32_t v, int step, int64_t patience, std::vector<Mov
     const auto for_other = [&](int32_t j) { return j == v ? leftwards : place[j] < at; };
     const size_t most_new = kSpareTerms + std::max(own->terms.size(), old->terms.size());
     if (!leftwards || own->has(u))
-      own = sets_.settle(leftwards ? sets_.without(*own, u) : own, for_own, most_new);
+      own = sets_.settle(leftwards ? bypassing(*own, u) : own, for_own, most_new);
     FitPointer other = old;
     if (leftwards || old->has(v))
       other = sets_.settle(leftwards ? old : sets_.without(*old, v), for_other, most_new);
@@ -92,14 +95,9 @@ std::vector<Move> Moves::single_changes(int32_t v, bool all_additions) const {
     if (change.kind == Change::kAdd && graph_.place[parent_of(change.term)] < graph_.place[v])
       moves.push_back({sets_.with(fit, change.term)});
   if (!all_additions || problem_.nodes[v].likelihood != kFlexible) return moves;
-  std::vector<char> follows(problem_.variables, false);
   for (int32_t u : graph_.order) {
-    const auto leads = [&](Term term) { return follows[parent_of(term)]; };
-    if (graph_.place[u] >= graph_.place[v])
-      follows[u] = u == v || problem_.precedes(v, u) ||
-                   std::any_of(graph_.fits[u]->terms.begin(), graph_.fits[u]->terms.end(), leads);
     const bool tried = fit.has(u) || (fit.wanted[u] && graph_.place[u] < graph_.place[v]);
-    if (!follows[u] && !tried && problem_.promises(v, u))
+    if (u != v && !follows(u, v) && !tried && problem_.promises(v, u))
       moves.push_back({sets_.with(fit, sets_.plain_term(u))});
   }
   return moves;
@@ -107,6 +105,7 @@ std::vector<Move> Moves::single_changes(int32_t v, bool all_additions) const {
 
 // Chickering (1995): the other edges are compelled, and point one way in every equivalent graph.
 void Moves::find_reversible_edges() {
+  find_ancestors();
   reversible_.assign(problem_.variables, {});
   for (int32_t child : graph_.order) {
     if (problem_.is_context(child)) continue;
@@ -185,15 +184,40 @@ Term Moves::shaped_like(Term term, int32_t parent) const {
                         : sets_.plain_term(parent);
 }
 
-bool Moves::follows(int32_t v, int32_t ancestor) const {
-  std::vector<int32_t> path{v};
-  for (size_t k = 0; k < path.size(); ++k) {
-    if (graph_.place[path[k]] < graph_.place[ancestor]) continue;
-    if (graph_.fits[path[k]]->has(ancestor) || problem_.precedes(ancestor, path[k])) return true;
-    for (Term term : graph_.fits[path[k]]->terms)
-      if (!holds(path, parent_of(term))) path.push_back(parent_of(term));
+void Moves::find_ancestors() {
+  words_ = problem_.variables / 64 + 1;
+  ancestors_.assign(problem_.variables * words_, 0);
+  for (int32_t v : graph_.order) {
+    if (problem_.is_context(v)) continue;
+    const auto inherit = [&](int32_t u) {
+      if (follows(v, u)) return;
+      for (int64_t k = 0; k < words_; ++k) ancestors_[v * words_ + k] |= ancestors_[u * words_ + k];
+      ancestors_[v * words_ + u / 64] |= uint64_t{1} << u % 64;
+    };
+    for (Term term : graph_.fits[v]->terms) inherit(parent_of(term));
+    for (int32_t at = graph_.place[v]; problem_.before && at-- > 0;)
+      if (problem_.precedes(graph_.order[at], v)) inherit(graph_.order[at]);
   }
-  return false;
+}
+
+Move Moves::reselection(int32_t v) const {
+  return {sets_.settle(graph_.fits[v], [&](int32_t j) { return !follows(j, v); })};
+}
+
+// Less a parent. If that has many of its own, they take its place all at once: one at a time, the
+// first choices would be proxies, and a hub could never win its edges back from a near copy.
+FitPointer Moves::bypassing(const Fit& fit, int32_t parent) const {
+  const Fit& above = *graph_.fits[parent];
+  const double room = problem_.rows * problem_.share(fit.child) / kRowsPerColumn;
+  const FitPointer fewer = sets_.without(fit, parent);
+  if (above.terms.size() <= kFewTerms || fit.columns.size() + above.columns.size() > room)
+    return fewer;
+  Terms terms = fewer->terms;
+  for (Term term : above.terms)
+    if (!fit.has(parent_of(term)) && problem_.tries(fit.child, parent_of(term)))
+      terms.push_back(term);
+  std::sort(terms.begin(), terms.end());
+  return sets_.find(fit.child, terms);
 }
 
 // The child, with those of its ancestors that lie between, goes to just before the parent
@@ -221,7 +245,7 @@ Move Moves::tuck(int32_t parent, int32_t child) const {
     const auto earlier = [&](int32_t j) {
       return place[j] < at || (is_carried[j] && place[j] < place[u]);
     };
-    move.push_back(sets_.settle(sets_.without(*graph_.fits[u], parent), earlier,
+    move.push_back(sets_.settle(bypassing(*graph_.fits[u], parent), earlier,
                                 kSpareTerms + graph_.fits[parent]->terms.size()));
     most_new += graph_.fits[u]->terms.size();
   }

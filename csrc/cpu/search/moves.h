@@ -17,8 +17,11 @@ class Moves {
   Moves(const Problem& problem, ParentSets& sets, const Graph& graph)
       : problem_(problem), sets_(sets), graph_(graph) {}
 
-  // Must be called before `sweep`, whenever the graph has changed.
+  // Must be called before the next three, whenever the graph has changed.
   void index_fits(const Team& team);
+
+  // Of its parents, among all that do not follow from it, wherever they stand in the order.
+  Move reselection(int32_t v) const;
 
   // Carries v towards each end of the order, until `patience` changes in a row have not gained.
   std::vector<Move> sweep(int32_t v, int64_t patience) const;
@@ -38,11 +41,15 @@ class Moves {
 
  private:
   void sweep_one_way(int32_t v, int step, int64_t patience, std::vector<Move>& moves) const;
+  FitPointer bypassing(const Fit& fit, int32_t parent) const;
   Move tuck(int32_t parent, int32_t child) const;
   Move exchange(Term term, int32_t child) const;
   Move equivalent(int32_t parent, int32_t child) const;
   Term shaped_like(Term term, int32_t parent) const;
-  bool follows(int32_t v, int32_t ancestor) const;
+  void find_ancestors();
+  bool follows(int32_t v, int32_t ancestor) const {
+    return ancestors_[v * words_ + ancestor / 64] >> ancestor % 64 & 1;
+  }
 
   const Problem& problem_;
   ParentSets& sets_;
@@ -50,6 +57,8 @@ class Moves {
   // [v][u]: whether u's fit wants v. A sweep would otherwise miss the cache at every other variable.
   std::vector<std::vector<bool>> wanted_by_;
   std::vector<FitPointer> indexed_;
+  std::vector<uint64_t> ancestors_;  // so many words of bits for each variable
+  int64_t words_ = 0;
   std::vector<std::vector<int32_t>> reversible_;  // each variable's neighbours across such edges
 };
 

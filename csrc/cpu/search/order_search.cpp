@@ -238,7 +238,9 @@ class Search {
       } while (!reverse_edges(true).empty() && !spent());
       return;
     }
+    const auto reselect = [&](int32_t v) { return std::vector<Move>{moves_.reselection(v)}; };
     for (bool moved = true; moved && !spent();) {
+      descend(focus(), reselect);
       std::vector<int32_t> unsettled = reverse_edges(true);
       moved = !unsettled.empty();
       moved |= descend(moved ? unsettled : doubtful(), sweep);
