@@ -7,7 +7,7 @@ namespace {
 
 // A variance that is a difference of Gram entries keeps nine digits down to here.
 constexpr double kLeastSafeShare = 1e-7;
-// And a covariance with a residual keeps enough to rank candidates down to here.
+// And it, or a covariance with a residual, keeps enough to rank candidates down to here.
 constexpr double kLeastSafeResidual = 1e-13;
 constexpr double kLeastVariance = 1e-30;
 
@@ -295,10 +295,13 @@ void Regression::recompute(Candidate& candidate) const {
   const auto dot = kernels().vector->dot;
   const double* row = factor_row(candidate.feature);
   if (residual_.empty()) find_basis();
-  if (columns_are_distinct_ && candidate.novel > kLeastSafeShare) {
-    candidate.covariance = dot(row, residual_.data(), problem_.rank);
-    return;
+  if (!(columns_are_distinct_ && candidate.novel > kLeastSafeShare)) {
+    candidate.novel = dot(row, row, problem_.rank);
+    for (int64_t k = 0; k < size_; ++k)
+      candidate.novel -= std::pow(dot(basis_[k], row, problem_.rank), 2);
   }
+  candidate.covariance = dot(row, residual_.data(), problem_.rank);
+  if (candidate.novel > kLeastSafeResidual) return;
   std::vector<double> novel(row, row + problem_.rank);
   project_out(novel, size_);
   candidate.novel = dot(novel.data(), novel.data(), problem_.rank);
