@@ -120,7 +120,7 @@ def orthonormal(stacked: Marginal, functions: Array) -> list[Curve]:
         variance = stacked.mean(novel**2)
         kept = variance > _LEAST_NOVEL_SHARE * stacked.mean(function**2)
         basis[count] = novel * (kept / np.sqrt(variance + ~kept))[:, None]
-    sizes, used = np.count_nonzero(stacked.shares, 1).tolist(), basis[1:].any(-1).T
+    sizes, used = np.count_nonzero(stacked.shares, 1).tolist(), np.abs(basis[1:]).max(-1).T > 0
     return [
         Curve(stacked.knots[column, :size], basis[1:, column, :size][used[column]])
         for column, size in enumerate(sizes)

@@ -145,8 +145,8 @@ def _outliers(table: Table) -> _Outliers | None:
         columns, factor = _standardised(taken(columns, np.array(numeric)), ordinary)
     rest, far = columns, ~ordinary
     for _ in range(_PASSES):
-        cells = rest if table.gaps is None else rest.nan_to_num(0)
-        found = outlying_cells(cells, table.tails if cells is as_held else column_tails(cells))
+        filled = rest if table.gaps is None else rest.nan_to_num(0)
+        found = outlying_cells(filled, table.tails if filled is as_held else column_tails(filled))
         if found.any():
             far[ordinary] |= found
         elif factor is not None:
