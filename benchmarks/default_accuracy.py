@@ -69,6 +69,18 @@ def false_edges() -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["noise", *(f"{p} x {n}" for p, n in shapes)])
 
 
+def hubs() -> pd.DataFrame:
+    """BA4 on few rows, over five seeds: F1, and the share of the edges over 0.9 that are true."""
+    rows = []
+    for shape in ((100, 200), (200, 350), (300, 300), (300, 700)):
+        for sample in (datasets.barabasi_albert(*shape, seed=seed) for seed in seeds(5)):
+            model = tl.AutoLiNGAM(progress=False).fit(sample.data)
+            true = np.asarray(sample.adjacency_matrix)[model.edge_probabilities_ > 0.9] != 0
+            rows.append((*shape, metrics.f1(model.graph_, sample.graph), true.mean()))
+    table = pd.DataFrame(rows, columns=["variables", "rows", "F1", "true"])
+    return table.groupby(["variables", "rows"], as_index=False).mean()
+
+
 def flexible_time() -> pd.DataFrame:
     """The default and CAM on one random additive model with Gaussian noise."""
     rows = []
@@ -113,5 +125,6 @@ def as_it_comes() -> pd.DataFrame:
 
 
 BENCHMARKS = {
-    run.__name__: run for run in (mechanisms, lone_pairs, false_edges, flexible_time, as_it_comes)
+    run.__name__: run
+    for run in (mechanisms, lone_pairs, false_edges, hubs, flexible_time, as_it_comes)
 }

@@ -148,3 +148,12 @@ def test_the_bound_on_a_blocks_gain_hides_no_parent(seed):
     bounded = Search(family, Constraints.none(20)).best()
     vars(family)["least_variances"] = np.zeros((1, 20))
     assert Search(family, Constraints.none(20)).best().terms() == bounded.terms()
+
+
+def test_a_parent_is_found_however_late_it_starts_in_the_order():
+    """Strong causes hide its correlation with the child, so no edge is there to turn."""
+    table = np.random.default_rng(0).laplace(size=(2000, 70))
+    table[:, 69] += table[:, 68]
+    table[:, 2] += 300 * table[:, :2].sum(1) + table[:, 69]
+    found = search_of(table).best(np.arange(70))
+    assert np.flatnonzero(found.parents()[2]).tolist() == [0, 1, 69]
