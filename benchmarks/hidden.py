@@ -180,6 +180,20 @@ def wide_factors() -> pd.DataFrame:
     return table.groupby(["variables", "rows"], as_index=False).mean()
 
 
+def many_factors() -> pd.DataFrame:
+    """Means over three tables."""
+    rows = []
+    for *shape, count in ((40, 2000, 6), (100, 1000, 12), (400, 500, 16), (30, 5000, 12)):
+        for truth in (simulate(*shape, 300 + seed, factors=count) for seed in range(seeds_for(3))):
+            seconds, model = timed(_fit, truth.data, budget=0)
+            sure, true = model.edge_probabilities_ > 0.9, truth.weights != 0
+            found = model.hidden_factors_.shape[1], _f1(model.graph_.parents(), true)
+            rows.append((*shape, count, seconds, *found, sure.sum(), (sure & ~true).sum()))
+    keys = ["variables", "rows", "factors"]
+    table = pd.DataFrame(rows, columns=[*keys, "seconds", "found", "F1", "over 0.9", "false"])
+    return table.groupby(keys, sort=False, as_index=False).mean()
+
+
 def factors_and_experiments() -> pd.DataFrame:
     """Means over ten tables of 12 by 4000, with one factor and a control group."""
     designs = {
@@ -334,6 +348,7 @@ BENCHMARKS = {
         hidden_and_loops,
         factors_and_rows,
         wide_factors,
+        many_factors,
         factors_and_experiments,
         few_variables,
         noisy_causes,

@@ -321,3 +321,19 @@ def test_a_factor_is_found_beside_curves_and_groups():
     groups = rng.integers(3, size=3000)
     model = tl.AutoLiNGAM().fit(truth.data + rng.normal(size=(3, 14))[groups], groups=groups)
     assert arrow_f1(model, truth) > 0.9
+
+
+def test_a_dozen_factors_leave_no_false_edges():
+    truth = simulate(100, 1000, 0, factors=12)
+    model = tl.AutoLiNGAM().fit(truth.data)
+    assert model.hidden_factors_.shape[1] == 12
+    assert tl.metrics.f1(model.graph_.parents(), truth.weights != 0) > 0.95
+
+
+def test_an_analysis_can_outgrow_the_one_that_it_starts_from():
+    loadings = np.random.default_rng(0).normal(size=(40, 9))
+    covariance = loadings @ loadings.T + np.eye(40)
+    analysis = factor_analysis(covariance, 5000, 1)
+    for _ in range(5):
+        analysis = factor_analysis(covariance, 5000, 9, analysis)
+    np.testing.assert_allclose(analysis.noise, 1, atol=0.01)

@@ -41,17 +41,11 @@ def factor_analysis(
     """With as many factors as pay half the BIC's price, or with `most` if `rows` is infinite."""
     size, variances = len(covariance), covariance.diagonal()
     noise = variances if start is None else start.noise.clip(_LEAST_NOISE * variances, variances)
-    directions = (
-        np.linalg.qr(
-            covariance
-            @ np.sin(
-                np.outer(range(1, size + 1), range(1, min(most + _SPARE_DIRECTIONS, size) + 1))
-                ** 2.0
-            )
-        ).Q
-        if start is None
-        else start.directions
-    )
+    directions = np.empty((size, 0)) if start is None else start.directions
+    if directions.shape[1] <= most:  # a start with fewer factors has used up its spare ones
+        fresh = np.arange(directions.shape[1], min(most + _SPARE_DIRECTIONS, size)) + 1
+        probes = np.sin(np.outer(range(1, size + 1), fresh) ** 2.0)
+        directions = np.linalg.qr(np.hstack([directions, covariance @ probes])).Q
     price = size * math.log(rows) / rows / 2 if math.isfinite(rows) else 0
     for _ in range(_STEPS if start is None else _STEPS // 3):
         roots = np.sqrt(noise)[:, None]

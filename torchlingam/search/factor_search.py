@@ -24,6 +24,7 @@ from torchlingam.search.factors import (
     analysed,
     explained_nodes,
     explained_weights,
+    most_factors,
     plain_cost,
     residual_covariance,
 )
@@ -34,7 +35,6 @@ from torchlingam.search.noisy_causes import noisy_causes
 from torchlingam.search.rivals import Rival, rivals_of
 from torchlingam.tuning import TUNING
 
-MOST_FACTORS = 8
 # A full graph has soaked the factors up, so the first rounds admit only these partial correlations.
 _FIRST_STRENGTHS = (0.99, 0.5, 0.35, 0.25, 0.18, 0.12, 0.08)
 _MOST_ROUNDS = 6
@@ -89,12 +89,10 @@ def _contest(search: Search, plain: ScoredGraph) -> tuple[Factors | None, list[R
     options: list[Factors] = []
     own, least, count = None, plain_cost(search.family, plain), 1
     few = bool(explained_nodes(search.family).sum() <= _FEW_VARIABLES)
-    again = len(plain.order) <= _RESTART_VARIABLES
-    while count <= MOST_FACTORS:
-        if own is None and (
-            first := analysed(search, _strongest(search, _FIRST_STRENGTHS[1]), None, MOST_FACTORS)
-        ):
-            count = max(count, int((first.breadths > TUNING.sure_breadth).sum()))
+    again, room = len(plain.order) <= _RESTART_VARIABLES, most_factors(search.family)
+    if first := analysed(search, _strongest(search, _FIRST_STRENGTHS[1]), None, room):
+        count = max(count, int((first.breadths > TUNING.sure_breadth).sum()))
+    while count <= room:
         if (own := _annealed(search, own, count, unmix=few or not again)) is None:
             break
         options.append(own)
@@ -107,7 +105,7 @@ def _contest(search: Search, plain: ScoredGraph) -> tuple[Factors | None, list[R
     while own and own.count > 1 and own.breadths.min() < TUNING.sure_breadth:
         if own.count < min(options, key=lambda each: each.cost).count:
             break
-        own = settled(own.less_one())
+        own = settled(own.fewer())
         options += filter(None, [own])
     best, edge = _cheapest(options), edge_cost(search.family.count, len(plain.order))
     # Errors of measurement also give many weak edges, so each graph is credited with those.
@@ -118,19 +116,25 @@ def _contest(search: Search, plain: ScoredGraph) -> tuple[Factors | None, list[R
         for start, at, unmix in starts * again:
             options += filter(None, [_annealed(search, start, best.count, at, unmix)])
         # Those that neither pay nor reach far stand in for loops or links, and so would any more.
-        if all(o.cost >= least and o.breadths.max() <= TUNING.least_breadth for o in options):
+        # A dense graph's weak edges can also make the first guess far too many.
+        near = [o for o in options if o.count <= best.count + 2]
+        if all(o.cost >= least and o.breadths.max() <= TUNING.least_breadth for o in near):
             return None, []
         options.append(best := _exchanged(min(options, key=lambda each: each.cost)))
         # What trapped the first start may have hidden more of them, or a better graph.
-        for _ in range(MOST_FACTORS * again):
+        for _ in range(room * again):
             # The second start keeps the middling edges, whose absence would drown a faint factor.
-            ways = (count := min(best.count + 1, MOST_FACTORS), 2), (count, 4), (best.count, 3)
+            ways = (count := min(best.count + 1, room), 2), (count, 4), (best.count, 3)
             more = _cheapest(_annealed(search, best, *way, unmix=False) for way in ways)
             if not more or more.cost > best.cost - 1:
                 break
             options.append(best := _exchanged(more))
         while best.count > 1 and (breadth := best.breadths.min()) < TUNING.sure_breadth:
-            options += filter(None, [fewer := settled(best.less_one())])
+            fewer = settled(best.fewer())
+            if fewer and breadth <= TUNING.least_breadth:  # it stood in for edges of a wrong graph
+                fewer = _cheapest([fewer, _annealed(search, fewer, fewer.count, 2, unmix=False)])
+                fewer = fewer and _exchanged(fewer)
+            options += filter(None, [fewer])
             if not fewer or (breadth > TUNING.least_breadth and fewer.cost > best.cost):
                 break
             best = fewer
@@ -192,7 +196,7 @@ def of_given(search: Search, found: ScoredGraph) -> Factors | None:
     """For a graph that stays."""
     own = None
     options: list[Factors] = []
-    for count in range(1, MOST_FACTORS + 1):
+    for count in range(1, most_factors(search.family) + 1):
         for _ in range(_MOST_ROUNDS):
             own = analysed(search, found, own, count)
         if own is None or own.count < count or (options and own.cost > options[-1].cost):
@@ -220,7 +224,7 @@ def under_curves(search: Search, found: ScoredGraph, count: int, least: Array) -
     # Among lines, curves turn the residuals, and pass for a further factor.
     best = _cheapest([best, settled(best.unmixed())]) or best
     if best.count > 1:
-        best = _cheapest([best, settled(best.less_one())]) or best
+        best = _cheapest([best, settled(best.fewer())]) or best
     free = replace(best, plain=replace(whole, floors=least))
     free = replace(free, found=free.search.at(best.found.order, margins=False))
     without = free.plain.best(free.found)

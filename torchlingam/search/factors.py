@@ -34,6 +34,9 @@ from torchlingam.search.residuals import applied, residual_weights
 from torchlingam.tuning import TUNING
 
 VARIABLES_PER_FACTOR, INNER_ROUNDS = 3, 3
+# More would leave a short, wide table no noise. Studies of gene expression allow for about as many.
+_ROWS_PER_FACTOR = 5
+_MOST_FACTORS = 64
 _SHAPE_ROWS = 5000  # enough for a noise's shape
 _MOST_MEASURED = 2 / 3
 # A loading's, at 100 rows. On fewer, a cheaper factor would sum up the edges too faint to show.
@@ -161,8 +164,10 @@ class Factors:
         fewer = len(other.found.child) - len(self.found.child)
         return fewer / max(self.count - other.count, 1)
 
-    def less_one(self) -> "Factors":
-        loadings = np.delete(self._simple.loadings, self.breadths.argmin(), 1)
+    def fewer(self) -> "Factors":
+        """Less the narrowest; or of many that only stand in for edges, all but two."""
+        count = max((self.breadths <= TUNING.least_breadth).sum() - 2, 1)
+        loadings = np.delete(self._simple.loadings, self.breadths.argsort(kind="stable")[:count], 1)
         return replace(self, analysis=self.analysis._replace(loadings=loadings))
 
     def unmixed(self) -> "Factors":
@@ -241,12 +246,17 @@ def explained_weights(family: Family, found: ScoredGraph) -> csr_array:
     return weights if explained.all() else weights[np.flatnonzero(explained)]
 
 
+def most_factors(family: Family) -> int:
+    by_variables = int(explained_nodes(family).sum()) // VARIABLES_PER_FACTOR
+    return min(_MOST_FACTORS, by_variables, max(int(family.count) // _ROWS_PER_FACTOR, 1))
+
+
 def analysed(
     search: Search, found: ScoredGraph, last: Any, most: int, rounds: int = INNER_ROUNDS
 ) -> Factors | None:
     """The factors of a graph's residuals, from the `last` ones if there are some."""
     family = search.family
-    most = min(most, explained_nodes(family).sum() // VARIABLES_PER_FACTOR)
+    most = min(most, most_factors(family))
     for _ in range(rounds):
         weights = explained_weights(last.family if last else family, found)
         covariance = residual_covariance(family, weights)
