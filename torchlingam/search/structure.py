@@ -78,9 +78,10 @@ class Selection(NamedTuple):
         assert self.evidence is not None
         ends, known = (self.found.child[edges], self.found.parent[edges]), self.evidence
         faint = self.found.only(edges).parents() | (self.faint is not None and self.faint)
-        self.joined[ends] = self.joined[ends[::-1]] = chances
+        joined = self.joined.copy()
+        joined[ends] = joined[ends[::-1]] = chances
         evidence = known._replace(margins=known.margins[~edges], signs=known.signs[~edges])
-        return self.only(~edges)._replace(faint=faint, evidence=evidence)
+        return self.only(~edges)._replace(faint=faint, evidence=evidence, joined=joined)
 
     def only(self, kept: Any) -> "Selection":
         forward = None if self.forward is None else self.forward[kept]
