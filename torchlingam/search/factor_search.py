@@ -92,7 +92,8 @@ def _contest(search: Search, plain: ScoredGraph) -> tuple[Factors | None, list[R
     again, room = len(plain.order) <= _RESTART_VARIABLES, most_factors(search.family)
     if first := analysed(search, _strongest(search, _FIRST_STRENGTHS[1]), None, room):
         count = max(count, int((first.breadths > TUNING.sure_breadth).sum()))
-    while count <= room:
+    # With no restarts, a first guess that fills the room needs a second turn to settle.
+    while count <= room + (not again):
         if (own := _annealed(search, own, count, unmix=few or not again)) is None:
             break
         options.append(own)
