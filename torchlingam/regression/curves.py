@@ -131,9 +131,8 @@ def splines(stacked: Marginal, size: int, warps: Array) -> list[Curve]:
     """Natural cubic spline bases in the warped values, which are their first functions."""
     x = stacked.standardised(warps)
     # Beyond these quantiles too few rows are left to bend a curve.
-    places = (stacked.shares.cumsum(-1) < np.linspace(0.025, 0.975, size + 1)[:, None, None]).sum(
-        -1
-    )
+    quantiles = np.linspace(0.025, 0.975, size + 1)[:, None, None]
+    places = (stacked.shares.cumsum(-1) < quantiles).sum(-1)
     joints = np.take_along_axis(x[None], places.clip(max=KNOTS - 1)[..., None], -1)
     excess, spans = np.maximum(x - joints, 0), joints[-1] - joints[:-1]
     cubes = excess * excess * excess

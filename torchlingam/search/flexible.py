@@ -53,9 +53,8 @@ def _nearest_gaussian(stacked: Marginal, warps: list[Array]) -> Array:
     for end in (0, sizes - 1):
         shares[columns, end] *= (shares[columns, end] < LEAST_HEAP_SHARE) | (sizes < 5)
     inner = stacked._replace(shares=shares / shares.sum(1, keepdims=True))
-    centred = options - inner.mean(options)[..., None]
-    fits = np.einsum("ock,ck->oc", centred, stacked.scores * shares)
-    return np.asarray(options[(fits / np.sqrt(inner.mean(centred**2))).argmax(0), columns])
+    fits = np.einsum("ock,ck->oc", inner.standardised(options), stacked.scores * shares)
+    return np.asarray(options[fits.argmax(0), columns])
 
 
 def _logarithms(x: Array) -> list[Array]:
