@@ -5,6 +5,7 @@
 #include <numeric>
 #include <random>
 #include <set>
+#include <stdexcept>
 
 #include "layered_start.h"
 #include "moves.h"

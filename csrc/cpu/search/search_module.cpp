@@ -4,6 +4,8 @@
 #include <pybind11/numpy.h>
 #include <pybind11/stl.h>
 
+#include <stdexcept>
+
 #include "../../bindings.h"
 #include "order_search.h"
 #include "parent_sets.h"
