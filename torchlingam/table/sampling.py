@@ -11,8 +11,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import pad
 
 from torchlingam.ops.argsort import argsort
+from torchlingam.ops.native import uploaded
 from torchlingam.ops.order_statistics import sorted_values
 
 _GOLDEN = (math.sqrt(5) - 1) / 2
@@ -30,19 +32,24 @@ class RowKeys:
         self._counts: NDArray[np.float64] = np.empty(0)
 
     def __call__(self, squares: Tensor) -> Tensor:
-        ranked = sorted_values(squares)
-        repeated = ranked.diff() <= _ROUNDING * ranked[1:]
-        if not len(self._repeated) and not repeated.any():
-            return (squares * _TURNS).frac_()
+        ranked, keys = sorted_values(squares), (squares * _TURNS).frac_()
+        again = pad(ranked.diff() <= _ROUNDING * ranked[1:], (1, 0))
+        tied = again | again.roll(-1)
+        if len(self._repeated):
+            known = ranked.new_tensor(self._repeated)
+            tied[torch.searchsorted(ranked, known).clamp(max=len(ranked) - 1)] = True
+        if len(places := tied.nonzero()[:, 0]) == 0:
+            return keys
         # Equal rows would all be in or all be out, so each repeat gets a key of its own.
-        firsts = np.flatnonzero(np.append(True, ~repeated.cpu().numpy()))
-        distinct, counts = ranked.cpu().numpy()[firsts], np.diff(firsts, append=len(ranked))
-        own, keys = squares.cpu().numpy(), np.empty(len(ranked))
-        kinds, order = np.arange(len(firsts)).repeat(counts), own.argsort()
-        order = np.sort(kinds * len(own) + order) % len(own)  # equal rows, in their own order
-        earlier = np.arange(len(own)) + (self._count(distinct, counts) - firsts)[kinds]
-        keys[order] = distinct[kinds] * _TURNS + earlier * _GOLDEN
-        return torch.from_numpy(keys).to(squares.device).frac_()
+        values, rows, repeats = (
+            own[places].cpu().numpy() for own in (ranked, argsort(squares), again)
+        )
+        firsts, kinds = np.flatnonzero(~repeats), (~repeats).cumsum() - 1
+        rows = np.sort(kinds * len(keys) + rows) % len(keys)  # equal rows, in their own order
+        before = self._count(values[firsts], np.diff(firsts, append=len(rows)))
+        earlier = np.arange(len(rows)) + (before - firsts)[kinds]
+        spread = values[firsts][kinds] * _TURNS + earlier * _GOLDEN
+        return keys.index_copy_(0, uploaded(rows, keys), uploaded(spread, keys).frac_())
 
     def _count(self, distinct: NDArray[np.float64], counts: NDArray[np.int64]) -> Any:
         """Returns how often each has come before. Only those that repeat are remembered."""
