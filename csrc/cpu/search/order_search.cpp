@@ -114,7 +114,8 @@ class Search {
     std::stable_partition(order.begin(), order.end(),
                           [&](int32_t v) { return problem_.is_context(v); });
     graph_.order = std::move(order);
-    if (!sort_topologically(!select)) throw std::invalid_argument("the start has a cycle");
+    if (!sort_topologically(!select, 0, size_))
+      throw std::invalid_argument("the start has a cycle");
     if (!select) return;
     team_.for_each(size_, 16 * problem_.features, [&](int64_t v) {
       if (problem_.is_context(v)) return;
@@ -127,12 +128,14 @@ class Search {
   }
 
   // Each variable is put off only until what it needs has come. False if there is a cycle.
-  bool sort_topologically(bool by_parents) {
+  // The order must already hold outside the places from `begin` to `end`.
+  bool sort_topologically(bool by_parents, int32_t begin, int32_t end) {
     enum : char { kNew, kOpen, kDone };
-    std::vector<char> state(size_, kNew);
+    std::vector<char> state(size_, kDone);
     std::vector<int32_t> order, stack;
-    for (int32_t first : graph_.order)
-      for (stack.push_back(first); !stack.empty();) {
+    for (int32_t at = begin; at < end; ++at) state[graph_.order[at]] = kNew;
+    for (int32_t at = begin; at < end; ++at)
+      for (stack.push_back(graph_.order[at]); !stack.empty();) {
         const int32_t v = stack.back();
         if (state[v] != kNew || problem_.is_context(v)) {
           if (state[v] != kDone) order.push_back(v);
@@ -151,10 +154,19 @@ class Search {
           if (problem_.precedes(u, v)) need(u);
         if (cycles) return false;
       }
-    graph_.order = std::move(order);
     graph_.place.resize(size_);
-    for (int32_t at = 0; at < size_; ++at) graph_.place[graph_.order[at]] = at;
+    for (int32_t v : order) graph_.order[begin] = v, graph_.place[v] = begin++;
     return true;
+  }
+
+  // Sorts only the stretch in which a move's edges point backwards.
+  bool sort_after(const Move& move) {
+    int32_t begin = size_, end = 0;
+    for (const FitPointer& fit : move)
+      for (Term term : fit->terms)
+        if (const int32_t at = graph_.place[parent_of(term)]; at > graph_.place[fit->child])
+          begin = std::min(begin, graph_.place[fit->child]), end = std::max(end, at + 1);
+    return sort_topologically(true, begin, end);
   }
 
   template <class Propose>
@@ -203,7 +215,7 @@ class Search {
         for (FitPointer& fit : old) fit.swap(graph_.fits[fit->child]);
       };
       exchange();
-      if (!sort_topologically(true)) {
+      if (!sort_after(*move)) {
         exchange();
         continue;
       }
