@@ -2,6 +2,9 @@
 
 `kurtosis(values)` is of centred values, and 0 where they are all zero. `squashed(values)` are
 standardised, and have no tails. In plain torch these are seven and twelve passes over the rows.
+
+`noise_features(residuals)` is (variables, 3, rows): u, tanh u and its square, whitened. With them
+come their mean derivatives.
 """
 
 from collections.abc import Callable
@@ -30,14 +33,21 @@ def unit_variance_(values: Tensor) -> Tensor:
     return values.div_(spread.clamp(min=1e-12))
 
 
-def noise_features(residuals: Tensor) -> tuple[Tensor, Tensor]:
-    """(variables, 3, rows): u, tanh u and its square, whitened. And their mean derivatives."""
+def _noise_features_cpu(residuals: Tensor) -> tuple[Tensor, Tensor]:
+    if not _has_kernel(residuals):
+        return plain_noise_features(residuals)
+    residuals, found = residuals.contiguous(), _empty_noise_features(residuals)
+    launch(_C.noise_features, *_columns(residuals), *(own.data_ptr() for own in found))
+    return found
+
+
+def _empty_noise_features(residuals: Tensor) -> tuple[Tensor, Tensor]:
     count, rows = residuals.shape
-    if residuals.is_cpu and _has_kernel(residuals):
-        residuals = residuals.contiguous()
-        found = residuals.new_empty(count, 3, rows), residuals.new_empty(count, 3)
-        launch(_C.noise_features, *_columns(residuals), *(own.data_ptr() for own in found))
-        return found
+    return residuals.new_empty(count, 3, rows), residuals.new_empty(count, 3)
+
+
+def plain_noise_features(residuals: Tensor) -> tuple[Tensor, Tensor]:
+    rows = residuals.shape[1]
     spread = torch.linalg.vector_norm(residuals, dim=-1, keepdim=True) / rows**0.5 + 1e-12
     bounded = (standard := residuals / spread).tanh()
     raw = torch.stack([standard, bounded, bounded.square()], 1)
@@ -45,8 +55,11 @@ def noise_features(residuals: Tensor) -> tuple[Tensor, Tensor]:
     cubes = torch.linalg.vecdot(bounded, raw[:, 2]) / rows
     slopes = torch.stack([torch.ones_like(cubes), 1 - means[:, 2], 2 * (means[:, 1] - cubes)], 1)
     raw -= means[..., None]
-    gram = raw @ raw.mT / rows + 1e-5 * torch.eye(3).to(raw)
-    white = torch.linalg.inv_ex(torch.linalg.cholesky_ex(gram).L).inverse
+    # Those of a two-valued residual are collinear, and float32 sums can err by more than the ridge.
+    precise = raw.double()
+    gram = precise @ precise.mT / rows
+    gram.diagonal(dim1=1, dim2=2).add_(1e-5)
+    white = torch.linalg.inv_ex(torch.linalg.cholesky_ex(gram).L).inverse.to(raw.dtype)
     return white @ raw, (white @ slopes[..., None])[..., 0] / spread
 
 
@@ -78,3 +91,10 @@ def _by_columns(name: str, plain: Callable[[Tensor], Tensor], axes: slice) -> Ca
 
 kurtosis = _by_columns("kurtosis", _kurtosis, slice(-1))
 squashed = _by_columns("squashed", _squashed, slice(None))
+noise_features = register(
+    "noise_features(Tensor residuals) -> (Tensor, Tensor)",
+    cpu=_noise_features_cpu,
+    elsewhere=plain_noise_features,
+    fake=_empty_noise_features,
+    waits=False,
+)
