@@ -104,6 +104,19 @@ def test_a_tensor_stays_on_its_device_through_every_analysis(on_device, estimato
     on_device(keeps_a_tensor_there, estimator, data)
 
 
+def answers_where_it_is_asked(device):
+    there, here = (
+        tl.AutoLiNGAM(device=own).fit(LINEAR).structural_model_ for own in (device, None)
+    )
+    x = torch.tensor(LINEAR.to_numpy())
+    for ask in (lambda scm: scm(x), lambda scm: scm.noise(x), lambda scm: scm.counterfactual(x)):
+        torch.testing.assert_close(ask(there), ask(here))
+
+
+def test_a_model_on_a_device_answers_a_tensor_on_the_host_there(on_device):
+    on_device(answers_where_it_is_asked)
+
+
 def gives_the_cpus_values_and_gradients(device, method):
     def results(x):
         x = x.clone().requires_grad_()

@@ -150,7 +150,9 @@ class StructuralModel(nn.Module):
 
     def _rows(self, columns: Tensor, X: TableLike) -> Tensor:
         rows = columns[: len(self.coding.variables)].T
-        return rows.reshape(*X.shape[:-1], rows.shape[1]) if isinstance(X, Tensor) else rows
+        if not isinstance(X, Tensor):
+            return rows
+        return rows.reshape(*X.shape[:-1], rows.shape[1]).to(X.device)
 
     def _columns(self, X: TableLike, groups: Any) -> Tensor:
         like, variables, grouping = (
