@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import torchlingam as tl
 from tests.data import edge_weights, outside_the_model
 from tests.simulations import chain
-from torchlingam.table.missing_codes import missing_codes
+from torchlingam.table.missing_codes import irregular_columns, missing_codes
 
 pytestmark = outside_the_model
 
@@ -50,6 +51,13 @@ def test_a_real_value_is_no_code(column):
 )
 def test_conventional_codes_and_evident_means_are(column, codes):
     assert missing_codes(column.astype(float)).values == pytest.approx(codes)
+
+
+def test_only_a_code_a_gap_or_repeats_make_a_heavy_tail_worth_a_second_look():
+    table = np.random.default_rng(0).standard_t(2, (20_000, 4))
+    table[7, 1], table[7, 2], table[::20, 3] = 9999, np.nan, 0.5
+    ends = (torch.from_numpy(end(table, 0)) for end in (np.min, np.max))
+    assert irregular_columns(table, *ends) == [1, 2, 3]
 
 
 def bills(seed, rows, shares):

@@ -58,7 +58,8 @@ def warn_of_columns(table: Table) -> None:
 
 def _warn_of_values(table: Table) -> None:
     source, discrete = table.source, []
-    for variable in irregular_columns(table.columns.T, table.low, table.high):
+    ends = (table.mean + table.scale * end for end in (table.low, table.high))
+    for variable in irregular_columns(source.values, *ends):
         values = source.column(variable)
         if levels_of_numbers(values) is not None:
             discrete.append(source.names[variable])

@@ -35,7 +35,7 @@ class MissingCodes(NamedTuple):
 
 
 def irregular_columns(table: NDArray[np.generic] | Tensor, low: Tensor, high: Tensor) -> list[int]:
-    """The columns of (rows, variables) that repeat a value, or reach far beyond their bulk."""
+    """The columns of (rows, variables) that have repeats or gaps, or end far out in a code."""
     some = table[:: max(len(table) // _GLANCE_ROWS, 1)]
     ranked = sorted_values(
         some.T.double() if torch.is_tensor(some) else torch.tensor(some.T.astype(float))
@@ -44,7 +44,10 @@ def irregular_columns(table: NDArray[np.generic] | Tensor, low: Tensor, high: Te
     bulk = ranked[:, rows - 1 - rows // 10] - ranked[:, rows // 10]
     repeats = (ranked[:, 2:] == ranked[:, :-2]).any(-1) | (rows < 12)
     near = (high - low).to(ranked.device) < (2 + 2 * _GAP_IN_RANGES) * bulk
-    return list((repeats | ~near).nonzero()[:, 0].tolist())
+    repeats, far, *ends = torch.stack([repeats, ~near, low.to(bulk), high.to(bulk)]).cpu().numpy()
+    coded = [v for v in np.flatnonzero(far) if any(_is_conventional(end[v]) for end in ends)]
+    repeats[coded] = repeats[~np.isfinite(ends).all(0)] = 1
+    return list(np.flatnonzero(repeats).tolist())
 
 
 def missing_codes(column: Array) -> MissingCodes:
