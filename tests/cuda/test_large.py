@@ -6,8 +6,10 @@ import torch
 import torch.distributed as dist
 
 import torchlingam as tl
-from tests.data import outside_the_model
+from tests.data import normal, outside_the_model
 from torchlingam import datasets
+from torchlingam.ops import transfers
+from torchlingam.ops.shapes import noise_features
 
 pytestmark = [
     outside_the_model,
@@ -44,6 +46,25 @@ def test_chunks_that_share_one_buffer_reach_the_gpu_whole():
 
     found = tl.AutoLiNGAM(device="cuda").fit(tl.Chunked(parts)).adjacency_matrix_
     np.testing.assert_allclose(found, tl.AutoLiNGAM().fit(data).adjacency_matrix_, rtol=1e-6)
+
+
+@pytest.mark.parametrize("piece", [1000, 1 << 25])
+@pytest.mark.parametrize(
+    "view", [lambda x: x, lambda x: x.T, lambda x: x[5:, 1::2], lambda x: x.T[:, 7:], torch.flatten]
+)
+def test_any_layout_crosses_to_the_gpu_and_back_whole(monkeypatch, view, piece):
+    monkeypatch.setattr(transfers, "_LEAST_BYTES", 1)
+    monkeypatch.setattr(transfers, "_PIECE_BYTES", piece)
+    x, gpu = normal(301, 130), torch.device("cuda", 0)
+    assert torch.equal(transfers.moved(view(x), gpu), view(x).cuda())
+    assert torch.equal(transfers.moved(view(x.cuda()), transfers.HOST), view(x))
+
+
+def test_a_gpu_whitens_the_features_of_two_values_in_many_rows():
+    residuals = (normal(8, 60_000) > normal(8, 1, seed=1)).float() - 0.5
+    pairs = zip(noise_features(residuals.cuda()), noise_features(residuals.double()), strict=True)
+    for found, expected in pairs:
+        torch.testing.assert_close(found.cpu().double(), expected, atol=0.01, rtol=0.01)
 
 
 def test_a_gpu_orders_a_batch_as_the_cpu_does():

@@ -16,6 +16,7 @@ from torchlingam.likelihoods.sample import Sample
 from torchlingam.ops.contrasts import entropy
 from torchlingam.ops.native import uploaded
 from torchlingam.ops.picked import picked
+from torchlingam.ops.transfers import HOST, moved
 from torchlingam.regression.curves import Marginal, marginals
 from torchlingam.regression.factor import standardise_, triangular_factor
 from torchlingam.rows import Rows
@@ -94,10 +95,10 @@ class LinearProblem:
         self._all_rows: dict[str, Any] = {}
         if table.is_plain:
             order = uploaded(self.columns, table.factor)
-            self._gram = picked(table.correlations(), order, order).cpu()
+            self._gram = moved(picked(table.correlations(), order, order), HOST)
             # The gate keeps a tall table's Gram matrix only if it has digits enough.
             sound = table.factored.gram is not None and not table.wide
-            self._factor = None if sound else table.factor[order].cpu()
+            self._factor = None if sound else moved(table.factor[order], HOST)
 
     def _floors(self) -> Array:
         """A column with more gaps than the others has fewer rows than the penalty allows for."""

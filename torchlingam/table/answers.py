@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from torchlingam.ops.transfers import HOST, moved
 from torchlingam.table.convert import TableLike, as_frame
 
 # Rows, columns and values.
@@ -18,9 +19,9 @@ Entries = tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64]]
 def array_like(result: Tensor, data: TableLike) -> Any:
     """An ndarray, or for a Tensor a Tensor on its device, in its dtype but float32 at least."""
     if not isinstance(data, Tensor):
-        return result.detach().cpu().numpy()
+        return moved(result.detach(), HOST).numpy()
     narrow = data.is_floating_point() and data.dtype != torch.float64
-    return result.to(data.device, torch.float32 if narrow else torch.float64)
+    return moved(result, data.device).to(torch.float32 if narrow else torch.float64)
 
 
 def matrix_like(entries: Entries, size: int, data: TableLike) -> Any:

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from torchlingam.errors import CellTypeError, DataError, listing
 from torchlingam.ops.native import allocate
+from torchlingam.ops.transfers import moved
 from torchlingam.table.chunked import Chunked
 
 TableLike = Any
@@ -59,14 +60,14 @@ class Source:
     def columns(self, device: torch.device) -> Tensor:
         """A fresh (variables, rows) float64 copy."""
         rows, variables = self.values.shape
-        if isinstance(self.values, Tensor):
-            return allocate((variables, rows), torch.float64, device).copy_(self.values.T)
-        columns = allocate((variables, rows), torch.float64, torch.device("cpu"))
+        columns = allocate((variables, rows), torch.float64, device)
+        if isinstance(self.values, Tensor) or device.type != "cpu":
+            return columns.copy_(moved(as_tensor(self.values), device).T)
         # A large array is transposed several times faster in blocks that fit the cache.
         step = max(_TRANSPOSE_ROWS, _LEAST_TRANSPOSE_CELLS // max(variables, 1))
         for start in range(0, rows, step):
             columns[:, start : start + step] = as_tensor(self.values[start : start + step]).T
-        return columns.to(device)
+        return columns
 
     def column(self, variable: int) -> NDArray[np.float64]:
         return as_array(self.values[:, variable])

@@ -39,14 +39,3 @@ def check_memory(need: int, device: torch.device, job: str) -> None:
             f"{job} needs about {need / 2**30:,.1f} GiB, and device '{device}' has "
             f"{have / 2**30:,.1f} GiB free. Use fewer rows or variables, or a larger device."
         )
-
-
-def streamed(block: torch.Tensor, device: torch.device) -> torch.Tensor:
-    """One of many blocks, which a GPU takes while the host reads the next.
-
-    torch reuses a pinned buffer once its copy is done, so the block itself may change at once.
-    """
-    if device.type != "cuda" or not block.is_cpu:
-        return block.to(device)
-    staged = torch.empty(block.shape, dtype=block.dtype, device="cpu", pin_memory=True)
-    return staged.copy_(block).to(device, non_blocking=True)

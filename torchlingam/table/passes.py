@@ -16,10 +16,11 @@ from torch import Tensor
 from torchlingam.errors import DataError, listing
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.products import add_moments_, row_lengths
+from torchlingam.ops.transfers import moved
 from torchlingam.rows import Rows
 from torchlingam.table.chunked import Chunked
 from torchlingam.table.convert import Source, TableLike, as_frame, as_tensor, read_source
-from torchlingam.table.device import Device, device_memory, resolve_device, streamed
+from torchlingam.table.device import Device, device_memory, resolve_device
 from torchlingam.table.sampling import RowKeys
 
 # Opens a progress bar for a pass over so many rows, and gives the function that moves it.
@@ -116,7 +117,7 @@ class Passes:
                 place = resolve_device(self.device, source)
                 # The rows cross the bus once, unless they are on disk and may not fit there.
                 stays = place.type == "cpu" or isinstance(given, np.memmap)
-                self._held = [(part, values if stays else as_tensor(values).to(place))]
+                self._held = [(part, values if stays else moved(as_tensor(values), place))]
                 yield from self._held
             else:
                 yield part, values
@@ -152,7 +153,7 @@ class Passes:
                 place = resolve_device(self.device, read_source(values))
                 size = _block_rows(values, place)
                 for offset in range(0, len(values), size):
-                    block = streamed(as_tensor(values[offset : offset + size]), place)
+                    block = moved(as_tensor(values[offset : offset + size]), place)
                     block = block if block.dtype == torch.float32 else block.double()
                     block = block if self.only is None else _columns(block, self.only)
                     aside = [rows for test in self.set_aside if (rows := test(block)).any()]
