@@ -19,16 +19,23 @@ void check(cudaError_t status) {
     throw std::runtime_error(std::string("CUDA error: ") + cudaGetErrorString(status));
 }
 
+struct Grid {
+  Grid(int64_t blocks, int threads = kThreads) : blocks(blocks), threads(threads) {}
+  int64_t blocks;
+  int threads;
+};
+
 // This runtime is linked statically, apart from torch's, so it is told the device itself. Python
 // holds torch's own guard around the call, which puts the caller's device back.
 template <class... Parameters, class... Arguments>
-void launch(Stream stream, int64_t blocks, void (*kernel)(Parameters...), Arguments... arguments) {
+void launch(Stream stream, Grid grid, void (*kernel)(Parameters...), Arguments... arguments) {
+  const auto [blocks, threads] = grid;
   if (blocks == 0) return;
   if (blocks > INT32_MAX) throw std::length_error("the job needs over 2^31 thread blocks");
   check(cudaSetDevice(stream.device));
   cudaLaunchConfig_t config{};
   config.gridDim = dim3(static_cast<unsigned>(blocks));
-  config.blockDim = dim3(kThreads);
+  config.blockDim = dim3(threads);
   config.stream = reinterpret_cast<cudaStream_t>(stream.handle);
   check(cudaLaunchKernelEx(&config, kernel, arguments...));
 }
@@ -161,13 +168,13 @@ void lasso(Stream stream, const double* factor, const double* crossed, bool has_
   launch(stream, blocks, lasso_paths, batch, settings, count, pending, coefficients);
 }
 
-void node_losses(Stream stream, const double* features, int64_t rows, const int64_t* nodes,
-                 const int64_t* jobs, const double* weights, int64_t count, int64_t most_terms,
+void node_losses(Stream stream, const double* features, const float* floats, int64_t rows,
+                 const int64_t* nodes, const int64_t* jobs, int64_t count, int64_t most_terms,
                  int64_t most_parents, double bandwidth, double penalty, int64_t blocks,
-                 double* workspace, double* losses) {
-  const NodeJobs batch{features, rows,       nodes,        jobs,      weights,
+                 int threads, float* workspace, double* losses) {
+  const NodeJobs batch{features, floats,     rows,         nodes,     jobs,
                        count,    most_terms, most_parents, bandwidth, penalty};
-  launch(stream, blocks, job_losses, batch, workspace, losses);
+  launch(stream, {blocks, threads}, job_losses, batch, workspace, losses);
 }
 
 }  // namespace torchlingam::cuda

@@ -71,12 +71,12 @@ struct Pivot {
   int64_t row;
 };
 
-// See torchlingam/ops/node_losses.py. A job is its child, its terms and its parents, in a row.
+// See torchlingam/ops/node_losses.py. A job is its child, terms, parents and weights, in a row.
 struct NodeJobs {
   const double* features;
+  const float* floats;  // the features again, if any child is flexible
   int64_t rows;
   const int64_t *nodes, *jobs;
-  const double* weights;
   int64_t count, most_terms, most_parents;
   double bandwidth, penalty;
 };
@@ -121,10 +121,10 @@ void lasso(Stream, const double* factor, const double* crossed, bool has_gram, i
            int64_t variables, int64_t rank, int64_t targets, const double* weights,
            int64_t capacity, double* workspace, int64_t blocks, const double* settings,
            int64_t count, bool* pending, double* coefficients);
-// Each of the `blocks` needs room for three columns.
-void node_losses(Stream, const double* features, int64_t rows, const int64_t* nodes,
-                 const int64_t* jobs, const double* weights, int64_t count, int64_t most_terms,
+// Each of the `blocks` needs room for three columns, and has a power of two of `threads`.
+void node_losses(Stream, const double* features, const float* floats, int64_t rows,
+                 const int64_t* nodes, const int64_t* jobs, int64_t count, int64_t most_terms,
                  int64_t most_parents, double bandwidth, double penalty, int64_t blocks,
-                 double* workspace, double* losses);
+                 int threads, float* workspace, double* losses);
 
 }  // namespace torchlingam::cuda

@@ -183,10 +183,15 @@ def _count_launches(name, device, *arguments):
         ctypes.memset(pending, 0, members * targets)
 
 
-def _node_losses(data, jobs):
+def _node_losses(data):
     """The search calls this one with no op between, since its jobs are on the host."""
-    node_losses.on_gpu(data, jobs)
-    return DeviceTensor(node_losses.on_cpu(node_losses.RowData(*held(tuple(data))), jobs))
+    kernel, on_host = node_losses.on_gpu(data), node_losses.RowData(*held(tuple(data)))
+
+    def losses_of(jobs):
+        kernel(jobs)
+        return DeviceTensor(node_losses.on_cpu(on_host, jobs))
+
+    return losses_of
 
 
 class _Backend(backend_registration._DummyBackendModule):

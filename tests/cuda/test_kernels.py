@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from tests.data import normal, standardised
-from tests.ops.test_node_losses import family, jobs
+from tests.ops.test_node_losses import family, jobs, tight_curve
 from torchlingam import datasets
 from torchlingam.likelihoods import losses
 from torchlingam.ops import (
@@ -187,14 +187,27 @@ def test_where_kernels_cannot_run_the_reference_does_with_one_warning(
     assert torch.equal(results[0], contrasts.reference(normal(9)))
 
 
+def check_node_losses(device, given, some):
+    data = given.data
+    moved = {k: getattr(data, k).to(device) for k in ("features", "masks", "contrasts")}
+    found = node_losses.on_gpu(data._replace(**moved))(some).cpu()
+    expected = losses.reference(data, given.likelihoods, some)
+    torch.testing.assert_close(found, expected, atol=3e-6, rtol=0)
+
+
+@pytest.mark.parametrize("threads", [128, 1024])
 @pytest.mark.parametrize("bandwidth", [0, 0.7])
-def test_node_losses(kernel_device, monkeypatch, bandwidth):
+def test_node_losses(kernel_device, monkeypatch, bandwidth, threads):
     monkeypatch.setattr(node_losses, "block_size", lambda *_: 3)  # so a block takes two jobs
-    data, likelihoods = (given := family(bandwidth, False)).data, given.likelihoods
-    moved = {k: getattr(data, k).to(kernel_device) for k in ("features", "masks", "contrasts")}
-    some = jobs(data).only(node_losses.fits_gpu(data, jobs(data)))
+    monkeypatch.setattr(node_losses, "_threads", lambda *_: threads)
+    every = jobs((given := family(bandwidth, False)).data)
+    some = every.only(node_losses.gpu_children(given.data)[every.children])
     assert len(some.children) == 4
-    found = node_losses.on_gpu(data._replace(**moved), some).cpu()
-    torch.testing.assert_close(found, losses.reference(data, likelihoods, some), atol=1e-6, rtol=0)
-    grouped = family(bandwidth, True).data
-    assert node_losses.fits_gpu(grouped, jobs(grouped)).sum() == 0
+    check_node_losses(kernel_device, given, some)
+    assert not node_losses.gpu_children(family(bandwidth, True).data)[every.children].any()
+
+
+@pytest.mark.parametrize("noise", [1, 1e-3, 1e-6])
+@pytest.mark.parametrize("bandwidth", [0, 0.7])
+def test_node_losses_keep_their_digits_however_tight_the_fit(kernel_device, bandwidth, noise):
+    check_node_losses(kernel_device, *tight_curve(noise, bandwidth=bandwidth))

@@ -49,7 +49,7 @@ def jobs(data):
 
 
 def losses(given):
-    return node_losses(given.data, given.likelihoods, jobs(given.data))
+    return node_losses(given.data, given.likelihoods)(jobs(given.data))
 
 
 @pytest.mark.parametrize("grouped", [False, True])
@@ -71,7 +71,8 @@ def test_the_kernel_matches_the_reference_on_intervals(instruction_set, record):
     terms = np.where(parents >= 0, given.data.layout().first[parents], -1)
     some = Jobs(np.full(3, 2), np.ones(3, int), terms, 0.4 * (terms >= 0), parents)
     assert list(heaps) == [2]
-    found, expected = (f(given.data, given.likelihoods, some) for f in (node_losses, reference))
+    found = node_losses(given.data, given.likelihoods)(some)
+    expected = reference(given.data, given.likelihoods, some)
     torch.testing.assert_close(found, expected, atol=3e-5, rtol=0)
 
 
@@ -87,21 +88,26 @@ def test_a_line_keeps_its_digits_however_tight_its_fit(instruction_set, noise):
     assert float(on_cpu(data, job)[0]) == pytest.approx(expected, abs=1e-6)
 
 
-@pytest.mark.parametrize("noise", [1, 0.05, 1e-3, 1e-6])
-@pytest.mark.parametrize("floor", [-np.inf, 0])
-def test_a_curve_keeps_its_digits_however_tight_its_fit(instruction_set, noise, floor):
-    """Above a floor, a value's interval has next to no width."""
+def tight_curve(noise, floor=-np.inf, bandwidth=0.7):
     a, own = np.random.default_rng(0).laplace(size=(2, 20_001))
     values = np.c_[a, (a + noise * own * np.exp(np.tanh(a))).clip(min=floor)]
     columns = standardised(values)[0][0]
     known, heaps = dict(enumerate(marginals(columns))), recognised(columns, (), 1)
     warps = {v: marginal.knots for v, marginal in known.items()}
-    given = feature_family(Sample(columns, len(a)), known, warps, 0.7, special=heaps)
+    given = feature_family(Sample(columns, len(a)), known, warps, bandwidth, special=heaps)
     lines = given.data.features[given.data.layout().first]
     slope = np.polyfit(*lines[:, a > floor].numpy(), 1)[:1, None]
-    job = Jobs(np.array([1]), np.array([1]), np.array([[0]]), slope, np.array([[0]]))
-    found, expected = (f(given.data, given.likelihoods, job) for f in (node_losses, reference))
     assert bool(heaps) == (floor == 0)
+    return given, Jobs(np.array([1]), np.array([1]), np.array([[0]]), slope, np.array([[0]]))
+
+
+@pytest.mark.parametrize("noise", [1, 0.05, 1e-3, 1e-6])
+@pytest.mark.parametrize("floor", [-np.inf, 0])
+def test_a_curve_keeps_its_digits_however_tight_its_fit(instruction_set, noise, floor):
+    """Above a floor, a value's interval has next to no width."""
+    given, job = tight_curve(noise, floor)
+    found = node_losses(given.data, given.likelihoods)(job)
+    expected = reference(given.data, given.likelihoods, job)
     torch.testing.assert_close(found, expected, atol=3e-6, rtol=0)
 
 

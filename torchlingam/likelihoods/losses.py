@@ -1,6 +1,7 @@
 """The mean loss over the rows of each of many regressions, by a kernel where there is one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -15,11 +16,12 @@ from torchlingam.ops.node_losses import (
     Jobs,
     NodeKind,
     RowData,
-    fits_gpu,
+    fit_gpu,
     gpu_children,
     on_cpu,
     on_gpu,
 )
+from torchlingam.ops.transfers import HOST, moved
 
 # Up to here, two cores score a round of the search about as fast as Python can launch it.
 _MOST_HOST_CELLS = 1 << 14
@@ -33,22 +35,33 @@ def where_quickest(data: RowData) -> RowData:
     large = len(data.nodes) * data.features.shape[1] > _MOST_HOST_CELLS
     if large and (gpu_children(data) | (data.layout().likelihood == NodeKind.CONTEXT)).all():
         return data
-    moved = {name: getattr(data, name).cpu() for name in ("features", "masks", "contrasts")}
-    return data._replace(**moved)
+    features, masks, contrasts = (
+        moved(t, HOST) for t in (data.features, data.masks, data.contrasts)
+    )
+    return data._replace(features=features, masks=masks, contrasts=contrasts)
 
 
-def node_losses(data: RowData, likelihoods: Sequence[Likelihood], jobs: Jobs) -> Tensor:
-    device = data.features.device
-    native = np.array([likelihoods[child].has_kernel for child in jobs.children], bool)
-    if device.type != "cpu":
-        native &= has_gpu_kernels(device) and fits_gpu(data, jobs)
-    if not native.any():
-        return reference(data, likelihoods, jobs)
-    losses = (on_cpu if device.type == "cpu" else on_gpu)(data, jobs.only(native))
-    if native.all():
-        return losses
-    back = uploaded(np.argsort(~native, kind="stable").argsort(), losses)
-    return torch.cat([losses, reference(data, likelihoods, jobs.only(~native))])[back]
+def node_losses(data: RowData, likelihoods: Sequence[Likelihood]) -> Callable[[Jobs], Tensor]:
+    """A search calls the result once a round, so all that the rounds share is done here."""
+    able = np.array([each.has_kernel for each in likelihoods], bool)
+    if data.features.is_cpu:
+        kernel: Callable[[Jobs], Tensor] = partial(on_cpu, data)
+    elif has_gpu_kernels(data.features.device):
+        able, kernel = able & gpu_children(data), on_gpu(data)
+    else:
+        return partial(reference, data, likelihoods)
+
+    def losses_of(jobs: Jobs) -> Tensor:
+        native = able[jobs.children] & (data.features.is_cpu or fit_gpu(data, jobs.parents))
+        if native.all():
+            return kernel(jobs)
+        rest = reference(data, likelihoods, jobs.only(~native))
+        if not native.any():
+            return rest
+        back = uploaded(np.argsort(~native, kind="stable").argsort(), rest)
+        return torch.cat([kernel(jobs.only(native)), rest])[back]
+
+    return losses_of
 
 
 def has_gpu_kernels(device: torch.device) -> bool:

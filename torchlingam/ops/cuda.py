@@ -59,9 +59,8 @@ def or_else(kernel: Callable[..., Any], reference: Callable[..., Any]) -> Callab
 
 def launch(name: str, device: torch.device, *arguments: float) -> None:
     """Returns before the kernel ends. torch reuses memory in stream order, so that is safe."""
-    with torch.cuda.device(device):
-        stream = torch.cuda.current_stream(device).cuda_stream
-        getattr(extension(), name)(device.index, stream, *arguments)
+    with torch.cuda.device(index := device.index):
+        getattr(extension(), name)(index, torch.cuda.current_stream(index).cuda_stream, *arguments)
 
 
 def segment_sums(like: Tensor, *shape: int) -> Tensor:

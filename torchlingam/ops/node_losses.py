@@ -3,6 +3,7 @@
 A job explains one variable, its child, by some features. Each likelihood's `loss` is the reference.
 """
 
+from collections.abc import Callable
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -136,27 +137,42 @@ def gpu_children(data: RowData) -> NDArray[np.bool_]:
     return np.asarray(((nodes.likelihood == NodeKind.LINE) | flexible) & (nodes.row_set == 0))
 
 
-def fits_gpu(data: RowData, jobs: Jobs) -> NDArray[np.bool_]:
-    spreads = (data.layout().spread_width[jobs.parents] * (jobs.parents >= 0)).sum(1)
-    narrow = spreads <= cuda.extension().most_spread_features
-    return np.asarray(gpu_children(data)[jobs.children] & narrow)
+def fit_gpu(data: RowData, parents: Indices) -> NDArray[np.bool_] | bool:
+    """Whether its kernel has room for the spreads of each job's parents."""
+    widths, most = data.layout().spread_width, cuda.extension().most_spread_features
+    if widths.max() * parents.shape[1] <= most:
+        return True
+    return np.asarray((widths[parents] * (parents >= 0)).sum(1) <= most)
 
 
-def on_gpu(data: RowData, jobs: Jobs) -> Tensor:
-    """In one launch, for jobs that fit it."""
-    features, rows, count = data.features.contiguous(), data.features.shape[1], len(jobs.children)
-    listed = np.column_stack([jobs.children, jobs.terms, jobs.parents]).astype(np.int64)
-    numbers = uploaded(np.append(data.nodes.numpy(), listed), features)
-    weights = uploaded(jobs.weights, features)
-    blocks = min(count, block_size(features.device, 3 * rows))
-    room, losses = features.new_empty(blocks, 3, rows), features.new_empty(count)
-    cuda.launch(
-        "node_losses",
-        features.device,
-        *(address(features, torch.float64, features.shape), rows, numbers.data_ptr()),
-        numbers[data.nodes.numel() :].data_ptr(),
-        address(weights, torch.float64, jobs.terms.shape),
-        *(count, jobs.terms.shape[1], jobs.parents.shape[1]),
-        *(data.bandwidth, data.parameter_penalty, blocks, room.data_ptr(), losses.data_ptr()),
+def _threads(jobs: int, rows: int) -> int:
+    return 512
+
+
+def on_gpu(data: RowData) -> Callable[[Jobs], Tensor]:
+    """A function that scores jobs that fit the kernel, with one upload and one launch."""
+    features, rows, device = (
+        data.features.contiguous(),
+        data.features.shape[1],
+        data.features.device,
     )
-    return losses
+    floats = features.float() if data.bandwidth else features[:0].float()
+    nodes = uploaded(data.nodes.numpy(), features)
+
+    def losses_of(jobs: Jobs) -> Tensor:
+        count, weights = len(jobs.children), jobs.weights.view(np.int64)
+        parts = jobs.children[:, None], jobs.terms, jobs.parents, weights
+        listed = uploaded(np.concatenate(parts, 1, dtype=np.int64), features)
+        blocks = min(count, block_size(device, rows))
+        room, losses = floats.new_empty(blocks, 3, rows), features.new_empty(count)
+        cuda.launch(
+            "node_losses",
+            device,
+            *(address(features, torch.float64, features.shape), floats.data_ptr(), rows),
+            *(nodes.data_ptr(), listed.data_ptr(), count, weights.shape[1], jobs.parents.shape[1]),
+            *(data.bandwidth, data.parameter_penalty, blocks, _threads(count, rows)),
+            *(room.data_ptr(), losses.data_ptr()),
+        )
+        return losses
+
+    return losses_of

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from torchlingam.ops.blocks import block_size
 from torchlingam.ops.native import allocate, uploaded
 from torchlingam.ops.node_losses import Jobs, NodeKind, Nodes, RowData, native_rows
 from torchlingam.ops.shapes import kurtosis
+from torchlingam.ops.transfers import HOST, moved
 from torchlingam.regression.curves import (
     LINE,
     Curve,
@@ -76,7 +77,7 @@ class Family:
         native = all(each.has_kernel for each in self.likelihoods)
         if native and data.features.is_cpu and not self.losses:
             return native_rows(data)
-        losses = self.losses or partial(node_losses, data, self.likelihoods)
+        losses = self.losses or node_losses(data, self.likelihoods)
         return lambda *jobs: losses(Jobs(*jobs)).cpu().numpy()
 
     @cached_property
@@ -242,7 +243,7 @@ def thinned(family: Family, step: int) -> Family:
 def _grams(data: RowData, size: int) -> Tensor:
     parts = [data.features[:size], *(data.features[:size, mask] for mask in data.masks)]
     grams = [mean_products(part)[None] for part in parts]
-    return (torch.cat(grams) if len(data.masks) else grams[0]).cpu()
+    return moved(torch.cat(grams) if len(data.masks) else grams[0], HOST)
 
 
 def partialled(data: RowData, pull: Tensor, draws: Tensor) -> RowData:

@@ -24,7 +24,7 @@ struct dim3 {
   dim3(unsigned size = 1) : x(size) {}
 };
 
-inline dim3 threadIdx, blockIdx, gridDim;
+inline dim3 threadIdx, blockIdx, blockDim, gridDim;
 
 enum cudaError_t { cudaSuccess, cudaErrorDivergedBarrier };
 using cudaStream_t = struct EmulatedStream*;
@@ -137,7 +137,7 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, Kernel kernel,
   ++emulated_launches;
   if (reinterpret_cast<uintptr_t>(config->stream) == 2) return cudaSuccess;
   const bool reversed = config->stream != nullptr;
-  gridDim = config->gridDim;
+  gridDim = config->gridDim, blockDim = config->blockDim;
   emulator::fibers.resize(config->blockDim.x);
   emulator::body = [&] { kernel(arguments...); };
   for (unsigned turn = 0; turn < gridDim.x; ++turn) {
