@@ -10,6 +10,7 @@ from dataclasses import replace
 from itertools import islice
 
 import numpy as np
+import torch
 
 from torchlingam.edges import Array
 from torchlingam.ops.node_losses import NodeKind
@@ -58,9 +59,15 @@ def may_have_factors(search: Search, found: ScoredGraph) -> bool:
         return False
     strengths, gains = search.strengths(found.terms()), absent_gains(search, found)
     place, penalty = found.order.argsort(), edge_cost(family.count, len(found.order))
-    absent = (place < place[:, None]) & explained & ~search.constraints.forbidden_edges
-    absent[found.child, found.parent] = False
-    excess = max(np.einsum("ij,ij", gains, absent) - np.count_nonzero(absent) / 2, 0)
+    child, parent = found.child, found.parent
+    if known := search.constraints:
+        child, parent = (
+            found.parents() | known.forbidden_edges & (place < place[:, None])
+        ).nonzero()
+    # By chance, each pair that the order allows gains a half.
+    by_cause = torch.from_numpy(gains).sum(0).numpy() - (len(place) - 1 - place) / 2
+    by_cause -= np.bincount(parent, gains[child, parent] - 0.5, len(place))
+    excess = max(by_cause[explained].sum(), 0)
     if family.warped:  # what curves leave grows with the rows too, but stays faint
         excess *= min(_CURVED_ROWS / family.count, 1)
     parts, noise = mean_parts(search, found)

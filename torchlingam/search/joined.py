@@ -26,7 +26,7 @@ _JOINED_SLOPE = 2.0
 
 
 def absent_gains(search: Search, found: ScoredGraph) -> Array:
-    """[effect, cause]: about what each edge that the graph lacks would gain in log likelihood."""
+    """[effect, cause]: about what each edge that the order allows would add to the likelihood."""
     family, nodes = search.family, search.family.data.layout()
     variables, gram = len(found.order), family.grams[0]
     # The residuals are linear in the features, so these are their covariances with them.
@@ -37,7 +37,8 @@ def absent_gains(search: Search, found: ScoredGraph) -> Array:
         whole = np.add.reduceat(gains, nodes.first, 1)
         whole -= (nodes.width - 1) * parameter_penalty(family.count)
         gains = np.maximum(gains[:, nodes.first] * (nodes.nominal == 0), whole)
-    return np.asarray(gains)
+    place = torch.from_numpy(found.order.argsort().astype(np.int32))
+    return np.asarray(torch.from_numpy(gains).masked_fill_(place >= place[:, None], 0).numpy())
 
 
 def absorbed(search: Search) -> Indices:
@@ -55,9 +56,8 @@ def joined_chances(
     """
     family, nodes, variables = search.family, search.family.data.layout(), len(gains)
     if nodes.spread_width.any() and variables <= _MOST_JOINT_VARIABLES:
-        gains = np.maximum(gains, _joint_gains(search, found))
-    place = found.order.argsort()
-    gains *= place < place[:, None]
+        place = found.order.argsort()
+        gains = np.maximum(gains, _joint_gains(search, found) * (place < place[:, None]))
     gains[found.child, found.parent] = -family.count / 2 * np.log1p(-(strengths**2).clip(max=0.999))
     penalty = edge_cost(family.count, variables)
     chances, ends = torch.from_numpy(gains), (found.child, found.parent)

@@ -18,6 +18,8 @@ from torchlingam.variables import Variables
 
 Expert = Callable[[Any, Any], float | None]
 
+_STRIP = 64  # rows of a square matrix, whose transpose then stays in cache
+
 
 @dataclass(frozen=True)
 class Recorded:
@@ -110,15 +112,22 @@ def edge_probabilities(selection: Selection, constraints: Constraints) -> Array:
     paths = reachable(found.parents(), found.order.tolist())
     if constraints:
         paths |= constraints.forbidden_edges.T
-    # In tenths, so that a wide table's leans stay bytes: 9 along a path, 1 against it, else 5.
-    chances = chances * (5 + 4 * (paths.view(np.int8) - paths.T))
-    chances /= 10
+    chances = _leaning(chances, paths)
     chances[found.child, found.parent] = joined * selection.forward
     chances[found.parent, found.child] = joined * (1 - selection.forward)
     if constraints:
         chances[constraints.forbidden_edges] = 0
     np.fill_diagonal(chances, 0)
     return np.asarray(chances)
+
+
+def _leaning(joined: Array, paths: Mask) -> Array:
+    """In tenths, so that the leans stay bytes: 9 along a path, 1 against it, and else 5."""
+    chances, steps = np.empty_like(joined), torch.from_numpy(paths).view(torch.int8)
+    whole = torch.from_numpy(chances), torch.from_numpy(joined), steps, steps.T
+    for own, either, along, against in zip(*(each.split(_STRIP) for each in whole), strict=True):
+        own.copy_((along - against).mul_(4).add_(5)).mul_(either).div_(10)
+    return chances
 
 
 def close_loops_(chances: Array, searched: Mask, parents: Mask) -> None:
