@@ -53,7 +53,10 @@ def _nearest_gaussian(stacked: Marginal, warps: list[Array]) -> Array:
     for end in (0, sizes - 1):
         shares[columns, end] *= (shares[columns, end] < LEAST_HEAP_SHARE) | (sizes < 5)
     inner = stacked._replace(shares=shares / shares.sum(1, keepdims=True))
-    fits = np.einsum("ock,ck->oc", inner.standardised(options), stacked.scores * shares)
+    scores = (stacked.scores - inner.mean(stacked.scores)[:, None]) * inner.shares
+    # From their moments, since standardising hundreds of options would take most of the time.
+    variances = inner.mean(options**2) - inner.mean(options) ** 2
+    fits = np.einsum("ock,ck->oc", options, scores) / np.sqrt(variances.clip(min=1e-12))
     return np.asarray(options[fits.argmax(0), columns])
 
 
