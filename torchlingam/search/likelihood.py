@@ -9,6 +9,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -77,10 +78,9 @@ class ScoredGraph:
 
 
 def terms_of(child: Indices, parent: Indices, whole: Any, variables: int) -> list[list[int]]:
-    terms: list[list[int]] = [[] for _ in range(variables)]
-    for effect, term in sorted(zip(child.tolist(), (2 * parent + whole).tolist(), strict=True)):
-        terms[effect].append(term)
-    return terms
+    terms = (2 * parent + whole)[np.lexsort((parent, child))].tolist()
+    ends = np.bincount(child, minlength=variables).cumsum().tolist()
+    return [terms[start:end] for start, end in pairwise([0, *ends])]
 
 
 @dataclass(frozen=True)

@@ -130,6 +130,10 @@ class Table:
 
     def whole(self) -> Sample:
         """All of `columns`."""
+        return self._whole
+
+    @cached_property
+    def _whole(self) -> Sample:
         source, groups, set_in, shifts = self.source, None, {}, None
         if source.groups is not None:
             present, numbers = np.unique(source.groups, return_inverse=True)
