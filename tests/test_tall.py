@@ -1,5 +1,7 @@
 """Tables that the default reads in blocks: tall ones, chunks and memory maps."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,8 @@ import torchlingam as tl
 from tests.data import edge_set, outside_the_model
 from tests.simulations import chain, clinic
 from torchlingam import datasets, metrics
+from torchlingam.table.convert import read_source
+from torchlingam.table.gate import checked_table, with_gaps_redrawn
 from torchlingam.table.sampling import RowKeys
 
 pytestmark = outside_the_model
@@ -101,6 +105,18 @@ def test_repeated_rows_are_sampled_in_proportion():
     keys = RowKeys()
     chosen = squares[torch.cat([keys(block) for block in squares.split(999)]) < 0.1]
     np.testing.assert_allclose(chosen.unique(return_counts=True)[1], [1800, 900, 300], rtol=0.06)
+
+
+def test_other_draws_for_the_gaps_leave_the_same_rows_in_a_sample():
+    X = datasets.random_graph(4, 3000).data
+    X.loc[::9, "x3"] = np.nan
+    table = checked_table(replace(read_source(X), may_have_gaps=True))
+    other = with_gaps_redrawn(table, table.gaps.nearest_seen)
+    assert table.gaps.copies == 3
+    assert not torch.equal(table.columns, other.columns)
+    first, second = (own.sample(500).columns for own in (table, other))
+    assert first.shape[1] == pytest.approx(1500, rel=0.1)
+    torch.testing.assert_close(first[:3], second[:3])
 
 
 def test_rounding_does_not_tell_repeated_rows_apart():

@@ -33,6 +33,8 @@ _START_ROWS = 20_000
 class Imputation:
     """`columns` is (variables, rows) in the user's units, with NaN in its gaps."""
 
+    keys: Tensor | None = None  # for sampling the rows, from what was seen of them
+
     def __init__(self, columns: Tensor, source: Source) -> None:
         self.columns, self.missing = columns, columns.isnan()
         self._source = source
@@ -54,7 +56,8 @@ class Imputation:
                 blocks[variable] = self._indicators(variable, *values)
         squares = torch.stack([block.square().sum(0) for block in blocks])
         self._order = (squares @ (1 + squares.mean(0)).sqrt()).argsort(stable=True).tolist()
-        self._rows = RowKeys()(squares.sum(0)).argsort()
+        self.keys = RowKeys()(squares.sum(0))
+        self._rows = self.keys.argsort()
         widths = np.array([len(blocks[variable]) for variable in self._order])
         self._first = dict(zip(self._order, (widths.cumsum() - widths).tolist(), strict=True))
         features = torch.cat([blocks[variable] for variable in self._order])

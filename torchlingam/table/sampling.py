@@ -63,6 +63,11 @@ class RowKeys:
         return before
 
 
+def keys_of_copies(keys: Tensor, copies: int) -> Tensor:
+    """Side by side, and spread as those of any repeated row are."""
+    return torch.cat([(keys + copy * _GOLDEN).frac_() for copy in range(copies)])
+
+
 def least(keys: Tensor, share: float, also: Tensor | bool = False) -> Tensor:
     """The places of the keys under `share`, and any that are `also` wanted, least first."""
     places = ((keys < share) | also).nonzero()[:, 0]

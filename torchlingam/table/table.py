@@ -22,7 +22,7 @@ from torchlingam.table.convert import Source
 from torchlingam.table.device import Device
 from torchlingam.table.imputation import Imputation
 from torchlingam.table.outliers import Tails, column_tails
-from torchlingam.table.sampling import RowKeys, least, ranks_in_groups
+from torchlingam.table.sampling import RowKeys, keys_of_copies, least, ranks_in_groups
 from torchlingam.variables import Variables
 
 _TRUSTED_REACH = 2.0
@@ -237,6 +237,9 @@ class Table:
 
     @cached_property
     def _keys(self) -> Tensor:
+        if self.gaps is not None and self.gaps.keys is not None:
+            # Rounding can flip a draw, and keys that read the draws would then all change.
+            return keys_of_copies(self.gaps.keys, self.gaps.copies)
         squares = row_squares(self.columns)
         if discrete := sorted(self.source.levels):
             # By how rare each level is, which its number does not change.
