@@ -4,10 +4,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchlingam.ops.native import register
 
-def sorted_values(values: Tensor) -> Tensor:
-    """NumPy's vectorised sort is several times quicker than torch's."""
-    return torch.from_numpy(np.sort(values.numpy())) if values.is_cpu else values.sort().values
+# NumPy's vectorised sort is several times quicker than torch's.
+sorted_values = register(
+    "sorted_values(Tensor values) -> Tensor",
+    cpu=lambda values: torch.from_numpy(np.sort(values.numpy())),
+    elsewhere=lambda values: values.sort().values,
+    fake=torch.empty_like,
+    waits=False,
+)
 
 
 def median(values: Tensor) -> Tensor:

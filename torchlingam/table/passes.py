@@ -29,7 +29,7 @@ Bar = Callable[[int | None], AbstractContextManager[Callable[[int], object]]]
 RowTest = Callable[[Tensor], Tensor]
 
 # The kernels keep their own pieces in cache, so a block need only outweigh the calls around it.
-_CPU_BLOCK_CELLS, _LEAST_BLOCK_ROWS = 1 << 21, 2048
+_CPU_BLOCK_CELLS, _LEAST_BLOCK_ROWS = 1 << 22, 2048
 # A pass holds a few float64 copies of a block, which then take under half of what is free.
 _BYTES_PER_BLOCK_CELL = 80
 
