@@ -276,7 +276,7 @@ Move Moves::exchange(Term term, int32_t child) const {
 }
 
 // Turning one edge of a chain takes turning all above it. A maximum cardinality search gives an
-// order of the reversible edges that makes no new collider.
+// order of the child's ancestors that makes no new collider. The rest can follow as they are.
 Move Moves::equivalent(int32_t parent, int32_t child) const {
   std::vector<int32_t> order;
   for (int32_t u : reversible_[child])
@@ -298,7 +298,7 @@ Move Moves::equivalent(int32_t parent, int32_t child) const {
     placed[v] = true, frontier.erase(v);
     FitPointer fit = graph_.fits[v];
     for (int32_t u : reversible_[v]) {
-      if (!placed[u]) ++frontier[u];
+      if (!placed[u] && follows(child, u)) ++frontier[u];
       if (placed[u] == fit->has(u)) continue;
       if (placed[u] && (problem_.precedes(v, u) || problem_.forbids(v, u))) return {};
       fit = placed[u] ? sets_.with(*fit, sets_.plain_term(u)) : sets_.without(*fit, u);
