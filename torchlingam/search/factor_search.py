@@ -185,8 +185,11 @@ def _exchanges(own: Factors) -> Iterator[Factors]:
 
 
 def _strongest(search: Search, strength: float) -> ScoredGraph:
-    floors = np.full(len(search.family.data.nodes), -math.log1p(-(strength**2)) / 2)
-    return replace(search, floors=floors).best()
+    known: dict[float, ScoredGraph] = vars(search).setdefault("_strongest", {})
+    if strength not in known:  # several starts share their first graph
+        floors = np.full(len(search.family.data.nodes), -math.log1p(-(strength**2)) / 2)
+        known[strength] = replace(search, floors=floors).best()
+    return known[strength]
 
 
 def _annealed(
