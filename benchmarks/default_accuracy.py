@@ -1,5 +1,6 @@
 """How often the default is right, and how often it says so."""
 
+import itertools
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -11,7 +12,15 @@ import torchlingam as tl
 from benchmarks.groups_and_gaps import FIRST_SEED, grouped
 from benchmarks.measure import seeds_for, timed
 from benchmarks.peers import RIVALS, default
-from benchmarks.simulations import KINDS, NOISES, experiments, half_categorical, holed, of_kind
+from benchmarks.simulations import (
+    KINDS,
+    NOISES,
+    experiments,
+    half_categorical,
+    holed,
+    of_kind,
+    regular_graph,
+)
 from torchlingam import datasets, metrics
 from torchlingam.edges import Array, Kind
 
@@ -81,6 +90,22 @@ def hubs() -> pd.DataFrame:
     return table.groupby(["variables", "rows"], as_index=False).mean()
 
 
+def regular_graphs() -> pd.DataFrame:
+    """100 variables by 2000 rows, over five seeds. Gaussian noise shows no direction in these."""
+    rows = []
+    shapes = ("chain", "star", "tree", "band", "cliques")
+    for noise, shape, seed in itertools.product(("Laplace", "Gaussian"), shapes, seeds(5)):
+        values, weights = regular_graph(shape, 100, 2000, seed, noise)
+        seconds, model = timed(tl.AutoLiNGAM(progress=False).fit, values, budget=0)
+        sure, true = model.edge_probabilities_ > 0.9, weights != 0
+        shares = (np.sum(sure & own) / true.sum() for own in (true, ~true))
+        rows.append((noise, shape, seconds, metrics.f1(model.graph_, weights), *shares))
+    columns = ["noise", "shape", "seconds", "F1", "sure and true", "sure and false"]
+    return (
+        pd.DataFrame(rows, columns=columns).groupby(columns[:2], as_index=False, sort=False).mean()
+    )
+
+
 def flexible_time() -> pd.DataFrame:
     """The default and CAM on one random additive model with Gaussian noise."""
     rows = []
@@ -126,5 +151,13 @@ def as_it_comes() -> pd.DataFrame:
 
 BENCHMARKS = {
     run.__name__: run
-    for run in (mechanisms, lone_pairs, false_edges, hubs, flexible_time, as_it_comes)
+    for run in (
+        mechanisms,
+        lone_pairs,
+        false_edges,
+        hubs,
+        regular_graphs,
+        flexible_time,
+        as_it_comes,
+    )
 }

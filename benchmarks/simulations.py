@@ -45,6 +45,25 @@ def random_weights(rng: np.random.Generator, variables: int) -> Array:
     return weighted_dag(rng, random_pairs(rng, variables, 3), variables, (0.4, 1.0))
 
 
+def regular_graph(
+    shape: str, variables: int, rows: int, seed: int, noise: str
+) -> tuple[Array, Array]:
+    """A linear table and its weights, on a graph of a `shape` that random pairs seldom make."""
+    rng, (child, parent) = np.random.default_rng(seed), np.indices((variables, variables))
+    edges = {
+        "chain": child - parent == 1,
+        "star": parent == 0,
+        "tree": parent == (rng.random(variables) * np.arange(variables)).astype(int)[:, None],
+        "band": child - parent <= 3,
+        "cliques": child // 10 == parent // 10,
+    }[shape] & (parent < child)
+    sizes = (0.5, 0.9) if edges.sum() < variables else (0.3, 0.5)
+    weights = edges * signed_uniform(rng, sizes, edges.size).reshape(edges.shape)
+    noises = np.array([NOISES[noise](rng, rows) for _ in range(variables)])
+    values, order = np.linalg.solve(np.eye(variables) - weights, noises), rng.permutation(variables)
+    return values[order].T.copy(), weights[np.ix_(order, order)]
+
+
 def of_kind(kind: str, variables: int, rows: int, seed: int) -> tuple[Array, Array]:
     """A table with standardised columns, and its edges."""
     rng = np.random.default_rng(seed)

@@ -299,3 +299,20 @@ def test_a_floor_is_kept_where_few_rows_are_complete():
         X = pd.DataFrame(values).mask(np.random.default_rng(seed).random(values.shape) < 0.25)
         scores.append(tl.metrics.f1(tl.AutoLiNGAM().fit(X).graph_, truth))
     assert np.mean(scores) > 0.72
+
+
+@pytest.mark.parametrize("shape", ["chain", "band", "cliques"])
+def test_few_arrows_are_sure_where_gaussian_noise_shows_none(shape):
+    """Chance shapes add up along a chain, and in a crowded graph some order hides an edge."""
+    sure = edges = 0
+    for seed in range(3):
+        X, weights = simulations.regular_graph(shape, 100, 1000, seed, "Gaussian")
+        model = tl.AutoLiNGAM(hidden=False, loops=False).fit(X)
+        sure, edges = sure + (model.edge_probabilities_ > 0.9).sum(), edges + (weights != 0).sum()
+    assert sure < 0.08 * edges
+
+
+@pytest.mark.parametrize("shape", ["chain", "tree", "band"])
+def test_the_same_graphs_are_sure_under_laplace_noise(shape):
+    X, weights = simulations.regular_graph(shape, 100, 2000, 0, "Laplace")
+    assert (tl.AutoLiNGAM().fit(X).edge_probabilities_[weights != 0] > 0.9).mean() > 0.97

@@ -8,6 +8,7 @@
 #include <stdexcept>
 
 #include "layered_start.h"
+#include "margins.h"
 #include "moves.h"
 #include "regression.h"
 
@@ -272,11 +273,12 @@ class Search {
     margins_.assign(size_, {});
     for (int32_t v : children) margins_[v].assign(graph_.fits[v]->terms.size(), INFINITY);
     std::vector<const Fit*> after(size_, nullptr);
+    const Margins margins(problem_, graph_);
     for (size_t k = 0; k < children.size(); ++k)
       for (size_t number = 0; number < proposals[k].size(); ++number) {
         const Move& move = proposals[k][number];
         if (move.empty()) continue;
-        const double margin = loss(move);
+        const double margin = margins.of(move);
         double& own = margins_[children[k]][number / Moves::kReversalsPerEdge];
         own = std::min(own, margin);
         // Any other edge that the move turns is as much in doubt.
@@ -329,22 +331,26 @@ class Search {
     start_from(order, true);
     climb();
     const double reached = total();
-    rivals_.push_back({graph_.fits, reached});
+    rivals_.push_back(graph_.fits);
     if (reached < least - least_gain_)
-      rivals_.back() = {other.fits, least};
+      rivals_.back() = other.fits;
     else
       graph_ = std::move(other), margins_ = std::move(other_margins);
   }
 
   // Another local optimum that is almost as good leaves the edges that it turns in doubt.
   void heed_rivals() {
-    const double best = total();
-    for (const auto& [fits, score] : rivals_)
+    for (const std::vector<FitPointer>& fits : rivals_) {
+      Move move;
+      for (int32_t v : focus())
+        if (!(fits[v]->terms == graph_.fits[v]->terms)) move.push_back(fits[v]);
+      const double margin = Margins(problem_, graph_).of(move);
       for (int32_t v : focus())
         for (size_t t = 0; t < margins_[v].size(); ++t)
           if (const FitPointer& parent = fits[parent_of(graph_.fits[v]->terms[t])];
               parent && parent->has(v))
-            margins_[v][t] = std::min(margins_[v][t], score - best);
+            margins_[v][t] = std::min(margins_[v][t], margin);
+    }
   }
 
   const Problem& problem_;
@@ -357,7 +363,7 @@ class Search {
   Moves moves_;
   std::vector<char> in_focus_;
   std::vector<std::vector<double>> margins_;
-  std::vector<std::pair<std::vector<FitPointer>, double>> rivals_;
+  std::vector<std::vector<FitPointer>> rivals_;
   double work_ = 0;  // the squared widths of the fits proposed, which no thread count changes
   bool margins_hold_ = false;
   std::mt19937 random_;
