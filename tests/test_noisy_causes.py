@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import torchlingam as tl
-from benchmarks import hidden
+from benchmarks import hidden, simulations
 from torchlingam import datasets, metrics
 
 
@@ -61,6 +61,14 @@ def test_weak_edges_of_one_sign_are_not_taken_for_errors(seed):
     weights = np.tril(rng.random((20, 20)) < 0.3, -1) * rng.uniform(0.1, 0.4, (20, 20))
     X = rng.laplace(size=(10_000, 20)) @ np.linalg.inv(np.eye(20) - weights).T
     np.testing.assert_array_equal(tl.AutoLiNGAM().fit(X).graph_.parents(), weights != 0)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_many_edges_of_cliques_are_not_taken_for_errors(seed):
+    X, weights = simulations.regular_graph("cliques", 400, 2000, seed, "Laplace")
+    model = tl.AutoLiNGAM(hidden=False).fit(X)
+    assert "errors of measurement" not in model.explanation_
+    assert metrics.f1(model.graph_, weights) > 0.98
 
 
 @pytest.mark.parametrize("seed", range(3))

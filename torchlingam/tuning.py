@@ -109,6 +109,8 @@ class Tuning:
     # one weight to zero. An edge turns into a stand-in as they explain these shares of it.
     error_price: float = 1.5
     error_shares: tuple[float, float] = (0.2, 0.7)
+    # `regular_graphs`: and of each other weight that errors move far. Some of many land on zero.
+    moved_price: float = 0.2
 
     # `network_accuracy`: in log likelihood a row, the price of an edge, and the margin that gives
     # its direction odds of e. Networks' scores are no finer, however many rows there are.

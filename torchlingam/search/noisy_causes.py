@@ -118,4 +118,6 @@ def noisy_causes(search: Search, found: ScoredGraph) -> NoisyCauses:
     # Among near copies, errors can also pass many true edges to one, but then a new one is wanted.
     read &= (equations.absent_gains(scores) < equations.absent_gains(plain) + penalty)[:, None]
     shares[equations.edges[read]] = 1 - np.abs(scores[read] / plain[read])
+    others = ((scores - plain) ** 2 / 2 / penalty).clip(max=1)[read & (after == 0)]
+    price += TUNING.moved_price * others.sum()
     return NoisyCauses(float((after - before)[read].sum() - price), shares)
