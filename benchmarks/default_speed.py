@@ -67,6 +67,25 @@ def default_speed() -> pd.DataFrame:
     return _speeds([("RG4", 100, 5000), ("BA4", 100, 5000), *(("RG4", *s) for s in shapes)])
 
 
+def gaussian_speed() -> pd.DataFrame:
+    """Under Gaussian noise, which gives the search no layers to start from. Three seeds."""
+    rows, _ = [], fit(array(40, 500)[0])
+    dense = partial(datasets.random_graph, degree=16, weights=(0.2, 0.7))
+    for name, *shape in (
+        ("RG4", 100, 5000),
+        ("RG4", 2000, 5000),
+        ("BA4", 100, 5000),
+        ("RG16", 100, 2000),
+    ):
+        for seed in range(seeds_for(3)):
+            truth = GRAPHS.get(name, dense)(shape[0], 10, seed=seed).adjacency_matrix
+            noise = np.random.default_rng(seed).normal(size=shape)
+            seconds, found = timed(fit, simulate_linear(truth, noise).data, budget=0)
+            rows.append((name, *shape, seconds, metrics.f1(found, truth)))
+    table = pd.DataFrame(rows, columns=["graph", "variables", "rows", "seconds", "F1"])
+    return table.groupby(["graph", "variables", "rows"], as_index=False, sort=False).mean()
+
+
 def five_thousand() -> pd.DataFrame:
     """The same at 5000 variables by 10,000 rows."""
     return _speeds([("RG4", 5000, 10_000)])
@@ -291,6 +310,7 @@ BENCHMARKS = {
     run.__name__: run
     for run in (
         default_speed,
+        gaussian_speed,
         five_thousand,
         kinds_speed,
         forms_speed,

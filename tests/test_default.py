@@ -301,3 +301,12 @@ def test_faint_curves_under_gaussian_noise_leave_no_sure_false_arrows(rows, seed
     model = tl.AutoLiNGAM().fit(columns.T)
     assert model.mechanisms_ == "flexible"
     assert np.sum(model.edge_probabilities_[truth == 0] > 0.95) <= 1
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_hubs_under_gaussian_noise_leave_no_tangle_and_no_factor(seed):
+    weights = datasets.barabasi_albert(100, 10, seed=seed).adjacency_matrix
+    noise = np.random.default_rng(seed).normal(size=(5000, 100))
+    model = tl.AutoLiNGAM().fit(noise @ np.linalg.inv(np.eye(100) - weights).T)
+    assert model.hidden_factors_.size == 0
+    assert metrics.f1(model.graph_, weights) > 0.97

@@ -20,6 +20,7 @@ from torchlingam.ops.transfers import HOST, moved
 from torchlingam.regression.curves import Marginal, marginals
 from torchlingam.regression.factor import standardise_, triangular_factor
 from torchlingam.rows import Rows
+from torchlingam.search.annealing import annealed_start
 from torchlingam.search.eligibility import Eligibility
 from torchlingam.search.families import Family, feature_family, line_family
 from torchlingam.search.gram import gram_of_blocks
@@ -152,12 +153,16 @@ class LinearProblem:
     ) -> tuple[Search, ScoredGraph]:
         """`start` is an order in the table's numbering. A `hopeless` graph gets no more rows."""
         search = self._first_search()
-        start = self._dense_start(progress) if start is None else self.columns.argsort()[start]
+        first = (
+            annealed_start(search, self._dense_start(progress))
+            if start is None
+            else self.columns.argsort()[start]
+        )
         width, rows = search.family.grams.shape[-1], self.sample.columns.shape[1]
         levels = _levels(self.table)
         work = width * (width + rows // 10) + levels * max(levels, 32) * rows // 64
         restarts = _RESTART_WORK // work
-        found = search.best(start, min(restarts, TUNING.line_restarts) * thorough)
+        found = search.best(first, min(restarts, TUNING.line_restarts) * thorough)
         doubtful = (found.margin < 2 * search.clear_margin).any()
         if self.rows < self.table.rows and doubtful and hopeless and hopeless(search, found):
             self.lines = search

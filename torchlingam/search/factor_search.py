@@ -4,7 +4,6 @@ The two would bear each other out, however wrong. So it admits strong edges firs
 shapes correct the residuals in between, and starts several times.
 """
 
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
@@ -18,6 +17,7 @@ from torchlingam.regression.factor_analysis import (
     factor_analysis,
     sparser_rotations,
 )
+from torchlingam.search.annealing import of_strong_edges
 from torchlingam.search.factors import (
     INNER_ROUNDS,
     VARIABLES_PER_FACTOR,
@@ -187,8 +187,7 @@ def _exchanges(own: Factors) -> Iterator[Factors]:
 def _strongest(search: Search, strength: float) -> ScoredGraph:
     known: dict[float, ScoredGraph] = vars(search).setdefault("_strongest", {})
     if strength not in known:  # several starts share their first graph
-        floors = np.full(len(search.family.data.nodes), -math.log1p(-(strength**2)) / 2)
-        known[strength] = replace(search, floors=floors).best()
+        known[strength] = of_strong_edges(search, strength).best()
     return known[strength]
 
 
