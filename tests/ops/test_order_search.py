@@ -49,14 +49,18 @@ def test_it_finds_the_true_graph_from_the_reverse_of_its_order(seed):
     assert (search.best(backwards, restarts=5).parents() == truth).all()
 
 
-def test_a_margin_is_the_score_of_the_reversed_graph():
+def test_a_margin_is_the_reversed_graphs_loss_less_what_shapes_gain_by_chance():
     a, noise = np.random.default_rng(0).laplace(size=(2, 400))
     table = np.c_[a, a + noise]
     scores = [
         node_score(table, i, []) + node_score(table, j, [i])
         for i, j in itertools.permutations(range(2))
     ]
-    assert search_of(table).best().margin == pytest.approx([scores[1] - scores[0]], abs=0.01)
+    residual = table[:, 1] - np.polyval(np.polyfit(*table.T, 1), a)
+    entropies = [formulas.entropy(stats.zscore(own)) for own in (a, residual)]
+    gain = 400 * (stats.norm.entropy() - np.mean(entropies))
+    expected = (scores[1] - scores[0]) * (1 - 1.5 / gain)
+    assert search_of(table).best().margin == pytest.approx([expected], abs=0.01)
 
 
 def test_every_edge_of_a_gaussian_chain_can_be_turned_but_none_of_a_collider():
