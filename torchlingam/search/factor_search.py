@@ -126,6 +126,7 @@ def _contest(search: Search, plain: ScoredGraph) -> tuple[Factors | None, list[R
         # Those that neither pay nor reach far stand in for loops or links, and so would any more.
         # A dense graph's weak edges can also make the first guess far too many.
         near = [o for o in options if o.count <= best.count + 2]
+        near = near if few else [min(near, key=lambda each: each.cost)]
         if all(o.cost >= least and o.breadths.max() <= TUNING.least_breadth for o in near):
             return None, []
         options.append(best := _exchanged(min(options, key=lambda each: each.cost)))
