@@ -22,6 +22,7 @@ _SKIPPED = pd.DataFrame({"skipped": ["there is no GPU"]})
 
 DEFAULT_FITS = [
     *(("lines", *shape) for shape in ((100, 5000), (2000, 5000), (100, 2 * 10**6), (2000, 10**5))),
+    ("lines on the host", 100, 2 * 10**6),
     *(("curves", *shape) for shape in ((12, 1000), (200, 3300), (30, 10**5))),
     *((kind, 30, 20_000) for kind in ("five-point items", "a thousand groups", "a tenth missing")),
 ]
@@ -78,9 +79,9 @@ def gpu_default() -> pd.DataFrame:
 
 
 def _table(kind: str, variables: int, rows: int) -> tuple[Any, dict[str, Any], tl.CausalGraph]:
-    if kind == "lines":
+    if kind.startswith("lines"):
         data, graph = simulated(variables, rows)
-        return data, {}, graph
+        return data if kind == "lines" else data.cpu().numpy(), {}, graph
     if kind == "curves":
         sample = datasets.random_additive(variables, rows)
         return sample.data, {}, sample.graph

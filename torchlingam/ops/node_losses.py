@@ -18,6 +18,8 @@ from torchlingam.ops import cuda
 from torchlingam.ops.blocks import block_size
 from torchlingam.ops.native import address, taken, uploaded
 
+_THREADS_AT_ONCE = 1 << 18  # about what a large GPU holds
+
 
 class NodeKind(IntEnum):
     LINE = 0
@@ -146,7 +148,9 @@ def fit_gpu(data: RowData, parents: Indices) -> NDArray[np.bool_] | bool:
 
 
 def _threads(jobs: int, rows: int) -> int:
-    return 512
+    """Of each block: a few rows a thread, and the more threads, the fewer jobs there are."""
+    wanted = min(rows // 4, _THREADS_AT_ONCE // jobs)
+    return next((count for count in (1024, 512) if wanted >= count), 256)
 
 
 def on_gpu(data: RowData) -> Callable[[Jobs], Tensor]:
