@@ -301,13 +301,16 @@ def test_a_floor_is_kept_where_few_rows_are_complete():
     assert np.mean(scores) > 0.72
 
 
-@pytest.mark.parametrize("shape", ["chain", "band", "cliques"])
-def test_few_arrows_are_sure_where_gaussian_noise_shows_none(shape):
+@pytest.mark.parametrize(
+    ("shape", "mechanisms"),
+    [("chain", "auto"), ("band", "auto"), ("cliques", "auto"), ("band", "flexible")],
+)
+def test_few_arrows_are_sure_where_gaussian_noise_shows_none(shape, mechanisms):
     """Chance shapes add up along a chain, and in a crowded graph some order hides an edge."""
     sure = edges = 0
     for seed in range(3):
         X, weights = simulations.regular_graph(shape, 100, 1000, seed, "Gaussian")
-        model = tl.AutoLiNGAM(hidden=False, loops=False).fit(X)
+        model = tl.AutoLiNGAM(mechanisms=mechanisms, hidden=False, loops=False).fit(X)
         sure, edges = sure + (model.edge_probabilities_ > 0.9).sum(), edges + (weights != 0).sum()
     assert sure < 0.08 * edges
 

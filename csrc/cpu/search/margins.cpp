@@ -38,7 +38,7 @@ Margins::Margins(const Problem& problem, const Graph& graph)
   }
 }
 
-// Of a line's noise over a Gaussian, in log likelihood.
+// Of its noise over a Gaussian, in log likelihood.
 double Margins::shape_gain(const Fit& fit) const {
   return kGaussianEntropy * problem_.sample_rows * problem_.share(fit.child) -
          (fit.score - fit.quick());
@@ -50,7 +50,8 @@ double Margins::of(const Move& move) const {
   Pairs around{kImaginedOpenPairs, 0};
   for (const FitPointer& fit : move) {
     const Fit& now = *graph_.fits[fit->child];
-    lines &= problem_.nodes[fit->child].likelihood == kLine;
+    lines &= problem_.nodes[fit->child].likelihood != kLevels &&
+             std::none_of(now.terms.begin(), now.terms.end(), is_whole);
     loss += fit->score - now.score;
     by_shapes += shape_gain(now) - shape_gain(*fit), gains += shape_gain(now);
     around.all += pairs_[fit->child].all, around.joined += pairs_[fit->child].joined;
