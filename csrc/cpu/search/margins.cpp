@@ -50,7 +50,8 @@ double Margins::of(const Move& move) const {
   Pairs around{kImaginedOpenPairs, 0};
   for (const FitPointer& fit : move) {
     const Fit& now = *graph_.fits[fit->child];
-    lines &= problem_.nodes[fit->child].likelihood != kLevels &&
+    const Node& node = problem_.nodes[fit->child];  // levels and intervals have no Gaussian shape
+    lines &= node.likelihood != kLevels && !node.own &&
              std::none_of(now.terms.begin(), now.terms.end(), is_whole);
     loss += fit->score - now.score;
     by_shapes += shape_gain(now) - shape_gain(*fit), gains += shape_gain(now);
