@@ -35,7 +35,7 @@ def unit_variance_(values: Tensor) -> Tensor:
 
 def _noise_features_cpu(residuals: Tensor) -> tuple[Tensor, Tensor]:
     if not _has_kernel(residuals):
-        return plain_noise_features(residuals)
+        return _noise_features(residuals)
     residuals, found = residuals.contiguous(), _empty_noise_features(residuals)
     launch(_C.noise_features, *_columns(residuals), *(own.data_ptr() for own in found))
     return found
@@ -46,7 +46,7 @@ def _empty_noise_features(residuals: Tensor) -> tuple[Tensor, Tensor]:
     return residuals.new_empty(count, 3, rows), residuals.new_empty(count, 3)
 
 
-def plain_noise_features(residuals: Tensor) -> tuple[Tensor, Tensor]:
+def _noise_features(residuals: Tensor) -> tuple[Tensor, Tensor]:
     rows = residuals.shape[1]
     spread = torch.linalg.vector_norm(residuals, dim=-1, keepdim=True) / rows**0.5 + 1e-12
     bounded = (standard := residuals / spread).tanh()
@@ -94,7 +94,7 @@ squashed = _by_columns("squashed", _squashed, slice(None))
 noise_features = register(
     "noise_features(Tensor residuals) -> (Tensor, Tensor)",
     cpu=_noise_features_cpu,
-    elsewhere=plain_noise_features,
+    elsewhere=_noise_features,
     fake=_empty_noise_features,
     waits=False,
 )

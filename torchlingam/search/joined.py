@@ -20,7 +20,7 @@ from torchlingam.tuning import TUNING, ArrowWeights
 _MOST_ROWS, _MOST_JOINT_VARIABLES = 5000, 64
 _LEAST_SCALED_VARIABLES = 5  # among fewer, a few true edges join most pairs
 _CLEAR_MARGINS = 5  # times `margin_scale`, a margin leaves under 1% of doubt
-_STRIP = 64  # rows of a square matrix, whose transpose then stays in cache
+STRIP = 64  # rows of a square matrix, whose transpose then stays in cache
 # The slope of the log odds of an edge, for each standard error by which it clears its penalty.
 _JOINED_SLOPE = 2.0
 
@@ -66,8 +66,8 @@ def joined_chances(
         return gains.mul_(2).sqrt_().sub_((2 * penalty) ** 0.5).mul_(_JOINED_SLOPE)
 
     own = log_odds_(torch.from_numpy(gains[ends])).sigmoid_().numpy()
-    for start in range(0, variables, _STRIP):
-        across, down = (each[start : start + _STRIP, start:] for each in (chances, chances.T))
+    for start in range(0, variables, STRIP):
+        across, down = (each[start : start + STRIP, start:] for each in (chances, chances.T))
         # Each p becomes p / (1 + p): under a half, in the same order.
         strip = log_odds_(across + down).add_(np.log(2)).sigmoid_().div_(2)
         across[:], down[:] = strip, strip

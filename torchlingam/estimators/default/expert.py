@@ -13,12 +13,11 @@ from torchlingam.constraints import Constraints
 from torchlingam.dag import Mask, components, reachable
 from torchlingam.edges import Array
 from torchlingam.search.beliefs import Beliefs
+from torchlingam.search.joined import STRIP
 from torchlingam.search.structure import Selection, Structure
 from torchlingam.variables import Variables
 
 Expert = Callable[[Any, Any], float | None]
-
-_STRIP = 64  # rows of a square matrix, whose transpose then stays in cache
 
 
 @dataclass(frozen=True)
@@ -125,7 +124,7 @@ def _leaning(joined: Array, paths: Mask) -> Array:
     """In tenths, so that the leans stay bytes: 9 along a path, 1 against it, and else 5."""
     chances, steps = np.empty_like(joined), torch.from_numpy(paths).view(torch.int8)
     whole = torch.from_numpy(chances), torch.from_numpy(joined), steps, steps.T
-    for own, either, along, against in zip(*(each.split(_STRIP) for each in whole), strict=True):
+    for own, either, along, against in zip(*(each.split(STRIP) for each in whole), strict=True):
         own.copy_((along - against).mul_(4).add_(5)).mul_(either).div_(10)
     return chances
 
