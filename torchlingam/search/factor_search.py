@@ -9,7 +9,6 @@ from dataclasses import replace
 from itertools import islice
 
 import numpy as np
-import torch
 
 from torchlingam.edges import Array
 from torchlingam.ops.node_losses import NodeKind
@@ -18,9 +17,9 @@ from torchlingam.regression.factor_analysis import (
     sparser_rotations,
 )
 from torchlingam.search.annealing import of_strong_edges
+from torchlingam.search.factor_signs import has_room, may_have_factors
 from torchlingam.search.factors import (
     INNER_ROUNDS,
-    VARIABLES_PER_FACTOR,
     Factors,
     analysed,
     explained_nodes,
@@ -29,8 +28,7 @@ from torchlingam.search.factors import (
     plain_cost,
     residual_covariance,
 )
-from torchlingam.search.families import Family, thinned
-from torchlingam.search.joined import absent_gains, mean_parts
+from torchlingam.search.families import thinned
 from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.search.noisy_causes import noisy_causes
 from torchlingam.search.rivals import Rival, rivals_of
@@ -41,40 +39,8 @@ _FIRST_STRENGTHS = (0.99, 0.5, 0.35, 0.25, 0.18, 0.12, 0.08)
 _MOST_ROUNDS = 6
 # Among more, one start that reads shapes is enough. One that does not finds too many factors.
 _RESTART_VARIABLES = 300
-_CURVED_ROWS = 2000
 # `factors_and_rows`: among more, the covariance tells graphs apart, and shapes wait for restarts.
 _FEW_VARIABLES = 24
-
-
-def _has_room(family: Family) -> bool:
-    discrete = family.data.layout().likelihood == NodeKind.LEVELS  # whose noise is not added
-    least = max(2 * VARIABLES_PER_FACTOR, TUNING.variables_per_discrete * discrete.sum())
-    return bool(explained_nodes(family).sum() >= least)
-
-
-def may_have_factors(search: Search, found: ScoredGraph) -> bool:
-    """Whether the weak edges, and those that were too weak, cost half of what a factor would."""
-    family, explained = search.family, explained_nodes(search.family)
-    if not _has_room(family):
-        return False
-    strengths, gains = search.strengths(found.terms()), absent_gains(search, found)
-    place, penalty = found.order.argsort(), edge_cost(family.count, len(found.order))
-    child, parent = found.child, found.parent
-    if known := search.constraints:
-        child, parent = (
-            found.parents() | known.forbidden_edges & (place < place[:, None])
-        ).nonzero()
-    # By chance, each pair that the order allows gains a half.
-    by_cause = torch.from_numpy(gains).sum(0).numpy() - (len(place) - 1 - place) / 2
-    by_cause -= np.bincount(parent, gains[child, parent] - 0.5, len(place))
-    excess = max(by_cause[explained].sum(), 0)
-    if family.warped:  # what curves leave grows with the rows too, but stays faint
-        excess *= min(_CURVED_ROWS / family.count, 1)
-    parts, noise = mean_parts(search, found)
-    # In a dense graph the other parents say most of what one does, however large its weight.
-    light = parts * noise[found.parent] < 2 * TUNING.weak_edge**2
-    weak = (strengths < TUNING.weak_edge) & light & explained[found.parent]
-    return bool(excess + penalty * weak.sum() > explained.sum() * family.parameter_penalty / 2)
 
 
 def best_factors(search: Search, plain: ScoredGraph) -> tuple[Factors | None, list[Rival]]:
@@ -86,7 +52,7 @@ def overlooked_factors(search: Search, plain: ScoredGraph) -> tuple[Factors | No
     """For a graph that wants loops or links. A strong factor of a few leaves no weak edge."""
     if len(plain.order) > _FEW_VARIABLES or may_have_factors(search, plain):
         return None, []
-    return _contest(search, plain) if _has_room(search.family) else (None, [])
+    return _contest(search, plain) if has_room(search.family) else (None, [])
 
 
 def _contest(search: Search, plain: ScoredGraph) -> tuple[Factors | None, list[Rival]]:

@@ -10,7 +10,8 @@ from torchlingam.estimators.default.hidden import hidden_parts
 from torchlingam.estimators.default.lines import MOST_BENDING, Candidate, LinearStage
 from torchlingam.estimators.default.selection import is_rough, on_graph_of, rows_read, structure_of
 from torchlingam.likelihoods.sample import Sample
-from torchlingam.search.factor_search import best_factors, may_have_factors, under_curves
+from torchlingam.search.factor_search import best_factors, under_curves
+from torchlingam.search.factor_signs import may_have_factors
 from torchlingam.search.flexible import Choice, FlexibleProblem, Misfit
 from torchlingam.search.misfit import dependence, likeliest_to_bend
 from torchlingam.search.rivals import Rival
