@@ -5,9 +5,20 @@
 #include <cmath>
 #include <cstdint>
 
+#include "../kernels.h"
 #include "small_vector.h"
 
 namespace torchlingam {
+
+// From this length, the vector kernels repay their call.
+constexpr int64_t kLongRow = 16;
+
+inline double short_dot(const double* x, const double* y, int64_t size) {
+  if (size >= kLongRow) return kernels().vector->dot(x, y, size);
+  double sum = 0;
+  for (int64_t i = 0; i < size; ++i) sum += x[i] * y[i];
+  return sum;
+}
 
 class Matrix {
  public:
@@ -35,8 +46,7 @@ class Matrix {
       const double* above = (*this)[j];
       for (int64_t i = j; i < rows_; ++i) {
         double* row = (*this)[i];
-        double left = row[j];
-        for (int64_t k = 0; k < j; ++k) left -= row[k] * above[k];
+        const double left = row[j] - short_dot(row, above, j);
         if (j == i) smallest = std::min(smallest, left);
         row[j] = j < i ? left / above[j] : std::sqrt(std::max(left, least));
       }
@@ -65,8 +75,10 @@ class Matrix {
     for (int64_t i = 0; i < rows_; ++i) {
       double* __restrict row = result[i];
       row[i] = 1;
-      for (int64_t k = 0; k < i; ++k)
+      for (int64_t k = 0; k < std::min(i, kLongRow); ++k)
         for (int64_t j = 0; j <= k; ++j) row[j] -= (*this)[i][k] * result[k][j];
+      for (int64_t k = kLongRow; k < i; ++k)
+        kernels().vector->add_scaled(row, result[k], -(*this)[i][k], k + 1);
       for (int64_t j = 0; j <= i; ++j) row[j] /= (*this)[i][i];
     }
     return result;
@@ -76,11 +88,5 @@ class Matrix {
   int64_t rows_ = 0, columns_ = 0;
   SmallVector<double, 256> values_;
 };
-
-inline double short_dot(const double* x, const double* y, int64_t size) {
-  double sum = 0;
-  for (int64_t i = 0; i < size; ++i) sum += x[i] * y[i];
-  return sum;
-}
 
 }  // namespace torchlingam
