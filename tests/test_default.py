@@ -304,6 +304,16 @@ def test_faint_curves_under_gaussian_noise_leave_no_sure_false_arrows(rows, seed
 
 
 @pytest.mark.parametrize("seed", range(2))
+def test_parents_that_pay_only_together_are_found(seed):
+    """Alone, each explains under a hundredth of the child, which is less than an edge costs."""
+    X = np.random.default_rng(seed).laplace(size=(1500, 301))
+    X[:, 0] = X[:, 1:151].sum(1) + 3.5 * X[:, 0]
+    parents = tl.AutoLiNGAM().fit(X).graph_.parents()
+    assert parents[0, 1:151].all()
+    assert parents[0, 151:].sum() <= 2
+
+
+@pytest.mark.parametrize("seed", range(2))
 def test_hubs_under_gaussian_noise_leave_no_tangle_and_no_factor(seed):
     weights = datasets.barabasi_albert(100, 10, seed=seed).adjacency_matrix
     noise = np.random.default_rng(seed).normal(size=(5000, 100))

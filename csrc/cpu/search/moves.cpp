@@ -14,6 +14,8 @@ constexpr size_t kSpareTerms = 3;
 constexpr size_t kFewTerms = 6;
 // Where one variable leaves less than this share of another's variance, either can hold an edge.
 constexpr double kTwinShare = 0.1;
+// A faint parent gains this share of its penalty. Chance gives that to under this share of others.
+constexpr double kFaintShare = 0.25, kChanceShare = 0.05;
 
 bool holds(const std::vector<int32_t>& values, int32_t value) {
   return std::find(values.begin(), values.end(), value) != values.end();
@@ -202,6 +204,31 @@ void Moves::find_ancestors() {
 
 Move Moves::reselection(int32_t v) const {
   return {sets_.settle(graph_.fits[v], [&](int32_t j) { return !follows(j, v); })};
+}
+
+std::vector<Move> Moves::widening(int32_t v) const {
+  FitPointer fit = graph_.fits[v];
+  if (fit->terms.size() <= kFewTerms || problem_.groups || problem_.nodes[v].likelihood == kLevels)
+    return {};
+  const double rows = problem_.rows * problem_.share(v);
+  const double least = kFaintShare * fit->penalty / fit->terms.size() / rows;
+  for (;;) {
+    const std::vector<double> gains = Regression(problem_, *fit).absent_gains();
+    Terms terms = fit->terms;
+    size_t tried = 0;
+    for (int32_t u = 0; u < problem_.variables; ++u) {
+      if (u == v || fit->has(u) || follows(u, v) || !problem_.tries(v, u)) continue;
+      if (problem_.nodes[u].nominal) continue;
+      if (++tried, gains[problem_.nodes[u].block.first] > least) terms.push_back(term_of(u, false));
+    }
+    const size_t faint = terms.size() - fit->terms.size();
+    if (faint < 2 + kChanceShare * tried || (fit->columns.size() + faint) * kRowsPerColumn > rows)
+      break;
+    std::sort(terms.begin(), terms.end());
+    fit = sets_.find(v, terms);
+  }
+  if (fit == graph_.fits[v]) return {};
+  return {{sets_.settle(fit, [&](int32_t j) { return !follows(j, v); })}};
 }
 
 // Less a parent. If that has many of its own, they take its place all at once: one at a time, the

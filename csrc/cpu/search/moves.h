@@ -17,11 +17,14 @@ class Moves {
   Moves(const Problem& problem, ParentSets& sets, const Graph& graph)
       : problem_(problem), sets_(sets), graph_(graph) {}
 
-  // Must be called before the next three, whenever the graph has changed.
+  // Must be called before the next four, whenever the graph has changed.
   void index_fits(const Team& team);
 
   // Of its parents, among all that do not follow from it, wherever they stand in the order.
   Move reselection(int32_t v) const;
+
+  // Of many parents, each can be too faint to pay until the others are in. So they come together.
+  std::vector<Move> widening(int32_t v) const;
 
   // Carries v towards each end of the order, until `patience` changes in a row have not gained.
   std::vector<Move> sweep(int32_t v, int64_t patience) const;

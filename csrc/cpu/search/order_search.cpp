@@ -46,6 +46,7 @@ class Search {
 
   ScoredGraph run() {
     if (plan_.reorder) climb();
+    if (plan_.reorder && descend(focus(), [&](int32_t v) { return moves_.widening(v); })) climb();
     for (int64_t k = 0; k < restarts_earned() && !spent(); ++k) restart();
     if (plan_.reselect && polish() && plan_.reorder) climb(), polish();
     if (plan_.measure_margins && !margins_hold_) reverse_edges(false);
