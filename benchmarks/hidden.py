@@ -59,6 +59,7 @@ def simulate(
     curved: bool = False,
     triples: int = 0,
     faint: int = 0,
+    local: tuple[int, ...] = (),
     batches: int = 0,
     least: float = 0.3,
 ) -> Truth:
@@ -83,7 +84,8 @@ def simulate(
     for pair in (*some(np.tril(~edges & ~edges.T, -1), pairs), *some(edges, bows)):
         shocks[pair] += np.outer(signed_uniform(rng, (0.5, 1), 2), noise())
         shared[pair, pair[::-1]] = True
-    for count, size in triples * [(3, (0.5, 1))] + faint * [(variables // 3, (0.15, 0.4))]:
+    narrow = [(count, (0.5, 1)) for count in (*triples * [3], *local)]
+    for count, size in narrow + faint * [(variables // 3, (0.15, 0.4))]:
         moved = rng.choice(variables, count, replace=False)
         shocks[moved] += np.outer(signed_uniform(rng, size, count), noise())
     for effect, cause in (*some(edges, returns), *some(reachable(edges) & ~edges, loops)):
@@ -191,6 +193,30 @@ def many_factors() -> pd.DataFrame:
             rows.append((*shape, count, seconds, *found, sure.sum(), (sure & ~true).sum()))
     keys = ["variables", "rows", "factors"]
     table = pd.DataFrame(rows, columns=[*keys, "seconds", "found", "F1", "over 0.9", "false"])
+    return table.groupby(keys, sort=False, as_index=False).mean()
+
+
+def local_factors() -> pd.DataFrame:
+    """Factors that each move a few variables of many. Means over five tables."""
+    rows = []
+    for *shape, count, moved in (
+        (100, 2000, 1, 4),
+        (100, 2000, 1, 6),
+        (200, 500, 1, 8),
+        (300, 2000, 8, 6),
+        (2000, 3000, 3, 10),
+    ):
+        for seed in range(seeds_for(5)):
+            truth = simulate(*shape, 400 + seed, local=count * (moved,))
+            seconds, model = timed(_fit, truth.data, budget=0)
+            absent, found = truth.weights == 0, model.hidden_factors_.shape[1]
+            false = [
+                (own & absent).sum()
+                for own in (model.graph_.parents(), model.edge_probabilities_ > 0.9)
+            ]
+            rows.append((*shape, count, moved, seconds, found, *false))
+    keys = ["variables", "rows", "factors", "each moves"]
+    table = pd.DataFrame(rows, columns=[*keys, "seconds", "found", "false edges", "over 0.9"])
     return table.groupby(keys, sort=False, as_index=False).mean()
 
 
@@ -349,6 +375,7 @@ BENCHMARKS = {
         factors_and_rows,
         wide_factors,
         many_factors,
+        local_factors,
         factors_and_experiments,
         few_variables,
         noisy_causes,

@@ -48,6 +48,42 @@ def test_hundreds_of_variables_seldom_get_a_spare_factor():
     assert counts.count(4) >= 4
 
 
+@pytest.mark.parametrize("shape", [(120, 2000), (600, 1000)])
+def test_factors_of_a_few_are_found_among_many_variables(shape):
+    truth = simulate(*shape, seed=0, local=(8, 8))
+    model = tl.AutoLiNGAM().fit(truth.data)
+    assert model.hidden_factors_.shape[1] == 2
+    assert 14 <= (np.abs(np.asarray(model.hidden_factors_)) > 0.15).sum() <= 16
+    assert ((model.edge_probabilities_ > 0.9) & (truth.weights == 0)).sum() <= 1
+
+
+def test_an_effect_allows_for_a_factor_that_chance_correlations_would_drown():
+    rng = np.random.default_rng(0)
+    X = rng.laplace(size=(600, 900))
+    X[:, :8] += 1.2 * rng.normal(size=(600, 1))
+    X[:, 1] += 0.5 * X[:, 0]
+    found = tl.AutoLiNGAM().fit(X).effect(X, 0, 1)
+    assert abs(found.estimate - 0.5) < 0.12 < np.polyfit(X[:, 0], X[:, 1], 1)[0] - 0.5
+
+
+def test_a_cause_of_all_that_a_factor_moves_has_its_effects():
+    rng = np.random.default_rng(0)
+    X = rng.laplace(size=(3000, 60))
+    X[:, :8] += 1.2 * rng.normal(size=(3000, 1))
+    X[:, :8] += X[:, [8]] * np.linspace(-2, 2, 8)
+    model = tl.AutoLiNGAM().fit(X)
+    assert model.hidden_factors_.shape[1] == 1
+    np.testing.assert_allclose(model.total_effects(X)[:8, 8], np.linspace(-2, 2, 8), atol=0.1)
+    assert model.effect(X, 8, 0).estimate == pytest.approx(-2, abs=0.1)
+
+
+def test_one_variable_with_many_parents_sets_off_no_search_for_factors(monkeypatch):
+    X = np.random.default_rng(0).laplace(size=(3000, 61))
+    X[:, 0] = X[:, 1:].sum(1) + 4 * X[:, 0]
+    monkeypatch.setattr(factor_search, "_strongest", lambda *_: pytest.fail("It searched."))
+    assert tl.AutoLiNGAM().fit(X).graph_.parents()[0].sum() == 60
+
+
 def test_few_rows_seldom_get_a_factor_that_is_not_there():
     fits = [tl.AutoLiNGAM().fit(simulate(16, 15, seed).data) for seed in range(100, 120)]
     assert sum(model.hidden_factors_.shape[1] for model in fits) <= 2

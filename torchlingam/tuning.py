@@ -80,6 +80,8 @@ class Tuning:
 
     # `hidden_and_loops`: edges under this partial correlation may stand in for a factor.
     weak_edge: float = 0.25
+    # `local_factors`: and those under this, for a factor that moves only a few variables.
+    knotted_edge: float = 0.45
     # `factors_and_rows`: how many variables are tried, each round, as stand-ins for a factor.
     exchanges: int = 3
     # `few_variables`: the share of what the noises' shapes gain that counts in the contest. Curves

@@ -1,6 +1,6 @@
 """What effects and checks need of hidden factors and loops."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from torchlingam.analysis.adjustment import Estimates, undisturbed
 from torchlingam.dag import Mask, compose, reachable
 from torchlingam.edges import Array, Kind
 from torchlingam.graph import CausalGraph
-from torchlingam.regression.factor_analysis import Analysis, factor_analysis
+from torchlingam.regression.factor_analysis import Analysis, factor_analysis, loaded_variables
 from torchlingam.regression.independent_noise import refitted
 from torchlingam.regression.least_squares import centred_
 from torchlingam.table.table import Table
@@ -28,17 +28,22 @@ def biased_equations(parents: Mask, shared: Mask) -> list[int]:
 def _analysed(noise: Tensor, count: int) -> tuple[Tensor, Analysis]:
     noise = torch.nn.functional.normalize(centred_(noise.nan_to_num(0.0), None), dim=-1)
     covariance = (noise @ noise.T).cpu().numpy() + 1e-12 * np.eye(len(noise))
-    return noise * noise.shape[1] ** 0.5, factor_analysis(covariance, np.inf, count)
+    among = loaded_variables(covariance, noise.shape[1], count)
+    return noise * noise.shape[1] ** 0.5, factor_analysis(covariance, np.inf, count, among=among)
 
 
-def factor_scores(noise: Tensor, count: int, apart: Collection[int]) -> Tensor:
+def factor_scores(noise: Tensor, count: int) -> Callable[[Collection[int]], Tensor]:
     """Their mean given the noise of every variable but those `apart`.
 
     What it misses of them is uncorrelated with that noise, and so confounds nothing.
     """
-    (noise, found), kept = _analysed(noise, count), np.setdiff1d(range(len(noise)), list(apart))
-    weights = found._replace(loadings=found.loadings[kept], noise=found.noise[kept]).posterior()[0]
-    return noise.new_tensor(weights) @ noise[kept.tolist()]
+    noise, found = _analysed(noise, count)
+
+    def scores(apart: Collection[int]) -> Tensor:
+        seen = ~np.isin(np.arange(len(noise)), list(apart))
+        return noise.new_tensor(found.posterior(seen[None])[0][0]) @ noise
+
+    return scores
 
 
 def without_factors(noise: Tensor, count: int) -> Tensor:

@@ -259,8 +259,9 @@ class FittedEstimator(BaseEstimator):
             if sample.groups is not None:
                 columns = torch.cat([columns, sample.groups[None].to(columns)])
             noise = self._system().to(columns.device).drawn_noise(columns)[: len(table.names)]
-            table.memo.update(graph=self.graph_, noise=noise)
-        return factor_scores(table.memo["noise"], len(self.graph_.data.factors), apart)
+            scores = factor_scores(noise, len(self.graph_.data.factors))
+            table.memo.update(graph=self.graph_, scores=scores)
+        return cast(Tensor, table.memo["scores"](apart))
 
     def _as_source(self, X: TableLike) -> Source:
         return self._table.coding.read(X)

@@ -13,12 +13,18 @@ from torchlingam.edges import Array, Indices
 _STEPS, _SPARE_DIRECTIONS, _SHIFT, _SETTLED = 12, 4, 0.01, 1e-8
 # Of a variable's variance. A factor that leaves it less would only be a copy of it.
 _LEAST_NOISE = 0.02
+# In log likelihood, of a loading that may be zero. Those of a factor of pure noise gain about 1.
+CHOICE_PRICE = 1.5
+
+Among = Indices | slice  # the variables that may have loadings
+EVERY = slice(None)
 
 
 class Analysis(NamedTuple):
     loadings: Array  # (variables, factors)
     noise: Array  # each variable's own variance
     directions: Array  # the leading eigenvectors, for the next analysis to start from
+    among: Among = EVERY
 
     @property
     def scaled(self) -> Array:
@@ -36,11 +42,14 @@ class Analysis(NamedTuple):
 
 
 def factor_analysis(
-    covariance: Array, rows: float, most: int, start: Analysis | None = None
+    covariance: Array, rows: float, most: int, start: Analysis | None = None, among: Among = EVERY
 ) -> Analysis:
     """With as many factors as pay half the BIC's price, or with `most` if `rows` is infinite."""
+    among = among if start is None else start.among
+    all_noise, covariance = covariance.diagonal().copy(), covariance[among][:, among]
     size, variances = len(covariance), covariance.diagonal()
-    noise = variances if start is None else start.noise.clip(_LEAST_NOISE * variances, variances)
+    noise = (all_noise if start is None else start.noise)[among]
+    noise = noise.clip(_LEAST_NOISE * variances, variances)
     directions = np.empty((size, 0)) if start is None else start.directions
     if directions.shape[1] <= most:  # a start with fewer factors has used up its spare ones
         fresh = np.arange(directions.shape[1], min(most + _SPARE_DIRECTIONS, size)) + 1
@@ -58,7 +67,26 @@ def factor_analysis(
         loadings = roots * directions[:, :count] * np.sqrt(values[:count] - 1)
         noise = (variances - (loadings**2).sum(1)).clip(min=_LEAST_NOISE * variances)
     # Rounding decides an eigenvector's sign, and would then change every draw of its factor.
-    return Analysis(loadings * np.copysign(1, (loadings**3).sum(0)), noise, directions)
+    signed = np.zeros((len(all_noise), count))
+    signed[among], all_noise[among] = loadings * np.copysign(1, (loadings**3).sum(0)), noise
+    return Analysis(signed, all_noise, directions, among)
+
+
+def loaded_variables(covariance: Array, rows: float, count: int) -> Among:
+    """Those that clearly correlate with another, unless loadings of the rest would pay too.
+
+    Among all variables of a wide table, chance correlations drown a factor of a few.
+    """
+    variances = covariance.diagonal()
+    least = 2 * math.log(rows**0.5 * len(variances)) / rows  # what an edge would cost
+    few = np.flatnonzero((covariance**2 > least * np.outer(variances, variances)).sum(1) > 1)
+
+    def cost(among: Among) -> float:
+        found = factor_analysis(covariance, math.inf, count, among=among)
+        volume = np.log(found.noise).sum() - np.linalg.slogdet(found.posterior()[1])[1]
+        return float(rows / 2 * volume + CHOICE_PRICE * found.loadings[among].size)
+
+    return few if 2 * count < len(few) < len(variances) and cost(few) < cost(EVERY) else EVERY
 
 
 def varimax(loadings: Array) -> Array:

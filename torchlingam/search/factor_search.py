@@ -9,15 +9,17 @@ from dataclasses import replace
 from itertools import islice
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from torchlingam.edges import Array
 from torchlingam.ops.node_losses import NodeKind
 from torchlingam.regression.factor_analysis import (
     factor_analysis,
+    loaded_variables,
     sparser_rotations,
 )
 from torchlingam.search.annealing import of_strong_edges
-from torchlingam.search.factor_signs import has_room, may_have_factors
+from torchlingam.search.factor_signs import has_room, knots, may_have_factors, skeleton
 from torchlingam.search.factors import (
     INNER_ROUNDS,
     Factors,
@@ -41,21 +43,51 @@ _MOST_ROUNDS = 6
 _RESTART_VARIABLES = 300
 # `factors_and_rows`: among more, the covariance tells graphs apart, and shapes wait for restarts.
 _FEW_VARIABLES = 24
+_MOST_LOCAL_SHARE = 0.5  # of the variables. With more in knots, one search among all is quicker.
+
+Endings = tuple[Factors | None, list[Factors]]  # the best that may be kept, and all
 
 
 def best_factors(search: Search, plain: ScoredGraph) -> tuple[Factors | None, list[Rival]]:
     """None unless they beat the `plain` graph. With the graphs that lost to the winner."""
-    return _contest(search, plain) if may_have_factors(search, plain) else (None, [])
+    best, options = _local(search, plain)
+    if may_have_factors(search, plain) and (not best or may_have_factors(best.search, best.found)):
+        broad, more = _broad(search, plain)
+        best, options = _cheapest([best, broad]), options + more
+    return _verdict(search, plain, best, options)
 
 
 def overlooked_factors(search: Search, plain: ScoredGraph) -> tuple[Factors | None, list[Rival]]:
     """For a graph that wants loops or links. A strong factor of a few leaves no weak edge."""
-    if len(plain.order) > _FEW_VARIABLES or may_have_factors(search, plain):
+    few = len(plain.order) <= _FEW_VARIABLES and has_room(search.family)
+    if not few or may_have_factors(search, plain):
         return None, []
-    return _contest(search, plain) if has_room(search.family) else (None, [])
+    return _verdict(search, plain, *_broad(search, plain))
 
 
-def _contest(search: Search, plain: ScoredGraph) -> tuple[Factors | None, list[Rival]]:
+def _local(search: Search, plain: ScoredGraph) -> Endings:
+    """One for each of the `knots`, and so on for those that then show."""
+    options: list[Factors] = []
+    given, found, count = search, plain, 0
+    while (knotted := knots(given, found)).any():
+        joined = skeleton(found.only(knotted))
+        if (members := joined.sum(1) > 0).mean() > _MOST_LOCAL_SHARE:
+            break
+        count += connected_components(joined)[0] - (~members).sum()
+        own = analysed(search, found.only(~knotted), None, count, local=True)
+        least = options[-1].cost if options else plain_cost(search.family, plain)
+        if not (own := own and settled(own)) or own.cost > least - 1:
+            break
+        options.append(own)
+        given, found, count = own.search, own.found, own.count
+    own = _cheapest(options)
+    while own and own.count > 1 and own.breadths.min() <= TUNING.least_breadth:
+        own = settled(own.fewer())
+        options += filter(None, [own])
+    return _cheapest_broad(options), options
+
+
+def _broad(search: Search, plain: ScoredGraph) -> Endings:
     whole, rows, most = search, search.family.data.features.shape[1], TUNING.rough_factor_rows
     if rows > 2 * most and NodeKind.LEVELS in search.family.data.layout().likelihood:
         search = replace(search, family=thinned(search.family, rows // most))
@@ -81,10 +113,7 @@ def _contest(search: Search, plain: ScoredGraph) -> tuple[Factors | None, list[R
             break
         own = settled(own.fewer())
         options += filter(None, [own])
-    best, edge = _cheapest(options), edge_cost(search.family.count, len(plain.order))
-    # Errors of measurement also give many weak edges, so each graph is credited with those.
-    by_errors = edge * max(noisy_causes(whole, plain).saving, 0)
-    if best:
+    if best := _cheapest(options):
         # A wrong early edge can trap the search, and another start often lacks it.
         starts = (None, 0, False), (None, 2, True), (None, 1, True), (best, 2, False)
         for start, at, unmix in starts * again:
@@ -113,18 +142,33 @@ def _contest(search: Search, plain: ScoredGraph) -> tuple[Factors | None, list[R
             if not fewer or (breadth > TUNING.least_breadth and fewer.cost > best.cost):
                 break
             best = fewer
-        broad = [each for each in options if each.breadths.min() > TUNING.least_breadth]
-        if best := _cheapest(broad):
-            broad += [each for each in options if each.saves(best) > TUNING.most_local_edges]
-            best = min(broad, key=lambda each: each.cost)
+        best = _cheapest_broad(options)
     if best and (again or search is not whole):
         best = settled(replace(best, plain=whole), _RESTART_VARIABLES // len(plain.order))
+    return best, options if search is whole else [replace(each, plain=whole) for each in options]
+
+
+def _cheapest_broad(options: list[Factors]) -> Factors | None:
+    broad = [each for each in options if each.breadths.min() > TUNING.least_breadth]
+    if best := _cheapest(broad):
+        broad += [each for each in options if each.saves(best) > TUNING.most_local_edges]
+    return _cheapest(broad)
+
+
+def _verdict(
+    search: Search, plain: ScoredGraph, best: Factors | None, options: list[Factors]
+) -> tuple[Factors | None, list[Rival]]:
+    if not options:
+        return None, []
+    edge = edge_cost(search.family.count, len(plain.order))
+    # Errors of measurement also give many weak edges, so each graph is credited with those.
+    by_errors = edge * max(noisy_causes(search, plain).saving, 0)
 
     def ending(own: Factors) -> tuple[ScoredGraph, float]:
         saving = by_errors and edge * max(noisy_causes(own.search, own.found).saving, 0)
         return own.found, own.cost - saving
 
-    endings = [(plain, least - by_errors), *map(ending, options)]
+    endings = [(plain, plain_cost(search.family, plain) - by_errors), *map(ending, options)]
     if best and (kept := ending(best))[1] < endings[0][1] and not best.may_be_effects():
         return best, rivals_of(kept, endings, TUNING.rival_edges * edge)
     return None, rivals_of(endings[0], endings, TUNING.rival_edges * edge)
@@ -175,7 +219,7 @@ def of_given(search: Search, found: ScoredGraph) -> Factors | None:
     options: list[Factors] = []
     for count in range(1, most_factors(search.family) + 1):
         for _ in range(_MOST_ROUNDS):
-            own = analysed(search, found, own, count)
+            own = analysed(search, found, own, count, local=True)
         if own is None or own.count < count or (options and own.cost > options[-1].cost):
             break
         options.append(own)
@@ -193,7 +237,8 @@ def under_curves(search: Search, found: ScoredGraph, count: int, least: Array) -
     whole = replace(search, family=search.family.whole)
     weights = explained_weights(search.family, found)
     covariance = residual_covariance(whole.family, weights)
-    analysis = factor_analysis(covariance, whole.family.count, count)
+    among = loaded_variables(covariance, whole.family.count, count)
+    analysis = factor_analysis(covariance, whole.family.count, count, among=among)
     if not analysis.loadings.size or not (
         best := settled(Factors(whole, found, weights, analysis))
     ):

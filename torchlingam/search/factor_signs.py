@@ -2,7 +2,9 @@
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 
+from torchlingam.dag import Mask
 from torchlingam.ops.node_losses import NodeKind
 from torchlingam.search.factors import VARIABLES_PER_FACTOR, explained_nodes
 from torchlingam.search.families import Family
@@ -11,6 +13,8 @@ from torchlingam.search.likelihood import ScoredGraph, Search, edge_cost
 from torchlingam.tuning import TUNING
 
 _CURVED_ROWS = 2000
+# So many parents share a child's variance that each is weak, with or without a factor.
+_MANY_PARENTS = 20
 
 
 def has_room(family: Family) -> bool:
@@ -19,12 +23,25 @@ def has_room(family: Family) -> bool:
     return bool(explained_nodes(family).sum() >= least)
 
 
+def _telling(found: ScoredGraph) -> Mask:
+    return np.bincount(found.child, minlength=len(found.order)) <= _MANY_PARENTS
+
+
+def _weak(search: Search, found: ScoredGraph, most: float) -> Mask:
+    parts, noise = mean_parts(search, found)
+    # In a dense graph the other parents say most of what one does, however large its weight.
+    weak = (search.strengths(found.terms()) < most) & (parts * noise[found.parent] < 2 * most**2)
+    explained = explained_nodes(search.family)
+    return np.asarray(weak & explained[found.parent] & _telling(found)[found.child])
+
+
 def may_have_factors(search: Search, found: ScoredGraph) -> bool:
     """Whether the weak edges, and those that were too weak, cost half of what a factor would."""
     family, explained = search.family, explained_nodes(search.family)
     if not has_room(family):
         return False
-    strengths, gains = search.strengths(found.terms()), absent_gains(search, found)
+    gains = absent_gains(search, found)
+    gains[~_telling(found)] = 0
     place, penalty = found.order.argsort(), edge_cost(family.count, len(found.order))
     child, parent = found.child, found.parent
     if known := search.constraints:
@@ -37,8 +54,22 @@ def may_have_factors(search: Search, found: ScoredGraph) -> bool:
     excess = max(by_cause[explained].sum(), 0)
     if family.warped:  # what curves leave grows with the rows too, but stays faint
         excess *= min(_CURVED_ROWS / family.count, 1)
-    parts, noise = mean_parts(search, found)
-    # In a dense graph the other parents say most of what one does, however large its weight.
-    light = parts * noise[found.parent] < 2 * TUNING.weak_edge**2
-    weak = (strengths < TUNING.weak_edge) & light & explained[found.parent]
-    return bool(excess + penalty * weak.sum() > explained.sum() * family.parameter_penalty / 2)
+    weak = _weak(search, found, TUNING.weak_edge).sum()
+    return bool(excess + penalty * weak > explained.sum() * family.parameter_penalty / 2)
+
+
+def knots(search: Search, found: ScoredGraph) -> Mask:
+    """The edges among variables that a factor of a few may move, in a table of any width.
+
+    It joins them all, by middling edges. In a sparse graph, two such triangles seldom share a side.
+    """
+    weak = _weak(search, found, TUNING.knotted_edge) & has_room(search.family)
+    joined = skeleton(found.only(weak))
+    triangles = (joined @ joined).multiply(joined)
+    knotted = triangles @ ((triangles > 1).sum(1) > 0) > 0
+    return np.asarray(weak & knotted[found.child] & knotted[found.parent])
+
+
+def skeleton(found: ScoredGraph) -> csr_array:
+    ends = np.append(found.child, found.parent), np.append(found.parent, found.child)
+    return csr_array((np.ones(len(ends[0])), ends), (len(found.order),) * 2)

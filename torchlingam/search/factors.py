@@ -21,8 +21,11 @@ from torchlingam.ops.node_losses import NodeKind
 from torchlingam.regression.curves import evaluate
 from torchlingam.regression.factor import mean_products
 from torchlingam.regression.factor_analysis import (
+    CHOICE_PRICE,
+    EVERY,
     Analysis,
     factor_analysis,
+    loaded_variables,
     varimax,
 )
 from torchlingam.regression.least_squares import centred_
@@ -38,6 +41,8 @@ VARIABLES_PER_FACTOR, INNER_ROUNDS = 3, 3
 _ROWS_PER_FACTOR = 5
 _MOST_FACTORS = 64
 _SHAPE_ROWS = 5000  # enough for a noise's shape
+# `wide_factors`: among more, the covariance tells graphs apart. Shapes cost the variables' cube.
+_MOST_SHAPED_VARIABLES = 300
 _MOST_MEASURED = 2 / 3
 # A loading's, at 100 rows. On fewer, a cheaper factor would sum up the edges too faint to show.
 _LEAST_PRICE = math.log(100) / 2
@@ -130,7 +135,9 @@ class Factors:
         divergence = (self._moments[1][0].trace() - self.count) / 2 - volume
         # A loading that is near zero need not be paid for, but which ones those are must be.
         gains = family.count * self._simple.scaled**2 / 2
-        price = np.minimum(gains + 1.5, max(family.parameter_penalty, _LEAST_PRICE)).sum()
+        broad = np.minimum(gains + CHOICE_PRICE, max(family.parameter_penalty, _LEAST_PRICE))
+        as_edges = np.minimum(gains, edge_cost(family.count, len(gains)))
+        price = np.minimum(broad.sum(0), as_edges.sum(0)).sum()
         gaussian = gaussian_cost(family, self.found) + family.count * divergence + price
         return float(gaussian - _shape_gain(self.plain.family, self.weights, self._simple))
 
@@ -177,17 +184,17 @@ class Factors:
         return self.with_weights(weights - leaked @ self.weights, self.analysis)
 
     def with_weights(self, weights: Array, start: Analysis | None = None) -> "Factors":
-        covariance = residual_covariance(self.plain.family, weights)
-        analysis = factor_analysis(covariance, math.inf, self.count, start)
-        return replace(self, weights=csr_array(weights), analysis=analysis)
+        covariance = residual_covariance(self.plain.family, sparse := csr_array(weights))
+        analysis = factor_analysis(covariance, math.inf, self.count, start, self.analysis.among)
+        return replace(self, weights=sparse, analysis=analysis)
 
 
-def residual_covariance(family: Family, weights: csr_array | Array) -> Array:
+def residual_covariance(family: Family, weights: csr_array) -> Array:
     """Of each pair, over the rows in which neither was set."""
     regimes = family.regimes
     if family.factor is not None:  # a wide table's is far narrower than its Gram matrix
         return mean_products(torch.from_numpy(weights @ family.factor.numpy()), 1).numpy()
-    parts = [weights @ (weights @ sums).T for sums in regimes.sums.numpy()]
+    parts = [applied(weights, applied(weights, own).T.contiguous()).numpy() for own in regimes.sums]
     if len(parts) == 1:
         return np.asarray(parts[0])
     free = 1.0 * regimes.free[:, explained_nodes(family)]
@@ -212,8 +219,9 @@ def _shaped(family: Family) -> Mask:
 
 
 def _shape_gain(family: Family, weights: csr_array, analysis: Analysis | None = None) -> float:
-    if len(family.data.masks):
-        return 0  # the zeros of a set variable would pass for a shape
+    # The zeros of a set variable would pass for a shape.
+    if len(family.data.masks) or len(family.data.nodes) > _MOST_SHAPED_VARIABLES:
+        return 0
     residuals = _residuals(family, weights)
     rows = residuals.shape[1] * family.sample_count / family.data.features.shape[1]
     return TUNING.shape_share * rows * negentropy(residuals, analysis, _shaped(family))
@@ -252,9 +260,17 @@ def most_factors(family: Family) -> int:
 
 
 def analysed(
-    search: Search, found: ScoredGraph, last: Any, most: int, rounds: int = INNER_ROUNDS
+    search: Search,
+    found: ScoredGraph,
+    last: Any,
+    most: int,
+    rounds: int = INNER_ROUNDS,
+    local: bool = False,
 ) -> Factors | None:
-    """The factors of a graph's residuals, from the `last` ones if there are some."""
+    """The factors of a graph's residuals, from the `last` ones if there are some.
+
+    `local` ones may move only the `loaded_variables`.
+    """
     family = search.family
     most = min(most, most_factors(family))
     for _ in range(rounds):
@@ -262,7 +278,8 @@ def analysed(
         covariance = residual_covariance(family, weights)
         if not covariance.diagonal().min() > _EXACT:
             return None
-        analysis = factor_analysis(covariance, family.count, most, last and last.analysis)
+        among = loaded_variables(covariance, family.count, most) if local and not last else EVERY
+        analysis = factor_analysis(covariance, family.count, most, last and last.analysis, among)
         if not analysis.loadings.size:
             return None
         last = Factors(search, found, weights, analysis)

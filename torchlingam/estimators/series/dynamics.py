@@ -64,13 +64,13 @@ class Dynamics(NamedTuple):
         """And for each equation, its edges and White's covariance of their weights."""
         edges, columns = self.edges, windows.columns
         weights, covariances = np.empty(len(edges)), []
+        scores = factor_scores(self.errors(windows), len(self.factors)) if self.factors else None
         for effect in np.unique(edges.effect).tolist():
             own = np.flatnonzero(edges.effect == effect)
             causes = (edges.lag[own] * windows.variables + edges.cause[own]).tolist()
             design = columns[causes]
-            if self.factors:
-                scores = factor_scores(self.errors(windows), len(self.factors), [effect])
-                design = torch.cat([design, scores])
+            if scores:
+                design = torch.cat([design, scores([effect])])
             duals = torch.linalg.solve(design @ design.T, design)
             fitted = duals @ columns[effect]
             duals, fitted = (

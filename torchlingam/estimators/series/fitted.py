@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -43,7 +43,6 @@ from torchlingam.table.coding import Coding
 from torchlingam.table.convert import TableLike, as_frame, is_list_of_tables
 from torchlingam.table.device import Device
 from torchlingam.table.series import Series, read_series
-from torchlingam.table.table import Table
 from torchlingam.table.windows import Windows, windows_of
 from torchlingam.variables import Variable, Variables
 
@@ -281,11 +280,10 @@ class FittedSeries(BaseEstimator, ABC):
                     scale=windows.scale[lag * size :],
                 )
             )
-
-            def scores(apart: Collection[int], table: Table) -> Tensor:
-                return factor_scores(errors, len(dynamics.factors), [v - lag * size for v in apart])
-
-            question = replace(question, hidden=scores)
+            scores = factor_scores(errors, len(dynamics.factors))
+            question = replace(
+                question, hidden=lambda apart, _: scores([v - lag * size for v in apart])
+            )
         found = answer(question, table, graph)
         return replace(found, cause=self.graph_.labels[j])
 
