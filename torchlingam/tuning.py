@@ -103,8 +103,8 @@ class Tuning:
     # `factors_and_rows`: draws of factors that are not Gaussian, such as batches, leave faint
     # curves between all that they move. So beside factors, curves are sought in about so many rows.
     factor_curve_rows: int = 2500
-    # Dozens of rough searches come before the last. Where levels make a row costly, they read this
-    # many. It was set for time alone.
+    # Dozens of rough searches come before the last. They read this many rows where levels make a
+    # row costly, and else twice as many. It was set for time alone.
     rough_factor_rows: int = 2500
 
     # `noisy_causes`: in edges, the price of a variable's error of measurement. Any error can bring

@@ -50,10 +50,13 @@ Endings = tuple[Factors | None, list[Factors]]  # the best that may be kept, and
 
 def best_factors(search: Search, plain: ScoredGraph) -> tuple[Factors | None, list[Rival]]:
     """None unless they beat the `plain` graph. With the graphs that lost to the winner."""
-    best, options = _local(search, plain)
-    if may_have_factors(search, plain) and (not best or may_have_factors(best.search, best.found)):
-        broad, more = _broad(search, plain)
-        best, options = _cheapest([best, broad]), options + more
+    if not ((signs := may_have_factors(search, plain)) or knots(search, plain).any()):
+        return None, []
+    best, options = _local(rough := _rough(search), plain, None)
+    if signs and (not best or may_have_factors(best.search, best.found)):
+        broad, more = _broad(rough, plain)
+        beside, further = _local(rough, plain, broad) if broad else (None, [])
+        best, options = _cheapest([best, broad, beside]), options + more + further
     return _verdict(search, plain, best, options)
 
 
@@ -62,24 +65,31 @@ def overlooked_factors(search: Search, plain: ScoredGraph) -> tuple[Factors | No
     few = len(plain.order) <= _FEW_VARIABLES and has_room(search.family)
     if not few or may_have_factors(search, plain):
         return None, []
-    return _verdict(search, plain, *_broad(search, plain))
+    return _verdict(search, plain, *_broad(_rough(search), plain))
 
 
-def _local(search: Search, plain: ScoredGraph) -> Endings:
-    """One for each of the `knots`, and so on for those that then show."""
+def _rough(search: Search) -> Search:
+    data = search.family.data
+    most = TUNING.rough_factor_rows * (1 if NodeKind.LEVELS in data.layout().likelihood else 2)
+    step = data.features.shape[1] // most
+    return replace(search, family=thinned(search.family, step)) if step > 1 else search
+
+
+def _local(search: Search, plain: ScoredGraph, broad: Factors | None) -> Endings:
+    """One for each of the `knots` that any `broad` ones leave, and so on while others show."""
     options: list[Factors] = []
-    given, found, count = search, plain, 0
+    given, found, count = (broad.search, broad.found, broad.count) if broad else (search, plain, 0)
+    least = broad.cost if broad else plain_cost(search.family, plain)
     while (knotted := knots(given, found)).any():
         joined = skeleton(found.only(knotted))
         if (members := joined.sum(1) > 0).mean() > _MOST_LOCAL_SHARE:
             break
         count += connected_components(joined)[0] - (~members).sum()
-        own = analysed(search, found.only(~knotted), None, count, local=True)
-        least = options[-1].cost if options else plain_cost(search.family, plain)
+        own = analysed(search, found.only(~knotted), broad, count, local=True)
         if not (own := own and settled(own)) or own.cost > least - 1:
             break
         options.append(own)
-        given, found, count = own.search, own.found, own.count
+        given, found, count, least = own.search, own.found, own.count, own.cost
     own = _cheapest(options)
     while own and own.count > 1 and own.breadths.min() <= TUNING.least_breadth:
         own = settled(own.fewer())
@@ -88,9 +98,6 @@ def _local(search: Search, plain: ScoredGraph) -> Endings:
 
 
 def _broad(search: Search, plain: ScoredGraph) -> Endings:
-    whole, rows, most = search, search.family.data.features.shape[1], TUNING.rough_factor_rows
-    if rows > 2 * most and NodeKind.LEVELS in search.family.data.layout().likelihood:
-        search = replace(search, family=thinned(search.family, rows // most))
     options: list[Factors] = []
     own, least, count = None, plain_cost(search.family, plain), 1
     few = bool(explained_nodes(search.family).sum() <= _FEW_VARIABLES)
@@ -143,9 +150,9 @@ def _broad(search: Search, plain: ScoredGraph) -> Endings:
                 break
             best = fewer
         best = _cheapest_broad(options)
-    if best and (again or search is not whole):
-        best = settled(replace(best, plain=whole), _RESTART_VARIABLES // len(plain.order))
-    return best, options if search is whole else [replace(each, plain=whole) for each in options]
+    if best and again:
+        best = settled(best, _RESTART_VARIABLES // len(plain.order))
+    return best, options
 
 
 def _cheapest_broad(options: list[Factors]) -> Factors | None:
@@ -160,6 +167,9 @@ def _verdict(
 ) -> tuple[Factors | None, list[Rival]]:
     if not options:
         return None, []
+    if options[0].plain is not search:  # they read fewer rows
+        options = [replace(each, plain=search) for each in options]
+        best = best and settled(replace(best, plain=search))
     edge = edge_cost(search.family.count, len(plain.order))
     # Errors of measurement also give many weak edges, so each graph is credited with those.
     by_errors = edge * max(noisy_causes(search, plain).saving, 0)

@@ -28,9 +28,11 @@ def _telling(found: ScoredGraph) -> Mask:
 
 
 def _weak(search: Search, found: ScoredGraph, most: float) -> Mask:
+    if not (weak := search.strengths(found.terms()) < most).any():
+        return weak
     parts, noise = mean_parts(search, found)
     # In a dense graph the other parents say most of what one does, however large its weight.
-    weak = (search.strengths(found.terms()) < most) & (parts * noise[found.parent] < 2 * most**2)
+    weak &= parts * noise[found.parent] < 2 * most**2
     explained = explained_nodes(search.family)
     return np.asarray(weak & explained[found.parent] & _telling(found)[found.child])
 
@@ -64,6 +66,8 @@ def knots(search: Search, found: ScoredGraph) -> Mask:
     It joins them all, by middling edges. In a sparse graph, two such triangles seldom share a side.
     """
     weak = _weak(search, found, TUNING.knotted_edge) & has_room(search.family)
+    if weak.sum() < 5:  # the edges of two such
+        return weak & False
     joined = skeleton(found.only(weak))
     triangles = (joined @ joined).multiply(joined)
     knotted = triangles @ ((triangles > 1).sum(1) > 0) > 0
