@@ -341,11 +341,13 @@ class Search {
 
   // Another local optimum that is almost as good leaves the edges that it turns in doubt.
   void heed_rivals() {
+    if (rivals_.empty()) return;
+    const Margins margins(problem_, graph_);
     for (const std::vector<FitPointer>& fits : rivals_) {
       Move move;
       for (int32_t v : focus())
         if (!(fits[v]->terms == graph_.fits[v]->terms)) move.push_back(fits[v]);
-      const double margin = Margins(problem_, graph_).of(move);
+      const double margin = margins.of(move);
       for (int32_t v : focus())
         for (size_t t = 0; t < margins_[v].size(); ++t)
           if (const FitPointer& parent = fits[parent_of(graph_.fits[v]->terms[t])];
