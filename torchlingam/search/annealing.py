@@ -27,7 +27,8 @@ def _gain(strength: float) -> float:
 
 def of_strong_edges(search: Search, strength: float) -> Search:
     """Whose edges have at least this partial correlation."""
-    return replace(search, floors=np.full(len(search.family.data.nodes), _gain(strength)))
+    floors = np.zeros(len(search.family.data.nodes)) if search.floors is None else search.floors
+    return replace(search, floors=floors.clip(min=_gain(strength)))
 
 
 def annealed_start(search: Search, order: Indices | None) -> ScoredGraph | Indices | None:
