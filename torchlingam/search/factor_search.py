@@ -1,7 +1,7 @@
 """The search for hidden factors, in turn with the graph.
 
-The two would bear each other out, however wrong. So it admits strong edges first, lets the noises'
-shapes correct the residuals in between, and starts several times.
+The two would bear each other out, however wrong. So it starts from strong edges, several times,
+and lets the noises' shapes correct the residuals in between.
 """
 
 from collections.abc import Iterable, Iterator
@@ -38,6 +38,8 @@ from torchlingam.tuning import TUNING
 
 # A full graph has soaked the factors up, so the first rounds admit only these partial correlations.
 _FIRST_STRENGTHS = (0.99, 0.5, 0.35, 0.25, 0.18, 0.12, 0.08)
+# The first starts drop only the plain graph's edges under these.
+_LOOSENED_STRENGTHS = (0.25, 0.35, 0.35)
 _MOST_ROUNDS = 6
 # Among more, one start that reads shapes is enough. One that does not finds too many factors.
 _RESTART_VARIABLES = 300
@@ -62,8 +64,7 @@ def best_factors(search: Search, plain: ScoredGraph) -> tuple[Factors | None, li
 
 def overlooked_factors(search: Search, plain: ScoredGraph) -> tuple[Factors | None, list[Rival]]:
     """For a graph that wants loops or links. A strong factor of a few leaves no weak edge."""
-    few = len(plain.order) <= _FEW_VARIABLES and has_room(search.family)
-    if not few or may_have_factors(search, plain):
+    if not (_is_few(search) and has_room(search.family)) or may_have_factors(search, plain):
         return None, []
     return _verdict(search, plain, *_broad(_rough(search), plain))
 
@@ -90,69 +91,75 @@ def _local(search: Search, plain: ScoredGraph, broad: Factors | None) -> Endings
             break
         options.append(own)
         given, found, count, least = own.search, own.found, own.count, own.cost
-    own = _cheapest(options)
-    while own and own.count > 1 and own.breadths.min() <= TUNING.least_breadth:
-        own = settled(own.fewer())
-        options += filter(None, [own])
+    options += _without_narrow(_cheapest(options))
     return _cheapest_broad(options), options
 
 
 def _broad(search: Search, plain: ScoredGraph) -> Endings:
-    options: list[Factors] = []
-    own, least, count = None, plain_cost(search.family, plain), 1
-    few = bool(explained_nodes(search.family).sum() <= _FEW_VARIABLES)
-    again, room = len(plain.order) <= _RESTART_VARIABLES, most_factors(search.family)
-    if first := analysed(search, _strongest(search, _FIRST_STRENGTHS[1]), None, room):
-        count = max(count, int((first.breadths > TUNING.sure_breadth).sum()))
-    # With no restarts, a first guess that fills the room needs a second turn to settle.
-    while count <= room + (not again):
-        if (own := _annealed(search, own, count, unmix=few or not again)) is None:
-            break
-        options.append(own)
-        costs = [least, *(each.cost for each in options)]
-        # One more may help only together with the next, so two in a row must fail.
-        if own.count < count or np.argmin(costs) < len(costs) - 2:
-            break
-        count += 1
-    own = options[-1] if options else None
-    while own and own.count > 1 and own.breadths.min() < TUNING.sure_breadth:
-        if own.count < min(options, key=lambda each: each.cost).count:
-            break
-        own = settled(own.fewer())
-        options += filter(None, [own])
-    if best := _cheapest(options):
-        # A wrong early edge can trap the search, and another start often lacks it.
-        starts = (None, 0, False), (None, 2, True), (None, 1, True), (best, 2, False)
-        for start, at, unmix in starts * again:
-            options += filter(None, [_annealed(search, start, best.count, at, unmix)])
-        # Those that neither pay nor reach far stand in for loops or links, and so would any more.
-        # A dense graph's weak edges can also make the first guess far too many.
-        near = [o for o in options if o.count <= best.count + 2]
-        near = near if few else [min(near, key=lambda each: each.cost)]
-        if all(o.cost >= least and o.breadths.max() <= TUNING.least_breadth for o in near):
-            return None, []
-        options.append(best := _exchanged(min(options, key=lambda each: each.cost)))
-        # What trapped the first start may have hidden more of them, or a better graph.
-        for _ in range(room * again):
-            # The second start keeps the middling edges, whose absence would drown a faint factor.
-            ways = (count := min(best.count + 1, room), 2), (count, 4), (best.count, 3)
-            more = _cheapest(_annealed(search, best, *way, unmix=False) for way in ways)
-            if not more or more.cost > best.cost - 1:
+    least, room = plain_cost(search.family, plain), most_factors(search.family)
+    few, wide = _is_few(search), len(plain.order) > _RESTART_VARIABLES
+    first = analysed(search, _strongest(search, _FIRST_STRENGTHS[1]), None, room)
+    count = max(int((first.breadths > TUNING.sure_breadth).sum()), 1) if first else 1
+    starts = [] if wide else zip(_LOOSENED_STRENGTHS, (count, count + 1, room), strict=True)
+    options = [own for way in starts if (own := _loosened(search, None, plain, *way))]
+    # These are cheap, and seldom all fail where there are factors, unless among few variables.
+    if few or wide or any(own.cost < least for own in options):
+        count = best.count if few and (best := _cheapest(options)) else count
+        ways = [(1, True), *few * [(0, False), (2, True)]]
+        options += filter(None, (_annealed(search, None, count, *way) for way in ways))
+    if not wide:  # those that neither pay nor reach far stand in for loops or links
+        options = [o for o in options if o.cost < least or o.breadths.max() > TUNING.least_breadth]
+    if not (best := _cheapest(options)) or (best.cost >= least and not (few or wide)):
+        return None, options
+    for _ in range(_MOST_ROUNDS + room):
+        for own in filter(None, _neighbours(best)):
+            options.append(own)
+            if own.cost < best.cost - 1:
                 break
-            options.append(best := _exchanged(more))
-        while best.count > 1 and (breadth := best.breadths.min()) < TUNING.sure_breadth:
-            fewer = settled(best.fewer())
-            if fewer and breadth <= TUNING.least_breadth:  # it stood in for edges of a wrong graph
-                fewer = _cheapest([fewer, _annealed(search, fewer, fewer.count, 2, unmix=False)])
-                fewer = fewer and _exchanged(fewer)
-            options += filter(None, [fewer])
-            if not fewer or (breadth > TUNING.least_breadth and fewer.cost > best.cost):
-                break
-            best = fewer
-        best = _cheapest_broad(options)
-    if best and again:
-        best = settled(best, _RESTART_VARIABLES // len(plain.order))
-    return best, options
+        else:
+            break
+        if wide and own.count == best.count:  # each turn is costly, and gains a little by chance
+            break
+        best = own
+    options += _without_narrow(best)
+    best = _cheapest_broad(options)
+    return best if wide else best and settled(best, _RESTART_VARIABLES // len(plain.order)), options
+
+
+def _is_few(search: Search) -> bool:
+    return bool(explained_nodes(search.family).sum() <= _FEW_VARIABLES)
+
+
+def _neighbours(own: Factors) -> Iterator[Factors | None]:
+    """Other endings from this one, the cheapest to reach first."""
+    search, more = own.plain, min(own.count + 1, most_factors(own.plain.family))
+    if own.count > 1 and own.breadths.min() < TUNING.sure_breadth:
+        yield settled(own.fewer())
+    if len(own.found.order) <= _RESTART_VARIABLES:
+        yield _loosened(search, own, own.found, _LOOSENED_STRENGTHS[0], more)
+        yield from map(settled, _exchanges(own))
+        yield settled(own.unmixed())
+        yield _loosened(search, own, own.found, _FIRST_STRENGTHS[1], more)
+    if _is_few(search):
+        yield _annealed(search, own, more, 2, unmix=False)
+        yield _annealed(search, own, own.count, 3, unmix=False)
+    else:
+        yield _annealed(search, own, more)
+
+
+def _without_narrow(own: Factors | None) -> Iterator[Factors]:
+    while own and own.count > 1 and own.breadths.min() <= TUNING.least_breadth:
+        if own := settled(own.fewer()):
+            yield own
+
+
+def _loosened(
+    search: Search, own: Factors | None, found: ScoredGraph, strength: float, count: int
+) -> Factors | None:
+    """From a graph that has lost its edges under this partial correlation."""
+    strong = (own.search if own else search).strengths(found.terms()) >= strength
+    own = analysed(search, found.only(strong), own, count)
+    return own and settled(own)
 
 
 def _cheapest_broad(options: list[Factors]) -> Factors | None:
@@ -268,7 +275,8 @@ def under_curves(search: Search, found: ScoredGraph, count: int, least: Array) -
 
 
 def settled(best: Factors, restarts: int = 0) -> Factors | None:
-    for _ in range(_MOST_ROUNDS):
+    # On a short, wide table some faint edge always comes or goes.
+    for _ in range(_MOST_ROUNDS // (1 + (len(best.found.order) > _RESTART_VARIABLES))):
         last, found = best.found, best.search.best(best.found.order, restarts)
         if (new := analysed(best.plain, found, best, best.count)) is None:
             return None
