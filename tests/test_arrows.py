@@ -319,3 +319,12 @@ def test_few_arrows_are_sure_where_gaussian_noise_shows_none(shape, mechanisms):
 def test_the_same_graphs_are_sure_under_laplace_noise(shape):
     X, weights = simulations.regular_graph(shape, 100, 2000, 0, "Laplace")
     assert (tl.AutoLiNGAM().fit(X).edge_probabilities_[weights != 0] > 0.9).mean() > 0.97
+
+
+@pytest.mark.parametrize("rows", [1000, 2000])
+def test_noise_with_two_sharp_modes_is_no_sign_of_a_misfit(rows):
+    rng = np.random.default_rng(0)
+    weights = tl.datasets.random_graph(20, 10, degree=3, weights=(0.3, 0.8)).adjacency_matrix
+    noise = rng.choice([-1, 1], (20, rows)) + 0.3 * rng.normal(size=(20, rows))
+    model = tl.AutoLiNGAM().fit(np.linalg.solve(np.eye(20) - weights, noise).T)
+    assert (model.edge_probabilities_[weights != 0] > 0.9).mean() > 0.9

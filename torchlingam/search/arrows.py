@@ -34,6 +34,8 @@ _TIED_ROWS = 1000
 _LINE_SCALE, _KERNEL_SCALE, _SIGN_SCALES = 4.0, 9.0, np.array([0.02, 0.3, 0.1, 0.5])
 _MOST_MARGIN = 1e6
 _RIDGE = 1e-3
+_SLOPE_ROWS, _SLOPE_STEP = 500, 0.01
+_USUAL_SQUARED_SLOPE = 1.5  # about uniform noise's, for which the fitted weights allow already
 _UNSURE = 0.4  # which leaves at most 0.8, about as often as such arrows are right
 
 
@@ -137,13 +139,14 @@ def _symptoms(
         causes = squashed(causes)
         # In a spike, the least error of a weight would pass for a misfit.
         smooth = ~spiked(search, found, sample.seen, found.child[edges])
+        luck = _by_weights(errors[:, :_SLOPE_ROWS], causes[:, :_SLOPE_ROWS])
         errors = squashed(errors) * uploaded(smooth, errors)[:, None]
         count = sample.count * rows / sample.columns.shape[1]
-        left = _following(errors, causes, count)
+        left = _following(errors, causes, count, luck)
         # With three standard errors of a mean of squared correlations, which is much on few edges.
         bar = (TUNING.following_skew**2 + 5 / count / len(edges) ** 0.5) ** 0.5
         follows = bool(
-            left[0] > bar and _following(_evened(errors, causes), causes, count)[0] > bar
+            left[0] > bar and _following(_evened(errors, causes), causes, count, luck)[0] > bar
         )
     gains = -np.log1p(-(strengths.clip(0.02, 0.999) ** 2)) / 2
     free = np.isfinite(found.margin)
@@ -186,11 +189,25 @@ def _evened(errors: Tensor, causes: Tensor) -> Tensor:
     return unit_variance_(errors * (-(sizes * causes).mean(-1, keepdim=True) * causes).exp())
 
 
-def _following(errors: Tensor, causes: Tensor, count: float) -> Array:
+def _skews(errors: Tensor) -> Tensor:
+    return unit_variance_(errors * (errors.square() - kurtosis(errors)[:, None]))
+
+
+def _by_weights(errors: Tensor, causes: Tensor) -> float:
+    """What the weights' errors seldom add more than to the skews' mean squared z-score.
+
+    Where noise has sharp modes or edges, that is far more than the rows' own chance gives.
+    """
+    moved = errors + _SLOPE_STEP * errors.std(-1, keepdim=True) * causes
+    slopes = ((_skews(squashed(moved)) - _skews(squashed(errors))) * causes).mean(-1) / _SLOPE_STEP
+    variances = (slopes.square_().cpu().numpy() - _USUAL_SQUARED_SLOPE).clip(min=0)
+    return float((variances.sum() + 2 * (2 * variances @ variances) ** 0.5) / len(variances))
+
+
+def _following(errors: Tensor, causes: Tensor, count: float, luck: float) -> Array:
     """The mean correlation of their skews and means with the causes, less what chance gives."""
-    skews = unit_variance_(errors * (errors.square() - kurtosis(errors)[:, None]))
-    left = torch.stack([skews, errors], 1)
+    left = torch.stack([_skews(errors), errors], 1)
     right = torch.stack([causes, unit_variance_(causes**2)], 1).mT
     squares = (left @ right / errors.shape[1]).square().amax(-1).mean(0).cpu().numpy()
     # The greater of two squared Gaussians has a mean of 1.64.
-    return np.asarray(np.sqrt((squares - 1.64 / count).clip(min=0)))
+    return np.asarray(np.sqrt((squares - np.array([1.64 + luck, 1.64]) / count).clip(min=0)))
