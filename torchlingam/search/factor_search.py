@@ -39,7 +39,7 @@ from torchlingam.tuning import TUNING
 # A full graph has soaked the factors up, so the first rounds admit only these partial correlations.
 _FIRST_STRENGTHS = (0.99, 0.5, 0.35, 0.25, 0.18, 0.12, 0.08)
 # The first starts drop only the plain graph's edges under these.
-_LOOSENED_STRENGTHS = (0.25, 0.35, 0.35)
+_LOOSENED_STRENGTHS = (0.25, 0.35)
 _MOST_ROUNDS = 6
 # Among more, one start that reads shapes is enough. One that does not finds too many factors.
 _RESTART_VARIABLES = 300
@@ -100,7 +100,7 @@ def _broad(search: Search, plain: ScoredGraph) -> Endings:
     few, wide = _is_few(search), len(plain.order) > _RESTART_VARIABLES
     first = analysed(search, _strongest(search, _FIRST_STRENGTHS[1]), None, room)
     count = max(int((first.breadths > TUNING.sure_breadth).sum()), 1) if first else 1
-    starts = [] if wide else zip(_LOOSENED_STRENGTHS, (count, count + 1, room), strict=True)
+    starts = [] if wide else zip(_LOOSENED_STRENGTHS, (count, count + 1), strict=True)
     options = [own for way in starts if (own := _loosened(search, None, plain, *way))]
     # These are cheap, and seldom all fail where there are factors, unless among few variables.
     if few or wide or any(own.cost < least for own in options):
@@ -140,17 +140,21 @@ def _neighbours(own: Factors) -> Iterator[Factors | None]:
         yield from map(settled, _exchanges(own))
         yield settled(own.unmixed())
         yield _loosened(search, own, own.found, _FIRST_STRENGTHS[1], more)
-    if _is_few(search):
-        yield _annealed(search, own, more, 2, unmix=False)
-        yield _annealed(search, own, own.count, 3, unmix=False)
-    else:
+    if not _is_few(search):
         yield _annealed(search, own, more)
+        return
+    # A late start keeps the middling edges, whose absence would drown a faint factor.
+    for count, skipped in (more, 2), (more, 4), (own.count, 3):
+        yield (other := _annealed(search, own, count, skipped, unmix=False)) and _exchanged(other)
 
 
 def _without_narrow(own: Factors | None) -> Iterator[Factors]:
     while own and own.count > 1 and own.breadths.min() <= TUNING.least_breadth:
-        if own := settled(own.fewer()):
-            yield own
+        own = settled(own.fewer())
+        if own and _is_few(own.plain):  # it may have stood in for edges of a wrong graph
+            own = _cheapest([own, _annealed(own.plain, own, own.count, 2, unmix=False)])
+            own = own and _exchanged(own)
+        yield from filter(None, [own])
 
 
 def _loosened(
