@@ -22,6 +22,7 @@ from torchlingam.search.annealing import of_strong_edges
 from torchlingam.search.factor_signs import has_room, knots, may_have_factors, skeleton
 from torchlingam.search.factors import (
     INNER_ROUNDS,
+    WIDE_VARIABLES,
     Factors,
     analysed,
     explained_nodes,
@@ -41,8 +42,6 @@ _FIRST_STRENGTHS = (0.99, 0.5, 0.35, 0.25, 0.18, 0.12, 0.08)
 # The first starts drop only the plain graph's edges under these.
 _LOOSENED_STRENGTHS = (0.25, 0.35)
 _MOST_ROUNDS = 6
-# Among more, one start that reads shapes is enough. One that does not finds too many factors.
-_RESTART_VARIABLES = 300
 # `factors_and_rows`: among more, the covariance tells graphs apart, and shapes wait for restarts.
 _FEW_VARIABLES = 24
 _MOST_LOCAL_SHARE = 0.5  # of the variables. With more in knots, one search among all is quicker.
@@ -97,7 +96,7 @@ def _local(search: Search, plain: ScoredGraph, broad: Factors | None) -> Endings
 
 def _broad(search: Search, plain: ScoredGraph) -> Endings:
     least, room = plain_cost(search.family, plain), most_factors(search.family)
-    few, wide = _is_few(search), len(plain.order) > _RESTART_VARIABLES
+    few, wide = _is_few(search), len(plain.order) > WIDE_VARIABLES
     first = analysed(search, _strongest(search, _FIRST_STRENGTHS[1]), None, room)
     count = max(int((first.breadths > TUNING.sure_breadth).sum()), 1) if first else 1
     starts = [] if wide else zip(_LOOSENED_STRENGTHS, (count, count + 1), strict=True)
@@ -111,7 +110,7 @@ def _broad(search: Search, plain: ScoredGraph) -> Endings:
         options = [o for o in options if o.cost < least or o.breadths.max() > TUNING.least_breadth]
     if not (best := _cheapest(options)) or (best.cost >= least and not (few or wide)):
         return None, options
-    for _ in range(_MOST_ROUNDS + room):
+    for _ in range(_MOST_ROUNDS * room):
         for own in filter(None, _neighbours(best)):
             options.append(own)
             if own.cost < best.cost - 1:
@@ -123,7 +122,7 @@ def _broad(search: Search, plain: ScoredGraph) -> Endings:
         best = own
     options += _without_narrow(best)
     best = _cheapest_broad(options)
-    return best if wide else best and settled(best, _RESTART_VARIABLES // len(plain.order)), options
+    return best if wide else best and settled(best, WIDE_VARIABLES // len(plain.order)), options
 
 
 def _is_few(search: Search) -> bool:
@@ -135,17 +134,16 @@ def _neighbours(own: Factors) -> Iterator[Factors | None]:
     search, more = own.plain, min(own.count + 1, most_factors(own.plain.family))
     if own.count > 1 and own.breadths.min() < TUNING.sure_breadth:
         yield settled(own.fewer())
-    if len(own.found.order) <= _RESTART_VARIABLES:
-        yield _loosened(search, own, own.found, _LOOSENED_STRENGTHS[0], more)
-        yield from map(settled, _exchanges(own))
-        yield settled(own.unmixed())
-        yield _loosened(search, own, own.found, _FIRST_STRENGTHS[1], more)
-    if not _is_few(search):
+    if len(own.found.order) > WIDE_VARIABLES:
         yield _annealed(search, own, more)
         return
+    yield _loosened(search, own, own.found, _LOOSENED_STRENGTHS[0], more)
+    yield from map(settled, _exchanges(own))
+    yield settled(own.unmixed())
+    yield _loosened(search, own, own.found, _FIRST_STRENGTHS[1], more)
     # A late start keeps the middling edges, whose absence would drown a faint factor.
-    for count, skipped in (more, 2), (more, 4), (own.count, 3):
-        yield (other := _annealed(search, own, count, skipped, unmix=False)) and _exchanged(other)
+    for way in [(own.count, 2), (more, 2), *_is_few(search) * [(more, 4), (own.count, 3)]]:
+        yield (other := _annealed(search, own, *way, unmix=False)) and _exchanged(other)
 
 
 def _without_narrow(own: Factors | None) -> Iterator[Factors]:
@@ -200,7 +198,7 @@ def _cheapest(options: Iterable[Factors | None]) -> Factors | None:
 
 
 def _exchanged(best: Factors) -> Factors:
-    for _ in range(_MOST_ROUNDS * (len(best.analysis.noise) <= _RESTART_VARIABLES)):
+    for _ in range(_MOST_ROUNDS * (len(best.analysis.noise) <= WIDE_VARIABLES)):
         tried = filter(None, map(settled, _exchanges(best)))
         if not (better := next((each for each in tried if each.cost < best.cost - 1), None)):
             break
@@ -280,7 +278,7 @@ def under_curves(search: Search, found: ScoredGraph, count: int, least: Array) -
 
 def settled(best: Factors, restarts: int = 0) -> Factors | None:
     # On a short, wide table some faint edge always comes or goes.
-    for _ in range(_MOST_ROUNDS // (1 + (len(best.found.order) > _RESTART_VARIABLES))):
+    for _ in range(_MOST_ROUNDS // (1 + (len(best.found.order) > WIDE_VARIABLES))):
         last, found = best.found, best.search.best(best.found.order, restarts)
         if (new := analysed(best.plain, found, best, best.count)) is None:
             return None

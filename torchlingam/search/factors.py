@@ -41,8 +41,9 @@ VARIABLES_PER_FACTOR, INNER_ROUNDS = 3, 3
 _ROWS_PER_FACTOR = 5
 _MOST_FACTORS = 64
 _SHAPE_ROWS = 5000  # enough for a noise's shape
-# `wide_factors`: among more, the covariance tells graphs apart. Shapes cost the variables' cube.
-_MOST_SHAPED_VARIABLES = 300
+# `wide_factors`: among more, the covariance tells graphs apart, and one start is enough. The cost
+# then leaves out the noises' shapes, whose time grows with the variables' cube.
+WIDE_VARIABLES = 300
 _MOST_MEASURED = 2 / 3
 # A loading's, at 100 rows. On fewer, a cheaper factor would sum up the edges too faint to show.
 _LEAST_PRICE = math.log(100) / 2
@@ -220,7 +221,7 @@ def _shaped(family: Family) -> Mask:
 
 def _shape_gain(family: Family, weights: csr_array, analysis: Analysis | None = None) -> float:
     # The zeros of a set variable would pass for a shape.
-    if len(family.data.masks) or len(family.data.nodes) > _MOST_SHAPED_VARIABLES:
+    if len(family.data.masks) or len(family.data.nodes) > WIDE_VARIABLES:
         return 0
     residuals = _residuals(family, weights)
     rows = residuals.shape[1] * family.sample_count / family.data.features.shape[1]
