@@ -206,10 +206,10 @@ Move Moves::reselection(int32_t v) const {
   return {sets_.settle(graph_.fits[v], [&](int32_t j) { return !follows(j, v); })};
 }
 
-std::vector<Move> Moves::widening(int32_t v) const {
+std::vector<Move> Moves::widening(int32_t v, size_t usual) const {
   FitPointer fit = graph_.fits[v];
-  if (fit->terms.size() <= kFewTerms || problem_.groups || problem_.nodes[v].likelihood == kLevels)
-    return {};
+  if (fit->terms.size() <= usual + kFewTerms) return {};
+  if (problem_.groups || problem_.nodes[v].likelihood == kLevels) return {};
   const double rows = problem_.rows * problem_.share(v);
   const double least = kFaintShare * fit->penalty / fit->terms.size() / rows;
   for (;;) {

@@ -23,8 +23,9 @@ class Moves {
   // Of its parents, among all that do not follow from it, wherever they stand in the order.
   Move reselection(int32_t v) const;
 
-  // Of many parents, each can be too faint to pay until the others are in. So they come together.
-  std::vector<Move> widening(int32_t v) const;
+  // Of many parents, each can be too faint to pay until the others are in. So they come together,
+  // if it has several more than are `usual`.
+  std::vector<Move> widening(int32_t v, size_t usual) const;
 
   // Carries v towards each end of the order, until `patience` changes in a row have not gained.
   std::vector<Move> sweep(int32_t v, int64_t patience) const;

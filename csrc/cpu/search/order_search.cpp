@@ -46,7 +46,7 @@ class Search {
 
   ScoredGraph run() {
     if (plan_.reorder) climb();
-    if (plan_.reorder && descend(focus(), [&](int32_t v) { return moves_.widening(v); })) climb();
+    if (plan_.reorder && widen()) climb();
     for (int64_t k = 0; k < restarts_earned() && !spent(); ++k) restart();
     if (plan_.reselect && polish() && plan_.reorder) climb(), polish();
     if (plan_.measure_margins && !margins_hold_) reverse_edges(false);
@@ -260,6 +260,13 @@ class Search {
       moved = !unsettled.empty();
       moved |= descend(moved ? unsettled : doubtful(), sweep);
     }
+  }
+
+  // Where most variables have many parents, as under hidden factors, more would only cost time.
+  bool widen() {
+    size_t edges = 0;
+    for (const FitPointer& fit : graph_.fits) edges += fit ? fit->terms.size() : 0;
+    return descend(focus(), [&](int32_t v) { return moves_.widening(v, 2 * edges / size_); });
   }
 
   bool polish() {
