@@ -111,7 +111,7 @@ def _broad(search: Search, plain: ScoredGraph) -> Endings:
     if not (best := _cheapest(options)) or (best.cost >= least and not (few or wide)):
         return None, options
     for _ in range(_MOST_ROUNDS * room):
-        for own in filter(None, _neighbours(best)):
+        for own in filter(None, _neighbours(best, best.count >= count)):
             options.append(own)
             if own.cost < best.cost - 1:
                 break
@@ -129,13 +129,16 @@ def _is_few(search: Search) -> bool:
     return bool(explained_nodes(search.family).sum() <= _FEW_VARIABLES)
 
 
-def _neighbours(own: Factors) -> Iterator[Factors | None]:
-    """Other endings from this one, the cheapest to reach first."""
+def _neighbours(own: Factors, may_grow: bool) -> Iterator[Factors | None]:
+    """Other endings from this one, the cheapest to reach first.
+
+    In a wide table, more factors are tried only if it `may_grow`.
+    """
     search, more = own.plain, min(own.count + 1, most_factors(own.plain.family))
     if own.count > 1 and own.breadths.min() < TUNING.sure_breadth:
         yield settled(own.fewer())
     if len(own.found.order) > WIDE_VARIABLES:
-        yield _annealed(search, own, more)
+        yield _annealed(search, own, more) if may_grow else None
         return
     yield _loosened(search, own, own.found, _LOOSENED_STRENGTHS[0], more)
     yield from map(settled, _exchanges(own))
