@@ -191,6 +191,8 @@ def _verdict(
         return own.found, own.cost - saving
 
     endings = [(plain, plain_cost(search.family, plain) - by_errors), *map(ending, options)]
+    # If all are narrow, they are such errors, or loops or links.
+    best = best if best and best.breadths.max() > TUNING.least_breadth else None
     if best and (kept := ending(best))[1] < endings[0][1] and not best.may_be_effects():
         return best, rivals_of(kept, endings, TUNING.rival_edges * edge)
     return None, rivals_of(endings[0], endings, TUNING.rival_edges * edge)
