@@ -99,9 +99,9 @@ def _broad(search: Search, plain: ScoredGraph) -> Endings:
     few, wide = _is_few(search), len(plain.order) > WIDE_VARIABLES
     first = analysed(search, _strongest(search, _FIRST_STRENGTHS[1]), None, room)
     count = max(int((first.breadths > TUNING.sure_breadth).sum()), 1) if first else 1
+    # These are cheap, and seldom all fail where there are factors, unless among few variables.
     starts = [] if wide else zip(_LOOSENED_STRENGTHS, (count, count + 1), strict=True)
     options = [own for way in starts if (own := _loosened(search, None, plain, *way))]
-    # These are cheap, and seldom all fail where there are factors, unless among few variables.
     if few or wide or any(own.cost < least for own in options):
         count = best.count if few and (best := _cheapest(options)) else count
         ways = [(1, True), *few * [(0, False), (2, True)]]
@@ -121,8 +121,9 @@ def _broad(search: Search, plain: ScoredGraph) -> Endings:
             break
         best = own
     options += _without_narrow(best)
-    best = _cheapest_broad(options)
-    return best if wide else best and settled(best, WIDE_VARIABLES // len(plain.order)), options
+    if (best := _cheapest_broad(options)) and not wide:
+        best = settled(best, WIDE_VARIABLES // len(plain.order))
+    return best, options
 
 
 def _is_few(search: Search) -> bool:
